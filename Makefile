@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo test lint bench real-world lock rigs demo-rigs
+
+demo: demo-rigs .venv/ready
+	examples/cvdemo/demo build/demo
+
+test: rigs .venv/ready
+	$(BIN)/pytest -n auto --dist loadgroup
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict src
+	$(BIN)/lint-imports
+
+bench: rigs .venv/ready
+	$(BIN)/python -m benchmarks $(ONLY)
+
+real-world: rigs .venv/ready
+	$(BIN)/python scripts/edit-system-libraries
+
+lock:
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --generate-hashes --no-header \
+		--no-annotate --group dev --output-file requirements.lock pyproject.toml
+
+rigs:
+	scripts/install-rigs
+
+demo-rigs:
+	scripts/install-rigs demo
+
+.venv/ready: requirements.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --require-hashes --requirement requirements.lock
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@

@@ -1,0 +1,66 @@
+"""File-system habits that every command shares: mapping, atomic output, readable OS errors."""
+
+import errno
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from truewheel.errors import TruewheelError, problem
+from truewheel.pieces import Buffer
+
+_HINTS = {
+    errno.ENOSPC: "Free some space on that disk, or use another one.",
+    errno.EDQUOT: "Free some of your disk quota, or use another disk.",
+    errno.EFBIG: "Raise the limit on file size, or use another disk.",
+    errno.EACCES: "Check the permissions of the file and its folder.",
+    errno.EPERM: "Check the permissions of the file and its folder.",
+    errno.EROFS: "Use a folder on a disk that can be written to.",
+    errno.ENOENT: "Check the path.",
+    errno.EISDIR: "Name a file, not a folder.",
+}
+
+
+def os_problem(error: OSError, file: object, action: str) -> TruewheelError:
+    hint = _HINTS.get(error.errno or 0, "Check the path and the disk that it is on.")
+    return problem("io", file, f"cannot be {action}: {error.strerror or error}", hint)
+
+
+def map_file(path: str | Path) -> Buffer:
+    """The file's bytes, read only as they are touched. The mapping ends with its last reference."""
+    try:
+        with open(path, "rb") as file:
+            return map_open_file(file)
+    except OSError as error:
+        raise os_problem(error, path, "read") from None
+
+
+def map_open_file(file: BinaryIO) -> Buffer:
+    if os.fstat(file.fileno()).st_size == 0:
+        return b""
+    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+@contextmanager
+def atomic_output(path: Path) -> Iterator[BinaryIO]:
+    """A file that appears at `path`, complete, only if the block succeeds."""
+    partial = path.with_name(f".truewheel-{os.urandom(6).hex()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(partial, "xb") as file:
+            yield file
+        os.replace(partial, path)
+    except OSError as error:
+        raise os_problem(error, path, "written") from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def human_size(size: int) -> str:
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size} B"

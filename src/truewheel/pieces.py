@@ -1,0 +1,81 @@
+"""An edited file, described as pieces of the original so that it never has to be in memory whole."""
+
+import mmap
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from truewheel.errors import FormatError
+
+Buffer = bytes | bytearray | mmap.mmap
+
+
+class Span(NamedTuple):
+    """Bytes of the original."""
+
+    start: int
+    size: int
+
+
+class Zeros(NamedTuple):
+    size: int
+
+
+Piece = bytes | Span | Zeros
+Patches = dict[int, bytes | Zeros]
+
+
+def size_of(piece: Piece) -> int:
+    return len(piece) if isinstance(piece, bytes) else piece.size
+
+
+def total_size(pieces: Iterable[Piece]) -> int:
+    return sum(map(size_of, pieces))
+
+
+def patched(span: Span, patches: Mapping[int, bytes | Zeros]) -> list[Piece]:
+    """`span` with the patches that start inside it laid over it. They are keyed by file offset."""
+    pieces: list[Piece] = []
+    position, end = span.start, span.start + span.size
+    for offset in sorted(offset for offset in patches if span.start <= offset < end):
+        patch_end = offset + size_of(patches[offset])
+        if offset < position or patch_end > end:
+            raise FormatError("its tables overlap, so it cannot be edited safely")
+        pieces += [Span(position, offset - position), patches[offset]]
+        position = patch_end
+    return [*pieces, Span(position, end - position)]
+
+
+def assemble(data: Buffer, pieces: Iterable[Piece]) -> bytes:
+    with memoryview(data) as view:
+        return b"".join([_part(view, piece, 0, size_of(piece)) for piece in pieces])
+
+
+def stream(data: Buffer, pieces: Iterable[Piece], chunk_size: int) -> Iterator[bytes]:
+    """The pieces' bytes in chunks of exactly `chunk_size`, apart from the last."""
+    parts: list[bytes] = []
+    room = chunk_size
+    for piece in pieces:
+        done, size = 0, size_of(piece)
+        while done < size:
+            count = min(room, size - done)
+            with memoryview(data) as view:
+                parts.append(bytes(_part(view, piece, done, count)))
+            done, room = done + count, room - count
+            if not room:
+                release_pages(data)
+                yield b"".join(parts)
+                parts, room = [], chunk_size
+    if parts:
+        yield b"".join(parts)
+
+
+def release_pages(data: Buffer) -> None:
+    """Stop the pages of a mapped file that were read so far from counting as our memory."""
+    if isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        data.madvise(mmap.MADV_DONTNEED)
+
+
+def _part(view: memoryview, piece: Piece, skip: int, count: int) -> bytes | memoryview:
+    if isinstance(piece, Span):
+        return view[piece.start + skip : piece.start + skip + count]
+    return bytes(count) if isinstance(piece, Zeros) else piece[skip : skip + count]
