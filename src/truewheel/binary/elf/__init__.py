@@ -1,0 +1,1 @@
+"""ELF, in 32 and 64 bits and both byte orders."""

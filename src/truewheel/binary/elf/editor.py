@@ -1,0 +1,165 @@
+"""Changes the names and search paths in an ELF file. Nothing that holds code or data ever moves."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from truewheel.binary.elf import structures as elf
+from truewheel.binary.elf.layout import (
+    Layout,
+    VersionNeed,
+    pack_segments,
+    read_layout,
+    read_sections,
+    read_version_needs,
+)
+from truewheel.binary.elf.segment import append_segment, can_extend, extend
+from truewheel.binary.elf.symbols import read_symbols
+from truewheel.binary.records import c_string
+from truewheel.errors import FormatError
+from truewheel.pieces import Buffer, Patches, Piece, Span, Zeros, patched
+
+_PATH_TAGS = (elf.DT_RPATH, elf.DT_RUNPATH)
+_STACK_ALIGNMENT = 16
+_VERSYM_SIZE = 2
+
+
+@dataclass(frozen=True)
+class ElfEdit:
+    soname: str | None = None
+    renames: Mapping[str, str] = field(default_factory=dict)
+    removals: frozenset[str] = frozenset()
+    rpath: tuple[str, ...] | None = None  # Replaces both RPATH and RUNPATH; None leaves them.
+    clear_executable_stack: bool = False
+
+    def apply(self, data: Buffer) -> list[Piece]:
+        layout = read_layout(data)
+        dynamic = layout and layout.segment(elf.PT_DYNAMIC)
+        if not layout or not dynamic:
+            raise FormatError("it is not dynamically linked, so there is nothing to edit")
+        strings = _AddedStrings(layout.strings.size)
+        entries = _edit_entries(layout, self, strings)
+        entries, patches = _edit_version_needs(layout, self, entries, strings)
+        if self.rpath is not None:
+            patches |= _erase_old_paths(layout)
+        segments = _without_executable_stack(layout) if self.clear_executable_stack else layout.segments
+
+        added = bytes(strings.content)
+        fits = len(segments) == len(layout.segments) and len(entries) < dynamic.filesz // layout.dialect.dynamic.size
+        if not fits or (added and not can_extend(layout)):
+            return append_segment(layout, segments, entries, added, patches)
+        if added:
+            segments, section_patches = extend(layout, segments, len(added))
+            patches |= section_patches
+            entries = [e._replace(value=e.value + len(added)) if e.tag == elf.DT_STRSZ else e for e in entries]
+        patches[dynamic.offset] = layout.dialect.dynamic.pack(*entries).ljust(dynamic.filesz, b"\0")
+        patches[layout.header.phoff] = pack_segments(layout.dialect, segments)
+        return [*patched(Span(0, len(data)), patches), added]
+
+
+class _AddedStrings:
+    """Names to put after the old string table, whose offsets all stay good."""
+
+    def __init__(self, start: int) -> None:
+        self._start = start
+        self._offsets: dict[str, int] = {}
+        self.content = bytearray()
+
+    def offset_of(self, text: str) -> int:
+        if text not in self._offsets:
+            self._offsets[text] = self._start + len(self.content)
+            self.content += c_string(text)
+        return self._offsets[text]
+
+
+def _edit_entries(layout: Layout, edit: ElfEdit, strings: _AddedStrings) -> list[elf.Dynamic]:
+    entries = []
+    for entry in layout.entries:
+        if entry.tag in elf.LIBRARY_TAGS:
+            name = layout.text(entry.value)
+            if name in edit.removals:
+                continue
+            if name in edit.renames:
+                entry = entry._replace(value=strings.offset_of(edit.renames[name]))
+        is_replaced = (entry.tag == elf.DT_SONAME and edit.soname is not None) or (
+            entry.tag in _PATH_TAGS and edit.rpath is not None
+        )
+        if not is_replaced:
+            entries.append(entry)
+    if edit.soname is not None:
+        entries.append(elf.Dynamic(elf.DT_SONAME, strings.offset_of(edit.soname)))
+    if edit.rpath:
+        entries.append(elf.Dynamic(elf.DT_RPATH, strings.offset_of(":".join(edit.rpath))))
+    return entries
+
+
+def _edit_version_needs(
+    layout: Layout, edit: ElfEdit, entries: list[elf.Dynamic], strings: _AddedStrings
+) -> tuple[list[elf.Dynamic], Patches]:
+    """glibc aborts on a version need that names no loaded library, so these follow DT_NEEDED."""
+    needs = list(read_version_needs(layout))
+    kept = [need for need in needs if layout.text(need.record.file) not in edit.removals]
+    patches: Patches = {}
+    # The chain must still start where it did, so the first record that stays moves to the front.
+    places = [needs[0].offset, *(need.offset for need in kept[1:])] if kept else []
+    for index, need in enumerate(kept):
+        name = layout.text(need.record.file)
+        record = need.record._replace(
+            file=strings.offset_of(edit.renames[name]) if name in edit.renames else need.record.file,
+            aux=need.offset + need.record.aux - places[index],
+            next=places[index + 1] - places[index] if index + 1 < len(kept) else 0,
+        )
+        patches[places[index]] = layout.dialect.verneed.pack(record)
+    if len(kept) == len(needs):
+        return entries, patches
+
+    patches |= _forget_versions(layout, [need for need in needs if need not in kept], len(kept))
+    if kept:
+        return [e._replace(value=len(kept)) if e.tag == elf.DT_VERNEEDNUM else e for e in entries], patches
+    # With no versions left, glibc would index an array that it never made.
+    gone = {elf.DT_VERNEED, elf.DT_VERNEEDNUM} | ({elf.DT_VERSYM} if elf.DT_VERDEF not in layout.tags else set())
+    return [entry for entry in entries if entry.tag not in gone], patches
+
+
+def _forget_versions(layout: Layout, removed: list[VersionNeed], remaining: int) -> Patches:
+    """Make the symbols that wanted a removed library's versions unversioned."""
+    indexes = {version.other & elf.VERSYM_INDEX_MASK for need in removed for version in need.versions}
+    unversioned = elf.VER_NDX_GLOBAL.to_bytes(_VERSYM_SIZE, layout.dialect.byte_order)
+    patches: Patches = {
+        layout.offset_of(elf.DT_VERSYM) + row * _VERSYM_SIZE: unversioned
+        for row, index in enumerate(read_symbols(layout).versions or ())
+        if index & elf.VERSYM_INDEX_MASK in indexes
+    }
+    record = layout.dialect.section
+    for number, section in enumerate(read_sections(layout)):
+        if section.type == elf.SHT_GNU_VERNEED:
+            patches[layout.header.shoff + number * record.size] = record.pack(section._replace(info=remaining))
+    return patches
+
+
+def _erase_old_paths(layout: Layout) -> Patches:
+    """Blank the replaced search paths, so that the build machine's folders do not ship as dead text."""
+    starts = {entry.value for entry in layout.entries if entry.tag in _PATH_TAGS}
+    if not starts:
+        return {}
+    # Linkers let a name share the end of another, so "lib" may live inside "/build/lib".
+    used = {*read_symbols(layout).names}
+    used |= {entry.value for entry in layout.entries if entry.tag in (*elf.LIBRARY_TAGS, elf.DT_SONAME)}
+    used |= {version.name for need in read_version_needs(layout) for version in need.versions}
+    patches: Patches = {}
+    for start in starts:
+        offset = layout.strings.start + start
+        path = c_string(layout.text(start))
+        # Version definitions may share a tail too, and their names hold no slash.
+        end = start + path.rfind(b"/") + 1
+        end = min([end, *(shared for shared in used if start <= shared < end)])
+        if end > start and layout.data[offset - 1] == 0:
+            patches[offset] = Zeros(end - start)
+    return patches
+
+
+def _without_executable_stack(layout: Layout) -> list[elf.Segment]:
+    stack = layout.segment(elf.PT_GNU_STACK)
+    if stack is None:
+        added = elf.Segment(elf.PT_GNU_STACK, elf.PF_R | elf.PF_W, 0, 0, 0, 0, 0, _STACK_ALIGNMENT)
+        return [*layout.segments, added]
+    return [s._replace(flags=s.flags & ~elf.PF_X) if s is stack else s for s in layout.segments]

@@ -1,0 +1,131 @@
+"""Finds the tables of an ELF file the way a loader does: through the program headers."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from truewheel import limits
+from truewheel.binary.elf import structures as elf
+from truewheel.binary.records import cut, require_count, require_range, texts_at
+from truewheel.errors import FormatError
+from truewheel.pieces import Buffer, Span
+
+
+@dataclass(frozen=True)
+class Layout:
+    data: Buffer
+    dialect: elf.Dialect
+    header: elf.Header
+    segments: list[elf.Segment]
+    entries: list[elf.Dynamic]  # Up to, and without, the DT_NULL that ends them.
+    tags: dict[int, int]
+    strings: Span
+
+    def segment(self, kind: int) -> elf.Segment | None:
+        return next((segment for segment in self.segments if segment.type == kind), None)
+
+    def offset_of(self, tag: int) -> int:
+        """The file offset of the table that a dynamic entry points to."""
+        return _file_offset(self.segments, self.tags[tag])
+
+    def texts(self, offsets: Iterable[int]) -> list[str]:
+        return texts_at(self.data, self.strings.start, self.strings.start + self.strings.size, offsets)
+
+    def text(self, offset: int) -> str:
+        return self.texts((offset,))[0]
+
+
+class VersionNeed(NamedTuple):
+    offset: int
+    record: elf.Verneed
+    versions: list[elf.Vernaux]
+
+
+def read_layout(data: Buffer) -> Layout | None:
+    """None for an ELF file that is not meant to be loaded."""
+    ident = cut(data, 0, elf.EI_NIDENT, "ELF header")
+    word_size, byte_order = ident[elf.EI_CLASS], ident[elf.EI_DATA]
+    if word_size not in (elf.ELFCLASS32, elf.ELFCLASS64) or byte_order not in (
+        elf.ELFDATA2LSB,
+        elf.ELFDATA2MSB,
+    ):
+        raise FormatError("its ELF header names no known word size and byte order")
+    dialect = elf.dialect(word_size == elf.ELFCLASS64, byte_order == elf.ELFDATA2LSB)
+    header = dialect.header.read(data, 0)
+    if header.type not in (elf.ET_EXEC, elf.ET_DYN):
+        return None
+    segments = _read_segments(data, dialect, header)
+    dynamic = next((segment for segment in segments if segment.type == elf.PT_DYNAMIC), None)
+    if dynamic and not dynamic.filesz:
+        return None  # Detached debug information keeps the headers and drops the contents.
+    loads = [segment for segment in segments if segment.type == elf.PT_LOAD]
+    if not loads:
+        raise FormatError("it has no loadable segment")
+    for load in loads:
+        if load.filesz:
+            require_range(data, load.offset, load.filesz, "loaded segments")
+    if not dynamic:
+        return Layout(data, dialect, header, segments, [], {}, Span(0, 0))
+
+    slots = dialect.dynamic.read_table(data, dynamic.offset, dynamic.filesz // dialect.dynamic.size)
+    end = next((index for index, slot in enumerate(slots) if slot.tag == elf.DT_NULL), None)
+    tags = dict(slots[:end])
+    if end is None or elf.DT_STRTAB not in tags or elf.DT_STRSZ not in tags:
+        raise FormatError("its dynamic table is incomplete")
+    strings = Span(_file_offset(segments, tags[elf.DT_STRTAB]), tags[elf.DT_STRSZ])
+    require_range(data, *strings, "string table")
+    return Layout(data, dialect, header, segments, slots[:end], tags, strings)
+
+
+def read_sections(layout: Layout) -> list[elf.Section]:
+    """Loaders ignore the section headers, so missing or damaged ones count as none."""
+    header, record = layout.header, layout.dialect.section
+    if not header.shoff or header.shentsize != record.size:
+        return []
+    try:
+        # With very many sections the count moves into the first one.
+        count = header.shnum or record.read(layout.data, header.shoff).size
+        return record.read_table(layout.data, header.shoff, count)
+    except FormatError:
+        return []
+
+
+def read_version_needs(layout: Layout) -> Iterator[VersionNeed]:
+    if elf.DT_VERNEED not in layout.tags:
+        return
+    offset, seen = layout.offset_of(elf.DT_VERNEED), 0
+    while True:
+        record = layout.dialect.verneed.read(layout.data, offset)
+        versions: list[elf.Vernaux] = []
+        position = offset + record.aux
+        while not versions or versions[-1].next:
+            versions.append(layout.dialect.vernaux.read(layout.data, position))
+            position += versions[-1].next
+            seen += 1
+            require_count(seen, limits.TABLE_ENTRIES, "version needs")
+        yield VersionNeed(offset, record, versions)
+        if not record.next:
+            return
+        offset += record.next
+
+
+def pack_segments(dialect: elf.Dialect, segments: Iterable[elf.Segment]) -> bytes:
+    if dialect.word_size == 8:
+        return dialect.segment64.pack(*segments)
+    return dialect.segment32.pack(*(elf.Segment32(**segment._asdict()) for segment in segments))
+
+
+def _read_segments(data: Buffer, dialect: elf.Dialect, header: elf.Header) -> list[elf.Segment]:
+    if header.phentsize != (dialect.segment64 if dialect.word_size == 8 else dialect.segment32).size:
+        raise FormatError("its program headers have an impossible size")
+    if dialect.word_size == 8:
+        return dialect.segment64.read_table(data, header.phoff, header.phnum)
+    table = dialect.segment32.read_table(data, header.phoff, header.phnum)
+    return [elf.Segment(**segment._asdict()) for segment in table]
+
+
+def _file_offset(segments: Iterable[elf.Segment], address: int) -> int:
+    for segment in segments:
+        if segment.type == elf.PT_LOAD and segment.vaddr <= address < segment.vaddr + segment.filesz:
+            return address - segment.vaddr + segment.offset
+    raise FormatError(f"its dynamic table points to address {address:#x}, which no segment holds")

@@ -1,0 +1,154 @@
+"""What an ELF file asks of the loader and of the machine."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from truewheel.binary.elf import structures as elf
+from truewheel.binary.elf.layout import Layout, read_layout, read_version_needs
+from truewheel.binary.elf.symbols import exported, imported, read_symbols
+from truewheel.binary.image import Image, Need
+from truewheel.binary.records import align_up, cut, module_names, text_at
+from truewheel.pieces import Buffer
+
+_ARCHITECTURES = {
+    (elf.EM_X86_64, 8, "little"): "x86_64",
+    (elf.EM_X86_64, 4, "little"): "x32",
+    (elf.EM_386, 4, "little"): "i686",
+    (elf.EM_AARCH64, 8, "little"): "aarch64",
+    (elf.EM_ARM, 4, "little"): "armv7l",
+    (elf.EM_PPC64, 8, "little"): "ppc64le",
+    (elf.EM_PPC64, 8, "big"): "ppc64",
+    (elf.EM_PPC, 4, "big"): "ppc",
+    (elf.EM_S390, 8, "big"): "s390x",
+    (elf.EM_RISCV, 8, "little"): "riscv64",
+    (elf.EM_LOONGARCH, 8, "little"): "loongarch64",
+}
+_X86 = (elf.EM_386, elf.EM_X86_64)
+_LONGEST_NOTES = 1 << 16
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ElfImage(Image):
+    system: ClassVar[str] = "linux"
+
+    rpath: tuple[str, ...] | None
+    runpath: tuple[str, ...] | None
+    skips_default_folders: bool
+    interpreter: str | None
+    version_needs: Mapping[str, tuple[str, ...]]  # Library → the versions that it must define.
+    imports: Mapping[str, str]  # Symbol → version, or "".
+    weak_imports: frozenset[str]
+    executable_stack: bool
+    cpu_level: int  # The x86-64 level that a note asks for; 1 is the baseline.
+    packed_relocations: bool
+
+
+def read_elf(data: Buffer, with_exports: bool) -> tuple[ElfImage, ...]:
+    layout = read_layout(data)
+    if layout is None:
+        return ()
+    tags = layout.tags
+    version_needs, version_names = _versions(layout)
+    symbols = read_symbols(layout)
+    imports, weak_imports = imported(layout, symbols, version_names)
+    libraries = [entry for entry in layout.entries if entry.tag in elf.LIBRARY_TAGS]
+    names = layout.texts(entry.value for entry in libraries)
+    interpreter = layout.segment(elf.PT_INTERP)
+    image = ElfImage(
+        arch=_architecture(layout),
+        is_program=is_program(layout),
+        name=layout.text(tags[elf.DT_SONAME]) if elf.DT_SONAME in tags else None,
+        needs=tuple(
+            Need(name, optional=entry.tag == elf.DT_AUXILIARY) for name, entry in zip(names, libraries, strict=True)
+        ),
+        modules=module_names(data, layout.strings.start, layout.strings.start + layout.strings.size),
+        exports=exported(layout, symbols) if with_exports else None,
+        rpath=_path_list(layout, elf.DT_RPATH),
+        runpath=_path_list(layout, elf.DT_RUNPATH),
+        skips_default_folders=bool(tags.get(elf.DT_FLAGS_1, 0) & elf.DF_1_NODEFLIB),
+        interpreter=text_at(data, interpreter.offset, len(data)) if interpreter else None,
+        version_needs=version_needs,
+        imports=imports,
+        weak_imports=weak_imports,
+        executable_stack=_has_executable_stack(layout),
+        cpu_level=_cpu_level(layout),
+        packed_relocations=elf.DT_RELR in tags,
+    )
+    return (image,)
+
+
+def is_program(layout: Layout) -> bool:
+    if layout.header.type == elf.ET_EXEC or layout.tags.get(elf.DT_FLAGS_1, 0) & elf.DF_1_PIE:
+        return True
+    # Older linkers set no PIE flag. An interpreter alone proves nothing: some libraries can be run too.
+    return layout.segment(elf.PT_INTERP) is not None and elf.DT_DEBUG in layout.tags
+
+
+def _architecture(layout: Layout) -> str:
+    header, dialect = layout.header, layout.dialect
+    key = (header.machine, dialect.word_size, dialect.byte_order)
+    name = _ARCHITECTURES.get(key, f"ELF machine {header.machine}")
+    if name == "armv7l":
+        is_eabi5 = header.flags & elf.EF_ARM_EABIMASK == elf.EF_ARM_EABI_VER5
+        if not is_eabi5 or header.flags & elf.EF_ARM_ABI_FLOAT_SOFT:
+            return "soft-float ARM"
+    if header.ident[elf.EI_OSABI] not in (elf.ELFOSABI_NONE, elf.ELFOSABI_GNU):
+        return f"{name} (OS ABI {header.ident[elf.EI_OSABI]})"
+    return name
+
+
+def _path_list(layout: Layout, tag: int) -> tuple[str, ...] | None:
+    if tag not in layout.tags:
+        return None
+    text = layout.text(layout.tags[tag])
+    return tuple(text.split(":")) if text else ()
+
+
+def _versions(layout: Layout) -> tuple[dict[str, tuple[str, ...]], dict[int, str]]:
+    needs = list(read_version_needs(layout))
+    libraries = layout.texts(need.record.file for need in needs)
+    wanted = [(library, aux) for library, need in zip(libraries, needs, strict=True) for aux in need.versions]
+    by_library: dict[str, list[str]] = {}
+    by_index = {}
+    for (library, aux), name in zip(wanted, layout.texts(aux.name for _, aux in wanted), strict=True):
+        by_index[aux.other & elf.VERSYM_INDEX_MASK] = name
+        if not aux.flags & elf.VER_FLG_WEAK:
+            by_library.setdefault(library, []).append(name)
+    return {library: tuple(names) for library, names in by_library.items()}, by_index
+
+
+def _has_executable_stack(layout: Layout) -> bool:
+    stack = layout.segment(elf.PT_GNU_STACK)
+    # On x86, saying nothing about the stack means asking for an executable one.
+    return bool(stack.flags & elf.PF_X) if stack else layout.header.machine in _X86
+
+
+def _cpu_level(layout: Layout) -> int:
+    if layout.header.machine != elf.EM_X86_64:
+        return 1
+    for kind, value in _properties(layout):
+        if kind == elf.GNU_PROPERTY_X86_ISA_1_NEEDED:
+            return max(1, int.from_bytes(value, "little").bit_length())  # One bit for each level.
+    return 1
+
+
+def _properties(layout: Layout) -> Iterator[tuple[int, bytes]]:
+    dialect = layout.dialect
+    holders = [segment for segment in layout.segments if segment.type in (elf.PT_GNU_PROPERTY, elf.PT_NOTE)]
+    for segment in holders[:16]:
+        if segment.align != dialect.word_size or segment.filesz > _LONGEST_NOTES:
+            continue
+        notes = cut(layout.data, segment.offset, segment.filesz, "notes")
+        position = 0
+        while position + dialect.note.size <= len(notes):
+            note = dialect.note.read(notes, position)
+            name = notes[position + dialect.note.size :][: note.name_size]
+            start = align_up(position + dialect.note.size + note.name_size, segment.align)
+            position = align_up(start + note.description_size, segment.align)
+            is_property = note.type == elf.NT_GNU_PROPERTY_TYPE_0 and name == b"GNU\0"
+            while is_property and start + dialect.property.size <= min(position, len(notes)):
+                item = dialect.property.read(notes, start)
+                start += dialect.property.size
+                yield item.type, notes[start : start + item.size]
+                start += align_up(item.size, segment.align)

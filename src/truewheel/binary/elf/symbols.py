@@ -1,0 +1,147 @@
+"""The dynamic symbol table, read a column at a time so that large tables cost little."""
+
+import sys
+from array import array
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import compress
+
+from truewheel import limits
+from truewheel.binary.elf import structures as elf
+from truewheel.binary.elf.layout import Layout, read_sections
+from truewheel.binary.records import cut, require_count
+from truewheel.pieces import Patches
+
+_HASH_WORD = 4
+_TABLE_TAGS = (
+    *(elf.DT_STRTAB, elf.DT_VERSYM, elf.DT_VERDEF, elf.DT_VERNEED),
+    *(elf.DT_GNU_HASH, elf.DT_RELA, elf.DT_REL, elf.DT_JMPREL),
+)
+
+
+@dataclass(frozen=True)
+class Symbols:
+    names: "array[int]"
+    infos: bytes
+    sections: "array[int]"
+    versions: "array[int] | None"
+
+
+def read_symbols(layout: Layout) -> Symbols:
+    shape = layout.dialect.symbol
+    table = _dynamic_table(layout)
+    count = len(table) // shape.size
+    versions = None
+    if elf.DT_VERSYM in layout.tags:
+        versions = _numbers(layout, "H", layout.offset_of(elf.DT_VERSYM), count)
+    return Symbols(
+        names=_column(layout, "I", table, shape.name),
+        infos=table[shape.info :: shape.size],
+        sections=_column(layout, "H", table, shape.section),
+        versions=versions,
+    )
+
+
+def imported(
+    layout: Layout, symbols: Symbols, version_names: Mapping[int, str]
+) -> tuple[dict[str, str], frozenset[str]]:
+    """Each undefined symbol with the version that it asks for ("" for none), and the weak ones."""
+    rows = _undefined_rows(symbols)
+    names = layout.texts([symbols.names[row] for row in rows])
+    weak = frozenset(
+        name for name, row in zip(names, rows, strict=True) if symbols.infos[row] >> elf.STB_SHIFT == elf.STB_WEAK
+    )
+    if (versions := symbols.versions) is None:
+        return dict.fromkeys(names, ""), weak
+    wanted = [version_names.get(versions[row] & elf.VERSYM_INDEX_MASK, "") for row in rows]
+    return dict(zip(names, wanted, strict=True)), weak
+
+
+def exported(layout: Layout, symbols: Symbols) -> frozenset[str]:
+    rows = zip(symbols.names, symbols.infos, symbols.sections, strict=True)
+    offsets = [name for name, info, section in rows if section and info >> elf.STB_SHIFT != elf.STB_LOCAL]
+    return frozenset(layout.texts(offsets))
+
+
+def largest_symbol(layout: Layout) -> int:
+    code = "Q" if layout.dialect.word_size == 8 else "I"
+    return max(_column(layout, code, _dynamic_table(layout), layout.dialect.symbol.extent), default=0)
+
+
+def shift_symbols(layout: Layout, table: elf.Section, shifts: Mapping[int, int]) -> Patches:
+    """Move the symbols of moved sections, such as _DYNAMIC. `shifts` is keyed by section number."""
+    shape, word_size, byte_order = layout.dialect.symbol, layout.dialect.word_size, layout.dialect.byte_order
+    rows = cut(layout.data, table.offset, table.size - table.size % shape.size, "symbols")
+    numbers = _column(layout, "H", rows, shape.section)
+    patches: Patches = {}
+    for row in compress(range(len(numbers)), map(shifts.__contains__, numbers)):
+        field = row * shape.size + shape.value
+        value = int.from_bytes(rows[field : field + word_size], byte_order) + shifts[numbers[row]]
+        patches[table.offset + field] = (value % (1 << 8 * word_size)).to_bytes(word_size, byte_order)
+    return patches
+
+
+def _dynamic_table(layout: Layout) -> bytes:
+    if elf.DT_SYMTAB not in layout.tags:
+        return b""
+    count = _symbol_count(layout)
+    require_count(count, limits.SYMBOLS, "symbols")
+    return cut(layout.data, layout.offset_of(elf.DT_SYMTAB), count * layout.dialect.symbol.size, "symbols")
+
+
+def _undefined_rows(symbols: Symbols) -> list[int]:
+    # Linkers put the undefined symbols first. Cutting off the defined rest spares a Python loop over it.
+    sections = symbols.sections
+    end = sections.tobytes().rfind(bytes(sections.itemsize)) // sections.itemsize + 1
+    return [row for row in range(1, end) if sections[row] == elf.SHN_UNDEF and symbols.names[row]]
+
+
+def _symbol_count(layout: Layout) -> int:
+    """The loader never needs this number, so no dynamic entry gives it."""
+    address, size = layout.tags[elf.DT_SYMTAB], layout.dialect.symbol.size
+    for section in read_sections(layout):
+        if section.type == elf.SHT_DYNSYM and section.addr == address:
+            return section.size // size
+    if elf.DT_HASH in layout.tags:
+        is_wide = layout.header.machine == elf.EM_S390 and layout.dialect.word_size == 8
+        _bucket_count, chain_count = _numbers(layout, "Q" if is_wide else "I", layout.offset_of(elf.DT_HASH), 2)
+        return chain_count
+    if elf.DT_GNU_HASH in layout.tags and (count := _gnu_hash_count(layout)):
+        return count
+    # Nothing is hashed, so nothing is exported. The symbols run up to the next table.
+    later = [layout.tags[tag] for tag in _TABLE_TAGS if layout.tags.get(tag, 0) > address]
+    return (min(later, default=address) - address) // size
+
+
+def _gnu_hash_count(layout: Layout) -> int:
+    offset = layout.offset_of(elf.DT_GNU_HASH)
+    table = layout.dialect.gnu_hash.read(layout.data, offset)
+    require_count(table.bucket_count, limits.SYMBOLS, "hash buckets")
+    buckets = offset + layout.dialect.gnu_hash.size + table.bloom_words * layout.dialect.word_size
+    last = max(_numbers(layout, "I", buckets, table.bucket_count), default=0)
+    if not last:
+        return 0
+    chains = buckets + (table.bucket_count - table.first_symbol) * _HASH_WORD
+    # The lowest bit marks the end of a chain.
+    while not _numbers(layout, "I", chains + last * _HASH_WORD, 1)[0] & 1:
+        last += 1
+        require_count(last, limits.SYMBOLS, "symbols")
+    return last + 1
+
+
+def _numbers(layout: Layout, code: str, offset: int, count: int) -> "array[int]":
+    numbers = array(code)
+    numbers.frombytes(cut(layout.data, offset, count * numbers.itemsize, "symbol tables"))
+    return _in_host_order(layout, numbers)
+
+
+def _column(layout: Layout, code: str, table: bytes, field_offset: int) -> "array[int]":
+    cells = array(code, table)
+    step = layout.dialect.symbol.size // cells.itemsize
+    return _in_host_order(layout, cells[field_offset // cells.itemsize :: step])
+
+
+def _in_host_order(layout: Layout, numbers: "array[int]") -> "array[int]":
+    if layout.dialect.byte_order != sys.byteorder:
+        numbers.byteswap()
+    return numbers

@@ -1,0 +1,26 @@
+"""The facts that every binary format yields."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+
+class Need(NamedTuple):
+    """A library that an image asks the loader for, spelled as in the file."""
+
+    name: str
+    optional: bool = False
+    delayed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Image:
+    """The code for one architecture. A file holds one image, except that a fat Mach-O holds several."""
+
+    system: ClassVar[str]
+
+    arch: str  # As wheel tags spell it.
+    is_program: bool
+    name: str | None  # The name it gives itself: soname or install name.
+    needs: tuple[Need, ...]
+    modules: frozenset[str]  # The Python modules that it has an init function for.
+    exports: frozenset[str] | None  # None unless they were asked for.

@@ -1,0 +1,89 @@
+"""Bounds-checked access to the tables of a binary file."""
+
+import re
+import struct
+from collections.abc import Iterable
+from typing import Any, Generic, TypeVar
+
+from truewheel import limits
+from truewheel.errors import FormatError
+from truewheel.pieces import Buffer
+
+R = TypeVar("R", bound=tuple[Any, ...])
+
+_MODULE_INIT = re.compile(rb"Py(?:Init|ModExport)_(\w+)\0")
+
+
+class Record(Generic[R]):
+    """A C structure: a named tuple for its fields and a `struct` format for their layout."""
+
+    def __init__(self, fields: type[R], layout: str, what: str) -> None:
+        self._fields = fields
+        self._struct = struct.Struct(layout)
+        self._what = what
+        self.size = self._struct.size
+
+    def read(self, data: Buffer, offset: int) -> R:
+        require_range(data, offset, self.size, self._what)
+        return tuple.__new__(self._fields, self._struct.unpack_from(data, offset))
+
+    def read_table(self, data: Buffer, offset: int, count: int) -> list[R]:
+        require_count(count, limits.TABLE_ENTRIES, f"{self._what} entries")
+        table = cut(data, offset, count * self.size, self._what)
+        return [tuple.__new__(self._fields, row) for row in self._struct.iter_unpack(table)]
+
+    def pack(self, *records: R) -> bytes:
+        try:
+            return b"".join([self._struct.pack(*record) for record in records])
+        except struct.error:
+            raise FormatError(f"an edit would overflow its {self._what}") from None
+
+
+def require_range(data: Buffer, offset: int, size: int, what: str) -> None:
+    if offset < 0 or size < 0 or offset + size > len(data):
+        raise FormatError(f"it is cut short or damaged: its {what} would end past byte {len(data):,}")
+
+
+def require_count(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise FormatError(f"it has {count:,} {what}, past the limit of {limit:,}")
+
+
+def cut(data: Buffer, offset: int, size: int, what: str) -> bytes:
+    require_range(data, offset, size, what)
+    return bytes(data[offset : offset + size])
+
+
+def text_at(data: Buffer, offset: int, end: int) -> str:
+    """The NUL-ended name at `offset`, which must finish before `end`."""
+    return texts_at(data, 0, end, (offset,))[0]
+
+
+def texts_at(data: Buffer, start: int, end: int, offsets: Iterable[int]) -> list[str]:
+    """Names from the string table that lies between `start` and `end`."""
+    texts = []
+    budget = limits.DECODED_NAME_BYTES
+    find = data.find
+    for offset in offsets:
+        offset += start
+        stop = find(b"\0", offset, end) if 0 <= offset < end else -1
+        budget -= stop - offset
+        if stop < 0:
+            raise FormatError("a name lies outside its string table")
+        if budget < 0 or stop - offset > limits.NAME_BYTES:
+            raise FormatError("its names are longer than the limit")
+        texts.append(data[offset:stop].decode("utf-8", "surrogateescape"))
+    return texts
+
+
+def c_string(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape") + b"\0"
+
+
+def module_names(data: Buffer, start: int, end: int) -> frozenset[str]:
+    """The Python modules whose init functions a string table mentions."""
+    return frozenset(name.decode() for name in _MODULE_INIT.findall(data, start, end))
+
+
+def align_up(value: int, alignment: int) -> int:
+    return -(-value // alignment) * alignment
