@@ -1,0 +1,1 @@
+"""The wheel as an archive: its members, its metadata, and the parallel writer."""

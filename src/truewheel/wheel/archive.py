@@ -1,0 +1,224 @@
+"""Reads a ZIP archive's members from many threads, without unpacking it."""
+
+import os
+import re
+import stat
+import threading
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from truewheel import limits
+from truewheel.errors import Finding, FormatError, TruewheelError, problem, raise_errors
+from truewheel.files import human_size, map_open_file, os_problem
+from truewheel.pieces import Buffer
+from truewheel.wheel import codec
+from truewheel.wheel import zipformat as zf
+
+Member = zipfile.ZipInfo
+
+_REBUILD = "Build or download the wheel again."
+_UNSAFE_NAME = re.compile(r"^/|^[A-Za-z]:|(^|/)\.{1,2}(/|$)|//|[\x00-\x1f\x7f\\]|^$")
+# Enough to hold the largest Huffman tables that a deflate block can open with.
+_HEAD_INPUT = 1024
+# Members up to this size are inflated in memory; larger ones go to a temporary file.
+_IN_MEMORY_BYTES = 64 * limits.MIB
+
+
+class Archive:
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        self.path = path
+        self.size = os.fstat(file.fileno()).st_size
+        self._file = file
+        self._lock = threading.Lock()
+        self._spooled: dict[str, Buffer] = {}
+        self._refuse_huge_directory()
+        try:
+            # zipfile parses the directory. Its member reads are serial and slow, so those are ours.
+            directory = zipfile.ZipFile(file)
+        except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, OverflowError) as error:
+            is_cut = self.read_at(0, len(zf.LOCAL_SIGNATURE)) == zf.LOCAL_SIGNATURE
+            cause = f"is a truncated or damaged ZIP archive ({error})" if is_cut else "is not a ZIP archive"
+            raise problem("bad-archive", path, cause, _REBUILD) from None
+        self.entries = directory.infolist()  # Folders too.
+        self.directory_offset = directory.start_dir
+        self._refuse_past_limits()
+        raise_errors(self._unsafe_entries())
+        self.members = {entry.filename: entry for entry in self.entries if not entry.is_dir()}
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        try:
+            if hasattr(os, "pread"):
+                return os.pread(self._file.fileno(), size, offset)
+            with self._lock:
+                self._file.seek(offset)
+                return self._file.read(size)
+        except OSError as error:
+            raise os_problem(error, self.path, "read") from None
+
+    def local_header(self, member: Member) -> zf.LocalHeader:
+        raw = self.read_at(member.header_offset, zf.LOCAL.size)
+        if len(raw) < zf.LOCAL.size or not raw.startswith(zf.LOCAL_SIGNATURE):
+            raise self._damaged(member, "its header is missing")
+        return zf.LocalHeader._make(zf.LOCAL.unpack(raw))
+
+    def data_offset(self, member: Member) -> int:
+        header = self.local_header(member)
+        return member.header_offset + zf.LOCAL.size + header.name_size + header.extra_size
+
+    def compressed_chunks(self, member: Member, chunk_size: int = codec.CHUNK_BYTES) -> Iterator[bytes]:
+        offset = self.data_offset(member)
+        end = offset + member.compress_size
+        while offset < end:
+            chunk = self.read_at(offset, min(chunk_size, end - offset))
+            if not chunk:
+                raise self._damaged(member, "it is cut short")
+            offset += len(chunk)
+            yield chunk
+
+    def head(self, member: Member, size: int) -> bytes:
+        """The member's first bytes, at almost no cost."""
+        return next(self._inflate(member, _HEAD_INPUT, size, at_least=size), b"")[:size]
+
+    def chunks(self, member: Member) -> Iterator[bytes]:
+        size = crc = 0
+        for chunk in self._inflate(member, codec.CHUNK_BYTES, codec.CHUNK_BYTES):
+            size, crc = size + len(chunk), codec.crc32(chunk, crc)
+            if size > member.file_size:
+                break
+            yield chunk
+        self._require_intact(member, size, crc)
+
+    def read(self, member: Member) -> Buffer:
+        if member.file_size > _IN_MEMORY_BYTES or member.compress_size > _IN_MEMORY_BYTES:
+            return self._spool(member)
+        data: Buffer = b"".join(self.compressed_chunks(member, _IN_MEMORY_BYTES))
+        if member.compress_type == zf.DEFLATED and isinstance(data, bytes):
+            try:
+                data = codec.decompress(data, member.file_size)
+            except FormatError as error:
+                raise self._damaged(member, str(error)) from None
+        self._require_intact(member, len(data), codec.crc32(data))
+        return data
+
+    def read_small(self, name: str) -> bytes:
+        """A metadata or source file, whole."""
+        member = self.members[name]
+        if member.file_size > limits.TEXT_FILE_BYTES:
+            raise self._past_limit(f"{name} is larger than {human_size(limits.TEXT_FILE_BYTES)}")
+        return bytes(self.read(member))
+
+    def label(self, name: str) -> str:
+        """How messages name a member."""
+        return f"{self.path.name}: {name}"
+
+    def _inflate(self, member: Member, input_size: int, output_size: int, at_least: int = 1) -> Iterator[bytes]:
+        if member.compress_type == zf.STORED:
+            yield from self.compressed_chunks(member, input_size)
+            return
+        inflater = codec.decompressobj(codec.RAW_DEFLATE)
+        pending = b""
+        try:
+            for chunk in self.compressed_chunks(member, input_size):
+                while not inflater.eof and (output := inflater.decompress(chunk, output_size)):
+                    chunk, pending = inflater.unconsumed_tail, pending + output
+                    if len(pending) >= at_least:
+                        yield pending
+                        pending = b""
+        except codec.DAMAGE:
+            raise self._damaged(member, "its compressed data is damaged") from None
+        if not inflater.eof:
+            raise self._damaged(member, "its compressed data is cut short")
+        yield pending
+
+    def _spool(self, member: Member) -> Buffer:
+        import tempfile
+
+        if member.filename not in self._spooled:
+            try:
+                with tempfile.TemporaryFile(prefix="truewheel-") as spool:
+                    for chunk in self.chunks(member):
+                        spool.write(chunk)
+                    spool.flush()
+                    self._spooled[member.filename] = map_open_file(spool)
+            except OSError as error:
+                raise os_problem(error, self.label(member.filename), "unpacked to the temporary folder") from None
+        return self._spooled[member.filename]
+
+    def _require_intact(self, member: Member, size: int, crc: int) -> None:
+        if (size, crc) != (member.file_size, member.CRC):
+            raise self._damaged(member, "its contents do not match the archive's size and checksum")
+
+    def _damaged(self, member: Member, cause: str) -> TruewheelError:
+        return problem("bad-archive", self.label(member.filename), cause, _REBUILD)
+
+    def _past_limit(self, cause: str) -> TruewheelError:
+        hint = "If the wheel is genuine, split it into several distributions."
+        return problem("past-limit", self.path, f"is past truewheel's limits: {cause}", hint)
+
+    def _refuse_huge_directory(self) -> None:
+        """zipfile would parse any directory whole, so its size is looked at first."""
+        tail_size = min(self.size, zf.END64.size + zf.LOCATOR64.size + zf.END.size + zf.LONGEST_COMMENT)
+        tail = self.read_at(self.size - tail_size, tail_size)
+        at = tail.rfind(zf.END_SIGNATURE, 0, len(tail) - zf.END.size + len(zf.END_SIGNATURE))
+        if at < 0 or len(tail) < zf.END.size:
+            return
+        end: zf.End | zf.End64 = zf.End._make(zf.END.unpack_from(tail, at))
+        at -= zf.LOCATOR64.size + zf.END64.size
+        if at >= 0 and tail.startswith(zf.END64_SIGNATURE, at):
+            end = zf.End64._make(zf.END64.unpack_from(tail, at))
+        if end.entries > limits.MEMBERS:
+            raise self._past_limit(f"it has more than {limits.MEMBERS:,} members")
+        if limits.ZIP_DIRECTORY_BYTES < end.directory_size <= self.size:
+            raise self._past_limit(f"its directory is larger than {human_size(limits.ZIP_DIRECTORY_BYTES)}")
+
+    def _refuse_past_limits(self) -> None:
+        unpacked = sum(entry.file_size for entry in self.entries)
+        if len(self.entries) > limits.MEMBERS:
+            raise self._past_limit(f"it has more than {limits.MEMBERS:,} members")
+        if unpacked > limits.UNPACKED_BYTES:
+            raise self._past_limit(f"it unpacks to more than {human_size(limits.UNPACKED_BYTES)}")
+        if unpacked > max(limits.EXPANSION_EXEMPT_BYTES, self.size * limits.EXPANSION_RATIO):
+            raise self._past_limit(f"it unpacks to more than {limits.EXPANSION_RATIO} times its size")
+
+    def _unsafe_entries(self) -> Iterator[Finding]:
+        seen: set[str] = set()
+        free_from = 0
+        for entry in sorted(self.entries, key=lambda entry: entry.header_offset):
+            name, cause = entry.orig_filename, None
+            end = entry.header_offset + zf.LOCAL.size + entry.compress_size
+            if _UNSAFE_NAME.search(name):
+                cause = "is not a plain relative path, so it could be installed outside the package"
+            elif name in seen and not entry.is_dir():
+                cause = "appears twice in the archive"
+            elif entry.flag_bits & zf.FLAG_ENCRYPTED or entry.compress_type not in (zf.STORED, zf.DEFLATED):
+                cause = "is encrypted, or compressed by a method other than deflate"
+            elif entry.header_offset < free_from or end > self.size:
+                cause = "overlaps another member or lies outside the archive"
+            seen.add(name)
+            free_from = end
+            if cause:
+                hint = "Build the wheel again with a standard build backend."
+                yield Finding("bad-member", "error", self.label(name), cause, hint)
+
+
+@contextmanager
+def open_archive(path: Path) -> Iterator[Archive]:
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise problem("io", path, "is not a file", "Name a wheel file.")
+        file = open(path, "rb", buffering=0)  # noqa: SIM115
+    except OSError as error:
+        raise os_problem(error, path, "read") from None
+    with file:
+        yield Archive(path, file)
+
+
+def is_executable(member: Member) -> bool:
+    return bool(member.external_attr >> zf.MODE_SHIFT & (stat.S_IXUSR | stat.S_IXGRP | stat.S_IXOTH))
+
+
+def is_symlink(member: Member) -> bool:
+    return stat.S_ISLNK(member.external_attr >> zf.MODE_SHIFT)

@@ -1,0 +1,61 @@
+"""Deflate, by the fastest library at hand. All of these calls release the GIL.
+
+libdeflate is the fastest and the smallest, but wants a whole file at once. zlib-ng works in chunks.
+"""
+
+import zlib as _standard_zlib
+from typing import TYPE_CHECKING
+
+from truewheel.errors import FormatError
+from truewheel.limits import MIB
+
+try:
+    import deflate
+except ImportError:
+    _HAVE_LIBDEFLATE = False
+else:
+    _HAVE_LIBDEFLATE = True
+
+if TYPE_CHECKING:
+    zlib = _standard_zlib
+else:
+    try:
+        from zlib_ng import zlib_ng as zlib
+    except ImportError:
+        zlib = _standard_zlib
+
+# Larger files go in chunks. The bound must not depend on the host, or the output would.
+WHOLE_FILE_BYTES = 48 * MIB
+CHUNK_BYTES = MIB
+WINDOW_BYTES = 1 << 15
+RAW_DEFLATE = -15
+
+# On native code, 5 is libdeflate's fastest level that is no larger than zlib's default, which is 6.
+_LIBDEFLATE_LEVEL = 5
+_ZLIB_LEVEL = 6
+
+crc32 = zlib.crc32
+decompressobj = zlib.decompressobj
+DAMAGE = (zlib.error, deflate.DeflateError, ValueError) if _HAVE_LIBDEFLATE else (zlib.error,)
+
+
+def compress(data: bytes | bytearray | memoryview) -> bytes | bytearray:
+    if _HAVE_LIBDEFLATE:
+        return deflate.deflate_compress(data, _LIBDEFLATE_LEVEL)
+    return zlib.compress(data, _ZLIB_LEVEL)[2:-4]  # Without zlib's own header and checksum.
+
+
+def compress_chunk(chunk: bytes, window: bytes, is_last: bool) -> bytes:
+    """Chunks compressed apart join into one stream. `window` is the data just before this one."""
+    compressor = zlib.compressobj(_ZLIB_LEVEL, zlib.DEFLATED, RAW_DEFLATE, zdict=window)
+    return compressor.compress(chunk) + compressor.flush(zlib.Z_FINISH if is_last else zlib.Z_SYNC_FLUSH)
+
+
+def decompress(data: bytes, size: int) -> bytes | bytearray:
+    """At most `size` + 1 bytes, whatever the stream holds."""
+    try:
+        if _HAVE_LIBDEFLATE and size:
+            return deflate.deflate_decompress(data, size)
+        return decompressobj(RAW_DEFLATE).decompress(data, size + 1)
+    except DAMAGE:
+        raise FormatError("its compressed data is damaged") from None

@@ -1,0 +1,21 @@
+"""The `Key: value` files, WHEEL and METADATA, edited line by line so that the rest stays as it was."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+_LINE_END = re.compile(r"\r\n|\r|\n")
+
+
+def header_values(text: str, key: str) -> list[str]:
+    """Every value of `key` in a file that is all headers, as WHEEL is."""
+    pairs = (line.partition(":") for line in _LINE_END.split(text))
+    return [value.strip() for name, _, value in pairs if name.strip().lower() == key.lower()]
+
+
+def with_headers(text: str, values: Mapping[str, Sequence[str]]) -> str:
+    """`text`, a file that is all headers, with the given keys replaced and moved to the end."""
+    replaced = {key.lower() for key in values}
+    lines = [line for line in _LINE_END.split(text) if line.strip()]
+    lines = [line for line in lines if line.partition(":")[0].strip().lower() not in replaced]
+    lines += [f"{key}: {value}" for key, texts in values.items() for value in texts]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,73 @@
+"""truewheel.json: what a repair decided, kept in the wheel so that later commands need no flags.
+
+docs/reference.md specifies the format. Readers ignore unknown keys, so adding one needs no new version.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from truewheel.errors import FormatError
+
+FILE_NAME = "truewheel.json"
+FORMAT = 1
+
+
+class Provider(NamedTuple):
+    distribution: str
+    path: str  # From site-packages.
+
+
+@dataclass(frozen=True)
+class Manifest:
+    bundled: Mapping[str, str] = field(default_factory=dict)  # Member → the library's own name.
+    external: tuple[str, ...] = ()
+    provided: Mapping[str, Provider] = field(default_factory=dict)  # By library name.
+    data: tuple[str, ...] = ()
+    cpu_level: int = 1
+    unknown: Mapping[str, object] = field(default_factory=dict)  # A later release's keys, carried along.
+
+
+def format_manifest(manifest: Manifest) -> bytes:
+    document = {
+        **manifest.unknown,
+        "format": FORMAT,
+        "bundled": manifest.bundled,
+        "external": sorted(set(manifest.external)),
+        "provided": {name: provider._asdict() for name, provider in manifest.provided.items()},
+        "data": sorted(set(manifest.data)),
+        "cpu_level": manifest.cpu_level,
+    }
+    return json.dumps(document, indent=2, sort_keys=True).encode() + b"\n"
+
+
+def parse_manifest(text: str) -> Manifest:
+    try:
+        document = _typed(json.loads(text), dict)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"it is not JSON: {error}") from None
+    if (version := document.pop("format", None)) != FORMAT:
+        raise FormatError(f"it has format {version!r}, and this truewheel reads format {FORMAT}")
+    provided = _typed(document.pop("provided", {}), dict)
+    return Manifest(
+        bundled={member: _typed(name, str) for member, name in _typed(document.pop("bundled", {}), dict).items()},
+        external=_texts(document.pop("external", [])),
+        provided={
+            name: Provider(*(_typed(_typed(entry, dict).get(key), str) for key in Provider._fields))
+            for name, entry in provided.items()
+        },
+        data=_texts(document.pop("data", [])),
+        cpu_level=_typed(document.pop("cpu_level", 1), int),
+        unknown=document,
+    )
+
+
+def _typed(value: object, expected: type) -> Any:
+    if not isinstance(value, expected):
+        raise FormatError(f"it has a {type(value).__name__} where a {expected.__name__} belongs")
+    return value
+
+
+def _texts(value: object) -> tuple[str, ...]:
+    return tuple(_typed(item, str) for item in _typed(value, list))

@@ -1,0 +1,61 @@
+"""Where members end up once they are installed.
+
+A *place* is a path in a model virtual environment. Relative library paths are worked out between
+places, never between positions in the archive.
+"""
+
+import posixpath
+import re
+
+ROOT = "env"
+SITE = f"{ROOT}/lib/python/site-packages"
+SCRIPTS = f"{ROOT}/bin"
+_SCHEMES = {
+    "purelib": SITE,
+    "platlib": SITE,
+    "scripts": SCRIPTS,
+    "headers": f"{ROOT}/include/site",
+    "data": ROOT,
+}
+_VERSIONED_LIB = re.compile(rf"^{ROOT}/lib/python3\.\d+t?(?=/)")
+
+
+def place_of(member: str, data_folder: str) -> str | None:
+    """None for a member of the .data folder that belongs to no known scheme."""
+    if not member.startswith(f"{data_folder}/"):
+        return f"{SITE}/{member}"
+    scheme, _, rest = member.removeprefix(f"{data_folder}/").partition("/")
+    return f"{_SCHEMES[scheme]}/{rest}" if scheme in _SCHEMES and rest else None
+
+
+def member_for(place: str, data_folder: str) -> str:
+    """Where a new file must lie in the archive to be installed at `place`."""
+    if in_site(place):
+        return in_site_path(place)
+    if is_script(place):
+        return f"{data_folder}/scripts/{place.removeprefix(f'{SCRIPTS}/')}"
+    return f"{data_folder}/data/{place.removeprefix(f'{ROOT}/')}"
+
+
+def in_site(place: str) -> bool:
+    return place == SITE or place.startswith(f"{SITE}/")
+
+
+def in_site_path(place: str) -> str:
+    return place.removeprefix(f"{SITE}/")
+
+
+def is_script(place: str) -> bool:
+    return place.startswith(f"{SCRIPTS}/")
+
+
+def follow(folder: str, path: str) -> str:
+    """The place that a relative `path` leads to."""
+    return _VERSIONED_LIB.sub(f"{ROOT}/lib/python", posixpath.normpath(f"{folder}/{path}"))
+
+
+def route(folder: str, target: str) -> str:
+    """The relative path from one place to another, as "" or with a leading slash."""
+    start, end = folder.split("/"), target.split("/")
+    shared = len(posixpath.commonprefix([start, end]))
+    return "".join(f"/{step}" for step in [".."] * (len(start) - shared) + end[shared:])

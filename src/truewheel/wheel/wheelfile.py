@@ -1,0 +1,132 @@
+"""An archive understood as a wheel: its name, its tags and its .dist-info folder."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+
+from truewheel.errors import FormatError, problem
+from truewheel.wheel import manifest, places
+from truewheel.wheel.archive import Archive, open_archive
+from truewheel.wheel.headers import header_values
+from truewheel.wheel.record import Row, parse_record
+
+T = TypeVar("T")
+
+_REBUILD = "Build the wheel again with a standard build backend."
+
+
+@dataclass(frozen=True)
+class WheelName:
+    distribution: str  # Normalised, with underscores.
+    version: str
+    build: str
+    pythons: tuple[str, ...]
+    abis: tuple[str, ...]
+    platforms: tuple[str, ...]
+
+    @property
+    def tags(self) -> list[str]:
+        return [f"{python}-{abi}-{plat}" for python in self.pythons for abi in self.abis for plat in self.platforms]
+
+    def __str__(self) -> str:
+        tag_sets = [_tag_set(tags) for tags in (self.pythons, self.abis, self.platforms)]
+        return "-".join(filter(None, [self.distribution, self.version, self.build, *tag_sets])) + ".whl"
+
+
+@dataclass(frozen=True)
+class Wheel:
+    archive: Archive
+    name: WheelName
+    dist_info: str
+    data_folder: str
+    wheel_text: str  # The WHEEL file.
+    manifest: manifest.Manifest
+
+    @property
+    def is_purelib(self) -> bool:
+        return [value.lower() for value in header_values(self.wheel_text, "Root-Is-Purelib")][:1] == ["true"]
+
+    def place_of(self, member: str) -> str:
+        if place := places.place_of(member, self.data_folder):
+            return place
+        hint = "Move it into one of purelib, platlib, scripts, headers or data."
+        raise problem("bad-member", self.archive.label(member), "is in no folder that installers know", hint)
+
+    def record(self) -> dict[str, Row]:
+        return _parse(self.archive, f"{self.dist_info}/RECORD", parse_record)
+
+    def requirements(self) -> set[str]:
+        """The normalised names in Requires-Dist."""
+        from email.parser import HeaderParser
+
+        metadata = _parse(self.archive, f"{self.dist_info}/METADATA", str.lstrip)
+        lines = HeaderParser().parsestr(metadata).get_all("Requires-Dist", [])
+        return {canonicalize_name(re.split(r"[^\w.-]", str(line).strip())[0]) for line in lines}
+
+
+@contextmanager
+def open_wheel(path: Path) -> Iterator[Wheel]:
+    with open_archive(path) as archive:
+        name = parse_name(path)
+        dist_info = _find_dist_info(archive, name)
+        wheel_text = _parse(archive, f"{dist_info}/WHEEL", str)
+        if not any(version.startswith("1.") for version in header_values(wheel_text, "Wheel-Version")):
+            raise problem("bad-metadata", archive.label(f"{dist_info}/WHEEL"), "has no Wheel-Version 1.x", _REBUILD)
+        recorded = manifest.Manifest()
+        if (member := f"{dist_info}/{manifest.FILE_NAME}") in archive.members:
+            hint = "Upgrade truewheel, or repair the original wheel again."
+            recorded = _parse(archive, member, manifest.parse_manifest, hint)
+        yield Wheel(archive, name, dist_info, _find_data_folder(archive, dist_info), wheel_text, recorded)
+
+
+def parse_name(path: Path) -> WheelName:
+    try:
+        distribution, version, _, _ = parse_wheel_filename(path.name)
+    except InvalidWheelFilename:
+        hint = "Give it back its name, of the form NAME-VERSION-PYTHON-ABI-PLATFORM.whl."
+        raise problem("bad-name", path, "is not named like a wheel", hint) from None
+    _, _, *build, pythons, abis, platforms = path.stem.split("-")
+    python_tags, abi_tags, platform_tags = (tuple(tags.lower().split(".")) for tags in (pythons, abis, platforms))
+    return WheelName(distribution.replace("-", "_"), str(version), "".join(build), python_tags, abi_tags, platform_tags)
+
+
+def _tag_set(tags: Sequence[str]) -> str:
+    return ".".join(sorted(set(tags)))
+
+
+def _find_dist_info(archive: Archive, name: WheelName) -> str:
+    folders = sorted({top for top in _top_folders(archive) if top.endswith(".dist-info")})
+    if len(folders) != 1:
+        cause = f"has {len(folders)} .dist-info folders, and a wheel has exactly one"
+        raise problem("bad-metadata", archive.path, cause, _REBUILD)
+    if not canonicalize_name(folders[0]).startswith(f"{canonicalize_name(name.distribution)}-"):
+        cause = f"holds {folders[0]}, which is for another distribution than its file name says"
+        raise problem("bad-metadata", archive.path, cause, "Give the file back its original name.")
+    for required in ("METADATA", "WHEEL", "RECORD"):
+        if f"{folders[0]}/{required}" not in archive.members:
+            raise problem("bad-metadata", archive.path, f"has no {folders[0]}/{required}", _REBUILD)
+    return folders[0]
+
+
+def _find_data_folder(archive: Archive, dist_info: str) -> str:
+    expected = dist_info.removesuffix(".dist-info") + ".data"
+    spellings = (top for top in sorted(_top_folders(archive)) if canonicalize_name(top) == canonicalize_name(expected))
+    return next(spellings, expected)
+
+
+def _top_folders(archive: Archive) -> set[str]:
+    return {member.partition("/")[0] for member in archive.members if "/" in member}
+
+
+def _parse(archive: Archive, member: str, parser: Callable[[str], T], hint: str = _REBUILD) -> T:
+    try:
+        return parser(archive.read_small(member).decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise problem("bad-metadata", archive.label(member), "is not UTF-8 text", hint) from None
+    except FormatError as error:
+        raise problem("bad-metadata", archive.label(member), f"cannot be read: {error}", hint) from None

@@ -1,0 +1,206 @@
+"""Writes a ZIP archive, compressing on all cores. The bytes do not depend on how many there are."""
+
+import hashlib
+import stat
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import BinaryIO, NamedTuple
+
+from truewheel.parallel import Job, run_in_order
+from truewheel.pieces import Buffer, Piece, Span, assemble, stream, total_size
+from truewheel.wheel import codec
+from truewheel.wheel import zipformat as zf
+from truewheel.wheel.archive import Archive, Member
+from truewheel.wheel.record import Row, hash_text
+
+Timestamp = tuple[int, int, int, int, int, int]
+
+# Sizes and offsets from here up are written as ZIP64. It leaves a margin below 4 GiB because a streamed
+# member's header is laid out before its compressed size is known, and deflate can grow data a little.
+ZIP64_FROM = 0xF000_0000
+# Larger files are compressed in chunks, which use memory until written, so fewer of them may wait.
+_CHUNK_WEIGHT = 2
+
+
+class Copied(NamedTuple):
+    """A member that goes across as it is, still compressed."""
+
+    archive: Archive
+    member: Member
+    hash: str
+
+
+class Fresh(NamedTuple):
+    """Content to compress. `load` runs on a worker thread, just before it is needed."""
+
+    load: Callable[[], tuple[Buffer, Sequence[Piece]]]
+    rough_size: int
+
+
+def literal(content: bytes) -> Fresh:
+    return Fresh(lambda: (content, [Span(0, len(content))]), len(content))
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    content: Copied | Fresh
+    timestamp: Timestamp
+    executable: bool = False
+
+
+class _Summary(NamedTuple):
+    method: int
+    crc: int
+    size: int
+    hash: str
+
+
+class _Part(NamedTuple):
+    """A run of one entry's compressed bytes. The entry's last part carries its summary."""
+
+    entry: Entry
+    size: int  # Of the whole entry, uncompressed.
+    compressed: bytes | bytearray
+    progress: int
+    summary: _Summary | None
+
+
+class ZipWriter:
+    def __init__(self, file: BinaryIO, threads: int, advance: Callable[[int], None]) -> None:
+        self._file = file
+        self._threads = threads
+        self._advance = advance
+        self._directory: list[bytes] = []
+        self._position = 0
+
+    def add(self, entries: Iterable[Entry]) -> list[Row]:
+        """Write the entries in their order, and return their RECORD rows."""
+        rows = []
+        jobs = (job for entry in entries for job in _jobs(entry))
+        start = header_size = None
+        with closing(run_in_order(jobs, self._threads)) as parts:
+            for entry, size, compressed, progress, summary in parts:
+                is_first = start is None
+                if start is None or header_size is None:
+                    start = self._position
+                    header = _local_header(entry, summary or _Summary(zf.DEFLATED, 0, size, ""), len(compressed))
+                    header_size = self._write(header)
+                self._write(compressed)
+                self._advance(progress)
+                if summary:
+                    compressed_size = self._position - start - header_size
+                    if not is_first:
+                        self._overwrite(start, _local_header(entry, summary, compressed_size))
+                    self._directory.append(_central_header(entry, summary, compressed_size, start))
+                    rows.append(Row(entry.name, summary.hash, str(summary.size)))
+                    start = None
+        return rows
+
+    def finish(self) -> int:
+        """Write the directory, and return the archive's size."""
+        offset, count = self._position, len(self._directory)
+        size = self._write(b"".join(self._directory))
+        if count >= zf.COUNT_IN_ZIP64 or self._position >= ZIP64_FROM:
+            end_offset, record_size = self._position, zf.END64.size - zf.END64_UNCOUNTED
+            versions = (zf.MADE_ON_UNIX | zf.VERSION_ZIP64, zf.VERSION_ZIP64)
+            self._write(zf.END64.pack(zf.END64_SIGNATURE, record_size, *versions, 0, 0, count, count, size, offset))
+            self._write(zf.LOCATOR64.pack(zf.LOCATOR64_SIGNATURE, 0, end_offset, 1))
+            count, size, offset = zf.COUNT_IN_ZIP64, zf.IN_ZIP64, zf.IN_ZIP64
+        self._write(zf.END.pack(zf.END_SIGNATURE, 0, 0, count, count, size, offset, 0))
+        return self._position
+
+    def _write(self, data: bytes | bytearray) -> int:
+        self._file.write(data)
+        self._position += len(data)
+        return len(data)
+
+    def _overwrite(self, offset: int, data: bytes) -> None:
+        self._file.seek(offset)
+        self._file.write(data)
+        self._file.seek(self._position)
+
+
+def _jobs(entry: Entry) -> Iterator[Job[_Part]]:
+    content = entry.content
+    if isinstance(content, Copied):
+        yield from _copy_jobs(entry, content)
+    elif content.rough_size <= codec.WHOLE_FILE_BYTES:
+        yield content.rough_size, partial(_compress_whole, entry, content)
+    else:
+        yield from _chunk_jobs(entry, content)
+
+
+def _copy_jobs(entry: Entry, content: Copied) -> Iterator[Job[_Part]]:
+    member = content.member
+    summary = _Summary(member.compress_type, member.CRC, member.file_size, content.hash)
+    left = member.compress_size
+    for chunk in content.archive.compressed_chunks(member) if left else [b""]:
+        left -= len(chunk)
+        yield len(chunk), partial(_Part, entry, member.file_size, chunk, 0, None if left else summary)
+
+
+def _compress_whole(entry: Entry, content: Fresh) -> _Part:
+    data = assemble(*content.load())
+    digest = hash_text("sha256", hashlib.sha256(data).digest())
+    summary = _Summary(zf.DEFLATED, codec.crc32(data), len(data), digest)
+    return _Part(entry, len(data), codec.compress(data), content.rough_size, summary)
+
+
+def _chunk_jobs(entry: Entry, content: Fresh) -> Iterator[Job[_Part]]:
+    data, pieces = content.load()
+    size = left = total_size(pieces)
+    digest, crc, window = hashlib.sha256(), 0, b""
+    for chunk in stream(data, pieces, codec.CHUNK_BYTES):
+        digest.update(chunk)
+        crc, left = codec.crc32(chunk, crc), left - len(chunk)
+        summary = None if left else _Summary(zf.DEFLATED, crc, size, hash_text("sha256", digest.digest()))
+        yield len(chunk) * _CHUNK_WEIGHT, partial(_compress_chunk, entry, size, chunk, window, summary)
+        window = chunk[-codec.WINDOW_BYTES :]
+
+
+def _compress_chunk(entry: Entry, size: int, chunk: bytes, window: bytes, summary: _Summary | None) -> _Part:
+    return _Part(entry, size, codec.compress_chunk(chunk, window, summary is not None), len(chunk), summary)
+
+
+def _local_header(entry: Entry, summary: _Summary, compressed_size: int) -> bytes:
+    name = entry.name.encode()
+    wide = [summary.size, compressed_size] if summary.size >= ZIP64_FROM else []
+    extra = _zip64_extra(wide)
+    fields = _shared_fields(entry, summary, compressed_size, bool(wide))
+    return zf.LOCAL.pack(zf.LOCAL_SIGNATURE, *fields, len(name), len(extra)) + name + extra
+
+
+def _central_header(entry: Entry, summary: _Summary, compressed_size: int, offset: int) -> bytes:
+    name = entry.name.encode()
+    wide = [summary.size, compressed_size] if summary.size >= ZIP64_FROM else []
+    if offset >= ZIP64_FROM:
+        wide, offset = [*wide, offset], zf.IN_ZIP64
+    extra = _zip64_extra(wide)
+    fields = _shared_fields(entry, summary, compressed_size, bool(wide))
+    # Installers set the execute bit only when the mode also says "regular file".
+    attributes = (stat.S_IFREG | (0o755 if entry.executable else 0o644)) << zf.MODE_SHIFT
+    made_by = zf.MADE_ON_UNIX | zf.VERSION_ZIP64
+    header = zf.CENTRAL.pack(zf.CENTRAL_SIGNATURE, made_by, *fields, len(name), len(extra), 0, 0, 0, attributes, offset)
+    return header + name + extra
+
+
+def _shared_fields(entry: Entry, summary: _Summary, compressed_size: int, is_zip64: bool) -> tuple[int, ...]:
+    year, month, day, hour, minute, second = entry.timestamp
+    return (
+        zf.VERSION_ZIP64 if is_zip64 else zf.VERSION_DEFLATE,
+        0 if entry.name.isascii() else zf.FLAG_UTF8,
+        summary.method,
+        hour << 11 | minute << 5 | second // 2,
+        (year - 1980) << 9 | month << 5 | day,
+        summary.crc,
+        *((zf.IN_ZIP64, zf.IN_ZIP64) if summary.size >= ZIP64_FROM else (compressed_size, summary.size)),
+    )
+
+
+def _zip64_extra(values: Sequence[int]) -> bytes:
+    body = struct.pack(f"<{len(values)}Q", *values)
+    return zf.EXTRA.pack(zf.EXTRA_ZIP64, len(body)) + body if values else b""
