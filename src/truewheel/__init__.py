@@ -1,0 +1,38 @@
+"""Takes native code to a wheel that is self-contained and truthfully tagged.
+
+The names in `__all__` are the whole public API. They are imported on first use, so that the command
+starts fast.
+"""
+
+from truewheel._version import __version__
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from truewheel.api import repair, show
+    from truewheel.errors import Finding, TruewheelError, UsageError
+    from truewheel.results import RepairResult, ShowResult
+
+__all__ = [
+    "Finding",
+    "RepairResult",
+    "ShowResult",
+    "TruewheelError",
+    "UsageError",
+    "__version__",
+    "repair",
+    "show",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name in __all__:
+        from importlib import import_module
+
+        for module in ("errors", "results", "api"):
+            if value := getattr(import_module(f"truewheel.{module}"), name, None):
+                return value
+    raise AttributeError(f"module 'truewheel' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from truewheel.cli import run
+
+run()

@@ -1,0 +1,30 @@
+"""The `truewheel` command. This module imports almost nothing, so that `--version` is instant."""
+
+import os
+import sys
+
+from truewheel._version import __version__
+
+
+def run() -> None:
+    if sys.argv[1:] in (["--version"], ["-V"]):
+        print(f"truewheel {__version__}")
+        return
+    try:
+        import gc
+        import signal
+
+        # A run is short and makes few cycles. Collecting would only walk the imported modules again and again.
+        gc.set_threshold(100_000)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
+        from truewheel.cli.main import main
+
+        status = main(sys.argv[1:])
+        sys.stdout.flush()
+        sys.stderr.flush()
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:
+        status = 141
+    # Everything is cleaned up by now. A normal exit would wait for abandoned compression jobs.
+    os._exit(status)

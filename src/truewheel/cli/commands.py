@@ -1,0 +1,95 @@
+"""Each command: its arguments, and a thin shell over the public function of the same name."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from truewheel import api
+from truewheel.cli.options import add_shared, expand, shared_arguments, verbosity
+from truewheel.errors import Finding, TruewheelError, UsageError
+from truewheel.report.terminal import progress_bar, write, write_findings
+from truewheel.results import RepairResult, ShowResult
+
+T = TypeVar("T")
+
+_GRAPH_OPTIONS = ("lib_path", "sysroot", "external", "include", "provided_by", "data", "support")
+
+
+class Command(NamedTuple):
+    summary: str
+    add_arguments: Callable[[ArgumentParser], None]
+    run: Callable[[Namespace], int]
+
+
+def _repair_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("wheels", metavar="WHEEL", nargs="+")
+    parser.add_argument("-w", "--wheel-dir", metavar="DIR", default="wheelhouse", help="output folder (wheelhouse)")
+    parser.add_argument("--dry-run", action="store_true", help="print the plan and write nothing")
+    add_shared(parser, *_GRAPH_OPTIONS, "no_rename", "max_size", "jobs")
+
+
+def _repair(args: Namespace) -> int:
+    from truewheel.report.repair import repair_lines
+
+    wheels = expand(args.wheels)
+    outputs: list[str] = []
+
+    def repair_one(wheel: str) -> RepairResult:
+        keep = [*outputs, *(other for other in wheels if other != wheel)]
+        with progress_bar(verbosity(args)) as progress:
+            options = shared_arguments(args)
+            return api.repair(wheel, args.wheel_dir, dry_run=args.dry_run, keep=keep, progress=progress, **options)
+
+    for result in _each(wheels, repair_one):
+        outputs.append(str(result.output))
+        write_findings(result.findings, verbosity(args))
+        write(sys.stdout, repair_lines(result, verbosity(args)))
+    return int(len(outputs) < len(wheels))
+
+
+def _show_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("files", metavar="WHEEL|LIBRARY", nargs="+")
+    parser.add_argument("--json", action="store_true", help="print a JSON list with one object for each file")
+    add_shared(parser, *_GRAPH_OPTIONS, "jobs")
+
+
+def _show(args: Namespace) -> int:
+    from truewheel.report.as_json import write_json
+    from truewheel.report.show import show_lines
+
+    files = expand(args.files)
+    results: list[ShowResult] = []
+    for result in _each(files, lambda file: api.show(file, **shared_arguments(args))):
+        if not args.json:
+            write(sys.stdout, [*[""][: len(results)], *show_lines(result, verbosity(args))])
+            write_findings(result.findings, verbosity(args))
+        results.append(result)
+    if args.json:
+        write_json(results)
+    return int(len(results) < len(files) or any(_has_errors(result.findings) for result in results))
+
+
+def _each(files: Sequence[str], work: Callable[[str], T]) -> Iterator[T]:
+    """One file's problem is reported, and does not stop the others."""
+    for file in files:
+        try:
+            result = work(file)
+        except UsageError:
+            raise
+        except TruewheelError as error:
+            if len(files) > 1:
+                write(sys.stderr, [[(file, "bold")]])
+            write_findings(error.findings, 0)
+        else:
+            yield result
+
+
+def _has_errors(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
+
+
+COMMANDS = {
+    "repair": Command("bundle a wheel's libraries, relink it and give it its true tag", _repair_arguments, _repair),
+    "show": Command("show the dependency tree, why this tag, and where the bytes go", _show_arguments, _show),
+}

@@ -1,0 +1,36 @@
+"""Parses the command line, and turns every error into a message and an exit status."""
+
+import argparse
+from collections.abc import Sequence
+
+from truewheel._version import __version__
+from truewheel.cli import commands
+from truewheel.errors import TruewheelError, UsageError
+from truewheel.report.terminal import write_findings
+
+
+def main(arguments: Sequence[str]) -> int:
+    try:
+        args = build_parser().parse_args(arguments)
+        return int(args.run(args))
+    except SystemExit as stop:  # argparse's way to end after --help or a wrong call.
+        return int(stop.code or 0)
+    except TruewheelError as error:
+        write_findings(error.findings, 0)
+        return 2 if isinstance(error, UsageError) else 1
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="truewheel",
+        description="Take native code to a wheel that is self-contained and truthfully tagged.",
+        epilog="Exit status: 0 fine, 1 the wheel or project has a problem, 2 the call or configuration is wrong.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("-V", "--version", action="version", version=f"truewheel {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, (summary, add_arguments, run) in commands.COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        add_arguments(subparser)
+        subparser.set_defaults(run=run)
+    return parser

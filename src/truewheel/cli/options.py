@@ -1,0 +1,79 @@
+"""The options that several commands share, by the same name and with the same meaning."""
+
+import argparse
+import glob
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from truewheel.errors import misuse
+
+_REPEATABLE: dict[str, Any] = {"action": "append", "default": []}
+
+# Keyed by the name of the public functions' argument.
+_SHARED: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
+    "lib_path": (("-L",), {"metavar": "DIR", "help": "look for libraries here first", **_REPEATABLE}),
+    "sysroot": (
+        (),
+        {"metavar": "DIR", "help": "the target's root folder, searched instead of this machine's"},
+    ),
+    "external": ((), {"metavar": "GLOB", "help": "a library that users' machines provide", **_REPEATABLE}),
+    "include": (
+        (),
+        {"metavar": "LIB", "help": "also bundle a library that is opened at run time", **_REPEATABLE},
+    ),
+    "provided_by": (
+        (),
+        {"metavar": "DIST", "help": "use this distribution's libraries, not copies", **_REPEATABLE},
+    ),
+    "data": (
+        (),
+        {"metavar": "GLOB", "help": "members that are payload: never judged or edited", **_REPEATABLE},
+    ),
+    "no_rename": (
+        (),
+        {"metavar": "GLOB", "help": "bundle these libraries under their own names", **_REPEATABLE},
+    ),
+    "support": (
+        (),
+        {
+            "metavar": "KEY=VERSION",
+            "help": "the oldest system to run on: glibc=2.28, musl=, macos=, cpu=",
+            **_REPEATABLE,
+        },
+    ),
+    "max_size": ((), {"metavar": "SIZE", "help": "fail if the wheel is larger, such as '15 MB'"}),
+    "jobs": (("-j",), {"metavar": "N", "type": int, "help": "threads to use (default: one for each core)"}),
+}
+
+
+def add_shared(parser: argparse.ArgumentParser, *names: str) -> None:
+    for name in names:
+        short, keywords = _SHARED[name]
+        parser.add_argument(*short, f"--{name.replace('_', '-')}", **keywords)
+    parser.add_argument("--no-config", action="store_true", help="ignore [tool.truewheel] in pyproject.toml")
+    parser.add_argument("-q", "--quiet", action="count", default=0, help="say less")
+    parser.add_argument("-v", "--verbose", action="count", default=0, help="say more")
+
+
+def shared_arguments(args: argparse.Namespace) -> dict[str, Any]:
+    """The shared options as keyword arguments for a public function."""
+    arguments = {name: getattr(args, name) for name in _SHARED if name in args}
+    if "support" in arguments:
+        pairs = [item for option in arguments["support"] for item in option.split(",")]
+        if malformed := [pair for pair in pairs if "=" not in pair]:
+            raise misuse("--support", f"{malformed[0]!r} names no system", "Write it like glibc=2.28.")
+        arguments["support"] = dict(pair.strip().split("=", 1) for pair in pairs)
+    return {**arguments, "project": None if args.no_config else os.curdir}
+
+
+def verbosity(args: argparse.Namespace) -> int:
+    return int(args.verbose - args.quiet)
+
+
+def expand(patterns: Sequence[str]) -> list[str]:
+    """Some shells, cmd.exe among them, leave globs to the program."""
+    matches = (
+        [pattern] if os.path.lexists(pattern) else sorted(glob.glob(pattern)) or [pattern] for pattern in patterns
+    )
+    return list(dict.fromkeys(path for paths in matches for path in paths))

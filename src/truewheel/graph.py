@@ -1,0 +1,70 @@
+"""The dependency graph: every binary, and what each of its needs resolved to."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from truewheel.binary.image import Image, Need
+from truewheel.results import LinkKind
+from truewheel.wheel.manifest import Provider
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A binary file, in the wheel or on this machine."""
+
+    name: str  # Its file name; for a library on this machine, the name it was asked for by.
+    location: str  # Its path in the archive, or on this machine.
+    place: str | None  # Where it is installed (see wheel/places.py); None outside the wheel.
+    folder: str  # What its own relative paths start from: a place, or a folder on this machine.
+    images: tuple[Image, ...]
+    size: int
+
+    def image(self, arch: str) -> Image | None:
+        return next((image for image in self.images if image.arch == arch), None)
+
+    @property
+    def is_program(self) -> bool:
+        return self.images[0].is_program
+
+    @property
+    def is_extension(self) -> bool:
+        return self.name.partition(".")[0] in self.images[0].modules
+
+
+@dataclass(frozen=True)
+class Link:
+    """One need of one image.
+
+    wheel: the file is in the wheel.            host: it is on this machine, and would be bundled.
+    system: the tag promises it.                external: the user's machine must bring it.
+    provided: another distribution has it.      interpreter: it is Python's own library.
+    absent: optional, and not found.            missing: required, and not found.
+    """
+
+    need: Need
+    arch: str
+    kind: LinkKind
+    target: Node | None = None
+    reachable: bool = True  # False if it is in the wheel, but the loader would not find it there.
+    provider: Provider | None = None
+    searched: tuple[str, ...] = ()  # For a library that was not found: the folders tried,
+    rejected: tuple[str, ...] = ()  # and the files of that name that would not do.
+
+
+@dataclass(frozen=True)
+class Graph:
+    links: Mapping[Node, tuple[Link, ...]]  # Every node is a key, the wheel's own first.
+    roots: tuple[Node, ...]
+    included: tuple[Node, ...]  # Libraries that are opened by name at run time.
+    parents: Mapping[Node, Node]  # Who first loads whom.
+
+    def chain(self, node: Node) -> tuple[str, ...]:
+        """The names on the way from a root to `node`."""
+        names = [node.name]
+        while node in self.parents:
+            node = self.parents[node]
+            names.append(node.name)
+        return tuple(reversed(names))
+
+    def all_links(self, *kinds: LinkKind) -> Iterator[tuple[Node, Link]]:
+        return ((node, link) for node, links in self.links.items() for link in links if link.kind in kinds)

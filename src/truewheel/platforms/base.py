@@ -1,0 +1,150 @@
+"""The interface behind which the three systems differ."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from truewheel.binary.image import Image, Need
+from truewheel.config import Settings, Version
+from truewheel.errors import Finding
+from truewheel.graph import Graph, Link, Node
+from truewheel.pieces import Buffer, Piece
+from truewheel.results import LinkKind, Reason
+from truewheel.wheel import places
+from truewheel.wheel.wheelfile import Wheel
+
+# The images on the way to a need: the one that asks first, then the one that loaded it, and so on.
+Chain = tuple[tuple[Node, Image], ...]
+
+
+class Edit(Protocol):
+    def apply(self, data: Buffer) -> list[Piece]: ...
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the wheel is for."""
+
+    architectures: tuple[str, ...]
+    claims: tuple[str, ...]  # The platform tags that the input carries.
+    settings: Settings
+    wheel: Wheel | None  # None for a bare library.
+
+
+class Requirement(NamedTuple):
+    """Something that a binary needs, and the first version of the platform that has it."""
+
+    version: Version
+    node: Node
+    needs: str
+
+
+class FalseClaim(NamedTuple):
+    tag: str
+    cause: str
+    hint: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tags: tuple[str, ...]  # Empty when no tag is true.
+    reasons: tuple[Reason, ...] = ()
+    false_claims: tuple[FalseClaim, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class Placement:
+    """One binary at its final place, with the final places of what it needs."""
+
+    node: Node
+    place: str
+    links: tuple[tuple[Link, str | None], ...]
+    run_time_folders: tuple[str, ...]  # Where the libraries are that it may open by name.
+
+    @property
+    def is_copy(self) -> bool:
+        return self.place != self.node.place
+
+
+@dataclass(frozen=True)
+class Relinked:
+    edits: Mapping[str, Edit]  # By place.
+    files: Mapping[str, bytes] = field(default_factory=dict)  # New contents, by place.
+    findings: tuple[Finding, ...] = ()
+
+
+class Platform(ABC):
+    # Whether a program in the scripts folder has to move, and leave a launcher, to reach site-packages.
+    launches_scripts = True
+    # Whether a process shares loaded libraries by name, so that bundled ones need names of their own.
+    renames_libraries = True
+    search_hint = "Add its folder with -L DIR"
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+
+    def informed_by(self, graph: Graph) -> "Platform":
+        """A platform with other rules, if the resolved graph shows that these were the wrong ones."""
+        return self
+
+    # How the loader searches.
+
+    def key(self, name: str) -> str:
+        """A name in the form in which this system compares names."""
+        return name
+
+    def file_name(self, need: Need) -> str:
+        return need.name.rpartition("/")[2]
+
+    @abstractmethod
+    def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
+        """The names that `image`, once loaded for `need`, answers to with no search."""
+
+    @abstractmethod
+    def outside_kind(self, need: Need, image: Image) -> LinkKind | None:
+        """For a need that is never bundled: "system", "interpreter" or "external"."""
+
+    @abstractmethod
+    def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
+        """The places where the installed wheel's loader would look, in order."""
+
+    @abstractmethod
+    def host_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
+        """The paths on this machine to try, in order."""
+
+    @abstractmethod
+    def objection(self, image: Image, chain: Chain) -> str | None:
+        """Why an image of the right architecture still cannot serve, if it cannot."""
+
+    # Which tag is true.
+
+    @abstractmethod
+    def judge(self, graph: Graph) -> Verdict: ...
+
+    # How to relink.
+
+    @abstractmethod
+    def bundle_folder(self, node: Node, place: str) -> str:
+        """Where the libraries go that the wheel's own `node`, installed at `place`, needs."""
+
+    def can_reach(self, node: Node, place: str, target: str) -> bool:
+        """Whether `node`, installed at `place`, can be made to find a library of the wheel at `target`."""
+        # The way from site-packages to the environment's other folders differs between installations.
+        return places.in_site(place) == places.in_site(target)
+
+    @abstractmethod
+    def marked_name(self, name: str, mark: str) -> str:
+        """A library's file name with `mark` in it."""
+
+    @abstractmethod
+    def relink(self, placements: Sequence[Placement], read: Callable[[Node], Buffer]) -> Relinked: ...
+
+
+def reasons_for(graph: Graph, requirements: Iterable[Requirement], platform: str) -> tuple[Reason, ...]:
+    return tuple(dict.fromkeys(Reason(graph.chain(r.node), r.needs, platform) for r in requirements))
+
+
+def explain(graph: Graph, requirement: Requirement) -> str:
+    return f"{' → '.join(graph.chain(requirement.node))} needs {requirement.needs}"

@@ -1,0 +1,89 @@
+"""Linux, with glibc or musl."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from truewheel.binary.image import Image, Need
+from truewheel.graph import Graph, Node
+from truewheel.pieces import Buffer
+from truewheel.platforms.base import Chain, Placement, Platform, Relinked, Target, Verdict
+from truewheel.platforms.linux import libc as libcs
+from truewheel.platforms.linux.libc import Libc, as_elf
+from truewheel.platforms.linux.policy import policies
+from truewheel.platforms.linux.relink import relink
+from truewheel.platforms.linux.search import Search
+from truewheel.platforms.linux.tags import judge
+from truewheel.results import LinkKind
+from truewheel.wheel import places
+
+_LIBPYTHON = re.compile(r"libpython\d+(\.\d+)?[a-z]*\.so(\.\d+)*")
+# The user-space half of a GPU or NPU driver must match the user's kernel module.
+_DRIVERS = re.compile(r"lib(cuda|nvcuvid|nvoptix|nvidia-[\w-]+|(EGL|GLX)_nvidia|dxcore|ascend_hal)\.so(\.\d+)*")
+
+
+def linux_platform(target: Target, nodes: Sequence[Node]) -> "Linux":
+    return Linux(target, libcs.libc_of_nodes(nodes))
+
+
+class Linux(Platform):
+    search_hint = "Add its folder with -L DIR (or the target's root with --sysroot DIR)"
+
+    def __init__(self, target: Target, libc: Libc | None) -> None:
+        """`libc` is None while no binary has shown which one it uses."""
+        super().__init__(target)
+        self.proven_libc = libc
+        self.libc = libc or libcs.libc_of_claims(target.claims)
+        self.policies = policies(self.libc, target.architectures[0])
+        self._search = Search(self.libc, target)
+
+    def informed_by(self, graph: Graph) -> Platform:
+        libc = libcs.libc_of_nodes(list(graph.links))
+        if libc == self.libc:
+            self.proven_libc = libc
+        return self if libc in (None, self.libc) else Linux(self.target, libc)
+
+    def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
+        names = [need.name] if "/" not in need.name else []
+        # musl never reads a soname.
+        return [*names, image.name] if image.name and self.libc == "glibc" else names
+
+    def outside_kind(self, need: Need, image: Image) -> LinkKind | None:
+        name = self.file_name(need)
+        if _LIBPYTHON.fullmatch(name):
+            return "external" if image.is_program else "interpreter"
+        if _DRIVERS.fullmatch(name):
+            return "external"
+        if libcs.is_part_of_libc(name, self.libc):
+            return "system"
+        if name not in self.policies.libraries:
+            return None
+        # Symbols that no policy allows are private to one build of the library, so that build must ship.
+        elf = as_elf(image)
+        return None if (self.policies.never_allowed(name) & elf.imports.keys()) - elf.weak_imports else "system"
+
+    def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
+        return self._search.in_wheel(need, chain)
+
+    def host_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
+        return self._search.on_host(need, chain)
+
+    def objection(self, image: Image, chain: Chain) -> str | None:
+        libc = libcs.libc_of(as_elf(image))
+        if self.proven_libc and libc and libc != self.proven_libc:
+            return f"it is for {libc}, not {self.proven_libc}"
+        return "it is a program, not a library" if image.is_program else None
+
+    def judge(self, graph: Graph) -> Verdict:
+        return judge(graph, self.target, self.proven_libc)
+
+    def bundle_folder(self, node: Node, place: str) -> str:
+        assert self.target.wheel
+        parent = places.SITE if places.in_site(place) else f"{places.ROOT}/lib"
+        return f"{parent}/{self.target.wheel.name.distribution}.libs"
+
+    def marked_name(self, name: str, mark: str) -> str:
+        stem, so, rest = name.partition(".so")
+        return f"{stem}-{mark}{so}{rest}"
+
+    def relink(self, placements: Sequence[Placement], read: Callable[[Node], Buffer]) -> Relinked:
+        return relink(placements, self.libc)

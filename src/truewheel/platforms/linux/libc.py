@@ -1,0 +1,58 @@
+"""Which C library a binary is for."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from truewheel.binary.elf.reader import ElfImage
+from truewheel.binary.image import Image
+from truewheel.errors import problem
+from truewheel.graph import Node
+
+Libc = Literal["glibc", "musl"]
+
+_GLIBC_LOADER = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.[12]|ld\.so\.1")
+_MUSL = re.compile(r"libc\.so|(libc\.musl|ld-musl)-\w+\.so\.1")
+# musl's loader answers to all of these itself.
+_MUSL_ALIASES = re.compile(r"lib(c|m|dl|rt|pthread|util|xnet)\..*")
+
+
+def as_elf(image: Image) -> ElfImage:
+    assert isinstance(image, ElfImage)
+    return image
+
+
+def libc_of(image: ElfImage) -> Libc | None:
+    """None for a static program, or a library that calls no C library."""
+    names = [posixpath.basename(name) for name in (*(need.name for need in image.needs), image.interpreter or "")]
+    if any(_MUSL.fullmatch(name) for name in names):
+        return "musl"
+    if any(name in ("libc.so.6", "libm.so.6") or _GLIBC_LOADER.fullmatch(name) for name in names):
+        return "glibc"
+    # Not libgcc_s's: on some architectures it defines GLIBC_2.0 even when it is built for musl.
+    versions = (v for name, versions in image.version_needs.items() if "libgcc_s" not in name for v in versions)
+    return "glibc" if any(version.startswith("GLIBC_") for version in versions) else None
+
+
+def libc_of_nodes(nodes: Sequence[Node]) -> Libc | None:
+    users = {libc: node for node in reversed(nodes) if (libc := libc_of(as_elf(node.images[0])))}
+    if len(users) > 1:
+        cause = f"is for musl, but {users['glibc'].location} is for glibc, and no process can load both"
+        hint = "Build one wheel for each C library. Mark binaries that are only payload with --data GLOB."
+        raise problem("mixed-libc", users["musl"].location, cause, hint)
+    return next(iter(users), None)
+
+
+def libc_of_claims(claims: Sequence[str]) -> Libc:
+    return "musl" if claims and all(tag.startswith("musllinux") for tag in claims) else "glibc"
+
+
+def is_loader(name: str) -> bool:
+    return bool(_GLIBC_LOADER.fullmatch(name)) or name.startswith("ld-musl-")
+
+
+def is_part_of_libc(name: str, libc: Libc) -> bool:
+    if libc == "musl":
+        return bool(_MUSL.fullmatch(name) or _MUSL_ALIASES.fullmatch(name))
+    return bool(_GLIBC_LOADER.fullmatch(name) or _MUSL.fullmatch(name))

@@ -1,0 +1,81 @@
+"""The edits that make each ELF file find its libraries from its final place, by itself."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+
+from truewheel.binary.elf.editor import ElfEdit
+from truewheel.binary.elf.reader import ElfImage
+from truewheel.errors import Finding, problem
+from truewheel.platforms.base import Edit, Placement, Relinked
+from truewheel.platforms.linux.libc import Libc, as_elf
+from truewheel.platforms.linux.search import after_origin, is_void
+from truewheel.wheel import places
+
+
+def relink(placements: Sequence[Placement], libc: Libc) -> Relinked:
+    edits: dict[str, Edit] = {}
+    findings: list[Finding] = []
+    for placement in placements:
+        image = as_elf(placement.node.images[0])
+        edit = _edit(placement, image, libc)
+        if edit != ElfEdit():
+            edits[placement.place] = edit
+            findings += _remarks(placement, image, edit)
+    return Relinked(edits, findings=tuple(findings))
+
+
+def stray_entries(image: ElfImage) -> list[str]:
+    """Search path entries that name the build machine's folders, or depend on the current one."""
+    entries = (*(image.rpath or ()), *(image.runpath or ()))
+    return [entry for entry in dict.fromkeys(entries) if after_origin(entry) is None]
+
+
+def _edit(placement: Placement, image: ElfImage, libc: Libc) -> ElfEdit:
+    renames = {}
+    for link, target in placement.links:
+        name = posixpath.basename(target or link.need.name)
+        if name != link.need.name and link.kind != "interpreter":
+            renames[link.need.name] = name
+    file_name = posixpath.basename(placement.place)
+    return ElfEdit(
+        soname=file_name if file_name != placement.node.name else None,
+        renames=renames,
+        removals=frozenset(link.need.name for link, _ in placement.links if link.kind == "interpreter"),
+        rpath=_rpath(placement, image, libc),
+        clear_executable_stack=image.executable_stack and not image.is_program,
+    )
+
+
+def _rpath(placement: Placement, image: ElfImage, libc: Libc) -> tuple[str, ...] | None:
+    """None if the search path can stay. A new one is an RPATH, which LD_LIBRARY_PATH cannot override."""
+    old = image.runpath if image.runpath is not None else image.rpath or ()
+    folder = posixpath.dirname(placement.place)
+    # Relative entries are the author's own, and stay. In a copy they describe the layout it was taken from.
+    entries = [e for e in old if after_origin(e) is not None and not is_void((e,), libc) and not placement.is_copy]
+    reached = {places.follow(folder, after_origin(entry) or "") for entry in entries}
+    wanted = [posixpath.dirname(target) for _, target in placement.links if target]
+    if image.needs or not image.is_program:
+        wanted += placement.run_time_folders
+    for target in dict.fromkeys(wanted):
+        if target not in reached:
+            route = places.route(folder, target)
+            if ":" in route or "$" in route:
+                cause = f"needs a library in {places.in_site_path(target)}, and a search path cannot hold ':' or '$'"
+                raise problem("bad-member", placement.node.location, cause, "Rename that folder.")
+            entries.append(f"$ORIGIN{route}")
+    return None if tuple(entries) == old and not stray_entries(image) else tuple(entries)
+
+
+def _remarks(placement: Placement, image: ElfImage, edit: ElfEdit) -> Iterator[Finding]:
+    file = placement.node.location
+    if edit.clear_executable_stack:
+        cause = "asked for an executable stack, which glibc 2.41 and later refuse to load; the flag is cleared"
+        hint = (
+            "Link it with -Wl,-z,noexecstack. Code that really runs on the stack (GCC's nested functions) will crash."
+        )
+        yield Finding("executable-stack", "warning", file, cause, hint)
+    for name in sorted(edit.removals):
+        yield Finding("libpython", "note", file, f"no longer links {name}: the interpreter provides its symbols")
+    if placement.node.place and (stray := stray_entries(image)):
+        listed = ", ".join(entry or "(the current folder)" for entry in stray)
+        yield Finding("stray-rpath", "note", file, f"no longer searches {listed}")

@@ -1,0 +1,195 @@
+"""Which manylinux or musllinux tag is true of a graph."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+from truewheel.binary.elf.reader import ElfImage
+from truewheel.config import Version, dotted
+from truewheel.errors import Finding
+from truewheel.graph import Graph, Node
+from truewheel.platforms.base import FalseClaim, Requirement, Target, Verdict, explain, reasons_for
+from truewheel.platforms.linux.libc import Libc, as_elf, is_loader, libc_of, libc_of_claims
+from truewheel.platforms.linux.policy import NEVER, Policies, policies
+
+_ALIASES: dict[Version, str] = {(2, 5): "manylinux1", (2, 12): "manylinux2010", (2, 17): "manylinux2014"}
+_PREFIXES = {"glibc": "manylinux", "musl": "musllinux"}
+_VERSIONED_TAG = re.compile(r"(manylinux|musllinux)_(\d{1,4})_(\d{1,4})_")
+_STANDARD_LOADER_FOLDERS = ("/lib", "/lib64")
+# musl binaries do not reveal the version that they were built for.
+_ASSUMED_MUSL = (1, 2)
+_PACKED_RELOCATIONS = {"glibc": (2, 36), "musl": (1, 2)}
+# Only interpreters with long-gone build options have these.
+_OBSOLETE_PYTHON_SYMBOLS = ("PyFPE_jbuf", "PyUnicodeUCS2_")
+
+
+@dataclass(frozen=True)
+class _Floor:
+    """The oldest version of one C library that the graph allows, and what makes it so."""
+
+    libc: Libc
+    policies: Policies
+    version: Version
+    requirements: Sequence[Requirement]  # The most demanding first.
+
+    def above(self, version: Version) -> list[Requirement]:
+        return [requirement for requirement in self.requirements if requirement.version > version]
+
+
+def judge(graph: Graph, target: Target, proven_libc: Libc | None) -> Verdict:
+    """`proven_libc` is None when no binary uses a C library, so that tags of either family can be true."""
+    arch, libc = target.architectures[0], proven_libc or libc_of_claims(target.claims)
+    floor = _floor(graph, libc, arch)
+    if not floor.policies.versions:
+        cause = f"is for {arch} with {libc}, for which installers know no {_PREFIXES[libc]} tag"
+        return Verdict(
+            (),
+            findings=(
+                Finding("no-policy", "error", graph.roots[0].location, cause, "Build for another architecture."),
+            ),
+        )
+    declared = target.settings.support.get(libc)
+    findings = (*_blockers(graph, floor, declared), *_machine_demands(graph, target))
+    true_claims, false_claims = _sort_claims(graph, target, proven_libc, floor)
+    if floor.version == NEVER:
+        return Verdict((), (), false_claims, findings)
+
+    version = floor.policies.round_up(floor.version)
+    if libc == "musl":
+        version = max(version, declared or _ASSUMED_MUSL)
+    elif declared and floor.version <= declared:
+        version = min(version, declared)
+    # A true claim stands even if it is stricter than need be, unless it falls short of the declared support.
+    kept = [claim for claim in true_claims if claim[0] != libc or not declared or claim[1] <= declared]
+    if not any(claimed_libc == libc for claimed_libc, _ in kept):
+        kept.append((libc, version))
+    tags = sorted({tag for claim in kept for tag in _spellings(*claim, arch)})
+
+    older = [policy for policy in floor.policies.versions if policy < version]
+    causes = floor.above(older[-1]) if older else []
+    return Verdict(tuple(tags), reasons_for(graph, causes, f"{libc} {dotted(version)}"), false_claims, findings)
+
+
+def parse_claim(tag: str) -> tuple[Libc, Version] | None:
+    """None for a tag such as linux_x86_64, which promises nothing."""
+    if match := _VERSIONED_TAG.match(tag):
+        return "glibc" if match[1] == "manylinux" else "musl", (int(match[2]), int(match[3]))
+    return next((("glibc", version) for version, alias in _ALIASES.items() if tag.startswith(f"{alias}_")), None)
+
+
+def _spellings(libc: Libc, version: Version, arch: str) -> Iterator[str]:
+    yield f"{_PREFIXES[libc]}_{version[0]}_{version[1]}_{arch}"
+    if libc == "glibc" and version in _ALIASES and version in policies(libc, arch).versions:
+        yield f"{_ALIASES[version]}_{arch}"
+
+
+def _sort_claims(
+    graph: Graph, target: Target, proven_libc: Libc | None, own_floor: _Floor
+) -> tuple[list[tuple[Libc, Version]], tuple[FalseClaim, ...]]:
+    true_claims, false_claims = [], []
+    for tag in target.claims:
+        if not (claim := parse_claim(tag)):
+            continue
+        libc, version = claim
+        floor = own_floor if libc == own_floor.libc else _floor(graph, libc, target.architectures[0])
+        if proven_libc and libc != proven_libc:
+            user = next(node for node in graph.links if libc_of(as_elf(node.images[0])))
+            false_claims.append(FalseClaim(tag, f"{user.location} is for {proven_libc}", f"Build it for {libc}."))
+        elif unmet := floor.above(version):
+            false_claims.append(FalseClaim(tag, explain(graph, unmet[0]), _older_build_hint(libc, version)))
+        elif version < floor.version:
+            cause = f"{libc} {dotted(version)} has no policy for {target.architectures[0]}"
+            false_claims.append(FalseClaim(tag, cause, f"Use {libc} {dotted(floor.version)} or later."))
+        else:
+            true_claims.append(claim)
+    return true_claims, tuple(false_claims)
+
+
+def _floor(graph: Graph, libc: Libc, arch: str) -> _Floor:
+    rules = policies(libc, arch)
+    oldest = rules.versions[0] if rules.versions else NEVER
+    requirements = [r for node in graph.links for r in _requirements(graph, node, libc, rules, oldest)]
+    # Among equals, the C library's own symbols explain a glibc tag best, and a short chain is easiest to act on.
+    requirements.sort(key=lambda r: ("GLIBC_" not in r.needs, len(graph.chain(r.node)), r.needs))
+    requirements.sort(key=lambda r: r.version, reverse=True)
+    return _Floor(libc, rules, requirements[0].version if requirements else oldest, requirements)
+
+
+def _requirements(graph: Graph, node: Node, libc: Libc, rules: Policies, oldest: Version) -> Iterator[Requirement]:
+    image = as_elf(node.images[0])
+    demands: list[tuple[Version, str]] = []
+    # The first symbol of each version, by name, stands for it.
+    symbols = sorted(compress(image.imports, image.imports.values()), reverse=True)
+    users = {image.imports[symbol]: symbol for symbol in symbols}
+    for link in graph.links[node]:
+        if link.kind != "system":
+            continue
+        library = posixpath.basename(link.need.name)
+        demands.append((rules.libraries.get(library, oldest), library))
+        for version in image.version_needs.get(link.need.name, ()):
+            name = f"{users[version]}@{version}" if version in users else version
+            demands.append((rules.first_with(version) or oldest, name))
+        for symbol, first in rules.restricted_symbols.get(library, {}).items():
+            if symbol in image.imports and symbol not in image.weak_imports:
+                demands.append((first, f"{symbol} from {library}"))
+    demands += _other_demands(image, libc)
+    return (Requirement(version, node, needs) for version, needs in demands if version > oldest)
+
+
+def _other_demands(image: ElfImage, libc: Libc) -> Iterator[tuple[Version, str]]:
+    if image.packed_relocations and (image.needs or not image.is_program):
+        yield _PACKED_RELOCATIONS[libc], "packed relocations (DT_RELR)"
+    if libc == "musl":
+        yield from (((1, 2), symbol) for symbol in image.imports if symbol.startswith("__") and "time64" in symbol)
+    if image.modules:
+        yield from ((NEVER, symbol) for symbol in image.imports if symbol.startswith(_OBSOLETE_PYTHON_SYMBOLS))
+
+
+def _blockers(graph: Graph, floor: _Floor, declared: Version | None) -> Iterator[Finding]:
+    """One finding for each file that rules out every tag, or the declared one."""
+    ceiling = declared or (NEVER[0] - 1,)
+    for node, requirement in {r.node: r for r in reversed(floor.above(ceiling))}.items():
+        cause = explain(graph, requirement)
+        if requirement.version == NEVER:
+            hint = "Build it with an older toolchain, or bundle the library that provides this with --include."
+            yield Finding(
+                "no-policy",
+                "error",
+                node.name,
+                f"{cause}, which no {_PREFIXES[floor.libc]} policy allows",
+                hint,
+            )
+        else:
+            cause += f", so {floor.libc} {dotted(requirement.version)}, but support for {dotted(ceiling)} is declared"
+            yield Finding("support", "error", node.name, cause, _older_build_hint(floor.libc, ceiling))
+    if declared and declared < (oldest := floor.policies.versions[0]):
+        cause = f"{floor.libc} {dotted(declared)} is older than any policy for this architecture"
+        yield Finding("support", "error", "support", cause, f"Declare {dotted(oldest)} or later.")
+
+
+def _machine_demands(graph: Graph, target: Target) -> Iterator[Finding]:
+    """What no tag can express."""
+    recorded = target.wheel.manifest.cpu_level if target.wheel else 1
+    accepted = max(target.settings.support.get("cpu", (1,))[0], recorded)
+    for node in graph.links:
+        image = as_elf(node.images[0])
+        if image.cpu_level > 1:
+            level = f"x86-64-v{image.cpu_level}"
+            cause = f"{' → '.join(graph.chain(node))} needs an {level} CPU, but the tag promises any x86-64"
+            if image.cpu_level > accepted:
+                hint = f"Build it with -march=x86-64, or accept this with --support cpu={level}."
+                yield Finding("cpu-level", "error", node.location, cause, hint)
+            else:
+                yield Finding("cpu-level", "note", node.location, f"{cause}; this was accepted")
+        folder, loader = posixpath.split(image.interpreter or "")
+        if image.is_program and loader and not (folder in _STANDARD_LOADER_FOLDERS and is_loader(loader)):
+            cause = f"is started by {image.interpreter}, which only its build machine has"
+            hint = "Link it with -Wl,--dynamic-linker set to the system's standard loader."
+            yield Finding("program-loader", "error", node.location, cause, hint)
+
+
+def _older_build_hint(libc: Libc, version: Version) -> str:
+    image = f"{_PREFIXES[libc]}_{version[0]}_{version[1]}"
+    return f"Build that file on a system with {libc} {dotted(version)} or older, such as a {image} image."

@@ -1,0 +1,173 @@
+"""Graph → plan: everything that the new wheel will hold, as frozen data."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from truewheel.errors import Finding, problem
+from truewheel.files import map_file
+from truewheel.graph import Node
+from truewheel.pieces import Buffer
+from truewheel.platforms.base import Edit, Placement
+from truewheel.repairing.layout import lay_out
+from truewheel.scan import Scan
+from truewheel.survey import Survey
+from truewheel.wheel import manifest, places
+from truewheel.wheel.headers import with_headers
+from truewheel.wheel.record import SIGNATURE_FILES
+from truewheel.wheel.wheelfile import Wheel, WheelName
+
+_LAUNCHER = """\
+#!python
+# Starts the real program, which lies in site-packages beside the libraries that it needs.
+import os
+import signal
+import sys
+
+PROGRAM = {program!a}
+
+for folder in sys.path:
+    path = os.path.join(folder, PROGRAM)
+    if os.path.isfile(path):
+        # Python ignores these signals, and the program would inherit that.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        os.execv(path, [path] + sys.argv[1:])
+sys.exit(PROGRAM + " is not installed. Install its wheel again.")
+"""
+
+
+@dataclass(frozen=True)
+class Planned:
+    """One member of the new wheel. It has either new `content`, or a `node` to edit, or is `original` as is."""
+
+    name: str
+    original: str | None = None
+    node: Node | None = None
+    edit: Edit | None = None
+    content: bytes | None = None
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: WheelName
+    members: tuple[Planned, ...]  # Without RECORD, which follows from them.
+    manifest: manifest.Manifest
+    findings: tuple[Finding, ...]
+
+
+def read_node(wheel: Wheel, node: Node) -> Buffer:
+    return wheel.archive.read(wheel.archive.members[node.location]) if node.place else map_file(node.location)
+
+
+def make_plan(wheel: Wheel, scanned: Scan, found: Survey) -> Plan:
+    read: Callable[[Node], Buffer] = partial(read_node, wheel)
+    placements = lay_out(wheel, found.graph, found.platform, read)
+    relinked = found.platform.relink(placements, read)
+    own_count = sum(bool(node.place) for node in found.graph.links)
+    own = {placement.node.location: placement for placement in placements[:own_count]}
+
+    files = dict(relinked.files)
+    members = list(_existing(wheel, scanned, own, relinked.edits, files))
+    members += [Planned(places.member_for(place, wheel.data_folder), content=files[place]) for place in sorted(files)]
+    # Big files first, so that no core is left alone with one at the end.
+    copies = [
+        Planned(
+            places.member_for(p.place, wheel.data_folder),
+            None,
+            p.node,
+            relinked.edits.get(p.place),
+            None,
+            True,
+        )
+        for p in sorted(placements[own_count:], key=lambda p: (-p.node.size, p.place))
+    ]
+    name = replace(wheel.name, platforms=found.verdict.tags)
+    recorded = _manifest(wheel, scanned, found, copies)
+    wheel_text = with_headers(wheel.wheel_text, {"Root-Is-Purelib": ["false"], "Tag": sorted(set(name.tags))})
+    metadata = _dist_info(wheel, {"WHEEL": wheel_text.encode(), manifest.FILE_NAME: manifest.format_manifest(recorded)})
+    planned = (*members, *copies, *metadata)
+    _require_distinct(wheel, planned)
+    return Plan(name, planned, recorded, (*relinked.findings, *_remarks(wheel, found, recorded)))
+
+
+def _existing(
+    wheel: Wheel,
+    scanned: Scan,
+    own: Mapping[str, Placement],
+    edits: Mapping[str, Edit],
+    files: dict[str, bytes],
+) -> Iterator[Planned]:
+    """The input's members outside .dist-info. Those of `files` that replace one are taken out of it."""
+    for name in wheel.archive.members:
+        if name.startswith(f"{wheel.dist_info}/"):
+            continue
+        new_name = _out_of_purelib(wheel, scanned, name)
+        placement = own.get(name)
+        if placement is None:
+            yield Planned(new_name, name, content=files.pop(wheel.place_of(name), None))
+        elif placement.is_copy:
+            moved = places.in_site_path(placement.place)
+            yield Planned(name, name, content=_LAUNCHER.format(program=moved).encode(), executable=True)
+            yield Planned(moved, name, placement.node, edits.get(placement.place), executable=True)
+        else:
+            yield Planned(new_name, name, placement.node, edits.get(placement.place))
+
+
+def _out_of_purelib(wheel: Wheel, scanned: Scan, name: str) -> str:
+    """purelib and platlib can be different folders, and a native wheel's root is platlib."""
+    purelib = f"{wheel.data_folder}/purelib/"
+    if name.startswith(purelib) and (wheel.is_purelib or any(n.location.startswith(purelib) for n in scanned.nodes)):
+        return name.removeprefix(purelib)
+    return name
+
+
+def _dist_info(wheel: Wheel, files: Mapping[str, bytes]) -> list[Planned]:
+    folder = f"{wheel.dist_info}/"
+    dropped = {folder + name for name in ("RECORD", *SIGNATURE_FILES)}
+    members = {name: Planned(name, name) for name in wheel.archive.members if name.startswith(folder)}
+    members |= {folder + name: Planned(folder + name, content=content) for name, content in files.items()}
+    return [member for name, member in members.items() if name not in dropped]
+
+
+def _manifest(wheel: Wheel, scanned: Scan, found: Survey, copies: Sequence[Planned]) -> manifest.Manifest:
+    old, platform = wheel.manifest, found.platform
+    external = {platform.file_name(link.need) for _, link in found.graph.all_links("external")}
+    provided = {
+        platform.key(platform.file_name(link.need)): link.provider
+        for _, link in found.graph.all_links("provided")
+        if link.provider
+    }
+    return replace(
+        old,
+        bundled={**old.bundled, **{copy.name: copy.node.name for copy in copies if copy.node}},
+        external=tuple(sorted({*old.external, *external})),
+        provided={**old.provided, **provided},
+        data=tuple(_out_of_purelib(wheel, scanned, name) for name in scanned.payload),
+        cpu_level=max(old.cpu_level, *platform.target.settings.support.get("cpu", (1,))),
+    )
+
+
+def _require_distinct(wheel: Wheel, members: Sequence[Planned]) -> None:
+    by_place: dict[str, Planned] = {}
+    for member in members:
+        if not member.name.isascii() and not member.name.isprintable():
+            cause = "has a name that is not printable UTF-8, so it cannot go into a wheel"
+            raise problem("bad-member", member.name, cause, "Rename it, and link against the new name.")
+        if (other := by_place.setdefault(wheel.place_of(member.name), member)) is not member:
+            cause = f"would be installed over {other.original or other.name}"
+            raise problem("bad-member", member.original or member.name, cause, "Leave one of the two out of the build.")
+
+
+def _remarks(wheel: Wheel, found: Survey, recorded: manifest.Manifest) -> Iterator[Finding]:
+    from packaging.utils import canonicalize_name
+
+    for name in SIGNATURE_FILES:
+        if (member := f"{wheel.dist_info}/{name}") in wheel.archive.members:
+            yield Finding("signature", "note", member, "is left out: it signs the wheel as it was")
+    providers = {provider.distribution for provider in recorded.provided.values()}
+    for distribution in found.platform.target.settings.provided_by:
+        if canonicalize_name(distribution) not in providers:
+            hint = "Check its spelling, and that it is installed or that -L names its site-packages."
+            yield Finding("unused-provider", "warning", distribution, "provides nothing that the wheel needs", hint)

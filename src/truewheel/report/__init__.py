@@ -1,0 +1,1 @@
+"""Data → what a person or a script reads."""

@@ -1,0 +1,18 @@
+"""Results as JSON, with the keys that their fields have."""
+
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+
+def write_json(results: Sequence[object]) -> None:
+    sys.stdout.write(json.dumps(results, indent=2, default=_plain) + "\n")
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    assert dataclasses.is_dataclass(value)
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

@@ -1,0 +1,59 @@
+"""The few lines that end a repair."""
+
+from collections.abc import Iterator, Sequence
+
+from truewheel.files import human_size
+from truewheel.report.terminal import Line, count
+from truewheel.results import Reason, RepairResult
+
+_NAMED = 3
+_LABEL_WIDTH = 10
+
+
+def repair_lines(result: RepairResult, verbosity: int) -> Iterator[Line]:
+    if verbosity < 0:
+        yield [str(result.output)]
+        return
+    is_dry = result.size is None
+    yield [(result.source.name, "bold")]
+    if result.bundled:
+        size = human_size(sum(library.size for library in result.bundled))
+        summary = f"{count(len(result.bundled), 'library', 'libraries')}, {size}"
+        if is_dry or verbosity:
+            yield row("bundle" if is_dry else "bundled", summary)
+            yield from (row("", f"{library.source} → {library.member}") for library in result.bundled)
+        else:
+            yield row("bundled", f"{summary}: {some([library.name for library in result.bundled])}")
+    else:
+        yield row("bundle" if is_dry else "bundled", "nothing")
+    if is_dry or verbosity:
+        yield from rows("edit" if is_dry else "edited", result.edited)
+    if result.external:
+        yield row("external", f"{', '.join(result.external)} (users must have these)")
+    yield from rows("provided", [f"{library.name} by {library.location}" for library in result.provided])
+    yield row("tag", ", ".join(result.tags))
+    yield from reason_rows(result.reasons, None if verbosity else 1)
+    if result.size is None:
+        yield row("output", f"{result.output} (dry run: not written)")
+    else:
+        yield row("wrote", f"{result.output} ({human_size(result.size)})")
+
+
+def reason_rows(reasons: Sequence[Reason], limit: int | None) -> Iterator[Line]:
+    texts = [f"{' → '.join(reason.chain)} needs {reason.needs}" for reason in reasons[:limit]]
+    if len(reasons) > len(texts):
+        texts[-1] += f" (and {len(reasons) - len(texts)} more; -v lists them)"
+    return rows("because", texts)
+
+
+def row(label: str, text: str) -> Line:
+    return ["  ", (label.ljust(_LABEL_WIDTH), "dim"), text]
+
+
+def rows(label: str, texts: Sequence[str]) -> Iterator[Line]:
+    return (row("" if index else label, text) for index, text in enumerate(texts))
+
+
+def some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMED
+    return ", ".join(names[:_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,102 @@
+"""The dependency tree, the sizes and the tag."""
+
+from collections.abc import Iterator, Mapping
+
+from truewheel.files import human_size
+from truewheel.report.repair import reason_rows, row, some
+from truewheel.report.terminal import Line, count
+from truewheel.results import Dependency, Library, ShowResult
+
+_LARGEST = 5
+_REASONS = 3
+_NOTES = {
+    "system": "system",
+    "external": "external",
+    "interpreter": "Python's own",
+    "absent": "optional, not found",
+    "missing": "NOT FOUND",
+}
+
+
+def show_lines(result: ShowResult, verbosity: int) -> Iterator[Line]:
+    """The verdict comes last, where a long tree leaves it on the screen."""
+    yield [(result.path.name, "bold")]
+    if verbosity >= 0:
+        if result.libraries:
+            yield from [[], [("Dependencies", "bold")], *_tree(result, verbosity)]
+        yield from [[], [("Size", "bold")], *_sizes(result), [], [("Tag", "bold")]]
+    if result.claimed_tags:
+        yield row("claims", ", ".join(result.claimed_tags))
+    outside = [library for library in result.libraries if not library.in_wheel and library.location not in result.roots]
+    if not result.tags:
+        yield row("earns", "unknown until the errors below are fixed")
+    elif not result.libraries:
+        yield row("earns", "any: it holds no native code")
+    else:
+        bundling = f", once {count(len(outside), 'library is', 'libraries are')} bundled" if outside else ""
+        yield row("earns", ", ".join(result.tags) + bundling)
+    yield from reason_rows(result.reasons, None if verbosity > 0 else _REASONS)
+
+
+def _tree(result: ShowResult, verbosity: int) -> Iterator[Line]:
+    libraries = {library.location: library for library in result.libraries}
+    owners = _first_users(result, libraries)
+    for root in result.roots:
+        yield ["  ", root, (f"  {human_size(libraries[root].size)}", "dim")]
+        # A stack, not recursion: chains of libraries can be deep.
+        stack = _branches(libraries[root], "  ", owners, verbosity)
+        while stack:
+            prefix, is_last, need = stack.pop()
+            start = f"{prefix}{'└─' if is_last else '├─'} "
+            if isinstance(need, str):
+                yield [start, (need, "dim")]
+            elif need.kind in ("wheel", "host") and need.location:
+                library = libraries[need.location]
+                yield [start, need.name, (f"  {human_size(library.size)}  {library.location}", "dim")]
+                stack += _branches(library, prefix + ("   " if is_last else "│  "), owners, verbosity)
+            else:
+                note = _NOTES.get(need.kind, f"from {need.location}")
+                yield [start, need.name, "  ", (note, "error" if need.kind == "missing" else "dim")]
+    system = sorted({need.name for library in result.libraries for need in library.needs if need.kind == "system"})
+    if system and verbosity <= 0:
+        yield ["  ", (f"from the system: {', '.join(system)}", "dim")]
+
+
+def _first_users(result: ShowResult, libraries: Mapping[str, Library]) -> dict[str, tuple[str, str] | None]:
+    """Each library is drawn once: under the user nearest to a root, by the name that one asks for."""
+    owners: dict[str, tuple[str, str] | None] = dict.fromkeys(result.roots)
+    queue = list(result.roots)
+    for location in queue:
+        for need in libraries[location].needs:
+            if need.kind in ("wheel", "host") and need.location and need.location not in owners:
+                owners[need.location] = (location, need.name)
+                queue.append(need.location)
+    return owners
+
+
+def _branches(
+    library: Library, prefix: str, owners: Mapping[str, tuple[str, str] | None], verbosity: int
+) -> list[tuple[str, bool, Dependency | str]]:
+    items: list[Dependency | str] = []
+    elsewhere = []
+    for need in library.needs:
+        if need.kind in ("wheel", "host") and owners[need.location or ""] != (library.location, need.name):
+            elsewhere.append(need.name)
+        elif need.kind != "system" or verbosity > 0:
+            items.append(need)
+    if elsewhere:
+        items.append(f"also {', '.join(elsewhere) if verbosity > 0 else some(elsewhere)}")
+    return [(prefix, index == 0, item) for index, item in enumerate(reversed(items))]
+
+
+def _sizes(result: ShowResult) -> Iterator[Line]:
+    for share in result.shares:
+        packed = "" if share.compressed is None else f", {human_size(share.compressed)} compressed"
+        yield [
+            f"  {human_size(share.size):>9}  {share.what}",
+            (f"  {count(share.files, 'file')}{packed}", "dim"),
+        ]
+    if len(result.libraries) > 1:
+        yield ["  ", ("largest binaries:", "dim")]
+        for library in sorted(result.libraries, key=lambda library: -library.size)[:_LARGEST]:
+            yield [f"  {human_size(library.size):>9}  {library.name}"]

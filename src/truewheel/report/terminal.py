@@ -1,0 +1,84 @@
+"""Writing to the terminal: safe text, colour, findings and the progress bar."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from truewheel.errors import Finding
+from truewheel.results import Progress
+
+_STYLES = {
+    "error": "1;31",
+    "warning": "1;33",
+    "note": "1;36",
+    "hint": "1;36",
+    "ok": "1;32",
+    "bold": "1",
+    "dim": "2",
+}
+# Control characters, those that reorder text, and bytes that were not UTF-8.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_IN_ASCII = str.maketrans({"→": "->", "├": "|", "└": "`", "─": "-", "│": "|", "…": "..."})
+
+# A line is a sequence of texts, each plain or paired with a style.
+Line = Iterable[str | tuple[str, str]]
+
+
+def write(stream: TextIO, lines: Iterable[Line | str]) -> None:
+    """Names from wheels reach the terminal only through here, so none can act as a control sequence."""
+    has_colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    text = "".join(_render([line] if isinstance(line, str) else line, has_colour) + "\n" for line in lines)
+    encoding = stream.encoding or "utf-8"
+    if not encoding.lower().startswith("utf"):
+        text = text.translate(_IN_ASCII).encode(encoding, "backslashreplace").decode(encoding)
+    stream.write(text)
+    stream.flush()
+
+
+def finding_lines(finding: Finding, *, with_code: bool = False) -> Iterator[Line]:
+    first, *rest = finding.message.split("\n")
+    label = f"{finding.severity}[{finding.code}]:" if with_code else f"{finding.severity}:"
+    yield [(label, finding.severity), " ", (f"{finding.file}:", "bold"), f" {first}"]
+    yield from ([f"  {line}"] for line in rest)
+    if finding.hint:
+        yield ["  ", ("hint:", "hint"), f" {finding.hint}"]
+
+
+def write_findings(findings: Iterable[Finding], verbosity: int) -> None:
+    shown = (finding for finding in findings if verbosity >= 0 or finding.severity != "note")
+    write(sys.stderr, (line for finding in shown for line in finding_lines(finding)))
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+@contextmanager
+def progress_bar(verbosity: int) -> Iterator[Progress | None]:
+    """None in a pipe, where nothing should be drawn."""
+    if verbosity < 0 or not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress as rich
+    from rich.console import Console
+
+    columns = (
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.TaskProgressColumn(),
+    )
+    with rich.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)
+
+
+def _render(line: Line, has_colour: bool) -> str:
+    parts = []
+    for part in line:
+        text, style = (part, "") if isinstance(part, str) else part
+        text = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+        parts.append(f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if has_colour and style else text)
+    return "".join(parts)
