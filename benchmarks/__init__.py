@@ -1,0 +1,1 @@
+"""truewheel beside its peers, in one run. docs/performance.md has the method and the figures."""

@@ -1,0 +1,44 @@
+"""One function for each benchmark. Its docstring is the heading that is printed."""
+
+import os
+import sys
+
+from benchmarks import workloads
+from benchmarks.measure import compare, measure, show
+
+PUBLISHED = ("scipy==1.18.1", "pyarrow==27.0.0")
+
+
+def startup():
+    """truewheel --version"""
+    bare = show("python -c pass", measure(sys.executable, "-c", "pass", runs=31))
+    ours = show("truewheel --version", measure("truewheel", "--version", runs=31))
+    print(f"  => {ours.seconds / bare.seconds:.2f}x a bare interpreter")
+
+
+def repair_linux():
+    """Repair cvdemo"""
+    wheel = workloads.cvdemo()
+    ours = measure("truewheel", "repair", wheel, "-w", "{out}", runs=9)
+    compare(ours, {"auditwheel": measure("auditwheel", "repair", wheel, "-w", "{out}", runs=3)})
+    for jobs in sorted({1, 2, os.cpu_count()}):
+        show(f"truewheel -j {jobs}", measure("truewheel", "repair", wheel, "-w", "{out}", "-j", jobs))
+
+
+def show_published():
+    """Show published wheels"""
+    for requirement in PUBLISHED:
+        wheel = workloads.published(requirement)
+        print(f" {requirement}")
+        compare(measure("truewheel", "show", wheel), {"auditwheel": measure("auditwheel", "show", wheel, runs=1)})
+
+
+def one_library():
+    """Repair a wheel that is one huge library"""
+    for megabytes, jobs in ((250, os.cpu_count()), (1000, os.cpu_count()), (1000, 1)):
+        wheel = workloads.one_library(megabytes)
+        command = ("truewheel", "repair", wheel, "-L", workloads.libraries_of(wheel), "-w", "{out}", "-j", jobs)
+        show(f"{megabytes} MB, -j {jobs}", measure(*command, runs=1))
+
+
+ALL = (startup, repair_linux, show_published, one_library)

@@ -1,0 +1,62 @@
+"""The real thing: an extension over the system's OpenCV, with over a hundred libraries behind it."""
+
+import glob
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import truewheel
+from support import wheels
+from support.elf import complaints
+from support.rigs import REPOSITORY, missing, run
+
+pytestmark = pytest.mark.xdist_group("cvdemo")
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    if not os.path.isdir("/usr/include/opencv4"):
+        missing("OpenCV")
+    folder = tmp_path_factory.mktemp("cvdemo")
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    wheel = run(REPOSITORY / "examples/cvdemo/make-wheel", folder, env={"PATH": path}).stdout.strip()
+    return truewheel.repair(wheel, folder / "wheelhouse")
+
+
+def thumbnail_without_the_systems_libraries(result, site):
+    hidden = [word for library in result.bundled for word in ("--ro-bind", "/dev/null", library.source)]
+    assert any("libopencv_core" in word for word in hidden)
+    room = ("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", *hidden, "--chdir", site)
+    return run(*room, sys.executable, "-S", "-c", "import cvdemo; print(cvdemo.thumbnail(64, 48))", check=False)
+
+
+def test_the_tag_and_its_cause(result):
+    assert len(result.bundled) > 100
+    assert result.tags == ("manylinux_2_35_x86_64",)
+    assert result.reasons[0].needs == "hypot@GLIBC_2.35"
+
+
+@pytest.mark.parametrize("installer", [(sys.executable, "-m", "pip"), ("uv", "--no-cache", "pip")], ids=["pip", "uv"])
+def test_it_works_where_there_is_no_opencv(result, installer, tmp_path):
+    python = ("--python", sys.executable) if installer[0] == "uv" else ()
+    run(*installer, "install", "--no-index", *python, "--target", tmp_path / "site", result.output)
+    assert thumbnail_without_the_systems_libraries(result, tmp_path / "site").stdout == "(64, 48)\n"
+
+
+def test_the_unrepaired_wheel_fails_there(result, tmp_path):
+    outcome = thumbnail_without_the_systems_libraries(result, wheels.install(result.source, tmp_path))
+    assert "ImportError" in outcome.stderr and "libopencv" in outcome.stderr
+
+
+def test_auditwheel_agrees(result):
+    assert json.loads(run("auditwheel", "show", "--json", result.output).stdout)["overall_tag"] == result.tags[0]
+
+
+def test_elflint_finds_nothing_new(result, tmp_path):
+    site = wheels.install(result.output, tmp_path)
+    assert len(glob.glob(f"{site}/cvdemo.libs/*")) == len(result.bundled)
+    for library in result.bundled:
+        assert complaints(site / library.member) <= complaints(Path(library.source)), library.name

@@ -1,0 +1,1 @@
+"""What the tests share: rigs, builders of real binaries, and independent judges."""
