@@ -1,0 +1,1 @@
+"""Mach-O, thin and fat, for the little-endian Macs."""

@@ -1,0 +1,137 @@
+"""Finds the slices of a Mach-O file, and the load commands of each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from truewheel import limits
+from truewheel.binary.macho import structures as macho
+from truewheel.binary.records import cut, require_count, require_range, text_at
+from truewheel.errors import FormatError
+from truewheel.pieces import Buffer, Span
+
+# Java's class files have the fat magic too, followed by a version number of 45 or more.
+_MOST_SLICES = 30
+_LARGEST_ALIGNMENT = 20
+_MOST_COMMAND_BYTES = 16 * limits.MIB
+_ARCHITECTURES = {macho.CPU_X86: "i386", macho.CPU_X86_64: "x86_64", macho.CPU_ARM64: "arm64"}
+_VARIANTS = {
+    (macho.CPU_X86_64, macho.CPU_SUBTYPE_X86_64_H): "x86_64h",
+    (macho.CPU_ARM64, macho.CPU_SUBTYPE_ARM64E): "arm64e",
+}
+
+
+class LoadCommand(NamedTuple):
+    kind: int
+    raw: bytes
+
+    @property
+    def text(self) -> str:
+        """The path in a dylib or rpath command."""
+        offset = macho.TEXT_COMMAND.read(self.raw, 0).text_offset
+        if offset < macho.TEXT_COMMAND.size:
+            raise FormatError("a load command's path overlaps its header")
+        return text_at(self.raw, offset, len(self.raw))
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Offsets inside a slice count from its own start."""
+
+    data: Buffer
+    span: Span
+    header: macho.Header
+    commands: tuple[LoadCommand, ...]
+
+    @property
+    def arch(self) -> str:
+        cpu = self.header.cputype
+        variant = _VARIANTS.get((cpu, self.header.cpusubtype & macho.CPU_SUBTYPE_MASK))
+        return variant or _ARCHITECTURES.get(cpu, f"Mach-O CPU {cpu}")
+
+    @property
+    def header_size(self) -> int:
+        return macho.HEADER_SIZE_64 if self.header.magic == macho.MH_MAGIC_64 else macho.HEADER_SIZE_32
+
+    def find(self, *kinds: int) -> LoadCommand | None:
+        return next((command for command in self.commands if command.kind in kinds), None)
+
+    def segments(self) -> Iterator[macho.Segment]:
+        return (macho.SEGMENT[c.kind].read(c.raw, 0) for c in self.commands if c.kind in macho.SEGMENT)
+
+    def segment(self, name: bytes) -> macho.Segment:
+        for segment in self.segments():
+            if segment.segname.rstrip(b"\0") == name:
+                return segment
+        raise FormatError(f"it has no {name.decode()} segment")
+
+    def sections(self) -> Iterator[macho.Section]:
+        """Those that take up room in the file."""
+        for kind, raw in self.commands:
+            if kind in macho.SEGMENT:
+                count = macho.SEGMENT[kind].read(raw, 0).nsects
+                for section in macho.SECTION[kind].read_table(raw, macho.SEGMENT[kind].size, count):
+                    if section.size and section.flags & macho.SECTION_TYPE_MASK not in macho.ZERO_FILL_TYPES:
+                        yield section
+
+    def command_room(self) -> int:
+        """How many bytes of load commands fit before the first contents."""
+        starts = [section.offset for section in self.sections()]
+        starts += [segment.fileoff for segment in self.segments() if segment.fileoff and segment.filesize]
+        return min(starts, default=self.span.size) - self.header_size
+
+    def locate(self, offset: int, size: int, what: str) -> Span:
+        """A part of the slice, as a part of the file."""
+        if offset + size > self.span.size:
+            raise FormatError(f"it is cut short or damaged: its {what} would end past byte {self.span.size:,}")
+        return Span(self.span.start + offset, size)
+
+
+def read_fat_table(data: Buffer) -> list[macho.FatArch] | None:
+    """None for a thin file."""
+    header = macho.FAT_HEADER.read(data, 0)
+    if header.magic not in macho.FAT_ARCH:
+        return None
+    if header.slice_count > _MOST_SLICES:
+        return []
+    table = macho.FAT_ARCH[header.magic].read_table(data, macho.FAT_HEADER.size, header.slice_count)
+    free_from = 0
+    for entry in sorted(table, key=lambda entry: entry.offset):
+        require_range(data, entry.offset, entry.size, "slices")
+        if entry.align > _LARGEST_ALIGNMENT or entry.offset < free_from:
+            raise FormatError("its slices overlap or have an impossible alignment")
+        free_from = entry.offset + entry.size
+    return table
+
+
+def read_slice(data: Buffer, span: Span) -> Slice | None:
+    """None for what dyld does not load: archives, object files, debug information, PowerPC code."""
+    if int.from_bytes(data[span.start : span.start + 4], "little") not in (macho.MH_MAGIC, macho.MH_MAGIC_64):
+        return None
+    header = macho.HEADER.read(data, span.start)
+    if header.filetype not in (macho.MH_EXECUTE, macho.MH_DYLIB, macho.MH_BUNDLE):
+        return None
+    require_count(header.ncmds, limits.TABLE_ENTRIES, "load commands")
+    require_count(header.sizeofcmds, _MOST_COMMAND_BYTES, "bytes of load commands")
+    empty = Slice(data, span, header, ())
+    table = cut(data, *empty.locate(empty.header_size, header.sizeofcmds, "load commands"), "load commands")
+    commands, position = [], 0
+    for _ in range(header.ncmds):
+        kind, size = macho.COMMAND.read(table, position)
+        if size < macho.COMMAND.size:
+            raise FormatError("it has a load command of impossible size")
+        commands.append(LoadCommand(kind, cut(table, position, size, "load commands")))
+        position += size
+    found = Slice(data, span, header, tuple(commands))
+    for segment in found.segments():
+        found.locate(segment.fileoff, segment.filesize, "segments")
+    return found
+
+
+def read_slices(data: Buffer) -> list[Slice]:
+    table = read_fat_table(data)
+    spans = [Span(0, len(data))] if table is None else [Span(entry.offset, entry.size) for entry in table]
+    slices = [found for span in spans if (found := read_slice(data, span))]
+    if len({found.arch for found in slices}) < len(slices):
+        raise FormatError("it has two slices for one architecture")
+    return slices

@@ -1,0 +1,113 @@
+"""What each slice of a Mach-O file asks of dyld and of the system."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from truewheel.binary.image import Detail, Image, Need
+from truewheel.binary.macho import signature
+from truewheel.binary.macho import structures as macho
+from truewheel.binary.macho.layout import LoadCommand, Slice, read_slices
+from truewheel.binary.macho.symbols import defined_modules, exported, imported
+from truewheel.pieces import Buffer
+
+_PLATFORM_NAMES = {
+    1: "macOS",
+    2: "iOS",
+    3: "tvOS",
+    4: "watchOS",
+    6: "Mac Catalyst",
+    7: "the iOS simulator",
+    8: "the tvOS simulator",
+    9: "the watchOS simulator",
+    11: "visionOS",
+    12: "the visionOS simulator",
+}
+_OLD_STYLE_PLATFORMS = {
+    macho.LC_VERSION_MIN_MACOSX: macho.PLATFORM_MACOS,
+    macho.LC_VERSION_MIN_IPHONEOS: macho.PLATFORM_IOS,
+    macho.LC_VERSION_MIN_TVOS: macho.PLATFORM_TVOS,
+    macho.LC_VERSION_MIN_WATCHOS: macho.PLATFORM_WATCHOS,
+}
+
+Signature = Literal["none", "ad hoc", "certificate", "invalid"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MachOImage(Image):
+    system: ClassVar[str] = "macos"
+
+    rpaths: tuple[str, ...]
+    reexports: frozenset[str]
+    platform: str
+    minimum_os: tuple[int, ...] | None
+    signature: Signature  # Never "invalid" unless signatures were verified.
+    imports: Mapping[str, frozenset[str]]  # Empty unless symbols were asked for.
+    # Enough to tell whether an edit will fit, without the file.
+    commands: tuple[LoadCommand, ...]
+    command_room: int
+
+    def imported_symbols(self) -> Iterable[str]:
+        return (symbol for symbols in self.imports.values() for symbol in symbols)
+
+
+def read_macho(data: Buffer, detail: Detail) -> tuple[MachOImage, ...]:
+    return tuple(_image(found, detail) for found in read_slices(data))
+
+
+def _image(found: Slice, detail: Detail) -> MachOImage:
+    dependencies = [command for command in found.commands if command.kind in macho.DEPENDENCY_COMMANDS]
+    own_id = found.find(macho.LC_ID_DYLIB)
+    platform, minimum_os = _target(found)
+    with_symbols = detail >= Detail.SYMBOLS
+    return MachOImage(
+        arch=found.arch,
+        is_program=found.header.filetype == macho.MH_EXECUTE,
+        name=own_id.text if own_id else None,
+        needs=tuple(Need(c.text, _is(c, macho.LC_LOAD_WEAK_DYLIB, macho.DYLIB_USE_WEAK_LINK)) for c in dependencies),
+        modules=defined_modules(found),
+        exports=exported(found) if with_symbols else None,
+        rpaths=tuple(command.text for command in found.commands if command.kind == macho.LC_RPATH),
+        reexports=frozenset(c.text for c in dependencies if _is(c, macho.LC_REEXPORT_DYLIB, macho.DYLIB_USE_REEXPORT)),
+        platform=platform,
+        minimum_os=minimum_os,
+        signature=_signature(found, detail),
+        imports=imported(found, [command.text for command in dependencies]) if with_symbols else {},
+        commands=found.commands,
+        command_room=found.command_room(),
+    )
+
+
+def _is(command: LoadCommand, kind: int, flag: int) -> bool:
+    if command.kind == kind or len(command.raw) <= macho.DYLIB_USE.size:
+        return command.kind == kind
+    use = macho.DYLIB_USE.read(command.raw, 0)
+    return use.marker == macho.DYLIB_USE_MARKER and bool(use.flags & flag)
+
+
+def _target(found: Slice) -> tuple[str, tuple[int, ...] | None]:
+    versions = {}
+    for kind, raw in found.commands:
+        if kind == macho.LC_BUILD_VERSION:
+            platform, minimum = macho.OS_VERSION.read(raw, 0)
+            versions[platform] = minimum
+        elif kind in _OLD_STYLE_PLATFORMS:
+            versions[_OLD_STYLE_PLATFORMS[kind]] = macho.OS_VERSION.read(raw, 0).first
+    if not versions:
+        return "macOS", None
+    # A library may serve macOS and Catalyst at once.
+    platform = macho.PLATFORM_MACOS if macho.PLATFORM_MACOS in versions else next(iter(versions))
+    major, minor, patch = versions[platform] >> 16, versions[platform] >> 8 & 0xFF, versions[platform] & 0xFF
+    return _PLATFORM_NAMES.get(platform, f"Apple platform {platform}"), (major, minor, patch) if patch else (
+        major,
+        minor,
+    )
+
+
+def _signature(found: Slice, detail: Detail) -> Signature:
+    if not found.find(macho.LC_CODE_SIGNATURE):
+        return "none"
+    blobs = signature.read_blobs(found)
+    if not blobs or (detail >= Detail.SIGNATURES and not signature.matches(found, blobs)):
+        return "invalid"
+    return "ad hoc" if signature.is_adhoc(blobs) else "certificate"

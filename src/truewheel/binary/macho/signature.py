@@ -1,0 +1,205 @@
+"""Code signatures: reads and verifies any, and makes ad-hoc ones. Every field is big-endian."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from truewheel.binary.macho import structures as macho
+from truewheel.binary.macho.layout import Slice
+from truewheel.binary.records import Record, align_up, c_string, cut, require_count, text_at
+from truewheel.errors import FormatError
+from truewheel.limits import MIB
+from truewheel.pieces import Buffer, Piece, Span, stream
+
+SIGNATURE_ALIGNMENT = 16
+
+_SUPER_BLOB, _CODE_DIRECTORY, _REQUIREMENTS, _CMS_WRAPPER = 0xFADE0CC0, 0xFADE0C02, 0xFADE0C01, 0xFADE0B01
+_SLOT_DIRECTORY, _SLOT_INFO_PLIST, _SLOT_REQUIREMENTS, _SLOT_ENTITLEMENTS, _SLOT_DER_ENTITLEMENTS = 0, 1, 2, 5, 7
+_ALTERNATE_DIRECTORY_SLOTS, _SLOT_CMS = range(0x1000, 0x1005), 0x10000
+_FLAG_ADHOC, _FLAG_LINKER_SIGNED = 0x2, 0x20000
+_EXEC_SEGMENT_MAIN_BINARY = 0x1
+_VERSION_EXEC_SEGMENT, _VERSION_RUNTIME = 0x20400, 0x20500
+_SHA256, _SHA256_SIZE, _PAGE_BITS = 2, 32, 12
+_ALGORITHMS = {1: "sha1", _SHA256: "sha256", 3: "sha256", 4: "sha384"}
+_MOST_BLOBS = 64
+
+
+class _Blob(NamedTuple):
+    magic: int
+    length: int
+
+
+class _Count(NamedTuple):
+    value: int
+
+
+class _Slot(NamedTuple):
+    kind: int
+    offset: int
+
+
+class _Directory(NamedTuple):
+    magic: int
+    length: int
+    version: int
+    flags: int
+    hash_offset: int
+    identifier_offset: int
+    special_slots: int
+    code_slots: int
+    code_limit: int
+    hash_size: int
+    hash_type: int
+    platform: int
+    page_bits: int
+
+
+class _ExecSegment(NamedTuple):
+    base: int
+    limit: int
+    flags: int
+
+
+_BLOB = Record(_Blob, ">2I", "signature")
+_COUNT = Record(_Count, ">I", "signature")
+_SLOT = Record(_Slot, ">2I", "signature")
+# A code directory is these three in a row, as far as its version has them. The gaps are fields left zero.
+_DIRECTORY = Record(_Directory, ">9I4B4x", "signature")
+_EXEC_SEGMENT = Record(_ExecSegment, ">20x3Q", "signature")
+_RUNTIME = Record(_Count, ">I4x", "signature")
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a new signature takes over from the old one."""
+
+    identifier: str
+    flags: int = 0
+    exec_flags: int = 0
+    runtime: int = 0
+    entitlements: tuple[tuple[int, bytes], ...] = ()
+
+
+def read_blobs(found: Slice) -> dict[int, bytes]:
+    """The signature's parts by slot; none if it has no signature, or only room for one."""
+    if not (command := found.find(macho.LC_CODE_SIGNATURE)):
+        return {}
+    _, _, offset, size = macho.LINKEDIT_DATA.read(command.raw, 0)
+    signature = cut(found.data, *found.locate(offset, size, "signature"), "signature")
+    try:
+        if _BLOB.read(signature, 0).magic != _SUPER_BLOB:
+            return {}
+        count = _COUNT.read(signature, _BLOB.size).value
+        require_count(count, _MOST_BLOBS, "signature parts")
+        slots = _SLOT.read_table(signature, _BLOB.size + _COUNT.size, count)
+        blobs = {kind: cut(signature, at, _BLOB.read(signature, at).length, "signature") for kind, at in slots}
+        _DIRECTORY.read(blobs.get(_SLOT_DIRECTORY, b""), 0)
+    except FormatError:
+        return {}  # A damaged signature is as good as none, and signing afresh cures both.
+    return blobs
+
+
+def is_adhoc(blobs: Mapping[int, bytes]) -> bool:
+    return bool(_DIRECTORY.read(blobs[_SLOT_DIRECTORY], 0).flags & _FLAG_ADHOC)
+
+
+def matches(found: Slice, blobs: Mapping[int, bytes]) -> bool:
+    """Whether every page has the hash that the signature lists. Certificates are not examined."""
+    # The last directory has the strongest hash.
+    blob = [blobs[slot] for slot in (_SLOT_DIRECTORY, *_ALTERNATE_DIRECTORY_SLOTS) if slot in blobs][-1]
+    if len(blob) < _DIRECTORY.size or not (command := found.find(macho.LC_CODE_SIGNATURE)):
+        return False
+    directory = _DIRECTORY.read(blob, 0)
+    covers_all = directory.code_limit == macho.LINKEDIT_DATA.read(command.raw, 0).dataoff
+    if directory.hash_type not in _ALGORITHMS or not _PAGE_BITS <= directory.page_bits <= 16 or not covers_all:
+        return False
+    code = [Span(found.span.start, directory.code_limit)]
+    hashes = _page_hashes(found.data, code, _ALGORITHMS[directory.hash_type], directory.page_bits, directory.hash_size)
+    return bool(hashes) and blob[directory.hash_offset : directory.hash_offset + len(hashes)] == hashes
+
+
+def identity(found: Slice, file_name: str) -> Identity:
+    if not (blobs := read_blobs(found)):
+        return Identity(file_name)
+    blob = blobs[_SLOT_DIRECTORY]
+    directory = _DIRECTORY.read(blob, 0)
+    has_exec_segment, has_runtime = directory.version >= _VERSION_EXEC_SEGMENT, directory.version >= _VERSION_RUNTIME
+    return Identity(
+        identifier=text_at(blob, directory.identifier_offset, len(blob)) or file_name,
+        flags=directory.flags & ~_FLAG_LINKER_SIGNED,
+        exec_flags=_EXEC_SEGMENT.read(blob, _DIRECTORY.size).flags if has_exec_segment else 0,
+        runtime=_RUNTIME.read(blob, _DIRECTORY.size + _EXEC_SEGMENT.size).value if has_runtime else 0,
+        entitlements=tuple(
+            (slot, blobs[slot]) for slot in (_SLOT_ENTITLEMENTS, _SLOT_DER_ENTITLEMENTS) if slot in blobs
+        ),
+    )
+
+
+def signature_size(found: Slice, who: Identity, code_limit: int) -> int:
+    """The header names this size and is hashed itself, so the size is needed first."""
+    page_count = align_up(code_limit, 1 << _PAGE_BITS) >> _PAGE_BITS
+    return len(_build(found, who, code_limit, bytes(page_count * _SHA256_SIZE)))
+
+
+def sign(found: Slice, who: Identity, code: list[Piece], code_limit: int) -> bytes:
+    return _build(found, who, code_limit, _page_hashes(found.data, code, "sha256", _PAGE_BITS, _SHA256_SIZE))
+
+
+def _page_hashes(data: Buffer, code: Iterable[Piece], algorithm: str, page_bits: int, size: int) -> bytes:
+    new, page = getattr(hashlib, algorithm), 1 << page_bits
+    hashes = bytearray()
+    for chunk in (memoryview(chunk) for chunk in stream(data, code, MIB)):
+        hashes += b"".join([new(chunk[start : start + page]).digest()[:size] for start in range(0, len(chunk), page)])
+    return bytes(hashes)
+
+
+def _build(found: Slice, who: Identity, code_limit: int, page_hashes: bytes) -> bytes:
+    no_requirements = _BLOB.pack(_Blob(_REQUIREMENTS, _BLOB.size + _COUNT.size)) + _COUNT.pack(_Count(0))
+    blobs = {_SLOT_REQUIREMENTS: no_requirements, **dict(who.entitlements)}
+    special = dict(blobs)
+    for section in found.sections():
+        if section.sectname.rstrip(b"\0") == b"__info_plist":
+            special[_SLOT_INFO_PLIST] = cut(
+                found.data, *found.locate(section.offset, section.size, "sections"), "sections"
+            )
+    blobs = {
+        _SLOT_DIRECTORY: _code_directory(found, who, code_limit, special, page_hashes),
+        **blobs,
+        _SLOT_CMS: _BLOB.pack(_Blob(_CMS_WRAPPER, _BLOB.size)),
+    }
+    slots, position = [], _BLOB.size + _COUNT.size + _SLOT.size * len(blobs)
+    for kind, blob in blobs.items():
+        slots.append(_Slot(kind, position))
+        position += len(blob)
+    head = _BLOB.pack(_Blob(_SUPER_BLOB, position)) + _COUNT.pack(_Count(len(blobs))) + _SLOT.pack(*slots)
+    return b"".join([head, *blobs.values()]).ljust(align_up(position, SIGNATURE_ALIGNMENT), b"\0")
+
+
+def _code_directory(found: Slice, who: Identity, code_limit: int, special: Mapping[int, bytes], hashes: bytes) -> bytes:
+    text = found.segment(b"__TEXT")
+    is_main = _EXEC_SEGMENT_MAIN_BINARY if found.header.filetype == macho.MH_EXECUTE else 0
+    extension = _EXEC_SEGMENT.pack(_ExecSegment(text.fileoff, text.filesize, who.exec_flags | is_main))
+    extension += _RUNTIME.pack(_Count(who.runtime)) if who.runtime else b""
+    # The special slots count backwards from the first page's hash.
+    special_hashes = b"".join(
+        hashlib.sha256(special[slot]).digest() if slot in special else bytes(_SHA256_SIZE)
+        for slot in range(max(special), 0, -1)
+    )
+    before_hashes = extension + c_string(who.identifier) + special_hashes
+    directory = _Directory(
+        magic=_CODE_DIRECTORY,
+        length=_DIRECTORY.size + len(before_hashes) + len(hashes),
+        version=_VERSION_RUNTIME if who.runtime else _VERSION_EXEC_SEGMENT,
+        flags=who.flags | _FLAG_ADHOC,
+        hash_offset=_DIRECTORY.size + len(before_hashes),
+        identifier_offset=_DIRECTORY.size + len(extension),
+        special_slots=max(special),
+        code_slots=len(hashes) // _SHA256_SIZE,
+        code_limit=code_limit,
+        hash_size=_SHA256_SIZE,
+        hash_type=_SHA256,
+        platform=0,
+        page_bits=_PAGE_BITS,
+    )
+    return _DIRECTORY.pack(directory) + before_hashes + hashes
