@@ -1,0 +1,74 @@
+"""Changes the DLL names in a PE file. New names and tables go into one new section."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from truewheel.binary.pe import layout as tables
+from truewheel.binary.pe import structures as pe
+from truewheel.binary.pe.layout import Layout
+from truewheel.binary.pe.section import NewSection, rebuild
+from truewheel.binary.records import c_string
+from truewheel.errors import FormatError
+from truewheel.pieces import Buffer, Patches, Piece, Zeros
+
+
+@dataclass(frozen=True)
+class PeEdit:
+    """DLL names are keys in lower case."""
+
+    renames: Mapping[str, str] = field(default_factory=dict)
+    load_at_once: frozenset[str] = frozenset()  # Delay-loaded DLLs to import in the ordinary way too.
+    clear_dependent_load_flags: bool = False
+
+    def apply(self, data: Buffer) -> list[Piece]:
+        layout = tables.read_layout(data)
+        if layout is None:
+            raise FormatError("it is not a PE file")
+        section = NewSection(layout)
+        # Bound imports hold the addresses that the old DLLs had, and any edit voids Authenticode.
+        directories = {pe.BOUND_IMPORTS: pe.Directory(0, 0), pe.SECURITY: pe.Directory(0, 0)}
+        patches = self._imports(layout, section, directories) | self._forwarders(layout, section, directories)
+        if self.clear_dependent_load_flags and (offset := tables.dependent_load_flags_offset(layout)):
+            patches[offset] = Zeros(pe.WORD.size)
+        return rebuild(layout, section, directories, patches)
+
+    def _imports(self, layout: Layout, section: NewSection, directories: dict[int, pe.Directory]) -> Patches:
+        def name_of(dll: str, old: int) -> int:
+            return section.add(c_string(self.renames[dll.lower()])) if dll.lower() in self.renames else old
+
+        imports = {
+            found.offset: found.record._replace(name=name_of(found.dll, found.record.name), timestamp=0)
+            for found in tables.read_imports(layout)
+        }
+        patches: Patches = {offset: pe.IMPORT.pack(record) for offset, record in imports.items()}
+        added = []
+        for delayed in tables.read_delay_imports(layout):
+            record = delayed.record._replace(name=name_of(delayed.dll, delayed.record.name), timestamp=0)
+            patches[delayed.offset] = pe.DELAY_IMPORT.pack(record)
+            if delayed.dll.lower() in self.load_at_once:
+                # Importing any one function loads the DLL, and the delay-load helper then finds it loaded.
+                first = next(tables.read_thunks(layout, record.lookup_table), 0)
+                thunks = pe.THUNK[layout.optional.magic].pack(pe.Number(first), pe.Number(0))
+                added.append(pe.Import(section.add(thunks), 0, 0, record.name, section.add(thunks)))
+        if added:
+            table = pe.IMPORT.pack(*imports.values(), *added) + bytes(pe.IMPORT.size)
+            directories[pe.IMPORTS] = pe.Directory(section.add(table), len(table))
+            section.is_writable = True
+        return patches
+
+    def _forwarders(self, layout: Layout, section: NewSection, directories: dict[int, pe.Directory]) -> Patches:
+        forwarders, exports = tables.read_forwarders(layout), tables.read_exports(layout)
+        if not exports or not any(forwarder.dll.lower() in self.renames for forwarder in forwarders):
+            return {}
+        # A forwarder's text must lie inside the export directory, so the directory moves along with all of them.
+        start = section.add(pe.EXPORT_DIRECTORY.pack(exports))
+        patches: Patches = {}
+        for forwarder in forwarders:
+            module = forwarder.module
+            if name := self.renames.get(forwarder.dll.lower()):
+                # The loader adds ".dll" only to a name that has no dot.
+                module = name[: -len(".dll")] if name.lower().endswith(".dll") and name.count(".") == 1 else name
+            rva = section.add(c_string(f"{module}.{forwarder.function}"))
+            patches[forwarder.slot_offset] = pe.DWORD.pack(pe.Number(rva))
+        directories[pe.EXPORTS] = pe.Directory(start, section.rva + len(section.content) - start)
+        return patches
