@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo test lint bench real-world lock rigs demo-rigs
 
-demo: demo-rigs .venv/ready
+demo: .venv/ready
 	examples/cvdemo/demo build/demo
 
 test: rigs .venv/ready
@@ -26,13 +26,13 @@ lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --generate-hashes --no-header \
 		--no-annotate --group dev --output-file requirements.lock pyproject.toml
 
-rigs:
+rigs: .venv/ready
 	scripts/install-rigs
 
 demo-rigs:
 	scripts/install-rigs demo
 
-.venv/ready: requirements.lock pyproject.toml
+.venv/ready: requirements.lock pyproject.toml | demo-rigs
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --require-hashes --requirement requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .

@@ -5,6 +5,7 @@ import sys
 
 from benchmarks import workloads
 from benchmarks.measure import compare, measure, show
+from support.macho import cctools_path
 
 PUBLISHED = ("scipy==1.18.1", "pyarrow==27.0.0")
 
@@ -25,6 +26,29 @@ def repair_linux():
         show(f"truewheel -j {jobs}", measure("truewheel", "repair", wheel, "-w", "{out}", "-j", jobs))
 
 
+def repair_windows():
+    """Repair a Windows wheel over FFmpeg"""
+    wheel = workloads.ffmpeg_for_windows()
+    libraries = workloads.libraries_of(wheel)
+    ours = measure("truewheel", "repair", wheel, "-L", libraries, "-w", "{out}")
+    compare(
+        ours, {"delvewheel": measure("delvewheel", "repair", wheel, "--add-path", libraries, "-w", "{out}", runs=3)}
+    )
+
+
+def repair_macos():
+    """Repair a macOS wheel over FFmpeg"""
+    wheel = workloads.ffmpeg_for_macos()
+    ours = measure("truewheel", "repair", wheel, "-w", "{out}")
+    peers = {
+        "delocate": measure("delocate-wheel", wheel, "-w", "{out}", env=cctools_path(), runs=1),
+        "repairwheel": measure(
+            workloads.repairwheel(), wheel, "-l", workloads.libraries_of(wheel), "-o", "{out}", runs=3
+        ),
+    }
+    compare(ours, peers)
+
+
 def show_published():
     """Show published wheels"""
     for requirement in PUBLISHED:
@@ -41,4 +65,4 @@ def one_library():
         show(f"{megabytes} MB, -j {jobs}", measure(*command, runs=1))
 
 
-ALL = (startup, repair_linux, show_published, one_library)
+ALL = (startup, repair_linux, repair_windows, repair_macos, show_published, one_library)

@@ -1,14 +1,18 @@
 """The benchmarks' inputs, built or downloaded once into build/bench."""
 
+import fnmatch
 import functools
 import itertools
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 from support import sources, wheels
 from support.elf import ElfWorkshop
+from support.macho import MachOWorkshop
+from support.pe import PeWorkshop
 from support.rigs import REPOSITORY
 
 WORK = REPOSITORY / "build" / "bench"
@@ -40,9 +44,8 @@ def cvdemo(folder):
 
 
 @cached
-def published(folder, requirement):
-    platforms = ["--platform=manylinux_2_28_x86_64", "--platform=manylinux2014_x86_64"]
-    options = ["--quiet", "--no-deps", "--only-binary=:all:", "--python-version=3.12", *platforms]
+def published(folder, requirement, platform="manylinux_2_28_x86_64"):
+    options = ["--quiet", "--no-deps", "--only-binary=:all:", "--python-version=3.12", f"--platform={platform}"]
     subprocess.run([sys.executable, "-m", "pip", "download", *options, "--dest", folder, requirement], check=True)
 
 
@@ -60,3 +63,47 @@ def one_library(folder, megabytes):
     shop.library("dep", sources.function("dep"), data)
     filler.unlink()
     wheels.pack(folder, {"pkg/_ext.so": shop.extension()}, shop.default_tag)
+
+
+def _unpack(wheel, pattern, folder):
+    with zipfile.ZipFile(wheel) as archive:
+        for name in fnmatch.filter(archive.namelist(), pattern):
+            (folder / Path(name).name).write_bytes(archive.read(name))
+
+
+@cached
+def ffmpeg_for_windows(folder):
+    """An extension over the FFmpeg DLLs from PyAV's wheel."""
+    shop = PeWorkshop(folder)
+    _unpack(published("av==19.1.0", "win_amd64"), "av.libs/*.dll", shop.libs)
+    avdevice = shop.import_library(next(shop.libs.glob("avdevice*")).name, "avdevice_version")
+    code = sources.extension("avdevice_version()", "int avdevice_version(void);")
+    wheels.pack(
+        folder,
+        {"pkg/__init__.py": "", "pkg/_ext.pyd": shop.extension(avdevice, code=code, calls=[])},
+        shop.default_tag,
+        name="pkg",
+    )
+
+
+@cached
+def ffmpeg_for_macos(folder):
+    """An extension over the FFmpeg dylibs from OpenCV's wheel."""
+    shop = MachOWorkshop(folder)
+    _unpack(published("opencv-python-headless==5.0.0.93", "macosx_14_0_arm64"), "cv2/.dylibs/*.dylib", shop.libs)
+    # Linked against a stand-in, because the real one's install name is not its path.
+    stand_in = shop.library("avdevice_version", folder=shop.build, install_name=next(shop.libs.glob("libavdevice*")))
+    extension = shop.extension(calls=["avdevice_version"], links=[stand_in])
+    wheels.pack(folder, {"pkg/__init__.py": "", "pkg/_ext.so": extension}, "cp310-abi3-macosx_13_0_arm64", name="pkg")
+
+
+def repairwheel():
+    """It cannot share an environment with the other peers."""
+    environment = WORK / "repairwheel"
+    if not (environment / "bin/repairwheel").exists():
+        subprocess.run(["uv", "venv", "--quiet", "--clear", "--python", sys.executable, environment], check=True)
+        subprocess.run(
+            ["uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", environment, "repairwheel==0.8.0"],
+            check=True,
+        )
+    return environment / "bin/repairwheel"

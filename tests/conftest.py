@@ -4,6 +4,8 @@ import pytest
 from hypothesis import settings
 
 from support.elf import ElfWorkshop
+from support.macho import MachOWorkshop
+from support.pe import PeWorkshop
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
@@ -22,6 +24,16 @@ def isolated(tmp_path, monkeypatch):
 @pytest.fixture
 def elf(tmp_path):
     return ElfWorkshop(tmp_path)
+
+
+@pytest.fixture
+def mac(tmp_path):
+    return MachOWorkshop(tmp_path)
+
+
+@pytest.fixture
+def win(tmp_path):
+    return PeWorkshop(tmp_path)
 
 
 @pytest.fixture

@@ -8,19 +8,23 @@ from truewheel._version import __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from truewheel.api import repair, show
+    from truewheel.api import check, repair, show, verify
     from truewheel.errors import Finding, TruewheelError, UsageError
-    from truewheel.results import RepairResult, ShowResult
+    from truewheel.results import CheckResult, RepairResult, ShowResult, VerifyResult
 
 __all__ = [
+    "CheckResult",
     "Finding",
     "RepairResult",
     "ShowResult",
     "TruewheelError",
     "UsageError",
+    "VerifyResult",
     "__version__",
+    "check",
     "repair",
     "show",
+    "verify",
 ]
 
 

@@ -35,6 +35,9 @@ class Settings:
     no_rename: tuple[str, ...] = ()
     support: Mapping[str, Version] = field(default_factory=dict)
     max_size: int | None = None
+    ignore: tuple[str, ...] = ()
+    test: str | None = None
+    test_requires: tuple[str, ...] = ()
     jobs: int = field(default_factory=core_count)
 
 
@@ -45,7 +48,7 @@ def load_settings(project: str | os.PathLike[str] | None, **options: object) -> 
         file = Path(project, "pyproject.toml")
         for key, value in _read_table(file).items():
             if key not in _READERS:
-                raise _unknown_key(f"{file}: tool.truewheel", key, _READERS)
+                raise unknown_key(f"{file}: tool.truewheel", key, _READERS)
             if key.replace("-", "_") not in options:
                 continue  # It is for another command.
             settings = _with(settings, key, value, f"{file}: tool.truewheel.{key}", file.parent)
@@ -93,12 +96,12 @@ def _read_table(file: Path) -> dict[str, object]:
     return table
 
 
-def _unknown_key(where: str, key: str, known: Collection[str]) -> UsageError:
+def unknown_key(where: str, key: str, known: Collection[str], noun: str = "key") -> UsageError:
     import difflib
 
     nearest = difflib.get_close_matches(key.lower(), known, n=1)
-    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"The keys are: {', '.join(sorted(known))}."
-    return misuse(where, f"unknown key '{key}'", hint)
+    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"The {noun}s are: {', '.join(sorted(known))}."
+    return misuse(where, f"unknown {noun} '{key}'", hint)
 
 
 def _texts(value: object, where: str, base: Path) -> tuple[str, ...]:
@@ -106,6 +109,12 @@ def _texts(value: object, where: str, base: Path) -> tuple[str, ...]:
     if not all(isinstance(item, str | os.PathLike) and item and "\0" not in str(item) for item in items):
         raise misuse(where, f"expected a list of names, not {value!r}", 'Write it like ["one", "two"].')
     return tuple(map(str, items))
+
+
+def _text(value: object, where: str, base: Path) -> str:
+    if not isinstance(value, str) or "\0" in value:
+        raise misuse(where, f"expected a text, not {value!r}", "Put it in quotes.")
+    return value
 
 
 def _libraries(value: object, where: str, base: Path) -> tuple[str, ...]:
@@ -132,7 +141,7 @@ def _support(value: object, where: str, base: Path) -> dict[str, Version]:
     floors = {}
     for key, text in value.items():
         if key not in _SUPPORT_PATTERNS:
-            raise _unknown_key(where, str(key), _SUPPORT_PATTERNS)
+            raise unknown_key(where, str(key), _SUPPORT_PATTERNS)
         # A TOML number will not do: 2.30 would arrive as 2.3.
         match = re.fullmatch(_SUPPORT_PATTERNS[key], text.strip()) if isinstance(text, str) else None
         if not match:
@@ -166,5 +175,8 @@ _READERS: Mapping[str, Callable[[object, str, Path], Any]] = {
     "no-rename": _texts,
     "support": _support,
     "max-size": _size,
+    "ignore": _texts,
+    "test": _text,
+    "test-requires": _texts,
     "jobs": _count,
 }

@@ -18,11 +18,21 @@ from truewheel.graph import Graph, Link, Node
 from truewheel.installed import InstalledDistributions
 from truewheel.platforms.base import Chain, Platform
 from truewheel.platforms.sysroot import real_path
+from truewheel.results import LinkKind
 from truewheel.wheel.manifest import Manifest
 
 
 def resolve(nodes: Sequence[Node], platform: Platform, *, search_host: bool) -> Graph:
     return _Resolver(nodes, platform, search_host).run()
+
+
+def is_external(platform: Platform, need: Need) -> bool:
+    """Whether the user said so, now or in an earlier repair."""
+    key, wheel = platform.key, platform.target.wheel
+    names = {key(platform.file_name(need)), key(need.name)}
+    if wheel and names & set(map(key, wheel.manifest.external)):
+        return True
+    return any(fnmatchcase(name, key(glob)) for glob in platform.target.settings.external for name in names)
 
 
 def unreadable(file: str, error: FormatError) -> TruewheelError:
@@ -129,7 +139,7 @@ class _Resolver:
         is_included = key in {self._platform.key(os.path.basename(entry)) for entry in self._settings.include}
         if (kind := self._platform.outside_kind(need, image)) and not is_included:
             return Link(need, image.arch, kind)
-        if self._is_external(need):
+        if is_external(self._platform, need):
             return Link(need, image.arch, "external")
         if provider := self._manifest.provided.get(key):
             return Link(need, image.arch, "provided", provider=provider)
@@ -143,7 +153,8 @@ class _Resolver:
 
     def _search(self, need: Need, chain: Chain, first: list[str]) -> Link:
         arch = chain[0][1].arch
-        searched, rejected = [], []
+        searched: list[str] = []
+        rejected = []
         for group in (first, self._platform.host_candidates(need, chain)) if self._search_host else ():
             for path in group:
                 searched.append(os.path.dirname(path))
@@ -154,8 +165,10 @@ class _Resolver:
                     return self._host_link(need, arch, found, path)
                 if found:
                     rejected.append(f"{path} ({found})")
-        kind = "absent" if need.optional else "missing"
-        return Link(need, arch, kind, searched=_unique(searched), rejected=_unique(rejected))  # type: ignore[arg-type]
+        if not self._search_host:
+            searched += map(posixpath.dirname, self._platform.wheel_candidates(need, chain))
+        kind: LinkKind = "absent" if need.optional else "missing"
+        return Link(need, arch, kind, searched=_unique(searched), rejected=_unique(rejected))
 
     def _try(self, name: str, path: str, arch: str, chain: Chain) -> Node | str | None:
         """The library at `path`, or why the file there will not do, or None if there is no file."""
@@ -196,19 +209,12 @@ class _Resolver:
             self._index(link.target)
         return nodes
 
-    def _is_external(self, need: Need) -> bool:
-        names = {self._name_key(need), self._platform.key(need.name)}
-        if names & {self._platform.key(name) for name in self._manifest.external}:
-            return True
-        return any(fnmatchcase(name, self._platform.key(glob)) for glob in self._settings.external for name in names)
-
     def _index(self, node: Node) -> None:
         for name in self._names(node):
             self._by_name.setdefault(name, []).append(node)
 
     def _names(self, node: Node) -> set[str]:
-        own_names = [posixpath.basename(image.name) for image in node.images if image.name]
-        return {self._platform.key(name) for name in (node.name, *own_names)}
+        return set(map(self._platform.key, self._platform.own_names(node)))
 
     def _name_key(self, need: Need) -> str:
         return self._platform.key(self._platform.file_name(need))

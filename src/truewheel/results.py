@@ -11,6 +11,7 @@ from truewheel.errors import Finding
 Progress = Callable[[str, int, int], None]
 
 LinkKind = Literal["wheel", "host", "system", "external", "provided", "interpreter", "absent", "missing"]
+Origin = Literal["wheel", "dependency", "interpreter", "system", "external", "outside"]
 
 
 @dataclass(frozen=True)
@@ -82,3 +83,42 @@ class RepairResult:
     external: tuple[str, ...]
     provided: tuple[Dependency, ...]
     findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class CheckedFile:
+    path: Path
+    ok: bool
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    ok: bool
+    files: tuple[CheckedFile, ...]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    path: str
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Verification:
+    """One wheel under one interpreter."""
+
+    python: str
+    description: str
+    status: Literal["verified", "failed", "not verified"]
+    exercised: tuple[str, ...]  # The modules that were imported and the libraries that were loaded.
+    loaded: tuple[Loaded, ...]
+    tested: bool
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class VerifyResult:
+    wheel: Path
+    ok: bool  # Verified under every interpreter.
+    runs: tuple[Verification, ...]

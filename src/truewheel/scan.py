@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from truewheel.binary import MAGIC_SIZE, looks_like_binary, read_images
+from truewheel.binary.image import Detail
 from truewheel.config import Settings
 from truewheel.errors import Finding, FormatError, TruewheelError
 from truewheel.graph import Node
@@ -43,7 +44,7 @@ def scan(
     settings: Settings,
     *,
     verify: bool,
-    with_exports: bool = False,
+    detail: Detail,
     advance: Callable[[int], None] = lambda size: None,
 ) -> Scan:
     """Without `verify`, only the binaries are inflated."""
@@ -51,7 +52,7 @@ def scan(
     members = sorted(wheel.archive.members.values(), key=lambda member: -member.file_size)
     if not verify:
         members = [member for member in members if looks_like_binary(wheel.archive.head(member, MAGIC_SIZE))]
-    look = partial(_look_at, wheel, settings, record, with_exports)
+    look = partial(_look_at, wheel, settings, record, detail)
     jobs = ((member.file_size, partial(look, member)) for member in members)
     results = {}
     # Results are small, so only the threads bound the memory here.
@@ -74,7 +75,7 @@ def scan(
 
 
 def _look_at(
-    wheel: Wheel, settings: Settings, record: Mapping[str, Row] | None, with_exports: bool, member: Member
+    wheel: Wheel, settings: Settings, record: Mapping[str, Row] | None, detail: Detail, member: Member
 ) -> _Seen:
     archive, name = wheel.archive, member.filename
     place = wheel.place_of(name)
@@ -87,7 +88,7 @@ def _look_at(
     if is_binary and not is_payload:
         data = archive.read(member) if data is None else data
         try:
-            if images := read_images(data, with_exports=with_exports):
+            if images := read_images(data, detail):
                 folder, file_name = posixpath.split(place)
                 node = Node(file_name, name, place, folder, images, member.file_size)
         except FormatError as error:

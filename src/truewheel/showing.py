@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from truewheel.binary.image import Detail
 from truewheel.config import Settings
 from truewheel.errors import Finding, problem, raise_errors
 from truewheel.graph import Link, Node
@@ -17,7 +18,7 @@ from truewheel.wheel.wheelfile import Wheel, open_wheel
 def show(path: Path, settings: Settings) -> ShowResult:
     if path.suffix == ".whl" or (path.exists() and not path.is_file()):
         with open_wheel(path) as wheel:
-            scanned = scan(wheel, settings, verify=False)
+            scanned = scan(wheel, settings, verify=False, detail=Detail.LINKS)
             raise_errors(scanned.findings)
             if not scanned.nodes:
                 return ShowResult(path, None, wheel.name.platforms, ("any",), (), (), (), tuple(_shares(wheel, [])), ())

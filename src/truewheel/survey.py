@@ -37,9 +37,9 @@ def survey(
 
 def unresolved(found: Survey) -> Iterator[Finding]:
     """What stands between this graph and a self-contained wheel, each library once."""
-    for name, users in _by_library(found, found.graph.all_links("missing")).items():
+    for name, users in by_library(found, found.graph.all_links("missing")).items():
         links = [link for _, link in users]
-        lines = [f"was not found, and is needed by {_name_users(found.graph, users)}"]
+        lines = [f"was not found, and is needed by {name_users(found.graph, users)}"]
         if folders := dict.fromkeys(folder or "." for link in links for folder in link.searched):
             lines.append(f"looked in: {', '.join(folders)}")
         lines += [f"skipped: {file}" for file in dict.fromkeys(file for link in links for file in link.rejected)]
@@ -48,15 +48,15 @@ def unresolved(found: Survey) -> Iterator[Finding]:
             "if another wheel does, --provided-by DIST."
         )
         yield Finding("missing-library", "error", name, "\n".join(lines), hint)
-    for name, users in _by_library(found, found.graph.all_links("absent")).items():
-        cause = f"was not found; it is optional for {_name_users(found.graph, users)}, so it stays that way"
+    for name, users in by_library(found, found.graph.all_links("absent")).items():
+        cause = f"was not found; it is optional for {name_users(found.graph, users)}, so it stays that way"
         yield Finding("optional-library", "note", name, cause)
     yield from _undeclared_providers(found)
 
 
 def _undeclared_providers(found: Survey) -> Iterator[Finding]:
     wheel, settings = found.platform.target.wheel, found.platform.target.settings
-    provided = _by_library(found, found.graph.all_links("provided"))
+    provided = by_library(found, found.graph.all_links("provided"))
     if not wheel or not provided:
         return
     declared: set[str] = {canonicalize_name(name) for name in settings.provided_by}
@@ -67,7 +67,7 @@ def _undeclared_providers(found: Survey) -> Iterator[Finding]:
         if distribution not in declared:
             cause = (
                 f"belongs to the installed distribution {distribution}, and a private copy would be loaded "
-                f"beside that one; it is needed by {_name_users(found.graph, users)}"
+                f"beside that one; it is needed by {name_users(found.graph, users)}"
             )
             hint = f"Pass --provided-by {distribution}, and list {distribution} in the project's dependencies."
             yield Finding("other-distribution", "error", name, cause, hint)
@@ -77,7 +77,7 @@ def _undeclared_providers(found: Survey) -> Iterator[Finding]:
             yield Finding("undeclared-provider", "error", name, cause, hint)
 
 
-def _by_library(found: Survey, links: Iterator[tuple[Node, Link]]) -> dict[str, list[tuple[Node, Link]]]:
+def by_library(found: Survey, links: Iterator[tuple[Node, Link]]) -> dict[str, list[tuple[Node, Link]]]:
     groups: dict[str, list[tuple[Node, Link]]] = {}
     spellings: dict[str, str] = {}
     for node, link in links:
@@ -86,7 +86,7 @@ def _by_library(found: Survey, links: Iterator[tuple[Node, Link]]) -> dict[str, 
     return groups
 
 
-def _name_users(graph: Graph, users: Sequence[tuple[Node, Link]]) -> str:
+def name_users(graph: Graph, users: Sequence[tuple[Node, Link]]) -> str:
     chains = list(dict.fromkeys(" → ".join(graph.chain(node)) for node, _ in users))
     more = len(chains) - _NAMED_USERS
     return ", ".join(chains[:_NAMED_USERS]) + (f" and {more} more" if more > 0 else "")

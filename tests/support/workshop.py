@@ -5,10 +5,12 @@ import io
 import itertools
 import json
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from support import wheels
+from support.rigs import run
 from truewheel.cli.main import main
 
 
@@ -73,6 +75,17 @@ class Workshop:
         assert not list(folder.glob("*"))
         assert wheel.read_bytes() == before
         return self.last.err
+
+    def assert_reproducible(self, wheel):
+        """The same bytes from separate processes with other hash seeds and threads, and from a second repair."""
+        outputs = []
+        for seed in range(3):
+            out = self.fresh("out")
+            command = ("-m", "truewheel", "repair", wheel, "-L", self.libs, "-w", out, "-j", 1 + 3 * seed)
+            run(sys.executable, *command, env={"PYTHONHASHSEED": seed, "TZ": f"UTC-{seed}"})
+            outputs += out.iterdir()
+        outputs.append(self.repair(outputs[0], search=False))
+        assert len({(path.name, path.read_bytes()) for path in outputs}) == 1
 
     def install(self, *wheel_files):
         """site-packages, with the build folders gone."""

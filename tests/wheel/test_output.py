@@ -85,19 +85,7 @@ def test_a4_the_same_bytes_with_any_hash_seed_and_thread_count(elf):
     for index, name in enumerate("uvwxyz"):
         elf.library(name, calls="uvwxyz"[:index])
     wheel = elf.pack({f"pkg/_{name}.so": elf.extension(calls=[name, "u"], name=f"_{name}") for name in "xyz"})
-    outputs = set()
-    for seed in range(3):
-        out = elf.fresh("out")
-        command = ("-m", "truewheel", "repair", wheel, "-L", elf.libs, "-w", out, "-j", 1 + 3 * seed)
-        run(sys.executable, *command, env={"PYTHONHASHSEED": seed, "TZ": f"UTC-{seed}"})
-        outputs |= {path.read_bytes() for path in out.iterdir()}
-    assert len(outputs) == 1
-
-
-def test_repairing_twice_changes_nothing(elf, simple):
-    once = elf.repair(simple)
-    twice = elf.repair(once, search=False)
-    assert (twice.name, twice.read_bytes()) == (once.name, once.read_bytes())
+    elf.assert_reproducible(wheel)
 
 
 def test_no_path_of_this_machine_gets_into_the_wheel(elf):

@@ -1,22 +1,33 @@
 """Binary formats: bytes become facts, and edits become pieces. Nothing here touches the file system."""
 
-from truewheel.binary.image import Image
+from truewheel.binary.image import Detail, Image
 from truewheel.pieces import Buffer
 
-MAGIC_SIZE = 8
+MAGIC_SIZE = 4
 
 _ELF_MAGIC = b"\x7fELF"
+_PE_MAGIC = b"MZ"
+_MACHO_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
 
 
 def looks_like_binary(head: Buffer) -> bool:
     """Whether a file that opens with these `MAGIC_SIZE` bytes is worth reading whole."""
-    return head[:4] == _ELF_MAGIC
+    return head[:MAGIC_SIZE].startswith((_ELF_MAGIC, _PE_MAGIC, *_MACHO_MAGICS))
 
 
-def read_images(data: Buffer, *, with_exports: bool = False) -> tuple[Image, ...]:
+def read_images(data: Buffer, detail: Detail = Detail.LINKS) -> tuple[Image, ...]:
     """The loadable images in a file; none for data, object files and debug information."""
-    if data[:4] == _ELF_MAGIC:
+    magic = data[:MAGIC_SIZE]
+    if magic == _ELF_MAGIC:
         from truewheel.binary.elf.reader import read_elf
 
-        return read_elf(data, with_exports)
+        return read_elf(data, detail)
+    if magic.startswith(_MACHO_MAGICS):
+        from truewheel.binary.macho.reader import read_macho
+
+        return read_macho(data, detail)
+    if magic.startswith(_PE_MAGIC):
+        from truewheel.binary.pe.reader import read_pe
+
+        return read_pe(data, detail)
     return ()

@@ -1,7 +1,17 @@
 """The facts that every binary format yields."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import ClassVar, NamedTuple
+
+
+class Detail(IntEnum):
+    """How much to read. Each level costs more than the one before, and includes it."""
+
+    LINKS = 1
+    SIGNATURES = 2
+    SYMBOLS = 3
 
 
 class Need(NamedTuple):
@@ -24,3 +34,7 @@ class Image:
     needs: tuple[Need, ...]
     modules: frozenset[str]  # The Python modules that it has an init function for.
     exports: frozenset[str] | None  # None unless they were asked for.
+
+    def imported_symbols(self) -> Iterable[str]:
+        """Those that it cannot load without."""
+        raise NotImplementedError

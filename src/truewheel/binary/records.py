@@ -27,8 +27,8 @@ class Record(Generic[R]):
         require_range(data, offset, self.size, self._what)
         return tuple.__new__(self._fields, self._struct.unpack_from(data, offset))
 
-    def read_table(self, data: Buffer, offset: int, count: int) -> list[R]:
-        require_count(count, limits.TABLE_ENTRIES, f"{self._what} entries")
+    def read_table(self, data: Buffer, offset: int, count: int, limit: int = limits.TABLE_ENTRIES) -> list[R]:
+        require_count(count, limit, f"{self._what} entries")
         table = cut(data, offset, count * self.size, self._what)
         return [tuple.__new__(self._fields, row) for row in self._struct.iter_unpack(table)]
 

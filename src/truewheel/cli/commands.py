@@ -1,5 +1,6 @@
 """Each command: its arguments, and a thin shell over the public function of the same name."""
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,8 +9,9 @@ from typing import NamedTuple, TypeVar
 from truewheel import api
 from truewheel.cli.options import add_shared, expand, shared_arguments, verbosity
 from truewheel.errors import Finding, TruewheelError, UsageError
-from truewheel.report.terminal import progress_bar, write, write_findings
-from truewheel.results import RepairResult, ShowResult
+from truewheel.report.as_json import write_json
+from truewheel.report.terminal import progress_bar, write, write_commands, write_findings
+from truewheel.results import RepairResult, ShowResult, VerifyResult
 
 T = TypeVar("T")
 
@@ -55,7 +57,6 @@ def _show_arguments(parser: ArgumentParser) -> None:
 
 
 def _show(args: Namespace) -> int:
-    from truewheel.report.as_json import write_json
     from truewheel.report.show import show_lines
 
     files = expand(args.files)
@@ -68,6 +69,57 @@ def _show(args: Namespace) -> int:
     if args.json:
         write_json(results)
     return int(len(results) < len(files) or any(_has_errors(result.findings) for result in results))
+
+
+def _check_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", metavar="DIST", nargs="+", help="a wheel, an sdist or a folder of them")
+    parser.add_argument("--for", dest="for_index", choices=["pypi"], help="apply that index's own rules too")
+    parser.add_argument("--strict", action="store_true", help="fail on warnings too")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    add_shared(parser, "ignore", "external", "data", "support", "max_size", "jobs")
+
+
+def _check(args: Namespace) -> int:
+    from truewheel.report.check import annotations, check_lines
+
+    result = api.check(*expand(args.paths), for_index=args.for_index, strict=args.strict, **shared_arguments(args))
+    if args.json:
+        write_json(result)
+    else:
+        write(sys.stdout, check_lines(result, verbosity(args)))
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        write_commands(annotations(result))
+    return int(not result.ok)
+
+
+def _verify_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("wheels", metavar="WHEEL", nargs="+")
+    parser.add_argument(
+        "--python", action="append", default=[], help="an interpreter's path, command or version; may repeat"
+    )
+    parser.add_argument("--runner", metavar="CMD", default="", help="put this before the interpreter: QEMU, Wine")
+    parser.add_argument("--timeout", metavar="SECONDS", type=float, default=120, help="for each import (120)")
+    parser.add_argument("--json", action="store_true", help="print a JSON list with one object for each wheel")
+    add_shared(parser, "test", "test_requires", "lib_path", "external", "data", "jobs")
+
+
+def _verify(args: Namespace) -> int:
+    from truewheel.report.verify import verify_lines
+
+    def verify_one(wheel: str) -> VerifyResult:
+        with progress_bar(verbosity(args)) as progress:
+            options = {"python": args.python, "runner": args.runner, "timeout": args.timeout, **shared_arguments(args)}
+            return api.verify(wheel, progress=progress, **options)
+
+    wheels, results = expand(args.wheels), []
+    for result in _each(wheels, verify_one):
+        results.append(result)
+        if not args.json:
+            write(sys.stdout, verify_lines(result, verbosity(args)))
+            write_findings(dict.fromkeys(f for run in result.runs for f in run.findings), verbosity(args))
+    if args.json:
+        write_json(results)
+    return int(len(results) < len(wheels) or not all(result.ok for result in results))
 
 
 def _each(files: Sequence[str], work: Callable[[str], T]) -> Iterator[T]:
@@ -92,4 +144,6 @@ def _has_errors(findings: Iterable[Finding]) -> bool:
 COMMANDS = {
     "repair": Command("bundle a wheel's libraries, relink it and give it its true tag", _repair_arguments, _repair),
     "show": Command("show the dependency tree, why this tag, and where the bytes go", _show_arguments, _show),
+    "check": Command("judge wheels and sdists by their bytes, before they ship", _check_arguments, _check),
+    "verify": Command("install a wheel afresh, load all of it and prove what was loaded", _verify_arguments, _verify),
 }

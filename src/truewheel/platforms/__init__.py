@@ -9,9 +9,9 @@ from truewheel.config import Settings
 from truewheel.errors import Finding, TruewheelError, problem
 from truewheel.graph import Node
 from truewheel.platforms.base import Platform, Target
+from truewheel.platforms.machine import SYSTEM_NAMES, Machine
 from truewheel.wheel.wheelfile import Wheel
 
-_SYSTEM_NAMES = {"linux": "Linux", "macos": "macOS", "windows": "Windows"}
 _LINUX_TAG = re.compile(r"(?:linux|manylinux(?:1|2010|2014)|(?:many|musl)linux_\d+_\d+)_(\w+)")
 _ARCH_SPELLINGS = {"armv6l": "armv7l", "armv8l": "armv7l", "i386": "i686", "i586": "i686"}
 _PAYLOAD_HINT = "If it is payload that this platform never loads, say so with --data GLOB."
@@ -22,7 +22,7 @@ class Kind(NamedTuple):
     arch: str
 
     def __str__(self) -> str:
-        return f"{_SYSTEM_NAMES[self.system]} {self.arch}"
+        return f"{SYSTEM_NAMES[self.system]} {self.arch}"
 
 
 class Choice(NamedTuple):
@@ -37,7 +37,20 @@ def claimed_kinds(tag: str) -> list[Kind] | None:
         return []
     if match := _LINUX_TAG.fullmatch(tag):
         return [Kind("linux", _ARCH_SPELLINGS.get(match[1], match[1]))]
+    if tag.startswith("macosx_"):
+        from truewheel.platforms.macos.tags import parse_claim
+
+        claim = parse_claim(tag)
+        return [Kind("macos", arch) for arch in claim[1]] if claim else None
+    if tag.startswith("win"):
+        from truewheel.platforms.windows import TAGS
+
+        return [Kind("windows", arch) for arch, known in TAGS.items() if known == tag] or None
     return None
+
+
+def runs_on(tag: str, machine: Machine) -> bool:
+    return tag == "any" or (Kind(machine.system, machine.arch) in (claimed_kinds(tag) or ()) and machine.meets(tag))
 
 
 def choose_platform(file: str, nodes: Sequence[Node], wheel: Wheel | None, settings: Settings) -> Choice:
@@ -89,6 +102,15 @@ def _wanted_kinds(file: str, claims: Sequence[str], nodes: Sequence[Node]) -> li
 
 
 def _platform(system: str, target: Target, nodes: Sequence[Node]) -> Platform:
+    """Each system's code is imported only for its own wheels."""
+    if system == "macos":
+        from truewheel.platforms.macos import MacOS
+
+        return MacOS(target, nodes)
+    if system == "windows":
+        from truewheel.platforms.windows import Windows
+
+        return Windows(target, nodes)
     from truewheel.platforms.linux import linux_platform
 
     return linux_platform(target, nodes)

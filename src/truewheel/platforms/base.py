@@ -1,7 +1,7 @@
 """The interface behind which the three systems differ."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -98,6 +98,10 @@ class Platform(ABC):
     def file_name(self, need: Need) -> str:
         return need.name.rpartition("/")[2]
 
+    def own_names(self, node: Node) -> Iterable[str]:
+        """The names by which a need may mean this file."""
+        return [node.name, *(image.name.rpartition("/")[2] for image in node.images if image.name)]
+
     @abstractmethod
     def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
         """The names that `image`, once loaded for `need`, answers to with no search."""
@@ -123,6 +127,20 @@ class Platform(ABC):
     @abstractmethod
     def judge(self, graph: Graph) -> Verdict: ...
 
+    @abstractmethod
+    def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
+        """Whether this system's Python imports an extension whose suffix ends like "x86_64-linux-gnu"."""
+
+    # What `check` and `verify` ask.
+
+    @abstractmethod
+    def audit(self, graph: Graph) -> Iterator[Finding]:
+        """This system's own rules. The graph's images must have their symbols."""
+
+    @abstractmethod
+    def is_system_file(self, path: str) -> bool:
+        """Whether the system loads this file of its own accord, beyond the libraries that the tag names."""
+
     # How to relink.
 
     @abstractmethod
@@ -139,7 +157,7 @@ class Platform(ABC):
         """A library's file name with `mark` in it."""
 
     @abstractmethod
-    def relink(self, placements: Sequence[Placement], read: Callable[[Node], Buffer]) -> Relinked: ...
+    def relink(self, placements: Sequence[Placement]) -> Relinked: ...
 
 
 def reasons_for(graph: Graph, requirements: Iterable[Requirement], platform: str) -> tuple[Reason, ...]:

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 
+from truewheel.binary.image import Detail
 from truewheel.config import Settings
 from truewheel.errors import Finding, problem, raise_errors
 from truewheel.files import atomic_output, human_size
+from truewheel.python_tags import python_tag_findings
 from truewheel.repairing.plan import Plan, make_plan
 from truewheel.repairing.write import entries_for, write_wheel
 from truewheel.results import Bundled, Dependency, Progress, RepairResult
@@ -30,7 +33,9 @@ def repair(
     """`keep` are files that the output must not replace, other than the input."""
     with open_wheel(path) as wheel:
         unpacked = sum(member.file_size for member in wheel.archive.members.values())
-        scanned = scan(wheel, settings, verify=True, advance=_counter(progress, "Reading", unpacked))
+        scanned = scan(
+            wheel, settings, verify=True, detail=Detail.SIGNATURES, advance=_counter(progress, "Reading", unpacked)
+        )
         raise_errors(scanned.findings)
         if not scanned.nodes:
             hint = "A pure Python wheel needs no repair. If it should hold a library, check what the build packages."
@@ -48,6 +53,10 @@ def repair(
                 f"claimed {claim.tag}, which is false and is dropped: {claim.cause}",
             )
             for claim in found.verdict.false_claims
+        ]
+        # The platform tag is ours to set. The Python tag is the build's, so a wrong one can only be pointed out.
+        findings += [
+            replace(f, severity="warning") for f in python_tag_findings(wheel.name, found.graph, found.platform)
         ]
         output = wheel_dir / str(plan.name)
         if any(_is_same_file(output, other) for other in keep):

@@ -64,7 +64,7 @@ def read_node(wheel: Wheel, node: Node) -> Buffer:
 def make_plan(wheel: Wheel, scanned: Scan, found: Survey) -> Plan:
     read: Callable[[Node], Buffer] = partial(read_node, wheel)
     placements = lay_out(wheel, found.graph, found.platform, read)
-    relinked = found.platform.relink(placements, read)
+    relinked = found.platform.relink(placements)
     own_count = sum(bool(node.place) for node in found.graph.links)
     own = {placement.node.location: placement for placement in placements[:own_count]}
 

@@ -4,10 +4,9 @@ import dataclasses
 import json
 import os
 import sys
-from collections.abc import Sequence
 
 
-def write_json(results: Sequence[object]) -> None:
+def write_json(results: object) -> None:
     sys.stdout.write(json.dumps(results, indent=2, default=_plain) + "\n")
 
 

@@ -38,6 +38,11 @@ def write(stream: TextIO, lines: Iterable[Line | str]) -> None:
     stream.flush()
 
 
+def write_commands(lines: Iterable[str]) -> None:
+    """Lines that are meant for GitHub Actions, which reads them from either stream."""
+    sys.stderr.write("".join(_UNSAFE.sub("?", line) + "\n" for line in lines))
+
+
 def finding_lines(finding: Finding, *, with_code: bool = False) -> Iterator[Line]:
     first, *rest = finding.message.split("\n")
     label = f"{finding.severity}[{finding.code}]:" if with_code else f"{finding.severity}:"
@@ -81,4 +86,5 @@ def _render(line: Line, has_colour: bool) -> str:
         text, style = (part, "") if isinstance(part, str) else part
         text = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
         parts.append(f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if has_colour and style else text)
-    return "".join(parts)
+    # GitHub Actions obeys any line that looks like one of its commands.
+    return re.sub(r"^(\s*):(?=:)", r"\1\\:", "".join(parts)).replace("##[", "#\\#[")

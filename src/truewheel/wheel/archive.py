@@ -44,6 +44,7 @@ class Archive:
             raise problem("bad-archive", path, cause, _REBUILD) from None
         self.entries = directory.infolist()  # Folders too.
         self.directory_offset = directory.start_dir
+        self._comment_size = len(directory.comment)
         self._refuse_past_limits()
         raise_errors(self._unsafe_entries())
         self.members = {entry.filename: entry for entry in self.entries if not entry.is_dir()}
@@ -109,6 +110,10 @@ class Archive:
         if member.file_size > limits.TEXT_FILE_BYTES:
             raise self._past_limit(f"{name} is larger than {human_size(limits.TEXT_FILE_BYTES)}")
         return bytes(self.read(member))
+
+    def has_trailing_bytes(self) -> bool:
+        end = self.read_at(self.size - self._comment_size - zf.END.size, len(zf.END_SIGNATURE))
+        return end != zf.END_SIGNATURE
 
     def label(self, name: str) -> str:
         """How messages name a member."""

@@ -26,6 +26,7 @@ class Manifest:
     provided: Mapping[str, Provider] = field(default_factory=dict)  # By library name.
     data: tuple[str, ...] = ()
     cpu_level: int = 1
+    override_variables: tuple[str, ...] = ()  # Variables that make the package load another library.
     unknown: Mapping[str, object] = field(default_factory=dict)  # A later release's keys, carried along.
 
 
@@ -39,6 +40,8 @@ def format_manifest(manifest: Manifest) -> bytes:
         "data": sorted(set(manifest.data)),
         "cpu_level": manifest.cpu_level,
     }
+    if manifest.override_variables:
+        document["override_variables"] = sorted(manifest.override_variables)
     return json.dumps(document, indent=2, sort_keys=True).encode() + b"\n"
 
 
@@ -59,6 +62,7 @@ def parse_manifest(text: str) -> Manifest:
         },
         data=_texts(document.pop("data", [])),
         cpu_level=_typed(document.pop("cpu_level", 1), int),
+        override_variables=_texts(document.pop("override_variables", [])),
         unknown=document,
     )
 

@@ -57,6 +57,12 @@ class Wheel:
         hint = "Move it into one of purelib, platlib, scripts, headers or data."
         raise problem("bad-member", self.archive.label(member), "is in no folder that installers know", hint)
 
+    def member_at(self, place: str) -> str | None:
+        """The member that is installed at a place in site-packages, if there is one."""
+        path = places.in_site_path(place)
+        names = (path, f"{self.data_folder}/platlib/{path}", f"{self.data_folder}/purelib/{path}")
+        return next((name for name in names if name in self.archive.members), None)
+
     def record(self) -> dict[str, Row]:
         return _parse(self.archive, f"{self.dist_info}/RECORD", parse_record)
 

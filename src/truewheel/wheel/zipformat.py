@@ -25,6 +25,15 @@ END64_UNCOUNTED = 12  # The record's size field leaves out itself and the signat
 LONGEST_COMMENT = 0xFFFF
 
 
+def extra_kinds(extra: bytes) -> list[int]:
+    kinds, position = [], 0
+    while position + EXTRA.size <= len(extra):
+        kind, size = EXTRA.unpack_from(extra, position)
+        kinds.append(kind)
+        position += EXTRA.size + size
+    return kinds
+
+
 class LocalHeader(NamedTuple):
     signature: bytes
     version: int

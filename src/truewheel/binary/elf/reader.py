@@ -1,13 +1,13 @@
 """What an ELF file asks of the loader and of the machine."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, read_layout, read_version_needs
 from truewheel.binary.elf.symbols import exported, imported, read_symbols
-from truewheel.binary.image import Image, Need
+from truewheel.binary.image import Detail, Image, Need
 from truewheel.binary.records import align_up, cut, module_names, text_at
 from truewheel.pieces import Buffer
 
@@ -43,8 +43,11 @@ class ElfImage(Image):
     cpu_level: int  # The x86-64 level that a note asks for; 1 is the baseline.
     packed_relocations: bool
 
+    def imported_symbols(self) -> Iterable[str]:
+        return self.imports.keys() - self.weak_imports
 
-def read_elf(data: Buffer, with_exports: bool) -> tuple[ElfImage, ...]:
+
+def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
     layout = read_layout(data)
     if layout is None:
         return ()
@@ -63,7 +66,7 @@ def read_elf(data: Buffer, with_exports: bool) -> tuple[ElfImage, ...]:
             Need(name, optional=entry.tag == elf.DT_AUXILIARY) for name, entry in zip(names, libraries, strict=True)
         ),
         modules=module_names(data, layout.strings.start, layout.strings.start + layout.strings.size),
-        exports=exported(layout, symbols) if with_exports else None,
+        exports=exported(layout, symbols) if detail >= Detail.SYMBOLS else None,
         rpath=_path_list(layout, elf.DT_RPATH),
         runpath=_path_list(layout, elf.DT_RUNPATH),
         skips_default_folders=bool(tags.get(elf.DT_FLAGS_1, 0) & elf.DF_1_NODEFLIB),

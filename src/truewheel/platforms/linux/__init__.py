@@ -1,17 +1,17 @@
 """Linux, with glibc or musl."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from truewheel.binary.image import Image, Need
+from truewheel.errors import Finding
 from truewheel.graph import Graph, Node
-from truewheel.pieces import Buffer
 from truewheel.platforms.base import Chain, Placement, Platform, Relinked, Target, Verdict
 from truewheel.platforms.linux import libc as libcs
 from truewheel.platforms.linux.libc import Libc, as_elf
 from truewheel.platforms.linux.policy import policies
 from truewheel.platforms.linux.relink import relink
-from truewheel.platforms.linux.search import Search
+from truewheel.platforms.linux.search import Search, triplet_cpu
 from truewheel.platforms.linux.tags import judge
 from truewheel.results import LinkKind
 from truewheel.wheel import places
@@ -19,6 +19,10 @@ from truewheel.wheel import places
 _LIBPYTHON = re.compile(r"libpython\d+(\.\d+)?[a-z]*\.so(\.\d+)*")
 # The user-space half of a GPU or NPU driver must match the user's kernel module.
 _DRIVERS = re.compile(r"lib(cuda|nvcuvid|nvoptix|nvidia-[\w-]+|(EGL|GLX)_nvidia|dxcore|ascend_hal)\.so(\.\d+)*")
+# What glibc and libGL open by themselves.
+_SYSTEM_PLUGINS = re.compile(
+    r"/(gconv/[^/]+|dri/[^/]+|libnss_\w+[\d.-]*\.so[\d.]*|libGLX_\w+\.so[\d.]*|ld-2\.\d+\.so)$"
+)
 
 
 def linux_platform(target: Target, nodes: Sequence[Node]) -> "Linux":
@@ -76,6 +80,20 @@ class Linux(Platform):
     def judge(self, graph: Graph) -> Verdict:
         return judge(graph, self.target, self.proven_libc)
 
+    def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
+        arch, (cpu, _, abi) = self.target.architectures[0], platform_part.partition("-linux-")
+        # Before 3.11, Python's suffix said "gnu" on musl too.
+        is_other_libc = self.proven_libc and python_minor >= 11 and abi.startswith("musl") != (self.libc == "musl")
+        return cpu == triplet_cpu(arch) and not is_other_libc
+
+    def audit(self, graph: Graph) -> Iterator[Finding]:
+        from truewheel.platforms.linux.audit import audit
+
+        return audit(graph, self.libc, self.target.claims)
+
+    def is_system_file(self, path: str) -> bool:
+        return bool(_SYSTEM_PLUGINS.search(path))
+
     def bundle_folder(self, node: Node, place: str) -> str:
         assert self.target.wheel
         parent = places.SITE if places.in_site(place) else f"{places.ROOT}/lib"
@@ -85,5 +103,5 @@ class Linux(Platform):
         stem, so, rest = name.partition(".so")
         return f"{stem}-{mark}{so}{rest}"
 
-    def relink(self, placements: Sequence[Placement], read: Callable[[Node], Buffer]) -> Relinked:
+    def relink(self, placements: Sequence[Placement]) -> Relinked:
         return relink(placements, self.libc)

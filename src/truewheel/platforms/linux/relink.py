@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from truewheel.binary.elf.editor import ElfEdit
 from truewheel.binary.elf.reader import ElfImage
 from truewheel.errors import Finding, problem
+from truewheel.platforms.auditing import listed_paths
 from truewheel.platforms.base import Edit, Placement, Relinked
 from truewheel.platforms.linux.libc import Libc, as_elf
 from truewheel.platforms.linux.search import after_origin, is_void
@@ -77,5 +78,4 @@ def _remarks(placement: Placement, image: ElfImage, edit: ElfEdit) -> Iterator[F
     for name in sorted(edit.removals):
         yield Finding("libpython", "note", file, f"no longer links {name}: the interpreter provides its symbols")
     if placement.node.place and (stray := stray_entries(image)):
-        listed = ", ".join(entry or "(the current folder)" for entry in stray)
-        yield Finding("stray-rpath", "note", file, f"no longer searches {listed}")
+        yield Finding("stray-rpath", "note", file, f"no longer searches {listed_paths(stray)}")

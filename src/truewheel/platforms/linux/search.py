@@ -22,6 +22,10 @@ _MUSL_NAMES = {**_DEBIAN_NAMES, "armv7l": "armhf"}
 RunPath = list[tuple[Node, str]]  # Entries, each with the file that its $ORIGIN refers to.
 
 
+def triplet_cpu(arch: str) -> str:
+    return _DEBIAN_NAMES.get(arch, arch)
+
+
 def after_origin(entry: str) -> str | None:
     """The rest of a path that starts at $ORIGIN."""
     match = _ORIGIN.match(entry)
@@ -105,7 +109,7 @@ class Search:
     def _glibc_folders(self) -> list[str]:
         # The glibc-hwcaps subfolders are left out on purpose: they hold builds for newer CPUs.
         abi = "gnueabihf" if self._arch == "armv7l" else "gnu"
-        triplet = f"{_DEBIAN_NAMES.get(self._arch, self._arch)}-linux-{abi}"
+        triplet = f"{triplet_cpu(self._arch)}-linux-{abi}"
         built_in = [f"{top}/{lib}" for lib in (f"lib/{triplet}", "lib64", "lib") for top in ("", "/usr")]
         return [*self._configured("/etc/ld.so.conf", set()), *built_in]
 

@@ -1,0 +1,54 @@
+"""What the three systems' audits share."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from truewheel.errors import Finding
+from truewheel.graph import Graph, Link, Node
+
+_PYTHON_SYMBOL = re.compile(r"_{0,2}(Py|HPy|GraalPy)")
+_NAMED = 5
+
+
+def is_pythons(symbol: str) -> bool:
+    return bool(_PYTHON_SYMBOL.match(symbol))
+
+
+def loaded_with(graph: Graph, root: Node, arch: str) -> Iterator[tuple[Node, Link]]:
+    """Every link that loading `root` follows."""
+    queue, seen = [root], {root}
+    for node in queue:
+        for link in graph.links[node]:
+            if link.arch == arch:
+                yield node, link
+                if link.target and link.target not in seen:
+                    seen.add(link.target)
+                    queue.append(link.target)
+
+
+def undefined(node: Node, symbols: Collection[str], provider: str = "nothing that it loads") -> Finding:
+    cause = f"needs {listed(symbols)}, which {provider} defines"
+    hint = "Link it against the library that defines this, in the version that the wheel ships."
+    return Finding("undefined-symbol", "error", node.location, cause, hint)
+
+
+def unknown(node: Node, symbols: Collection[str], why: str) -> Finding:
+    cause = f"needs {listed(symbols)}; whether anything defines this is unknown, as {why}"
+    return Finding(
+        "unknown-symbol", "warning", node.location, cause, "`truewheel verify` settles it by loading the file."
+    )
+
+
+def stray_paths(node: Node, entries: Sequence[str]) -> Finding:
+    """Whoever can write to such a folder on a user's machine chooses the code that runs."""
+    cause = f"searches {listed_paths(entries)} for libraries, which means nothing on a user's machine"
+    return Finding("stray-rpath", "warning", node.location, cause, "`truewheel repair` removes such entries.")
+
+
+def listed_paths(entries: Sequence[str]) -> str:
+    return ", ".join(entry or "(the current folder)" for entry in entries)
+
+
+def listed(symbols: Collection[str]) -> str:
+    more = len(symbols) - _NAMED
+    return ", ".join(sorted(symbols)[:_NAMED]) + (f" and {more} more symbols" if more > 0 else "")

@@ -1,0 +1,84 @@
+"""macOS."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from packaging.utils import canonicalize_name
+
+from truewheel.binary.image import Image, Need
+from truewheel.errors import Finding
+from truewheel.graph import Graph, Node
+from truewheel.platforms.base import Chain, Placement, Platform, Relinked, Target, Verdict
+from truewheel.platforms.macos import search
+from truewheel.platforms.macos.relink import relink
+from truewheel.platforms.macos.search import as_macho
+from truewheel.platforms.macos.tags import judge
+from truewheel.results import LinkKind
+from truewheel.wheel import places
+
+_PYTHON = re.compile(r"(.*/)?(libpython\d[\d.]*[a-z]*\.dylib|Python\w?\.framework/(.*/)?Python\w?)")
+# System libraries that toolchains link through an rpath into the system's folders.
+_SYSTEM_BY_RPATH = re.compile(r"@rpath/lib(swift\w+|c\+\+(abi)?(\.1)?|System(\.B)?|z\.1|objc\.A)\.dylib")
+
+
+class MacOS(Platform):
+    renames_libraries = False  # dyld goes by path, so equal names do no harm.
+
+    def __init__(self, target: Target, nodes: Sequence[Node]) -> None:
+        super().__init__(target)
+        self._nodes = nodes
+
+    def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
+        return [image.name] if image.name and image.name.startswith(search.RPATH) else []
+
+    def outside_kind(self, need: Need, image: Image) -> LinkKind | None:
+        if _PYTHON.fullmatch(need.name):
+            return "interpreter"
+        by_rpath = _SYSTEM_BY_RPATH.fullmatch(need.name) and any(map(search.is_system, as_macho(image).rpaths))
+        return "system" if by_rpath or search.is_system(need.name) else None
+
+    def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
+        return search.in_wheel(need.name, chain)
+
+    def host_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
+        return search.on_host(need.name, chain, self.target.settings)
+
+    def objection(self, image: Image, chain: Chain) -> str | None:
+        if (platform := as_macho(image).platform) != "macOS":
+            return f"it is for {platform}, not macOS"
+        return None if image.name else "it is not a dylib"
+
+    def judge(self, graph: Graph) -> Verdict:
+        return judge(graph, self.target)
+
+    def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
+        return platform_part == "darwin"
+
+    def audit(self, graph: Graph) -> Iterator[Finding]:
+        from truewheel.platforms.macos.audit import audit
+
+        return audit(graph)
+
+    def is_system_file(self, path: str) -> bool:
+        return search.is_system(path)
+
+    def bundle_folder(self, node: Node, place: str) -> str:
+        assert self.target.wheel
+        distribution = self.target.wheel.name.distribution
+        if not places.in_site(place):
+            return f"{places.ROOT}/lib/{distribution}.dylibs"
+        paths = [places.in_site_path(own.place) for own in self._nodes if own.place and places.in_site(own.place)]
+        tops = sorted({path.partition("/")[0] for path in paths if "/" in path})
+        # Only a regular package will do: a namespace package's folder is shared with other distributions.
+        packages = [top for top in tops if self.target.wheel.member_at(f"{places.SITE}/{top}/__init__.py")]
+        packages.sort(key=lambda package: canonicalize_name(package) != canonicalize_name(distribution))
+        return f"{places.SITE}/{packages[0]}/.dylibs" if packages else f"{places.SITE}/{distribution}.dylibs"
+
+    def marked_name(self, name: str, mark: str) -> str:
+        stem, suffix = posixpath.splitext(name)
+        return f"{stem}-{mark}{suffix}"
+
+    def relink(self, placements: Sequence[Placement]) -> Relinked:
+        assert self.target.wheel
+        return relink(placements, self.target.wheel.name.distribution)

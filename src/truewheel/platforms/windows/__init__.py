@@ -1,0 +1,107 @@
+"""Windows."""
+
+import os
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+
+from truewheel.binary.image import Image, Need
+from truewheel.errors import Finding
+from truewheel.graph import Graph, Node
+from truewheel.platforms.base import Chain, Placement, Platform, Relinked, Target, Verdict
+from truewheel.platforms.windows import system
+from truewheel.platforms.windows.packages import Packages
+from truewheel.platforms.windows.relink import relink
+from truewheel.platforms.windows.system import as_pe
+from truewheel.results import LinkKind
+from truewheel.wheel import places
+
+TAGS = {"x86": "win32", "amd64": "win_amd64", "arm64": "win_arm64"}
+
+
+class Windows(Platform):
+    launches_scripts = False  # A program's DLLs lie beside it instead.
+
+    def __init__(self, target: Target, nodes: Sequence[Node]) -> None:
+        super().__init__(target)
+        self.packages = Packages(target.wheel, nodes)
+        self._own_images = [node.images[0] for node in nodes]
+        self._listings: dict[str, dict[str, str]] = {}
+
+    def key(self, name: str) -> str:
+        return name.lower()
+
+    def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
+        return [need.name]
+
+    def own_names(self, node: Node) -> Iterable[str]:
+        return [node.name]  # Windows never looks at the name in the export table.
+
+    def outside_kind(self, need: Need, image: Image) -> LinkKind | None:
+        return system.outside_kind(need, as_pe(image), self.target.wheel.name.pythons if self.target.wheel else ())
+
+    def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
+        root = chain[-1][0]
+        if root.place:
+            for folder in (root.folder, *self.packages.added_folders(root)):
+                yield f"{folder}/{need.name}"
+
+    def host_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
+        settings = self.target.settings
+        folders = [*map(str, settings.lib_path), *(node.folder for node, _ in chain[:1] if not node.place)]
+        folders += [str(settings.sysroot / "bin")] if settings.sysroot else os.environ.get("PATH", "").split(os.pathsep)
+        for folder in filter(None, folders):
+            yield os.path.join(folder, self._listing(folder).get(need.name.lower(), need.name))
+
+    def objection(self, image: Image, chain: Chain) -> str | None:
+        return system.outdated_runtime(as_pe(image), map(as_pe, [*self._own_images, *(user for _, user in chain)]))
+
+    def judge(self, graph: Graph) -> Verdict:
+        arch = self.target.architectures[0]
+        if arch not in TAGS:
+            cause = f"is for {arch}, for which installers know no Windows tag"
+            return Verdict(
+                (),
+                findings=(
+                    Finding("no-policy", "error", graph.roots[0].location, cause, "Build for x86, x64 or arm64."),
+                ),
+            )
+        return Verdict((TAGS[arch],), findings=tuple(system.outdated_runtimes(graph)))
+
+    def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
+        return platform_part == TAGS.get(self.target.architectures[0])
+
+    def audit(self, graph: Graph) -> Iterator[Finding]:
+        from truewheel.platforms.windows.audit import audit
+
+        return audit(graph)
+
+    def is_system_file(self, path: str) -> bool:
+        return system.is_in_windows_folder(path)
+
+    def bundle_folder(self, node: Node, place: str) -> str:
+        return self._libs_folder() if self.packages.hook_for(place) else posixpath.dirname(place)
+
+    def can_reach(self, node: Node, place: str, target: str) -> bool:
+        folder = posixpath.dirname(place)
+        is_hooked = self.packages.hook_for(place) is not None or folder == self._libs_folder()
+        return folder == posixpath.dirname(target) or (is_hooked and places.in_site(target))
+
+    def marked_name(self, name: str, mark: str) -> str:
+        stem, suffix = posixpath.splitext(name)
+        return f"{stem}-{mark}{suffix}".lower()
+
+    def relink(self, placements: Sequence[Placement]) -> Relinked:
+        return relink(placements, self.packages)
+
+    def _libs_folder(self) -> str:
+        assert self.target.wheel
+        return f"{places.SITE}/{self.target.wheel.name.distribution}.libs"
+
+    def _listing(self, folder: str) -> dict[str, str]:
+        """This machine's file names may be case-sensitive, while the imports are not."""
+        if folder not in self._listings:
+            try:
+                self._listings[folder] = {name.lower(): name for name in sorted(os.listdir(folder))}
+            except OSError:
+                self._listings[folder] = {}
+        return self._listings[folder]

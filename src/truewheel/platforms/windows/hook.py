@@ -1,0 +1,113 @@
+"""The lines that go into a package's __init__.py to let Windows find DLLs in other folders."""
+
+import ast
+import io
+import re
+import tokenize
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from truewheel.errors import FormatError
+
+_BEGIN, _END = "# truewheel: begin", "# truewheel: end"
+_BLOCK = re.compile(rf"{_BEGIN}.*?{_END}(?:\r\n|\r|\n)".encode(), re.DOTALL)
+_ARGUMENTS = re.compile(rb"[\r\n]_truewheel_find_dlls\((.*)\)")
+# It runs on any Python 3, and leaves no name behind in the package.
+_TEMPLATE = f"""\
+{_BEGIN}. Lets Windows find the DLLs that this package needs.
+def _truewheel_find_dlls(folders, delay_loaded):
+    import os
+
+    here = os.path.dirname(os.path.abspath(__file__))
+    for folder in folders:
+        folder = os.path.normpath(os.path.join(here, folder))
+        if os.name == "nt" and os.path.isdir(folder):
+            if hasattr(os, "add_dll_directory"):
+                os.add_dll_directory(folder)
+            else:
+                os.environ["PATH"] = folder + os.pathsep + os.environ.get("PATH", "")
+    # Delay-loading does not search those folders, but it takes a DLL that is loaded already.
+    for dll in delay_loaded if os.name == "nt" else ():
+        import ctypes
+
+        try:
+            ctypes.CDLL(os.path.normpath(os.path.join(here, dll)))
+        except OSError:
+            pass  # It may be optional. If it is not, its first use will say so.
+
+
+_truewheel_find_dlls({{folders!a}}, {{delay_loaded!a}})
+del _truewheel_find_dlls
+{_END}
+"""
+_IGNORED_TOKENS = (tokenize.COMMENT, tokenize.NL)
+_PLAIN_STRING = re.compile(r"[rRuU]?['\"]")
+_SEPARATOR = re.compile(r"[ \t\f]*;[ \t\f]*(\\(\r\n|\r|\n)[ \t\f]*)*")
+
+
+class Hook(NamedTuple):
+    """Paths from the package's folder."""
+
+    folders: tuple[str, ...] = ()
+    delay_loaded: tuple[str, ...] = ()
+
+
+def read_hook(source: bytes) -> Hook:
+    block = _BLOCK.search(source)
+    arguments = block and _ARGUMENTS.search(block[0].replace(b"\r", b"\n"))
+    try:
+        return (
+            Hook(*(tuple(map(str, paths)) for paths in ast.literal_eval(arguments[1].decode())))
+            if arguments
+            else Hook()
+        )
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return Hook()
+
+
+def with_hook(source: bytes, hook: Hook) -> bytes:
+    """Every byte of `source` stays. The hook comes after what must be first: the docstring and __future__ imports."""
+    line_end = match[0] if (match := re.search(rb"\r\n|\r|\n", source)) else b"\n"
+    block = _TEMPLATE.format(folders=list(hook.folders), delay_loaded=list(hook.delay_loaded))
+    encoded = block.encode().replace(b"\n", line_end)
+    if old := _BLOCK.search(source):
+        return source[: old.start()] + encoded + source[old.end() :]
+    try:
+        encoding, _ = tokenize.detect_encoding(iter(source.splitlines(keepends=True)).__next__)
+        text = source.decode(encoding)
+        end, resume = _insertion_point(text)
+    except (SyntaxError, UnicodeError, LookupError, tokenize.TokenError) as error:
+        raise FormatError(f"it is not valid Python: {error}") from None
+    before, after = source[: len(text[:end].encode(encoding))], source[len(text[:resume].encode(encoding)) :]
+    return before + (b"" if text[:end].endswith(("\r", "\n")) or not end else line_end) + encoded + after
+
+
+def _insertion_point(text: str) -> tuple[int, int]:
+    """Where the opening ends and the rest resumes. The two differ only by a semicolon."""
+    # Tokens, not a syntax tree: the rest of the file may be in a newer Python than ours.
+    lines = io.StringIO(re.sub(r"\r(?!\n)", "\n", text), newline="\n").readlines()
+    previous: list[tokenize.TokenInfo] = []
+    for index, statement in enumerate(_statements(lines)):
+        words = [token.string for token in statement]
+        is_docstring = index == 0 and all(word in "()" or _PLAIN_STRING.match(word) for word in words[:-1])
+        if not is_docstring and words[:2] != ["from", "__future__"]:
+            if previous and previous[-1].string == ";":
+                row, column = previous[-2].end
+                end = sum(map(len, lines[: row - 1])) + column
+                return end, separator.end() if (separator := _SEPARATOR.match(text, end)) else end
+            start = sum(map(len, lines[: statement[0].start[0] - 1]))
+            return start, start
+        previous = statement
+    return len(text), len(text)
+
+
+def _statements(lines: list[str]) -> Iterator[list[tokenize.TokenInfo]]:
+    """Each with the semicolon or line end that closes it."""
+    tokens: list[tokenize.TokenInfo] = []
+    for token in tokenize.generate_tokens(iter(lines).__next__):
+        if token.type not in _IGNORED_TOKENS:
+            tokens.append(token)
+        if token.type == tokenize.NEWLINE or (token.type == tokenize.OP and token.string == ";"):
+            if len(tokens) > 1:
+                yield tokens
+            tokens = []

@@ -1,0 +1,70 @@
+"""Which package's __init__.py runs before a binary loads, and which DLL folders it adds."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+from truewheel.graph import Node
+from truewheel.platforms.windows.hook import read_hook
+from truewheel.wheel import places
+from truewheel.wheel.wheelfile import Wheel
+
+# Several distributions ship such a file under one name, and the last one installed wins.
+_OLD_STYLE_NAMESPACE = re.compile(rb"extend_path\(|declare_namespace\(")
+_ADDS_FOLDERS = re.compile(rb"add_dll_directory|AddDllDirectory")
+_EARLY_MODULES = ("__init__.py", "_distributor_init.py")
+
+
+class Packages:
+    def __init__(self, wheel: Wheel | None, nodes: Sequence[Node]) -> None:
+        self._wheel = wheel
+        self._sources: dict[str, bytes | None] = {}
+        self._added: dict[str, list[str]] = {}
+        self._dll_folders = sorted({node.folder for node in nodes})
+        self._program_folders = {node.folder for node in nodes if node.is_program}
+        self._compiled_packages = {node.folder for node in nodes if node.name.startswith("__init__.")}
+
+    def source(self, place: str) -> bytes | None:
+        if place not in self._sources:
+            member = self._wheel and self._wheel.member_at(place)
+            self._sources[place] = self._wheel.archive.read_small(member) if self._wheel and member else None
+        return self._sources[place]
+
+    def hook_for(self, place: str) -> str | None:
+        """The __init__.py to put the hook in; None if the binary's DLLs must lie beside it instead."""
+        # A program runs no Python first, and may load any DLL of its folder.
+        if posixpath.dirname(place) in self._program_folders:
+            return None
+        for folder in _enclosing(place):
+            source = self.source(f"{folder}/__init__.py")
+            if source is not None and folder not in self._compiled_packages and not _OLD_STYLE_NAMESPACE.search(source):
+                return f"{folder}/__init__.py"
+        return None
+
+    def added_folders(self, root: Node) -> list[str]:
+        """The folders that are on the DLL search path by the time that `root` loads."""
+        if root.is_program or not root.place:
+            return []
+        return [added for folder in _enclosing(root.place) for added in self._added_by(folder)]
+
+    def _added_by(self, package: str) -> list[str]:
+        if package not in self._added:
+            sources = [self.source(f"{package}/{module}") or b"" for module in _EARLY_MODULES]
+            added = [places.follow(package, path) for path in read_hook(sources[0]).folders]
+            # Another tool's hook, or the author's own, names the folder that it adds.
+            for source in filter(_ADDS_FOLDERS.search, sources):
+                added += [f for f in self._dll_folders if re.search(_quoted(posixpath.basename(f)), source)]
+            self._added[package] = added
+        return self._added[package]
+
+
+def _enclosing(place: str) -> Iterator[str]:
+    """The folders below site-packages that hold a place, outermost first."""
+    folder = places.SITE
+    for step in places.in_site_path(place).split("/")[:-1] if places.in_site(place) else ():
+        folder = f"{folder}/{step}"
+        yield folder
+
+
+def _quoted(name: str) -> bytes:
+    return rb"['\"/\\]" + re.escape(name.encode()) + rb"['\"]"

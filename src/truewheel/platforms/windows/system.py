@@ -1,0 +1,85 @@
+"""Which DLLs Windows, CPython and device drivers provide, and the rule for the C++ runtime."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+
+from truewheel.binary.image import Image, Need
+from truewheel.binary.pe.reader import PeImage
+from truewheel.config import dotted
+from truewheel.errors import Finding
+from truewheel.graph import Graph
+from truewheel.results import LinkKind
+
+_API_SET = re.compile(r"(api|ext)-ms-.*")
+_PYTHON = re.compile(r"python\d+t?(_d)?\.dll|libpypy[\d.]*-c\.dll|python-native\.dll")
+_DRIVERS = re.compile(
+    r"(nvcuda|nvcuvid|nvml|nvapi(64)?|nvencodeapi(64)?|nvofapi(64)?|amfrt(32|64)|ze_loader|opencl|vulkan-1)\.dll"
+)
+_VC_RUNTIME = re.compile(r"(msvcp|vcruntime|concrt|vcomp|vccorlib|vcamp)140[\w-]*\.dll")
+_WINDOWS_FOLDER = re.compile(r"[a-z]:/windows/(?:.*/)?([^/]+)")
+_BEFORE_39 = re.compile(r"cp3[0-8]")
+_VISUAL_STUDIO_2015_ON = 14
+
+
+def as_pe(image: Image) -> PeImage:
+    assert isinstance(image, PeImage)
+    return image
+
+
+def outside_kind(need: Need, user: PeImage, pythons: Sequence[str]) -> LinkKind | None:
+    name = need.name.lower()
+    if _PYTHON.fullmatch(name):
+        return "interpreter"
+    # A program does not run in Python's process, so it does not get the runtime that Python ships.
+    if not user.is_program and name in _shipped_with_python(user.arch, pythons):
+        return "interpreter"
+    if _DRIVERS.fullmatch(name):
+        return "external"
+    # Only the parallel algorithms make msvcp140 load it, and their users import it themselves.
+    is_unused = need.delayed and name == "concrt140.dll" and (user.name or "").lower().startswith("msvcp140")
+    return "system" if is_unused or _API_SET.fullmatch(name) or name in _system_dlls(user.arch) else None
+
+
+def is_in_windows_folder(path: str) -> bool:
+    """Not the C++ runtime, which other programs' installers put there."""
+    match = _WINDOWS_FOLDER.fullmatch(path.replace("\\", "/").lower())
+    return bool(match and not _VC_RUNTIME.fullmatch(match[1]))
+
+
+def outdated_runtime(runtime: PeImage, users: Iterable[PeImage]) -> str | None:
+    """Code from a newer compiler can crash on an older C++ runtime, at its first std::mutex."""
+    if not _VC_RUNTIME.fullmatch((runtime.name or "").lower()):
+        return None
+    # The runtime's own parts are linked by a compiler a little newer than they are.
+    linkers = [user.linker_version for user in users if not _VC_RUNTIME.fullmatch((user.name or "").lower())]
+    needed = max((linker for linker in linkers if linker[0] == _VISUAL_STUDIO_2015_ON), default=(0, 0))
+    version = runtime.file_version or runtime.linker_version
+    return f"it is version {dotted(version)}, older than the {dotted(needed)} compiler" if version < needed else None
+
+
+def outdated_runtimes(graph: Graph) -> Iterator[Finding]:
+    outdated = {
+        link.target: (node, cause)
+        for node, link in graph.all_links("wheel", "host")
+        if link.target and (cause := outdated_runtime(as_pe(link.target.images[0]), [as_pe(node.images[0])]))
+    }
+    for runtime, (node, cause) in outdated.items():
+        hint = "Bundle the runtime from that compiler's redistributable folder, or a later one."
+        message = f"{cause} that built {node.name}, which can crash on it"
+        yield Finding("old-runtime", "warning" if runtime.place else "error", runtime.location, message, hint)
+
+
+def _shipped_with_python(arch: str, pythons: Sequence[str]) -> tuple[str, ...]:
+    if arch == "x86" or any(map(_BEFORE_39.fullmatch, pythons)):
+        return ("vcruntime140.dll",)
+    return ("vcruntime140.dll", "vcruntime140_1.dll")
+
+
+@cache
+def _system_dlls(arch: str) -> frozenset[str]:
+    """system_dlls.txt is written by scripts/update-windows-dlls."""
+    with open(os.path.join(os.path.dirname(__file__), "system_dlls.txt"), encoding="utf-8") as file:
+        rows = (line.partition(":") for line in file if not line.startswith("#"))
+        return frozenset(name for archs, _, names in rows if arch in archs.split(",") for name in names.split())

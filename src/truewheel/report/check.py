@@ -1,0 +1,51 @@
+"""The findings of `check`, for a person and for GitHub Actions."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from truewheel.errors import Finding
+from truewheel.report.terminal import Line, count, finding_lines
+from truewheel.results import CheckResult
+
+_OF_ONE_CODE = 5
+_ANNOTATION_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
+
+
+def check_lines(result: CheckResult, verbosity: int) -> Iterator[Line]:
+    for file in result.files:
+        if verbosity >= 0 or not file.ok:
+            yield [
+                ("ok    ", "ok") if file.ok else ("FAILED", "error"),
+                " ",
+                (str(file.path), "bold"),
+                _totals(file.findings),
+            ]
+            yield from (["  ", *line] for line in _findings(file.findings, verbosity))
+
+
+def annotations(result: CheckResult) -> Iterator[str]:
+    for file in result.files:
+        for finding in file.findings:
+            title = _escaped(f"{finding.code} in {file.path.name}").replace(":", "%3A").replace(",", "%2C")
+            text = f"{finding.file}: {finding.message}" + (f"\nhint: {finding.hint}" if finding.hint else "")
+            yield f"::{_ANNOTATION_LEVELS[finding.severity]} title={title}::{_escaped(text)}"
+
+
+def _findings(findings: Sequence[Finding], verbosity: int) -> Iterator[Line]:
+    seen: Counter[str] = Counter()
+    for finding in findings:
+        seen[finding.code] += 1
+        if (verbosity >= 0 or finding.severity != "note") and (verbosity > 0 or seen[finding.code] <= _OF_ONE_CODE):
+            yield from finding_lines(finding, with_code=True)
+    for code, number in seen.items():
+        if number > _OF_ONE_CODE and verbosity <= 0:
+            yield [(f"and {number - _OF_ONE_CODE} more of {code}; -v lists them", "dim")]
+
+
+def _totals(findings: Sequence[Finding]) -> str:
+    totals = Counter(finding.severity for finding in findings)
+    return f": {', '.join(count(number, severity) for severity, number in totals.items())}" if totals else ""
+
+
+def _escaped(text: str) -> str:
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")

@@ -1,0 +1,42 @@
+"""What `verify` proved."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from truewheel.report.repair import row, rows, some
+from truewheel.report.terminal import Line
+from truewheel.results import Origin, Verification, VerifyResult
+
+_STYLES = {"verified": "ok", "failed": "error", "not verified": "warning"}
+_ORIGINS: dict[Origin, str] = {
+    "wheel": "the wheel",
+    "dependency": "its dependencies",
+    "interpreter": "Python",
+    "system": "the system",
+    "external": "externals",
+    "outside": "OUTSIDE",
+}
+
+
+def verify_lines(result: VerifyResult, verbosity: int) -> Iterator[Line]:
+    for run in result.runs:
+        yield [(run.status, _STYLES[run.status]), " ", (result.wheel.name, "bold"), f" on {run.description}"]
+        if verbosity >= 0:
+            yield from _details(run, verbosity)
+
+
+def _details(run: Verification, verbosity: int) -> Iterator[Line]:
+    if run.exercised:
+        yield row("loaded", ", ".join(run.exercised) if verbosity else some(run.exercised))
+    if run.loaded:
+        totals = Counter(library.origin for library in run.loaded)
+        yield row(
+            "libraries", ", ".join(f"{totals[key]} from {name}" for key, name in _ORIGINS.items() if key in totals)
+        )
+        # The wheel's own lie in a temporary folder; the others are the ones to wonder about.
+        shown = [lib for lib in run.loaded if verbosity or lib.origin in ("system", "external", "outside")]
+        yield from rows("from", [f"{library.path} ({library.origin})" for library in shown])
+    if run.tested:
+        yield row(
+            "tests", "failed" if any(f.code == "tests" and f.severity == "error" for f in run.findings) else "passed"
+        )

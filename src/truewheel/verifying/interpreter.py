@@ -1,0 +1,50 @@
+"""A Python to verify with, and whether a wheel is for it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from packaging import tags
+
+from truewheel.config import Version, dotted
+from truewheel.platforms import runs_on
+from truewheel.platforms.machine import Machine
+from truewheel.wheel.wheelfile import WheelName
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    implementation: str
+    version: Version
+    abi: str
+    machine: Machine
+
+    def __str__(self) -> str:
+        name = "CPython" if self.implementation == "cpython" else self.implementation
+        return f"{name} {dotted(self.version)}, {self.machine}"
+
+    def accepts(self, wheel: WheelName) -> bool:
+        platforms = [tag for tag in wheel.platforms if runs_on(tag, self.machine)]
+        version = self.version[:2]
+        short = f"{tags.INTERPRETER_SHORT_NAMES.get(self.implementation, self.implementation)}{version[0]}{version[1]}"
+        if not platforms:
+            return False
+        if self.implementation == "cpython":
+            supported = [*tags.cpython_tags(version, [self.abi], platforms)]
+        else:
+            supported = [*tags.generic_tags(short, [self.abi], platforms)]
+        supported += tags.compatible_tags(version, short, platforms)
+        return bool({str(tag) for tag in supported} & set(wheel.tags))
+
+
+def from_description(facts: Mapping[str, Any]) -> Interpreter:
+    """`facts` are the probe's."""
+    version = tuple(facts["version"])
+    if facts["implementation"] == "cpython":
+        abi = f"cp{version[0]}{version[1]}" + ("t" if facts["is_free_threaded"] else "m" if version < (3, 8) else "")
+    else:
+        abi = "_".join(facts["abi_suffix"].lstrip(".").split("-")[:2])
+    system_version = tuple(map(int, re.findall(r"\d+", facts["system_version"])[:2]))
+    machine = Machine.described(facts["platform"], facts["machine"], facts["is_64_bit"], system_version)
+    return Interpreter(facts["implementation"], version, abi, machine)

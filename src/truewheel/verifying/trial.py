@@ -1,0 +1,174 @@
+"""Imports and loads everything in an installed wheel, each in a process of its own, and weighs the outcome."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from truewheel.errors import Finding
+from truewheel.graph import Node
+from truewheel.limits import MIB
+from truewheel.parallel import run_in_order
+from truewheel.platforms.auditing import loaded_with
+from truewheel.results import Loaded, Progress, Verification
+from truewheel.survey import Survey
+from truewheel.verifying import room as rooms
+from truewheel.verifying.interpreter import Interpreter
+from truewheel.verifying.origins import Origins
+from truewheel.verifying.room import Probed, Report, Room
+from truewheel.verifying.targets import find_targets
+from truewheel.wheel import places
+from truewheel.wheel.wheelfile import Wheel
+
+_TEST_LOG_LINES = 40
+
+
+class _Attempt(NamedTuple):
+    subject: str  # A module's name, or a library's path in the wheel.
+    step: str
+    node: Node | None
+
+
+class Trial:
+    def __init__(self, room: Room, interpreter: Interpreter, wheel: Wheel, survey: Survey | None, jobs: int) -> None:
+        self._room = room
+        self._interpreter = interpreter
+        self._survey = survey
+        self._jobs = jobs
+        self._python = interpreter.machine.python_in(room.environment)
+        self._site = interpreter.machine.site_in(room.environment)
+        self._nodes = list(survey.graph.links) if survey else []
+        self._targets = find_targets(wheel, self._nodes)
+        self._reports: list[Report] = []
+        self._passed: list[str] = []
+        self.findings: list[Finding] = []
+        self.absent_externals: list[str] = []
+
+    @property
+    def has_failed(self) -> bool:
+        return any(finding.severity == "error" for finding in self.findings)
+
+    def load_everything(self, progress: Progress | None) -> None:
+        modules = {**dict.fromkeys(self._targets.packages), **self._targets.extensions}
+        imports = [_Attempt(module, f"import:{module}", node) for module, node in modules.items()]
+        loads = [_Attempt(node.location, f"load:{self._installed(node)}", node) for node in self._targets.libraries]
+        attempts = [*imports, *loads]
+        failures = {}
+        for done, (attempt, probed) in enumerate(zip(attempts, self._probe([[a.step] for a in attempts]), strict=True)):
+            if progress:
+                progress("Loading", done + 1, len(attempts))
+            if probed.failure:
+                failures[attempt] = probed.failure
+            else:
+                self._passed.append(attempt.subject)
+
+        # Plugins, and extensions of torch, count on what their package has loaded.
+        again = [attempt for attempt in loads if attempt in failures and imports]
+        first = [f"?{attempt.step}" for attempt in imports if attempt not in failures]
+        for attempt, probed in zip(again, self._probe([[*first, attempt.step] for attempt in again]), strict=True):
+            if not probed.failure:
+                del failures[attempt]
+                self._passed.append(attempt.subject)
+                self.findings.append(
+                    Finding("load-order", "note", attempt.subject, "loads only after its package was imported")
+                )
+        if failures:
+            self._find_absent_externals()
+        self.findings += [self._failure(a, cause) for a, cause in failures.items() if not self._is_excused(a, cause)]
+        self.findings += self._incomplete_programs()
+
+    def run_tests(self, command: str, project: Path) -> None:
+        probed = rooms.run_tests(self._room, self._interpreter, command, project)
+        self._reports += probed.reports
+        if probed.finished.status != 0:
+            cause = f"{probed.finished.ending()}:\n{probed.finished.tail(_TEST_LOG_LINES)}"
+            self.findings.append(
+                Finding("tests", "error", command, cause, "Run it by hand against the installed wheel.")
+            )
+        elif not probed.reports:
+            cause = "passed, but no Python of the new environment reported, so what it tested is unknown"
+            self.findings.append(Finding("tests", "warning", command, cause, "Start the tests with `python -m ...`."))
+
+    def conclude(self, is_tested: bool) -> Verification:
+        loaded: list[Loaded] = []
+        if self._survey:
+            installed = {node: self._installed(node) for node in self._nodes}
+            origins = Origins(self._survey, self._interpreter.machine, self._room.environment, installed)
+            reports = list(self._reports)
+            loaded, objections = origins.judge(reports, next(self._probe([[]])).reports[0])
+            self.findings += objections
+        self.findings += self._foreign_modules()
+        for name in self.absent_externals:
+            hint = "Verify on a machine that has it. If this one does, name its folder with -L DIR."
+            self.findings.append(
+                Finding("absent-external", "warning", name, "is external, and cannot be loaded here", hint)
+            )
+        return Verification(
+            python=self._room.base_python,
+            description=str(self._interpreter),
+            status="failed" if self.has_failed else "not verified" if self.absent_externals else "verified",
+            exercised=tuple(self._passed),
+            loaded=tuple(loaded),
+            tested=is_tested,
+            findings=tuple(self.findings),
+        )
+
+    def _probe(self, step_lists: Sequence[Sequence[str]]) -> Iterator[Probed]:
+        jobs = ((MIB, partial(self._room.probe, self._python, steps)) for steps in step_lists)
+        for probed in run_in_order(jobs, self._jobs):
+            self._reports += probed.reports
+            yield probed
+
+    def _installed(self, node: Node) -> Path:
+        place = node.place or ""
+        if places.in_site(place):
+            return self._site / places.in_site_path(place)
+        # With a runner the wheel is installed by --target, which puts the other folders below that one.
+        return (self._site if self._room.runner else self._room.environment) / place.removeprefix(f"{places.ROOT}/")
+
+    def _find_absent_externals(self) -> None:
+        links = self._survey.graph.all_links("external") if self._survey else ()
+        names = sorted(
+            {
+                link.need.name if link.need.name.startswith("/") else os.path.basename(link.need.name)
+                for _, link in links
+            }
+        )
+        outcomes = zip(names, self._probe([[f"load:{name}"] for name in names]), strict=True)
+        self.absent_externals = [name for name, probed in outcomes if probed.failure]
+
+    def _is_excused(self, attempt: _Attempt, cause: str) -> bool:
+        """Whether an absent external explains a failure. A package may import any of the wheel's binaries."""
+        absent = set(map(os.path.basename, self.absent_externals))
+        if not self._survey or not absent:
+            return False
+        if not attempt.node or attempt.step.startswith("import:"):
+            return cause.startswith("fails:")
+        links = loaded_with(self._survey.graph, attempt.node, self._interpreter.machine.arch)
+        return any(os.path.basename(link.need.name) in absent for _, link in links)
+
+    def _failure(self, attempt: _Attempt, cause: str) -> Finding:
+        action = "importing" if attempt.step.startswith("import:") else "loading"
+        hint = "Run `truewheel check` on the wheel, and see that it declares every dependency."
+        return Finding("load-failure", "error", attempt.subject, f"{action} it {cause}", hint)
+
+    def _incomplete_programs(self) -> Iterator[Finding]:
+        """Programs are not run, since nobody knows what they would do."""
+        for node, link in self._survey.graph.all_links("missing", "wheel") if self._survey else ():
+            if node.is_program and (link.kind == "missing" or not link.reachable):
+                cause = f"is a program that needs {link.need.name}, and will not find it in the wheel"
+                yield Finding("outside-library", "error", node.location, cause, "Run `truewheel repair` to bundle it.")
+
+    def _foreign_modules(self) -> Iterator[Finding]:
+        own = {*self._targets.packages, *self._targets.extensions}
+        paths = {
+            (module, self._interpreter.machine.host_path(file))
+            for report in self._reports
+            for module, file in report["modules"].items()
+            if module in own
+        }
+        for module, path in sorted(paths):
+            if not Path(path).is_relative_to(self._room.environment):
+                hint = "Keep the source tree off sys.path: use a src layout, or pytest's --import-mode=importlib."
+                yield Finding("outside-module", "error", module, f"was imported from {path}, not from the wheel", hint)

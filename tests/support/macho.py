@@ -1,0 +1,131 @@
+"""Builds Mach-O files with clang and lld, and has cctools, LIEF and a signature verifier judge them."""
+
+import os
+import posixpath
+import re
+from pathlib import Path
+
+import apple_platform
+import lief
+
+from support import sources
+from support.rigs import rig, run
+from support.workshop import Workshop
+
+_LIBSYSTEM = """--- !tapi-tbd
+tbd-version: 4
+targets: [ x86_64-macos, arm64-macos, arm64-ios, arm64-ios-simulator ]
+install-name: /usr/lib/libSystem.B.dylib
+exports:
+  - targets: [ x86_64-macos, arm64-macos, arm64-ios, arm64-ios-simulator ]
+    symbols: [ dyld_stub_binder, _puts ]
+...
+"""
+BOTH = ("x86_64", "arm64")
+
+
+class MachOWorkshop(Workshop):
+    default_tag = "cp310-abi3-macosx_11_0_arm64"
+    archs = ("arm64",)
+
+    def link(self, output, code, *flags, archs=None, minimum="11.0", platform="macos", pad="0x400"):
+        stub = self.output("libSystem.tbd", self.build / "sdk")
+        stub.write_text(_LIBSYSTEM)
+        parts = []
+        for arch in archs or self.archs:
+            part = self.fresh("slice")
+            system, _, variant = platform.partition("-")
+            triple = f"{arch}-apple-{system}{minimum}" + (f"-{variant}" if variant else "")
+            run("clang", "-target", triple, "-fno-stack-protector", "-c", self.source(code), "-o", f"{part}.o")
+            target = ("-arch", arch, "-platform_version", platform, minimum, "14.0", "-headerpad", pad)
+            run("ld64.lld", *target, f"{part}.o", stub, f"-L{self.libs}", *flags, "-o", part)
+            parts.append(part)
+        if len(parts) == 1:
+            return parts[0].replace(output)
+        run("llvm-lipo", "-create", *parts, "-output", output)
+        return output
+
+    def library(self, name="dep", *flags, calls=(), folder=None, install_name=None, code=None, **options):
+        output = self.output(f"lib{name}.dylib", folder)
+        links = [f"-l{callee}" for callee in calls]
+        code = code or sources.function(name, calls=calls)
+        return self.link(output, code, "-dylib", "-install_name", install_name or output, *flags, *links, **options)
+
+    def extension(self, *flags, calls=("dep",), links=None, name="_ext", **options):
+        declarations = "".join(f"int {callee}(void);" for callee in calls)
+        code = sources.extension(" + ".join(f"{callee}()" for callee in calls) or "7", declarations, name)
+        output = self.output(f"{name}.so", self.build / self.fresh("ext").name)
+        links = [f"-l{callee}" for callee in calls] if links is None else links
+        return self.link(output, code, "-bundle", "-undefined", "dynamic_lookup", *flags, *links, **options)
+
+    def wheel(self, extension, files=None, tag=None, **options):
+        return self.pack({"pkg/__init__.py": "", "pkg/_ext.so": extension, **(files or {})}, tag, **options)
+
+    def judged(self, wheel):
+        """Install, and have every judge pass every binary. This is as near to loading as Linux gets."""
+        site = self.install(wheel)
+        binaries = [path for path in site.parents[2].rglob("*") if path.is_file() and lief.is_macho(str(path))]
+        assert binaries
+        for path in binaries:
+            assert_sound(path)
+            for name in dependencies(path, weak=False):
+                assert name.startswith(("/usr/lib/", "@rpath/")) or resolve(path, name).is_file(), f"{path}: {name}"
+        return site
+
+
+def cctool(name, *arguments, **options):
+    (program,) = (rig("cctools") / "bin").glob(f"arm64-apple-darwin*-{name}")
+    return run(program, *arguments, **options)
+
+
+def _commands(path, kinds, field, arch):
+    listing = cctool("otool", "-arch", arch, "-l", path).stdout
+    return re.findall(rf"cmd (?:{kinds})\n.*\n\s+{field} (.*?) ?\(offset", listing)
+
+
+def dependencies(path, arch="all", weak=True):
+    return _commands(path, "LC_LOAD_DYLIB|LC_REEXPORT_DYLIB" + ("|LC_LOAD_WEAK_DYLIB" if weak else ""), "name", arch)
+
+
+def rpaths(path, arch="all"):
+    return _commands(path, "LC_RPATH", "path", arch)
+
+
+def install_name(path):
+    return _commands(path, "LC_ID_DYLIB", "name", "all")[0]
+
+
+def resolve(path, name):
+    assert name.startswith("@loader_path/"), f"{path} needs {name}"
+    return Path(posixpath.normpath(name.replace("@loader_path", str(path.parent))))
+
+
+def signature_problems(path):
+    # An ad-hoc signature has no CMS part, which this verifier expects.
+    return [
+        problem for problem in apple_platform.verify_macho(path) if not re.search("CMS|cryptographic sig", str(problem))
+    ]
+
+
+def slices(path):
+    """LIEF frees the slices with the file, so the file must be held while they are looked at."""
+    file = lief.MachO.parse(str(path))
+    yield from file
+
+
+def assert_sound(path):
+    assert signature_problems(path) == []
+    for binary in slices(path):
+        assert lief.MachO.check_layout(binary) == (True, "")
+    assert run("llvm-objdump", "--macho", "--arch=all", "--all-headers", "--bind", path).stderr == ""
+    # install_name_tool checks the order and the extent of everything in __LINKEDIT before it writes.
+    copy = path.with_name(f"{path.name}.copy")
+    copy.write_bytes(path.read_bytes())
+    assert "error" not in cctool("install_name_tool", "-change", "/none", "/other", copy, env=cctools_path()).stderr
+    copy.unlink()
+
+
+def cctools_path():
+    """An environment in which Apple's tools go by their own names, as delocate expects."""
+    folder = rig("cctools") / "apple-names"
+    return {"PATH": os.pathsep.join([str(folder), str(rig("cctools") / "bin"), os.environ["PATH"]])}
