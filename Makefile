@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench real-world lock rigs demo-rigs
+.PHONY: demo test lint bench real-world corpus lock rigs demo-rigs
 
 demo: .venv/ready
 	examples/cvdemo/demo build/demo
@@ -21,6 +21,9 @@ bench: rigs .venv/ready
 
 real-world: rigs .venv/ready
 	$(BIN)/python scripts/edit-system-libraries
+
+corpus: rigs
+	$(BIN)/python scripts/check-corpus
 
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --generate-hashes --no-header \

@@ -57,6 +57,23 @@ def show_published():
         compare(measure("truewheel", "show", wheel), {"auditwheel": measure("auditwheel", "show", wheel, runs=1)})
 
 
+def check_published():
+    """Check published wheels"""
+    for requirement in PUBLISHED:
+        wheel = workloads.published(requirement)
+        print(f" {requirement}")
+        peers = measure("sh", "-c", 'auditwheel show "$0" && twine check "$0"', wheel, runs=1)
+        compare(measure("truewheel", "check", wheel, "--for", "pypi"), {"auditwheel show + twine check": peers})
+
+
+def verify_small():
+    """Verify a small wheel"""
+    wheel = workloads.small()
+    by_hand = '"$0" -m venv env && env/bin/pip install --quiet --no-index "$1" && env/bin/python -c "import pkg._ext"'
+    peers = measure("sh", "-c", by_hand, sys.executable, wheel, runs=3)
+    compare(measure("truewheel", "verify", wheel), {"venv + pip install + import": peers})
+
+
 def one_library():
     """Repair a wheel that is one huge library"""
     for megabytes, jobs in ((250, os.cpu_count()), (1000, os.cpu_count()), (1000, 1)):
@@ -65,4 +82,4 @@ def one_library():
         show(f"{megabytes} MB, -j {jobs}", measure(*command, runs=1))
 
 
-ALL = (startup, repair_linux, repair_windows, repair_macos, show_published, one_library)
+ALL = (startup, repair_linux, repair_windows, repair_macos, show_published, check_published, verify_small, one_library)

@@ -65,6 +65,13 @@ def one_library(folder, megabytes):
     wheels.pack(folder, {"pkg/_ext.so": shop.extension()}, shop.default_tag)
 
 
+@cached
+def small(folder):
+    shop = ElfWorkshop(folder)
+    shop.library()
+    shutil.copy(shop.repair(shop.wheel(shop.extension())), folder)
+
+
 def _unpack(wheel, pattern, folder):
     with zipfile.ZipFile(wheel) as archive:
         for name in fnmatch.filter(archive.namelist(), pattern):

@@ -5,11 +5,11 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from truewheel.files import os_problem
 
@@ -19,6 +19,7 @@ _SECRETS = re.compile(
 )
 _URL_PASSWORD = re.compile(r"(?<=://)[^/@\s]+@")
 _KEPT_OUTPUT = 1 << 20
+_DRAIN_SECONDS = 1
 _running: set["subprocess.Popen[bytes]"] = set()
 
 
@@ -42,34 +43,52 @@ def child_environment() -> dict[str, str]:
 
 
 def run(
-    command: Sequence[str | Path] | str, *, env: Mapping[str, str], cwd: Path, timeout: float | None = None
+    command: Sequence[str | Path] | str,
+    *,
+    env: Mapping[str, str],
+    cwd: Path,
+    timeout: float | None = None,
+    on_output: Callable[[bytes], None] | None = None,
 ) -> Finished:
     """A text is run by the shell."""
-    # A file, not a pipe: a daemon that the program leaves behind would hold a pipe open.
-    with tempfile.TemporaryFile() as output:
-        try:
-            process = subprocess.Popen(
-                command,
-                shell=isinstance(command, str),
-                env=env,
-                cwd=cwd,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise os_problem(error, command if isinstance(command, str) else command[0], "run") from None
-        _running.add(process)
-        try:
-            status = process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            status = None
-        finally:
-            _kill(process)
-            _running.discard(process)
-        output.seek(max(0, output.seek(0, os.SEEK_END) - _KEPT_OUTPUT))
-        return Finished(status, _URL_PASSWORD.sub("****@", output.read().decode(errors="replace")))
+    try:
+        process = subprocess.Popen(
+            command,
+            shell=isinstance(command, str),
+            env=env,
+            cwd=cwd,
+            bufsize=0,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,  # Python does not start under Wine with a file here.
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise os_problem(error, command if isinstance(command, str) else command[0], "run") from None
+    _running.add(process)
+    output = bytearray()
+    reader = threading.Thread(target=_collect, args=(process.stdout, output, on_output), daemon=True)
+    try:
+        reader.start()
+        status = process.wait(timeout)
+    except subprocess.TimeoutExpired:
+        status = None
+    finally:
+        _kill(process)
+        _running.discard(process)
+    # Not for ever: a daemon that the program left behind may hold the pipe open.
+    reader.join(_DRAIN_SECONDS)
+    return Finished(status, _URL_PASSWORD.sub("****@", bytes(output).decode(errors="replace")))
+
+
+def _collect(pipe: IO[bytes], output: bytearray, on_output: Callable[[bytes], None] | None) -> None:
+    with pipe:
+        while chunk := pipe.read(_KEPT_OUTPUT):
+            output += chunk
+            del output[:-_KEPT_OUTPUT]
+            if on_output:
+                with suppress(OSError, ValueError):  # A full disk or a closed log must not block the program.
+                    on_output(chunk)
 
 
 def kill_all() -> None:

@@ -60,3 +60,11 @@ def test_elflint_finds_nothing_new(result, tmp_path):
     assert len(glob.glob(f"{site}/cvdemo.libs/*")) == len(result.bundled)
     for library in result.bundled:
         assert complaints(site / library.member) <= complaints(Path(library.source)), library.name
+
+
+def test_check_and_verify_pass_it_and_fail_the_unrepaired_one(result):
+    assert (truewheel.check(result.output).ok, truewheel.check(result.source).ok) == (True, False)
+    assert truewheel.verify(result.output).ok
+    (unrepaired,) = truewheel.verify(result.source).runs
+    outside = {finding.file for finding in unrepaired.findings if finding.code == "outside-library"}
+    assert unrepaired.status == "failed" and any("libopencv_core" in path for path in outside)

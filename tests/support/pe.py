@@ -60,6 +60,20 @@ def parse(path):
     return pefile.PE(data=path.read_bytes())
 
 
+def rewrite(path, change):
+    image = parse(path)
+    change(image)
+    path.write_bytes(image.write())
+    return path
+
+
+def set_linker(major, minor):
+    def change(image):
+        image.OPTIONAL_HEADER.MajorLinkerVersion, image.OPTIONAL_HEADER.MinorLinkerVersion = major, minor
+
+    return change
+
+
 def imports(path, table="IMPORT"):
     return [entry.dll.decode() for entry in getattr(parse(path), f"DIRECTORY_ENTRY_{table}", ())]
 
@@ -76,6 +90,11 @@ class PeWorkshop(Workshop):
     @property
     def default_tag(self):
         return "cp310-abi3-" + ("win32" if self.arch == "x86" else f"win_{self.arch}")
+
+    def load_config(self, dependent_load_flags):
+        """C source that stands in for /DEPENDENTLOADFLAG, which older versions of lld-link lack."""
+        layout = "const struct { int size; char gap[74]; short flags; char rest[32]; }"
+        return f"{layout} _load_config_used = {{112, {{0}}, {dependent_load_flags}}};"
 
     def import_library(self, dll, *symbols):
         definition = self.source(f'LIBRARY "{dll}"\nEXPORTS\n' + "\n".join(symbols) + "\n", ".def")

@@ -34,13 +34,13 @@ def cli(*arguments):
 
 class Workshop:
     default_tag = None
+    _numbers = itertools.count()  # Shared, since two workshops may use one folder.
 
     def __init__(self, root):
         self.root = Path(root)
         self.build = self.root / "build"
         self.libs = self.build / "lib"
-        self.libs.mkdir(parents=True)
-        self._numbers = itertools.count()
+        self.libs.mkdir(parents=True, exist_ok=True)
         self.last = None
 
     def fresh(self, kind):

@@ -8,16 +8,9 @@ import pytest
 import truewheel
 from support import sources, wheels
 from support.elf import ElfWorkshop
-from support.pe import bundled, imports, parse, python, value_in, windows_python, wine
+from support.pe import bundled, imports, parse, python, rewrite, set_linker, value_in, windows_python, wine
 from support.rigs import REPOSITORY, rig, run
 from support.workshop import cli
-
-
-def rewrite(path, change):
-    image = parse(path)
-    change(image)
-    path.write_bytes(image.write())
-    return path
 
 
 @pytest.mark.parametrize("linker", ["mingw", "lld"])
@@ -158,13 +151,6 @@ def test_a_voided_authenticode_signature_is_removed(win):
     assert (bundled(site, "b").read_bytes(), value_in(site)) == (unedited, 2)
 
 
-def set_linker(major, minor):
-    def change(image):
-        image.OPTIONAL_HEADER.MajorLinkerVersion, image.OPTIONAL_HEADER.MinorLinkerVersion = major, minor
-
-    return change
-
-
 def test_w2_a_runtime_older_than_the_compiler_is_not_bundled(win):
     for folder, minor in (("old", 16), ("new", 42)):
         script = win.source(f"1 VERSIONINFO\nFILEVERSION 14,{minor},0,0\nBEGIN\nEND\n", ".rc")
@@ -180,9 +166,7 @@ def test_w2_a_runtime_older_than_the_compiler_is_not_bundled(win):
 def test_w3_dependent_load_flags_are_cleared(win, flags):
     win.linker = "lld"
     win.library("b", value=2)
-    layout = "const struct { int size; char gap[74]; short flags; char rest[32]; }"
-    config = f"{layout} _load_config_used = {{112, {{0}}, {flags}}};"
-    original = win.library("a", value=1, calls=["b"], extra=config)
+    original = win.library("a", value=1, calls=["b"], extra=win.load_config(flags))
     assert lief.PE.parse(str(original)).load_configuration.dependent_load_flags == flags
     site = win.install(win.repair(win.wheel(win.extension(calls=["a"]))))
     assert "a.dll: had DependentLoadFlags" in win.last.err

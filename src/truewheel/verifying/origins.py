@@ -110,9 +110,13 @@ class Origins:
                 is_data = path.endswith(" (deleted)") or path.startswith("/dev/")
                 self._files[path] = None if is_data else _File(path, frozenset([key(name)]), frozenset())
             else:
-                self._files[path] = None if node is None else _File(
-                    path,
-                    frozenset(map(key, self._platform.own_names(node))),
-                    frozenset(key(self._platform.file_name(need)) for image in node.images for need in image.needs),
+                self._files[path] = (
+                    None
+                    if node is None
+                    else _File(
+                        path,
+                        frozenset(map(key, self._platform.own_names(node))),
+                        frozenset(key(self._platform.file_name(need)) for image in node.images for need in image.needs),
+                    )
                 )
         return self._files[path]

@@ -1,0 +1,235 @@
+import pytest
+
+from support import elf as tools
+from support import sources
+from support.checking import assert_trips, findings
+from support.rigs import rig
+from support.workshop import cli
+
+MANYLINUX = "cp310-abi3-manylinux_2_17_x86_64"
+
+
+@pytest.fixture
+def plain(elf):
+    return elf.extension(calls=[])
+
+
+@pytest.fixture
+def good(elf, plain):
+    return elf.wheel(plain, tag=MANYLINUX)
+
+
+def calling(elf, symbol, *flags):
+    code = sources.extension("keep != 0", f"extern char {symbol}[]; void *keep = {symbol};")
+    return elf.extension("-fno-builtin", *flags, code=code, calls=[])
+
+
+def test_a_missing_library(elf, simple):
+    assert_trips(simple, "missing-library", "libdep.so", "_ext.so", twin=elf.repair(simple))
+
+
+def test_this_machines_libraries_do_not_count(elf, monkeypatch):
+    elf.library()
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(elf.libs))
+    assert "missing-library" in findings(elf.wheel(elf.extension(f"-Wl,-rpath,{elf.libs}")))
+
+
+@pytest.mark.parametrize(
+    ("library", "requirement", "flags"),
+    [
+        ("libc10.so", "torch>=2", []),
+        ("libcublas.so.12", "nvidia-cublas-cu12", []),
+        ("libarrow.so.1", "pyarrow", []),
+        ("libodd.so", "vendor-sdk", ["-Wl,-rpath,$ORIGIN/../vendor_sdk/lib"]),
+    ],
+)
+def test_a_library_that_a_dependency_may_have_is_unknown(elf, library, requirement, flags):
+    ext = elf.extension(elf.library(file=library), *flags, code=sources.extension(), calls=[])
+    wheel = elf.wheel(ext, metadata=f"Requires-Dist: {requirement}\n")
+    assert findings(wheel)["unknown-library"].startswith("warning")
+    assert cli("check", wheel, "--strict").status == 1
+    assert list(findings(elf.wheel(ext, metadata="Requires-Dist: numpy\n"))) == ["missing-library"]
+
+
+def test_e11_stray_rpaths(elf):
+    wheel = elf.wheel(elf.extension("-Wl,-rpath,/build/lib::$ORIGIN:lib:", calls=[]))
+    words = "/build/lib, (the current folder), lib"
+    assert_trips(wheel, "stray-rpath", words, severity="warning", twin=elf.repair(wheel))
+
+
+def test_e12_executable_stack(elf):
+    wheel = elf.wheel(elf.extension("-Wl,-z,execstack", calls=[]))
+    assert_trips(wheel, "executable-stack", "pkg/_ext.so", "-Wl,-z,noexecstack", twin=elf.repair(wheel))
+
+
+def test_l3_a_false_tag(elf):
+    ext = calling(elf, "pthread_create")
+    twin = elf.wheel(ext, tag="cp310-abi3-manylinux_2_34_x86_64")
+    assert_trips(elf.wheel(ext, tag=MANYLINUX), "false-tag", "pthread_create@GLIBC_2.34", twin=twin)
+    assert "pthread_create" in findings(twin, "--support", "glibc=2.28")["support"]
+
+
+def test_the_wrong_libc(elf):
+    elf.toolchain = tools.MUSL
+    ext = elf.extension(calls=[])
+    twin = elf.wheel(ext, tag="cp310-abi3-musllinux_1_2_x86_64")
+    assert_trips(elf.wheel(ext, tag=MANYLINUX), "false-tag", "is for musl", twin=twin)
+    elf.toolchain = tools.NATIVE
+    mixed = elf.wheel(ext, {"pkg/libx.so": elf.library("x", None, "-Wl,--no-as-needed", "-lc")})
+    assert list(findings(mixed)) == ["mixed-libc"]
+
+
+def test_l4_the_wrong_architecture(elf, plain, good):
+    wheel = elf.wheel(plain, tag="cp310-abi3-manylinux2014_aarch64")
+    assert_trips(wheel, "wrong-arch", "pkg/_ext.so", "x86_64", "aarch64", twin=good)
+
+
+def test_foreign_and_unknown_platforms(elf, win, plain, good):
+    launcher = elf.wheel(plain, {"pkg/cli.dll": win.library()})
+    assert_trips(launcher, "foreign-binary", "Windows amd64", severity="warning", twin=good)
+    assert findings(launcher, "--data", "*.dll") == {}
+    assert_trips(
+        elf.wheel(plain, tag="cp310-abi3-android_24_x86_64"), "unknown-platform", severity="warning", twin=good
+    )
+    assert_trips(elf.wheel(plain, tag="cp310-abi3-linux_x86_64.win_amd64"), "mixed-platforms", twin=good)
+
+
+def test_no_policy_and_a_programs_loader(elf, good):
+    private = elf.wheel(calling(elf, "__libc_enable_secure"))
+    assert_trips(private, "no-policy", "GLIBC_PRIVATE", twin=good)
+    program = elf.compile(elf.output("tool"), "int main(void) {}", "-Wl,--dynamic-linker,/opt/ld-linux-x86-64.so.2")
+    assert_trips(elf.pack({"pkg/tool": program}, "py3-none-linux_x86_64"), "program-loader", twin=good)
+
+
+def test_l7_libpython(elf):
+    wheel = elf.wheel(elf.extension("-Wl,--no-as-needed", elf.library(file="libpython3.12.so.1.0"), calls=[]))
+    assert_trips(wheel, "libpython", "libpython3.12.so.1.0", twin=elf.repair(wheel))
+
+
+def test_l9_an_undefined_symbol(elf, good):
+    assert_trips(elf.wheel(calling(elf, "missing_fn")), "undefined-symbol", "missing_fn", "pkg/_ext.so", twin=good)
+    assert "PyLong" not in findings(elf.wheel(calling(elf, "missing_fn")))["undefined-symbol"]
+
+
+def test_l9_with_an_external_it_is_unknown(elf):
+    wheel = elf.wheel(calling(elf, "missing_fn", "-Wl,--no-as-needed", elf.library()))
+    assert findings(wheel, "--external", "libdep.so")["unknown-symbol"].startswith("warning")
+
+
+def test_a_bundled_library_that_lacks_the_symbol(elf, simple):
+    ext = elf.extension("-Wl,-rpath,$ORIGIN")
+    twin = elf.wheel(ext, {"pkg/libdep.so": elf.libs / "libdep.so"})
+    stale = elf.wheel(ext, {"pkg/libdep.so": elf.library("other", file="libdep.so")})
+    assert_trips(stale, "undefined-symbol", "needs dep,", twin=twin)
+
+
+def test_unversioned_symbols_are_held_against_the_systems_lists(elf):
+    assert findings(elf.wheel(calling(elf, "strlen", "-nostdlib"), tag=MANYLINUX)) == {}
+    assert (
+        "no glibc before 2.25"
+        in findings(elf.wheel(calling(elf, "getrandom", "-nostdlib"), tag=MANYLINUX))["undefined-symbol"]
+    )
+    # Linked with the C driver, so libstdc++ is not loaded.
+    assert_trips(
+        elf.wheel(calling(elf, "_Znwm")), "undefined-symbol", twin=elf.wheel(calling(elf, "_Znwm", "-lstdc++"))
+    )
+    elf.toolchain = tools.MUSL
+    assert_trips(elf.wheel(calling(elf, "backtrace")), "undefined-symbol", twin=elf.wheel(calling(elf, "strlcpy")))
+
+
+@pytest.mark.parametrize("used", [True, False])
+def test_l10_a_library_out_of_the_loaders_reach(elf, used):
+    files = {"pkg/libb.so": elf.library("b"), "pkg/liba.so": elf.library("a", calls=["b"])}
+    ext = elf.extension("-Wl,--enable-new-dtags,-rpath,$ORIGIN", calls=["a"] if used else [])
+    wheel = elf.wheel(ext, files)
+    assert_trips(wheel, "unreachable-library", "pkg/liba.so", "pkg/libb.so", twin=elf.repair(wheel))
+    preloading = elf.wheel(ext, {**files, "pkg/__init__.py": "import ctypes; ctypes.CDLL(__path__[0] + '/libb.so')"})
+    assert findings(preloading)["unreachable-library"].startswith("warning")
+
+
+def test_an_inherited_rpath_must_hold_for_every_extension(elf):
+    files = {"pkg/libb.so": elf.library("b"), "pkg/liba.so": elf.library("a", calls=["b"])}
+    inheriting = elf.extension("-Wl,--disable-new-dtags,-rpath,$ORIGIN", calls=["a"])
+    other = elf.extension("-Wl,--enable-new-dtags,-rpath,$ORIGIN", calls=["a"], name="_other")
+    wheel = elf.wheel(inheriting, {**files, "pkg/_other.so": other})
+    assert_trips(wheel, "unreachable-library", twin=elf.wheel(inheriting, files))
+
+
+def test_l13_a_recorded_external(elf, simple):
+    repaired = elf.repair(simple, "--external", "libdep.so*")
+    assert cli("check", repaired).status == 0
+    assert "libdep.so cannot be looked into" in findings(repaired)["unknown-symbol"]
+
+
+def test_a_provider_must_be_a_requirement(elf):
+    elf.library()
+    manifest = '{"format": 1, "provided": {"libdep.so": {"distribution": "other", "path": "other/libdep.so"}}}'
+    parts = (elf.extension("-Wl,-rpath,$ORIGIN/../other"), {"demo-1.0.dist-info/truewheel.json": manifest})
+    assert "undeclared-provider" in findings(elf.wheel(*parts))
+    assert "undeclared-provider" not in findings(elf.wheel(*parts, metadata="Requires-Dist: other\n"))
+
+
+def test_l15_cpu_level(elf, good):
+    assert_trips(elf.wheel(elf.extension("-Wl,-z,x86-64-v3", calls=[])), "cpu-level", "_ext.so", "x86-64-v3", twin=good)
+
+
+def test_l16_native_code_under_any(elf):
+    wheel = elf.pack({"pkg/libx.so": elf.library("x")}, "py3-none-any", purelib=True)
+    assert_trips(wheel, "any-tag", "pkg/libx.so", twin=elf.repair(wheel))
+
+
+def test_purelib_and_a_platform_with_no_code(elf, plain, good):
+    assert_trips(elf.wheel(plain, purelib=True), "purelib", severity="warning", twin=good)
+    assert_trips(elf.pack({"pkg/__init__.py": ""}), "no-binaries", severity="warning", twin=good)
+    assert_trips(elf.wheel(plain.read_bytes()[:999]), "bad-binary", twin=good)
+
+
+@pytest.mark.parametrize(
+    ("symbol", "cause", "twin_tag"),
+    [("_PyLong_Sign", "outside the stable ABI", "cp310-cp310"), ("PyType_GetName", "only from 3.11", "cp311-abi3")],
+)
+def test_the_stable_abi(elf, symbol, cause, twin_tag):
+    ext = calling(elf, symbol)
+    assert_trips(elf.wheel(ext), "abi3", symbol, cause, twin=elf.wheel(ext, tag=f"{twin_tag}-linux_x86_64"))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "wrong", "right"),
+    [
+        ("cpython-311-x86_64-linux-gnu", "cp312-cp312", "cp311-cp311"),
+        ("cpython-311-x86_64-linux-gnu", "cp311-abi3", "cp311-none"),
+        ("cpython-311-x86_64-linux-gnu", "py3-none", "cp311-cp311"),
+        ("cpython-313t-x86_64-linux-gnu", "cp313-cp313", "cp313-cp313t"),
+        ("abi3", "cp315-abi3.abi3t", "cp315-abi3"),
+    ],
+)
+def test_extension_suffixes(elf, plain, suffix, wrong, right):
+    files = {f"pkg/_ext.{suffix}.so": plain}
+    wheel = elf.pack(files, f"{wrong}-linux_x86_64")
+    assert_trips(wheel, "python-tag", suffix, twin=elf.pack(files, f"{right}-linux_x86_64"))
+    elf.repair(wheel)
+    assert "warning: pkg/_ext" in elf.last.err
+
+
+def test_the_build_machines_suffix_on_a_cross_build(elf):
+    elf.toolchain = tools.AARCH64
+    ext, tag = elf.extension(calls=[]), "cp311-cp311-linux_aarch64"
+    wrong, right = (elf.pack({f"_ext.cpython-311-{cpu}-linux-gnu.so": ext}, tag) for cpu in ("x86_64", "aarch64"))
+    assert_trips(wrong, "python-tag", "x86_64-linux-gnu", twin=right)
+
+
+def test_a_ctypes_wheel_for_one_python(elf):
+    narrow, wide = (
+        elf.pack({"pkg/libx.so": elf.library("x")}, f"{tag}-linux_x86_64") for tag in ("cp312-cp312", "py3-none")
+    )
+    assert_trips(narrow, "narrow-tag", "py3-none would do", severity="note", twin=wide)
+
+
+def test_published_wheels():
+    for wheel in rig("inspireface").glob("*.whl"):
+        errors = [code for code, text in findings(wheel).items() if text.startswith("error")]
+        assert errors == (
+            ["false-tag"] if "macosx" in wheel.name else ["missing-library"] if "win" in wheel.name else []
+        )
+    (deepseek,) = rig("deepseek-recipe").glob("*.whl")
+    assert "/opt/opencv-min/lib" in findings(deepseek)["stray-rpath"]

@@ -1,0 +1,122 @@
+import pytest
+
+from support import sources
+from support.checking import assert_trips, findings
+from support.macho import BOTH
+from support.pe import rewrite, set_linker
+from support.rigs import run
+
+UNIVERSAL = "cp310-abi3-macosx_11_0_universal2"
+
+
+class TestMacOS:
+    @pytest.fixture
+    def good(self, mac):
+        return mac.wheel(mac.extension(calls=[], archs=BOTH), tag=UNIVERSAL)
+
+    def test_a_missing_library(self, mac):
+        mac.library()
+        wheel = mac.wheel(mac.extension())
+        assert_trips(wheel, "missing-library", "libdep.dylib", twin=mac.repair(wheel))
+
+    def test_m4_a_weak_library(self, mac, good):
+        wheel = mac.wheel(mac.extension(links=["-weak_library", mac.library()]))
+        assert_trips(wheel, "optional-library", severity="note", twin=good)
+
+    def test_m5_the_minimum_os(self, mac):
+        ext = mac.extension(calls=[], minimum="14.5")
+        wrong, right = (mac.wheel(ext, tag=f"cp310-abi3-macosx_{major}_0_arm64") for major in (14, 15))
+        assert_trips(wrong, "false-tag", "_ext.so needs macOS 14.5", twin=right)
+
+    def test_m6_a_missing_slice(self, mac, good):
+        thin = mac.wheel(mac.extension(calls=[], archs=["x86_64"]), tag=UNIVERSAL)
+        assert_trips(thin, "false-tag", "no arm64 code in pkg/_ext.so", twin=good)
+        mac.library(archs=BOTH, install_name="@loader_path/libdep.dylib")
+        fat = mac.extension(archs=BOTH)
+        files = {"pkg/libdep.dylib": mac.library(archs=["x86_64"], install_name="@loader_path/libdep.dylib")}
+        assert "no arm64 code in pkg/libdep.dylib" in findings(mac.wheel(fat, files, UNIVERSAL))["false-tag"]
+
+    def test_m7_a_framework_binary(self, mac, good):
+        files = {"pkg/Foo.framework/Versions/A/Foo": mac.library("foo")}
+        wheel = mac.wheel(mac.extension(calls=[], archs=BOTH), files, UNIVERSAL)
+        assert_trips(wheel, "false-tag", "no x86_64 code in pkg/Foo.framework/Versions/A/Foo", twin=good)
+
+    @pytest.mark.parametrize(
+        ("entries", "code"), [(["/build/lib"], "stray-rpath"), (["@loader_path"] * 2, "duplicate-rpath")]
+    )
+    def test_m8_rpaths(self, mac, entries, code):
+        wheel = mac.wheel(mac.extension(*(word for entry in entries for word in ("-rpath", entry)), calls=[]))
+        assert_trips(wheel, code, entries[0], severity="warning", twin=mac.repair(wheel))
+
+    def test_signatures(self, mac):
+        data = bytearray(mac.extension(calls=[]).read_bytes())
+        data[9000] ^= 1
+        for ext in (bytes(data), mac.extension("-no_adhoc_codesign", calls=[])):
+            wheel = mac.wheel(ext)
+            assert_trips(wheel, "bad-signature", "arm64", twin=mac.repair(wheel))
+
+    def test_ios_and_libpython(self, mac, good):
+        assert_trips(
+            mac.wheel(mac.extension("-adhoc_codesign", calls=[], platform="ios", minimum="14.0")),
+            "wrong-platform",
+            twin=good,
+        )
+        mac.library(install_name="@rpath/libpython3.12.dylib")
+        assert_trips(mac.wheel(mac.extension()), "libpython", twin=good)
+
+    def test_symbols(self, mac, good):
+        name = "@loader_path/libdep.dylib"
+        inner = mac.library("inner", code="int dep(void) { return 1; }", install_name="@loader_path/libinner.dylib")
+        files = {"pkg/libinner.dylib": inner, "pkg/libdep.dylib": mac.library(install_name=name)}
+        ext = mac.extension()
+        mac.library(code="int other;", install_name=name)
+        stale = mac.wheel(ext, files)
+        mac.library("dep", "-reexport_library", inner, code="int other;", install_name=name)
+        assert_trips(stale, "undefined-symbol", "needs dep,", twin=mac.wheel(ext, files))
+        assert_trips(mac.wheel(mac.extension(links=[])), "unknown-symbol", "needs dep;", severity="warning", twin=good)
+
+
+class TestWindows:
+    def test_a_missing_library(self, win):
+        win.library()
+        wheel = win.wheel(win.extension())
+        assert_trips(wheel, "missing-library", "dep.dll", twin=win.repair(wheel))
+
+    def test_a_dll_in_a_folder_that_nothing_adds(self, win):
+        files = {"pkg/lib/dep.dll": win.library()}
+        wheel = win.wheel(win.extension(), files)
+        assert_trips(wheel, "unreachable-library", "pkg/lib/dep.dll", twin=win.repair(wheel))
+
+    def test_delvewheels_output_passes(self, win):
+        win.library()
+        run("delvewheel", "repair", win.wheel(win.extension(), name="pkg"), "--add-path", win.libs, "-w", "theirs")
+        assert findings("theirs") == {}
+
+    def test_a_dll_that_lacks_the_symbol(self, win):
+        ext = win.extension()
+        stale, twin = (win.wheel(ext, {"pkg/dep.dll": win.library(name)}) for name in ("other", "dep"))
+        assert_trips(stale, "undefined-symbol", "needs dep,", twin=twin)
+
+    def test_the_wrong_architecture(self, win):
+        ext = win.extension(calls=[])
+        assert_trips(win.wheel(ext, tag="cp310-abi3-win_arm64"), "wrong-arch", "amd64", "arm64", twin=win.wheel(ext))
+
+    def test_an_abi3_extension_that_links_one_python(self, win):
+        ext = win.extension(win.import_library("python312.dll", "dep"), code=sources.extension(), calls=[])
+        assert_trips(win.wheel(ext), "python-tag", "python312.dll", twin=win.wheel(ext, tag="cp312-cp312-win_amd64"))
+
+    def test_an_old_runtime(self, win):
+        files = {"pkg/msvcp140.dll": rewrite(win.library("msvcp140"), set_linker(14, 30))}
+        new, old = (rewrite(win.extension(calls=["msvcp140"]), set_linker(14, minor)) for minor in (40, 30))
+        assert_trips(
+            win.wheel(new, files), "old-runtime", "14.30", "14.40", severity="warning", twin=win.wheel(old, files)
+        )
+
+    def test_dependent_load_flags(self, win):
+        win.linker = "lld"
+        files = {
+            "pkg/b.dll": win.library("b"),
+            "pkg/a.dll": win.library("a", calls=["b"], extra=win.load_config(0x800)),
+        }
+        wheel = win.wheel(win.extension(calls=["a"]), files)
+        assert_trips(wheel, "dependent-load-flags", severity="warning", twin=win.repair(wheel))
