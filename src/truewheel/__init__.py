@@ -8,20 +8,38 @@ from truewheel._version import __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from truewheel.api import check, repair, show, verify
+    from truewheel.api import build, check, develop, env, init, publish, repair, show, verify
     from truewheel.errors import Finding, TruewheelError, UsageError
-    from truewheel.results import CheckResult, RepairResult, ShowResult, VerifyResult
+    from truewheel.results import (
+        BuildResult,
+        CheckResult,
+        DevelopResult,
+        InitResult,
+        PublishResult,
+        RepairResult,
+        ShowResult,
+        VerifyResult,
+    )
 
 __all__ = [
+    "BuildResult",
     "CheckResult",
+    "DevelopResult",
     "Finding",
+    "InitResult",
+    "PublishResult",
     "RepairResult",
     "ShowResult",
     "TruewheelError",
     "UsageError",
     "VerifyResult",
     "__version__",
+    "build",
     "check",
+    "develop",
+    "env",
+    "init",
+    "publish",
     "repair",
     "show",
     "verify",

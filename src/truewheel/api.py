@@ -13,7 +13,17 @@ from typing import Literal
 
 from truewheel.config import load_settings
 from truewheel.errors import misuse
-from truewheel.results import CheckResult, Progress, RepairResult, ShowResult, VerifyResult
+from truewheel.results import (
+    BuildResult,
+    CheckResult,
+    DevelopResult,
+    InitResult,
+    Progress,
+    PublishResult,
+    RepairResult,
+    ShowResult,
+    VerifyResult,
+)
 
 StrPath = str | os.PathLike[str]
 
@@ -31,6 +41,7 @@ def repair(
     no_rename: Sequence[str] = (),
     support: Mapping[str, str] | None = None,
     max_size: int | str | None = None,
+    strip: Literal["all", "debug"] | None = None,
     jobs: int | None = None,
     dry_run: bool = False,
     keep: Sequence[StrPath] = (),
@@ -54,6 +65,7 @@ def repair(
         no_rename=no_rename,
         support=support,
         max_size=max_size,
+        strip=strip,
         jobs=jobs,
     )
     kept = [Path(path) for path in keep]
@@ -70,10 +82,14 @@ def show(
     provided_by: Sequence[str] = (),
     data: Sequence[str] = (),
     support: Mapping[str, str] | None = None,
+    detailed: bool = False,
     jobs: int | None = None,
     project: StrPath | None = None,
 ) -> ShowResult:
-    """Describe a wheel or a bare library. What would stop a repair is in `findings`, not raised."""
+    """Describe a wheel or a bare library. What would stop a repair is in `findings`, not raised.
+
+    `detailed` also finds each library's owner and compressed size, which takes about as long as a repair.
+    """
     from truewheel import showing
 
     settings = load_settings(
@@ -87,7 +103,7 @@ def show(
         support=support,
         jobs=jobs,
     )
-    return showing.show(Path(path), settings)
+    return showing.show(Path(path), settings, detailed=detailed)
 
 
 def check(
@@ -140,9 +156,198 @@ def verify(
     return verifying.verify(
         Path(wheel),
         settings,
-        pythons=[str(path) for path in ([python] if isinstance(python, str | os.PathLike) else python)],
+        pythons=_several(python),
         runner=shlex.split(runner) if isinstance(runner, str) else [str(word) for word in runner],
         timeout=timeout,
         project=Path(project or os.curdir).absolute(),
         progress=progress,
     )
+
+
+def build(
+    project: StrPath = os.curdir,
+    out_dir: StrPath | None = None,
+    *,
+    sdk: Sequence[StrPath] = (),
+    variant: str | None = None,
+    local: bool = False,
+    python: Sequence[StrPath] = (),
+    config_settings: Mapping[str, str | list[str]] | None = None,
+    isolation: bool = True,
+    test: str | None = None,
+    test_requires: Sequence[str] = (),
+    lib_path: Sequence[StrPath] = (),
+    sysroot: StrPath | None = None,
+    external: Sequence[str] = (),
+    include: Sequence[StrPath] = (),
+    provided_by: Sequence[str] = (),
+    data: Sequence[str] = (),
+    no_rename: Sequence[str] = (),
+    support: Mapping[str, str] | None = None,
+    max_size: int | str | None = None,
+    strip: Literal["all", "debug"] | None = None,
+    jobs: int | None = None,
+    use_config: bool = True,
+    progress: Progress | None = None,
+) -> BuildResult:
+    """Build, repair, check and verify a project's wheels into `out_dir`, by default its dist folder.
+
+    A wheel that fails a step is not written, and makes `ok` false. This runs the project's code.
+    """
+    from truewheel.config.project import load_project
+    from truewheel.environments import locate_python
+    from truewheel.project import pipeline
+
+    settings = load_settings(
+        project if use_config else None,
+        test=test,
+        test_requires=test_requires,
+        lib_path=lib_path,
+        sysroot=sysroot,
+        external=external,
+        include=include,
+        provided_by=provided_by,
+        data=data,
+        no_rename=no_rename,
+        support=support,
+        max_size=max_size,
+        strip=strip,
+        jobs=jobs,
+        ignore=(),
+    )
+    loaded = load_project(project, use_config=use_config)
+    request = pipeline.Request(
+        project=loaded,
+        settings=settings,
+        out_dir=Path(project, "dist") if out_dir is None else Path(out_dir),
+        sdks=[Path(path) for path in _several(sdk)],
+        variant=loaded.variant(variant),
+        pythons=[locate_python(path) for path in _several(python)],
+        config_settings=config_settings or {},
+        is_isolated=isolation,
+        is_local=local,
+        progress=progress,
+    )
+    return pipeline.build(request)
+
+
+def develop(
+    project: StrPath = os.curdir,
+    *,
+    sdk: Sequence[StrPath] = (),
+    variant: str | None = None,
+    python: StrPath | None = None,
+    config_settings: Mapping[str, str | list[str]] | None = None,
+    isolation: bool = True,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> DevelopResult:
+    """Install a project in editable form for `python`, by default the active environment's."""
+    from truewheel.config.project import load_project
+    from truewheel.environments import locate_python
+    from truewheel.project import editable
+
+    settings = load_settings(project, lib_path=(), external=(), support=None, jobs=jobs)
+    loaded = load_project(project)
+    return editable.develop(
+        loaded,
+        settings,
+        sdks=[Path(path) for path in _several(sdk)],
+        variant=loaded.variant(variant),
+        python=locate_python(str(python)) if python else None,
+        config_settings=config_settings or {},
+        is_isolated=isolation,
+        progress=progress,
+    )
+
+
+def env(
+    project: StrPath = os.curdir,
+    *,
+    variant: str | None = None,
+    local: bool = False,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> dict[str, str]:
+    """Build a project's native dependencies, and return the variables that `build` would add or change."""
+    from truewheel.config.project import load_project
+    from truewheel.project.native import build_native
+
+    settings, loaded = load_settings(project, support=None, jobs=jobs), load_project(project)
+    native = build_native(loaded, settings, loaded.variant(variant), progress, for_release=not local)
+    return {name: value for name, value in sorted(native.variables.items()) if os.environ.get(name) != value}
+
+
+def init(project: StrPath = os.curdir, *, library: str | None = None) -> InitResult:
+    """Add what a project lacks of the configuration, the loader and a release workflow. Overwrites nothing."""
+    from truewheel.project.init import init as initialise
+
+    load_settings(project)  # A configuration that is already there must be sound.
+    return initialise(Path(project), library)
+
+
+def publish(
+    *paths: StrPath,
+    repository: str | None = None,
+    repository_url: str | None = None,
+    index_url: str | None = None,
+    rehearse: str | None = None,
+    username: str | None = None,
+    password: str | None = None,
+    cert: str | None = None,
+    client_cert: str | None = None,
+    config_file: str | None = None,
+    trusted_publishing: Literal["auto", "always", "never"] = "auto",
+    attestations: bool = False,
+    comment: str | None = None,
+    allow_http: bool = False,
+    interactive: bool = False,
+    dry_run: bool = False,
+    ignore: Sequence[str] = (),
+    external: Sequence[str] = (),
+    data: Sequence[str] = (),
+    support: Mapping[str, str] | None = None,
+    max_size: int | str | None = None,
+    test: str | None = None,
+    test_requires: Sequence[str] = (),
+    jobs: int | None = None,
+    project: StrPath | None = None,
+    progress: Progress | None = None,
+) -> PublishResult:
+    """Check a release and upload the files that the repository lacks. If any fails the check, none is sent."""
+    from truewheel import publishing
+    from truewheel.publishing.repository import Access
+
+    settings = load_settings(
+        project,
+        ignore=ignore,
+        external=external,
+        data=data,
+        support=support,
+        max_size=max_size,
+        test=test,
+        test_requires=test_requires,
+        jobs=jobs,
+    )
+    is_unattended = os.environ.get("TWINE_NON_INTERACTIVE", "").lower() not in ("", "0", "false", "no")
+    request = publishing.Request(
+        paths=[Path(path) for path in paths],
+        settings=settings,
+        access=Access(
+            repository, repository_url, index_url, username, password, cert, client_cert, config_file, allow_http
+        ),
+        rehearse=rehearse,
+        trusted=trusted_publishing,
+        may_prompt=interactive and not is_unattended,
+        send_attestations=attestations,
+        comment=comment,
+        dry_run=dry_run,
+        project=Path(project or os.curdir).absolute(),
+        progress=progress,
+    )
+    return publishing.publish(request)
+
+
+def _several(paths: Sequence[StrPath] | StrPath) -> list[str]:
+    """One path where a list belongs is taken as that path, not as its letters."""
+    return [str(paths)] if isinstance(paths, str | os.PathLike) else [str(path) for path in paths]

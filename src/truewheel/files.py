@@ -59,6 +59,18 @@ def atomic_output(path: Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder. Any failure of the file system inside the block becomes a readable error."""
+    import tempfile
+
+    try:
+        with tempfile.TemporaryDirectory(prefix="truewheel-", ignore_cleanup_errors=True) as folder:
+            yield Path(folder).resolve()
+    except OSError as error:
+        raise os_problem(error, error.filename or "the temporary folder", "used") from None
+
+
 def human_size(size: int) -> str:
     for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if size >= scale:

@@ -28,7 +28,8 @@ class Node:
 
     @property
     def is_extension(self) -> bool:
-        return self.name.partition(".")[0] in self.images[0].modules
+        stem = self.name.partition(".")[0]
+        return (self.folder.rpartition("/")[2] if stem == "__init__" else stem) in self.images[0].modules
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -40,6 +41,11 @@ class Finished(NamedTuple):
 
 def child_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not _SECRETS.fullmatch(name)}
+
+
+def quoted(path: Path) -> str:
+    """As one word of a shell command."""
+    return subprocess.list2cmdline([path]) if os.name == "nt" else shlex.quote(str(path))
 
 
 def run(

@@ -10,6 +10,7 @@ from truewheel.platforms.base import Platform
 from truewheel.wheel.wheelfile import WheelName
 
 _CPYTHON_SUFFIX = re.compile(r"\.(?:cpython-|cp)(3\d+)([a-z]*)(?:-([\w-]+))?\.(?:so|pyd)")
+_EXTENSION_NAME = re.compile(r"\.(pyd|(abi3t?|cpython-[\w-]+)\.so)$")
 _PYPY_SUFFIX = re.compile(r"\.pypy(3\d+)-")
 _PYTHON_DLL = re.compile(r"python(3\d+)(t?)(?:_d)?\.dll")
 _STABLE_ABIS = ("abi3", "abi3t")
@@ -25,6 +26,7 @@ class _Build(NamedTuple):
 
 def python_tag_findings(name: WheelName, graph: Graph, platform: Platform) -> Iterator[Finding]:
     modules: dict[str, list[Node]] = {}
+    yield from misnamed_extensions(graph)
     for node in graph.links:
         if node.place and node.is_extension:
             modules.setdefault(f"{node.folder}/{node.name.partition('.')[0]}", []).append(node)
@@ -38,6 +40,20 @@ def python_tag_findings(name: WheelName, graph: Graph, platform: Platform) -> It
                     "python-tag", "error", builds[0].location, f"{causes[0]}, but the wheel claims {python}-{abi}", hint
                 )
                 break
+
+
+def misnamed_extensions(graph: Graph) -> Iterator[Finding]:
+    """Only a warning: setuptools gives plain ctypes libraries such names too."""
+    for node in graph.links:
+        if node.place and not node.is_extension and _EXTENSION_NAME.search(node.name):
+            cause = f"is named like an extension, but cannot be imported: it exports no PyInit_{node.name.partition('.')[0]}"
+            yield Finding(
+                "no-module-init",
+                "warning",
+                node.location,
+                cause,
+                "Check the module's name, and that the function is visible.",
+            )
 
 
 def _misfit(node: Node, python: str, abi: str) -> str | None:

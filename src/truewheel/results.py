@@ -31,6 +31,16 @@ class Dependency:
 
 
 @dataclass(frozen=True)
+class Share:
+    """One part of a wheel's bytes. `compressed` is None for what is not in the wheel yet, unless measured."""
+
+    what: str
+    files: int
+    size: int
+    compressed: int | None
+
+
+@dataclass(frozen=True)
 class Library:
     name: str
     location: str  # Its path in the wheel, or on this machine.
@@ -38,16 +48,12 @@ class Library:
     architectures: tuple[str, ...]
     size: int
     needs: tuple[Dependency, ...]
-
-
-@dataclass(frozen=True)
-class Share:
-    """One part of a wheel's bytes. `compressed` is None for what is not in the wheel yet."""
-
-    what: str
-    files: int
-    size: int
-    compressed: int | None
+    chain: tuple[str, ...]  # The names on the way to it from an entry point.
+    saving: Share  # It, and all that only it brings in.
+    # Without `detailed`, the first is None for a library on this machine, and the others always.
+    compressed_size: int | None
+    owner: str | None
+    license: str | None
 
 
 @dataclass(frozen=True)
@@ -122,3 +128,52 @@ class VerifyResult:
     wheel: Path
     ok: bool  # Verified under every interpreter.
     runs: tuple[Verification, ...]
+
+
+@dataclass(frozen=True)
+class Built:
+    """`checked` is for an sdist, and `local` for a wheel that was neither repaired nor verified."""
+
+    name: str
+    path: Path | None  # None if it failed.
+    status: Literal["verified", "not verified", "checked", "local", "failed"]
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    ok: bool
+    built: tuple[Built, ...]
+
+
+@dataclass(frozen=True)
+class DevelopResult:
+    python: str
+    libraries: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class Change:
+    path: Path
+    action: Literal["created", "changed", "kept"]
+    diff: str
+
+
+@dataclass(frozen=True)
+class InitResult:
+    changes: tuple[Change, ...]
+    next_steps: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Published:
+    path: Path
+    status: Literal["uploaded", "skipped", "pending"]  # `pending` is for a dry run.
+
+
+@dataclass(frozen=True)
+class PublishResult:
+    repository: str
+    files: tuple[Published, ...]
+    rehearsed: tuple[VerifyResult, ...]
+    findings: tuple[Finding, ...]

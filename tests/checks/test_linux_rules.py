@@ -218,6 +218,11 @@ def test_the_build_machines_suffix_on_a_cross_build(elf):
     assert_trips(wrong, "python-tag", "x86_64-linux-gnu", twin=right)
 
 
+def test_an_extension_with_no_init_function(elf, plain):
+    wrong, right = (elf.pack({f"pkg/{name}.abi3.so": plain}) for name in ("_renamed", "_ext"))
+    assert_trips(wrong, "no-module-init", "PyInit__renamed", severity="warning", twin=right)
+
+
 def test_a_ctypes_wheel_for_one_python(elf):
     narrow, wide = (
         elf.pack({"pkg/libx.so": elf.library("x")}, f"{tag}-linux_x86_64") for tag in ("cp312-cp312", "py3-none")

@@ -28,7 +28,7 @@ def wheel(elf):
 
 def test_what_a_repair_prints(elf, wheel):
     outcome = cli("repair", wheel, "-L", elf.libs)
-    assert (outcome.status, outcome.err) == (0, "")
+    assert outcome.status == 0 and outcome.err.startswith("warning: libdep.so, libleaf.so: no owner is known")
     assert snapshot(elf, outcome.out) == (
         "demo-1.0-cp310-abi3-linux_x86_64.whl\n"
         "  bundled   2 libraries, SIZE: libdep.so, libleaf.so\n"
@@ -159,7 +159,7 @@ def test_a_wrong_call_is_exit_2(options):
 def test_a_progress_bar_on_a_terminal_and_none_in_a_pipe(elf, wheel):
     pty = pytest.importorskip("pty")
     command = [sys.executable, "-m", "truewheel", "repair", str(wheel), "-L", str(elf.libs)]
-    assert run(*command).stderr == ""
+    assert "Compressing" not in run(*command).stderr
     reader, terminal = pty.openpty()
     subprocess.run(command, stderr=terminal, stdout=subprocess.DEVNULL, env={**os.environ, "TERM": "xterm"}, check=True)
     assert b"Compressing" in os.read(reader, 1 << 16)

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
@@ -68,3 +69,14 @@ def test_check_and_verify_pass_it_and_fail_the_unrepaired_one(result):
     (unrepaired,) = truewheel.verify(result.source).runs
     outside = {finding.file for finding in unrepaired.findings if finding.code == "outside-library"}
     assert unrepaired.status == "failed" and any("libopencv_core" in path for path in outside)
+
+
+def test_every_library_has_an_owner_and_a_licence_text(result):
+    assert not [finding for finding in result.findings if finding.code in ("unknown-owner", "no-license-text")]
+    edges = {
+        edge["ref"]: edge["dependsOn"] for edge in json.loads(wheels.read(result.output, ".cdx.json"))["dependencies"]
+    }
+    folders = {member.split("/")[3] for member in wheels.members(result.output) if "/third-party/" in member}
+    for library in result.bundled:
+        (owner,) = [ref.split("/")[2].partition("@")[0] for ref in edges[library.member] if ref.startswith("pkg:deb/")]
+        assert any(folder.startswith(f"{unquote(owner)}-") for folder in folders)

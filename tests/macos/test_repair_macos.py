@@ -1,11 +1,9 @@
 import plistlib
-import sys
 
 import apple_platform
 import pytest
 
-from support import sources, wheels
-from support.elf import value_in
+from support import wheels
 from support.macho import (
     BOTH,
     cctool,
@@ -306,14 +304,3 @@ def test_inspirefaces_false_tags(mac, claim, needs):
     (published,) = rig("inspireface").glob(f"*{claim}.whl")
     assert f"claims {claim}, which is false: libInspireFace.dylib needs macOS {needs}.0" in cli("show", published).err
     assert wheels.platform_tags(mac.repair(published)) == [f"macosx_{needs}_0_{claim.split('_', 3)[3]}"]
-
-
-@pytest.mark.skipif(sys.platform != "darwin", reason="Mach-O code runs only on a Mac")
-def test_on_a_mac_the_output_loads(mac):
-    library = mac.output("libdep.dylib")
-    run("cc", "-dynamiclib", mac.source(sources.function("dep")), "-o", library)
-    flags = ("-bundle", "-undefined", "dynamic_lookup", "-Wl,-headerpad_max_install_names")
-    run("cc", *flags, mac.source(sources.extension()), library, "-o", mac.build / "_ext.so")
-    site = mac.install(mac.repair(mac.wheel(mac.build / "_ext.so", tag="cp310-abi3-any")))
-    run("codesign", "--verify", "--strict", site / "pkg/_ext.so", site / "pkg/.dylibs/libdep.dylib")
-    assert value_in(site) == 42

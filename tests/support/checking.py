@@ -3,12 +3,14 @@
 from support.workshop import cli
 
 
-def findings(path, *options):
+def findings(path, *options, with_unlicensed=False):
     """{code: "severity file: message hint"}, after making sure that the exit status follows from them."""
     outcome = cli("check", path, "--json", *options)
     found = [finding for file in outcome.json["files"] for finding in file["findings"]]
     assert outcome.status == any(finding["severity"] == "error" for finding in found), outcome
     summary = {}
+    # The test libraries have no owner, which is beside the point of all tests but one.
+    found = [finding for finding in found if finding["code"] != "unlicensed" or with_unlicensed]
     for finding in found:
         assert finding["hint"] or finding["severity"] == "note"
         summary[finding["code"]] = summary.get(finding["code"], "") + "{severity} {file}: {message} {hint}\n".format(

@@ -6,7 +6,7 @@ _EXTENSION = """
 #define EXPORT __declspec(dllexport)
 #else
 #define IMPORT
-#define EXPORT
+#define EXPORT __attribute__((visibility("default")))
 #endif
 %(declarations)s
 EXPORT int value(void) { return %(expression)s; }

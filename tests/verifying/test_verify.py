@@ -8,19 +8,9 @@ import truewheel
 from support import elf as tools
 from support import pe, sources, wheels
 from support.workshop import cli
-from truewheel.verifying import room
+from truewheel import environments
 
-
-@pytest.fixture(autouse=True)
-def offline(monkeypatch, tmp_path):
-    """Requirements come from this folder alone."""
-    (tmp_path / "index").mkdir()
-    settings = {"NO_INDEX": "1", "FIND_LINKS": tmp_path / "index"}
-    for name, value in settings.items():
-        monkeypatch.setenv(f"PIP_{name}", str(value))
-    (tmp_path / "uv.toml").write_text(f'no-index = true\nfind-links = ["{tmp_path}/index"]\n')
-    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
-    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv-cache"))
+pytestmark = pytest.mark.usefixtures("index")
 
 
 def verify(wheel, *options, status):
@@ -36,7 +26,7 @@ def pure(elf, code, **options):
 @pytest.mark.parametrize("has_uv", [True, False])
 def test_d4_an_absolute_rpath_is_no_proof(elf, monkeypatch, has_uv):
     if not has_uv:
-        monkeypatch.setattr(room, "_uv", lambda: None)
+        monkeypatch.setattr(environments, "find_uv", lambda: None)
     elf.library()
     wheel = elf.wheel(elf.extension(f"-Wl,-rpath,{elf.libs}"))
     assert f"{elf.libs}/libdep.so: was loaded for pkg/_ext.so, but did not come" in verify(wheel, status="failed")
@@ -193,7 +183,7 @@ def test_several_interpreters_and_the_api(elf, simple):
 @pytest.mark.parametrize("has_uv", [True, False])
 def test_aarch64_under_qemu(elf, monkeypatch, has_uv):
     if not has_uv:
-        monkeypatch.setattr(room, "_uv", lambda: None)
+        monkeypatch.setattr(environments, "find_uv", lambda: None)
     elf.toolchain = tools.AARCH64
     elf.library()
     wheel = elf.wheel(elf.extension(f"-Wl,-rpath,{elf.libs}"))

@@ -145,7 +145,7 @@ def test_a_voided_authenticode_signature_is_removed(win):
         path.write_bytes(rewrite(path, point_at_certificate).read_bytes() + certificate)
     unedited = path.read_bytes()
     site = win.install(win.repair(win.wheel(win.extension(calls=["a"]))))
-    assert "a.dll: had an Authenticode signature" in win.last.err and "b.dll" not in win.last.err
+    assert "a.dll: had an Authenticode signature" in win.last.err and "b.dll: had" not in win.last.err
     assert parse(bundled(site, "a")).OPTIONAL_HEADER.DATA_DIRECTORY[4].Size == 0
     assert b"a certificate" not in bundled(site, "a").read_bytes()
     assert (bundled(site, "b").read_bytes(), value_in(site)) == (unedited, 2)

@@ -1,7 +1,7 @@
 """Binary formats: bytes become facts, and edits become pieces. Nothing here touches the file system."""
 
 from truewheel.binary.image import Detail, Image
-from truewheel.pieces import Buffer
+from truewheel.pieces import Buffer, Piece, Span
 
 MAGIC_SIZE = 4
 
@@ -31,3 +31,20 @@ def read_images(data: Buffer, detail: Detail = Detail.LINKS) -> tuple[Image, ...
 
         return read_pe(data, detail)
     return ()
+
+
+def slice_of(data: Buffer, arch: str) -> Span:
+    """The part of a file that is a whole binary for one architecture."""
+    if data[:MAGIC_SIZE].startswith(_MACHO_MAGICS):
+        from truewheel.binary.macho.layout import read_slices
+
+        return next(found.span for found in read_slices(data) if found.arch == arch)
+    return Span(0, len(data))
+
+
+def strip(data: Buffer, keep_symbols: bool) -> list[Piece]:
+    """For ELF and PE."""
+    from truewheel.binary.elf.strip import strip_elf
+    from truewheel.binary.pe.strip import strip_pe
+
+    return (strip_elf if data[:MAGIC_SIZE] == _ELF_MAGIC else strip_pe)(data, keep_symbols)

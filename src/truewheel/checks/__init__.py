@@ -1,15 +1,17 @@
 """check: every rule, over every file. docs/checks.md explains each code."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from truewheel.binary.image import Detail
-from truewheel.checks import archive, metadata, native, release, sdist
+from truewheel.checks import archive, credits, metadata, native, release, sdist
 from truewheel.checks.codes import CODES
 from truewheel.checks.subject import Distribution, Native, WheelSubject
 from truewheel.config import Settings, unknown_key
 from truewheel.errors import Finding, TruewheelError, misuse, problem
+from truewheel.parallel import run_in_order
 from truewheel.results import CheckedFile, CheckResult
 from truewheel.scan import scan
 from truewheel.survey import survey
@@ -17,22 +19,37 @@ from truewheel.wheel.wheelfile import open_wheel
 
 T = TypeVar("T")
 
+_USUAL_EXPANSION = 4
 _DISTRIBUTION_SUFFIXES = (".whl", ".tar.gz")
 
 
 def check(paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: bool) -> CheckResult:
+    return examine(paths, settings, for_pypi=for_pypi, strict=strict)[0]
+
+
+def examine(
+    paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: bool
+) -> tuple[CheckResult, list[Distribution]]:
+    """The verdict, and what was read of each file on the way to it."""
     for code in set(settings.ignore) - CODES:
         raise unknown_key("ignore", code, CODES, "code")
     files = distribution_files(paths)
-    checked = [_check_file(file, settings, for_pypi) for file in files]
-    disagreements = release.disagreements([distribution for distribution, _ in checked if distribution])
+    jobs = ((_weight(file), partial(_check_file, file, settings, for_pypi)) for file in files)
+    checked = list(run_in_order(jobs, settings.jobs))
+    distributions = [distribution for distribution, _ in checked if distribution]
+    disagreements = release.disagreements(distributions)
     reports = []
     for file, (_, findings) in zip(files, checked, strict=True):
         kept = [f for f in dict.fromkeys([*findings, *disagreements.get(file, ())]) if f.code not in settings.ignore]
         kept.sort(key=lambda finding: ("error", "warning", "note").index(finding.severity))
         failing = ("error", "warning") if strict else ("error",)
         reports.append(CheckedFile(file, not any(finding.severity in failing for finding in kept), tuple(kept)))
-    return CheckResult(all(report.ok for report in reports), tuple(reports))
+    return CheckResult(all(report.ok for report in reports), tuple(reports)), distributions
+
+
+def _weight(file: Path) -> int:
+    """Small files are checked side by side. A large one has the cores, and the memory, to itself."""
+    return file.stat().st_size * _USUAL_EXPANSION if file.is_file() else 0
 
 
 def distribution_files(paths: Sequence[Path]) -> list[Path]:
@@ -69,7 +86,7 @@ def _check_wheel(path: Path, settings: Settings, for_pypi: bool, findings: list[
         scanned = scan(wheel, settings, verify=True, detail=Detail.SYMBOLS)
         distribution = metadata.from_wheel(wheel, settings, for_pypi)
         subject = WheelSubject(wheel, scanned, distribution)
-        findings += _apply(archive.RULES, subject)
+        findings += _apply((*archive.RULES, *credits.RULES), subject)
         try:
             if scanned.nodes:
                 found = survey(path.name, scanned.nodes, wheel, settings, search_host=False)

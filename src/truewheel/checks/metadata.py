@@ -49,6 +49,7 @@ def from_wheel(wheel: Wheel, settings: Settings, for_pypi: bool) -> Distribution
         members=archive.members.keys(),
         settings=settings,
         for_pypi=for_pypi,
+        variant_of=wheel.manifest.variant_of,
     )
 
 

@@ -16,9 +16,18 @@ _STATIC_SDISTS_FROM = "2.2"
 
 
 def disagreements(distributions: Sequence[Distribution]) -> dict[Path, list[Finding]]:
-    """Each file is held against the first, with wheels first."""
+    """Each file is held against the first wheel. Variants share a version, and have requirements of their own."""
     ordered = sorted(distributions, key=lambda dist: dist.is_sdist)
-    return {dist.path: list(_differences(ordered[0], dist)) for dist in ordered[1:]}
+    first_by_name = {canonicalize_name(dist.name): dist for dist in reversed(ordered)}
+    return {
+        dist.path: list(
+            _differences(
+                first_by_name[canonicalize_name(dist.name)] if _identity(dist) == _identity(ordered[0]) else ordered[0],
+                dist,
+            )
+        )
+        for dist in ordered[1:]
+    }
 
 
 def _differences(first: Distribution, other: Distribution) -> Iterator[Finding]:
@@ -38,7 +47,7 @@ def _differences(first: Distribution, other: Distribution) -> Iterator[Finding]:
 
 
 def _identity(dist: Distribution) -> tuple[str, str]:
-    return canonicalize_name(dist.name), canonicalize_version(dist.version)
+    return canonicalize_name(dist.variant_of or dist.name), canonicalize_version(dist.version)
 
 
 def _resolver_fields(dist: Distribution) -> dict[str, set[str]]:

@@ -29,6 +29,7 @@ class Distribution:
     members: Set[str]
     settings: Settings
     for_pypi: bool
+    variant_of: str | None = None
 
     @property
     def index_severity(self) -> Severity:

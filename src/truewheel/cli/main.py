@@ -4,13 +4,16 @@ import argparse
 from collections.abc import Sequence
 
 from truewheel._version import __version__
-from truewheel.cli import commands
+from truewheel.cli import completion, dialects, project_commands, publish_command, wheel_commands
+from truewheel.cli.options import Command
 from truewheel.errors import TruewheelError, UsageError
 from truewheel.report.terminal import write_findings
 
 
 def main(arguments: Sequence[str]) -> int:
     try:
+        if arguments and arguments[0] in dialects.DIALECTS:
+            return dialects.run(arguments[0], arguments[1:])
         args = build_parser().parse_args(arguments)
         return int(args.run(args))
     except SystemExit as stop:  # argparse's way to end after --help or a wrong call.
@@ -29,8 +32,14 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("-V", "--version", action="version", version=f"truewheel {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, (summary, add_arguments, run) in commands.COMMANDS.items():
+    commands = wheel_commands.COMMANDS | project_commands.COMMANDS | publish_command.COMMANDS
+    commands["completion"] = Command("print a shell's completion script", completion.add_arguments, completion.run)
+    for name, (summary, add_arguments, run) in commands.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         add_arguments(subparser)
         subparser.set_defaults(run=run)
+    for name in dialects.DIALECTS:
+        summary = f"take {name}'s command line"
+        subparsers.add_parser(name, help=summary, description=summary)
+    parser.set_defaults(commands=subparsers.choices)
     return parser

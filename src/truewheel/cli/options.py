@@ -3,8 +3,8 @@
 import argparse
 import glob
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from truewheel.errors import misuse
 
@@ -43,6 +43,7 @@ _SHARED: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
         },
     ),
     "max_size": ((), {"metavar": "SIZE", "help": "fail if the wheel is larger, such as '15 MB'"}),
+    "strip": ((), {"choices": ["all", "debug"], "help": "remove all symbols, or debug information only"}),
     "ignore": ((), {"metavar": "CODE", "help": "do not report findings of this code", **_REPEATABLE}),
     "test": ((), {"metavar": "CMD", "help": "shell command to run; {project} is the project's folder"}),
     "test_requires": ((), {"metavar": "REQ", "help": "install this for the tests", **_REPEATABLE}),
@@ -50,11 +51,21 @@ _SHARED: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
 }
 
 
-def add_shared(parser: argparse.ArgumentParser, *names: str) -> None:
+GRAPH_OPTIONS = ("lib_path", "sysroot", "external", "include", "provided_by", "data", "support")
+
+
+class Command(NamedTuple):
+    summary: str
+    add_arguments: Callable[[argparse.ArgumentParser], None]
+    run: Callable[[argparse.Namespace], int]
+
+
+def add_shared(parser: argparse.ArgumentParser, *names: str, has_config_switch: bool = True) -> None:
     for name in names:
         short, keywords = _SHARED[name]
         parser.add_argument(*short, f"--{name.replace('_', '-')}", **keywords)
-    parser.add_argument("--no-config", action="store_true", help="ignore [tool.truewheel] in pyproject.toml")
+    if has_config_switch:
+        parser.add_argument("--no-config", action="store_true", help="ignore [tool.truewheel] in pyproject.toml")
     parser.add_argument("-q", "--quiet", action="count", default=0, help="say less")
     parser.add_argument("-v", "--verbose", action="count", default=0, help="say more")
 

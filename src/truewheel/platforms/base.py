@@ -1,8 +1,9 @@
 """The interface behind which the three systems differ."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from truewheel.binary.image import Image, Need
@@ -80,6 +81,7 @@ class Platform(ABC):
     launches_scripts = True
     # Whether a process shares loaded libraries by name, so that bundled ones need names of their own.
     renames_libraries = True
+    can_strip = True
     search_hint = "Add its folder with -L DIR"
 
     def __init__(self, target: Target) -> None:
@@ -88,6 +90,12 @@ class Platform(ABC):
     def informed_by(self, graph: Graph) -> "Platform":
         """A platform with other rules, if the resolved graph shows that these were the wrong ones."""
         return self
+
+    def claiming(self, *tags: str) -> "Platform":
+        """The same platform, as if the wheel carried these tags."""
+        other = copy.copy(self)
+        other.target = replace(self.target, claims=tags)
+        return other
 
     # How the loader searches.
 

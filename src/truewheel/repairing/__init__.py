@@ -3,20 +3,22 @@
 import os
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
 from truewheel.errors import Finding, problem, raise_errors
 from truewheel.files import atomic_output, human_size
+from truewheel.platforms import claimed_kinds
 from truewheel.python_tags import python_tag_findings
 from truewheel.repairing.plan import Plan, make_plan
-from truewheel.repairing.write import entries_for, write_wheel
+from truewheel.repairing.write import entries_for, sbom_entries
 from truewheel.results import Bundled, Dependency, Progress, RepairResult
 from truewheel.scan import Scan, scan
-from truewheel.survey import survey, unresolved
+from truewheel.survey import Survey, survey, unresolved
 from truewheel.wheel.wheelfile import Wheel, open_wheel
-from truewheel.wheel.writer import Fresh
+from truewheel.wheel.writer import Fresh, write_wheel
 
 _LARGEST_NAMED = 3
 
@@ -43,6 +45,7 @@ def repair(
         found = survey(str(path), scanned.nodes, wheel, settings)
         findings = [*scanned.findings, *unresolved(found), *found.findings]
         raise_errors(findings)
+        found = _with_required_tag(found, path, settings)
         plan = make_plan(wheel, scanned, found)
         raise_errors(plan.findings)
         findings += [
@@ -83,6 +86,21 @@ def repair(
     )
 
 
+def _with_required_tag(found: Survey, path: Path, settings: Settings) -> Survey:
+    if not (tag := settings.required_tag):
+        return found
+    image = found.graph.roots[0].images[0]
+    if claimed_kinds(tag) != [(image.system, image.arch)]:
+        raise problem(
+            "wrong-arch", path, f"is for {image.system} {image.arch}, not for {tag}", "Ask for a tag that fits."
+        )
+    required = found.platform.claiming(tag).judge(found.graph)
+    for claim in required.false_claims:
+        raise problem("support", path, f"cannot be {tag}: {claim.cause}", claim.hint)
+    tags = {*required.tags, *(() if settings.only_required_tag else found.verdict.tags)}
+    return replace(found, verdict=replace(found.verdict, tags=tuple(sorted(tags))))
+
+
 def _write(wheel: Wheel, plan: Plan, scanned: Scan, output: Path, settings: Settings, progress: Progress | None) -> int:
     entries = entries_for(wheel, plan, scanned.hashes)
     total = sum(entry.content.rough_size for entry in entries if isinstance(entry.content, Fresh))
@@ -90,7 +108,16 @@ def _write(wheel: Wheel, plan: Plan, scanned: Scan, output: Path, settings: Sett
         cause = "would be replaced by its own repair, and inputs are never changed"
         raise problem("output-clash", output, cause, "Choose another folder with -w DIR.")
     with atomic_output(output) as file:
-        size = write_wheel(file, wheel.dist_info, entries, settings.jobs, _counter(progress, "Compressing", total))
+        advance = _counter(progress, "Compressing", total)
+        size = write_wheel(
+            file,
+            wheel.dist_info,
+            entries,
+            settings.jobs,
+            advance,
+            partial(sbom_entries, plan),
+            settings.compression_level,
+        )
         if settings.max_size is not None and size > settings.max_size:
             nodes = sorted({m.node for m in plan.members if m.node}, key=lambda node: (-node.size, node.name))
             largest = ", ".join(f"{node.name} ({human_size(node.size)})" for node in nodes[:_LARGEST_NAMED])

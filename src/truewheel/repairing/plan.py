@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from truewheel.errors import Finding, problem
+from truewheel.errors import Finding, misuse, problem
 from truewheel.files import map_file
 from truewheel.graph import Node
 from truewheel.pieces import Buffer
 from truewheel.platforms.base import Edit, Placement
+from truewheel.provenance.sbom import Sbom
+from truewheel.repairing.credits import plan_credits
 from truewheel.repairing.layout import lay_out
+from truewheel.repairing.strip import Strip
 from truewheel.scan import Scan
 from truewheel.survey import Survey
 from truewheel.wheel import manifest, places
@@ -44,7 +47,7 @@ class Planned:
     name: str
     original: str | None = None
     node: Node | None = None
-    edit: Edit | None = None
+    edit: Edit | Strip | None = None
     content: bytes | None = None
     executable: bool = False
 
@@ -53,6 +56,7 @@ class Planned:
 class Plan:
     name: WheelName
     members: tuple[Planned, ...]  # Without RECORD, which follows from them.
+    sboms: Mapping[str, Sbom]  # By member. They are written after the files whose hashes they hold.
     manifest: manifest.Manifest
     findings: tuple[Finding, ...]
 
@@ -86,10 +90,27 @@ def make_plan(wheel: Wheel, scanned: Scan, found: Survey) -> Plan:
     name = replace(wheel.name, platforms=found.verdict.tags)
     recorded = _manifest(wheel, scanned, found, copies)
     wheel_text = with_headers(wheel.wheel_text, {"Root-Is-Purelib": ["false"], "Tag": sorted(set(name.tags))})
-    metadata = _dist_info(wheel, {"WHEEL": wheel_text.encode(), manifest.FILE_NAME: manifest.format_manifest(recorded)})
+    credits = plan_credits(wheel, placements, found.platform.target.settings)
+    generated = {"WHEEL": wheel_text.encode(), manifest.FILE_NAME: manifest.format_manifest(recorded)}
+    metadata = _dist_info(wheel, {**generated, **credits.files})
     planned = (*members, *copies, *metadata)
+    if strip := found.platform.target.settings.strip:
+        if not found.platform.can_strip:
+            raise misuse(
+                "--strip", "is not supported for this system's binaries", "Run `strip -x` in the build instead."
+            )
+        planned = tuple(
+            replace(m, edit=Strip(strip == "debug", m.edit)) if m.node and not isinstance(m.edit, Strip) else m
+            for m in planned
+        )
     _require_distinct(wheel, planned)
-    return Plan(name, planned, recorded, (*relinked.findings, *_remarks(wheel, found, recorded)))
+    return Plan(
+        name,
+        planned,
+        credits.sboms,
+        recorded,
+        (*relinked.findings, *credits.findings, *_remarks(wheel, found, recorded)),
+    )
 
 
 def _existing(

@@ -2,19 +2,18 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import BinaryIO
 
 from truewheel.errors import FormatError, misuse, problem
 from truewheel.graph import Node
 from truewheel.pieces import Buffer, Piece, Span
 from truewheel.platforms.base import Edit
 from truewheel.repairing.plan import Plan, Planned, read_node
+from truewheel.repairing.strip import Strip
 from truewheel.wheel.archive import is_executable
-from truewheel.wheel.record import Row, format_record
 from truewheel.wheel.wheelfile import Wheel
-from truewheel.wheel.writer import Copied, Entry, Fresh, Timestamp, ZipWriter, literal
+from truewheel.wheel.writer import Copied, Entry, Fresh, Timestamp, literal
 
 # The times that ZIP can store: 1980-01-01 to 2107-12-31.
 _EARLIEST, _LATEST = 315_532_800, 4_354_819_198
@@ -24,7 +23,7 @@ def entries_for(wheel: Wheel, plan: Plan, hashes: Mapping[str, str]) -> list[Ent
     epoch = _source_date_epoch()
     # With no date given, new files take one from the input: the clock would make each run differ.
     new_time = epoch or wheel.archive.members[f"{wheel.dist_info}/WHEEL"].date_time
-    entries = []
+    entries: list[Entry] = []
     for planned in plan.members:
         original = wheel.archive.members[planned.original] if planned.original else None
         timestamp = original.date_time if original and not epoch else new_time
@@ -33,16 +32,8 @@ def entries_for(wheel: Wheel, plan: Plan, hashes: Mapping[str, str]) -> list[Ent
     return entries
 
 
-def write_wheel(
-    file: BinaryIO, dist_info: str, entries: Sequence[Entry], threads: int, advance: Callable[[int], None]
-) -> int:
-    """Returns the wheel's size."""
-    writer = ZipWriter(file, threads, advance)
-    record = f"{dist_info}/RECORD"
-    rows = [*writer.add(entries), Row(record, "", "")]
-    timestamp = next(entry.timestamp for entry in entries if entry.name == f"{dist_info}/WHEEL")
-    writer.add([Entry(record, literal(format_record(rows)), timestamp)])
-    return writer.finish()
+def sbom_entries(plan: Plan, timestamp: Timestamp, hashes: Mapping[str, str]) -> list[Entry]:
+    return [Entry(name, literal(sbom.render(hashes)), timestamp) for name, sbom in plan.sboms.items()]
 
 
 def _content(wheel: Wheel, planned: Planned, hashes: Mapping[str, str]) -> Copied | Fresh:
@@ -54,11 +45,13 @@ def _content(wheel: Wheel, planned: Planned, hashes: Mapping[str, str]) -> Copie
     return Fresh(partial(_edited, wheel, planned.node, planned.edit), planned.node.size)
 
 
-def _edited(wheel: Wheel, node: Node, edit: Edit | None) -> tuple[Buffer, Sequence[Piece]]:
+def _edited(wheel: Wheel, node: Node, edit: Edit | Strip | None) -> tuple[Buffer, Sequence[Piece]]:
     data = read_node(wheel, node)
     if len(data) != node.size:
         raise problem("io", node.location, "changed while it was being bundled", "Repair again once the build is done.")
     try:
+        if isinstance(edit, Strip):
+            return edit.apply_both(data)
         return data, edit.apply(data) if edit else [Span(0, len(data))]
     except FormatError as error:
         hint = "Link it again with a standard linker, or leave it out with --external."

@@ -7,7 +7,11 @@ import sys
 
 
 def write_json(results: object) -> None:
-    sys.stdout.write(json.dumps(results, indent=2, default=_plain) + "\n")
+    sys.stdout.write(to_json(results, indent=2) + "\n")
+
+
+def to_json(results: object, indent: int | None = None) -> str:
+    return json.dumps(results, indent=indent, default=_plain)
 
 
 def _plain(value: object) -> object:

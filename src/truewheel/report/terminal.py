@@ -62,8 +62,8 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 
 @contextmanager
-def progress_bar(verbosity: int) -> Iterator[Progress | None]:
-    """None in a pipe, where nothing should be drawn."""
+def progress_bar(verbosity: int, starts_at: str = "") -> Iterator[Progress | None]:
+    """None in a pipe, where nothing should be drawn. It waits for the stage `starts_at`, to let a prompt through."""
     if verbosity < 0 or not sys.stderr.isatty():
         yield None
         return
@@ -75,9 +75,18 @@ def progress_bar(verbosity: int) -> Iterator[Progress | None]:
         rich.BarColumn(),
         rich.TaskProgressColumn(),
     )
-    with rich.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)
+    bar = rich.Progress(*columns, console=Console(stderr=True), transient=True)
+    task = bar.add_task("", total=None)
+
+    def update(stage: str, done: int, total: int) -> None:
+        bar.update(task, description=_render([stage], has_colour=False), completed=done, total=total)
+        if stage.startswith(starts_at):
+            bar.start()
+
+    try:
+        yield update
+    finally:
+        bar.stop()
 
 
 def _render(line: Line, has_colour: bool) -> str:

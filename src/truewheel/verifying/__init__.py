@@ -1,17 +1,16 @@
 """verify: install the wheel in a clean room, load all of it, and ask the process what it really loaded."""
 
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from truewheel import processes
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
-from truewheel.errors import Finding, misuse, raise_errors
-from truewheel.files import os_problem
+from truewheel.environments import locate_python
+from truewheel.errors import Finding, raise_errors
+from truewheel.files import scratch_folder
 from truewheel.results import Progress, Verification, VerifyResult
 from truewheel.scan import scan
 from truewheel.survey import Survey, survey
@@ -39,28 +38,14 @@ def verify(
         raise_errors(scanned.findings)
         found = survey(str(path), scanned.nodes, wheel, settings, search_host=False) if scanned.nodes else None
         runs = []
-        for python in [_locate(python) for python in pythons] or [sys.executable]:
-            try:
-                with tempfile.TemporaryDirectory(prefix="truewheel-", ignore_cleanup_errors=True) as folder:
-                    try:
-                        room = rooms.prepare(Path(folder).resolve(), python, runner, wheel, settings, timeout)
-                        runs.append(_verify_in(room, wheel, found, settings, project, progress))
-                    finally:
-                        processes.kill_all()
-            except OSError as error:
-                raise os_problem(error, tempfile.gettempdir(), "used for the test environment") from None
+        for python in [locate_python(python) for python in pythons] or [sys.executable]:
+            with scratch_folder() as folder:
+                try:
+                    room = rooms.prepare(folder, python, runner, wheel, settings, timeout)
+                    runs.append(_verify_in(room, wheel, found, settings, project, progress))
+                finally:
+                    processes.kill_all()
     return VerifyResult(path, all(run.status == "verified" for run in runs), tuple(runs))
-
-
-def _locate(python: str) -> str:
-    """A path, a command, or a version such as 3.12."""
-    if os.path.isfile(python):
-        return os.path.abspath(python)
-    if found := shutil.which(python) or shutil.which(f"python{python}"):
-        return found
-    raise misuse(
-        "--python", f"{python} was not found", "Give an interpreter's path, its command, or a version on PATH."
-    )
 
 
 def _verify_in(

@@ -91,6 +91,9 @@ def main(steps: list[str]) -> None:
                 facts.update(describe())
             elif action == "import":
                 __import__(subject)
+                # Some packages, such as OpenCV's, take their extension out of sys.modules again.
+                held = getattr(sys.modules.get(subject), "__dict__", {}).values()
+                facts["held"] = [vars(value).get("__file__") for value in held if type(value) is type(sys)]
             else:
                 import ctypes
 

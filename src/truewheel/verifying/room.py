@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -14,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from truewheel import processes
+from truewheel import environments, processes
 from truewheel.config import Settings, dotted
 from truewheel.errors import problem
 from truewheel.processes import Finished
@@ -31,6 +30,7 @@ _CLEARED = re.compile(
 _INSTALLER_OVERRIDES = re.compile(r"PIP_(TARGET|PREFIX|USER|NO_DEPS|NO_DEPENDENCIES|PYTHON)|UV_(SYSTEM_PYTHON|PYTHON)")
 _PROBE_MODULE = "_truewheel_probe"
 _LOG_LINES = 15
+_OLDEST_FOR_UV = (3, 8)
 
 
 class Probed(NamedTuple):
@@ -97,22 +97,7 @@ def describe(room: Room) -> Interpreter:
 
 
 def create_environment(room: Room, interpreter: Interpreter) -> None:
-    uv = _uv()
-    if uv and not room.runner and interpreter.version >= (3, 8):
-        command = [uv, "venv", "--quiet", "--no-project", "--python", room.base_python, str(room.environment)]
-    else:
-        command = [
-            *room.runner,
-            room.base_python,
-            "-m",
-            "venv",
-            *["--without-pip"] * bool(room.runner),
-            str(room.environment),
-        ]
-    finished = processes.run(command, env=room.variables, cwd=room.folder)
-    if finished.status != 0:
-        cause = f"could not make an environment:\n{finished.tail(_LOG_LINES)}"
-        raise problem("interpreter", room.base_python, cause, "Install that Python's venv module, or install uv.")
+    environments.create(room.base_python, room.environment, room.variables, uv=_uv(interpreter), runner=room.runner)
 
 
 def install(room: Room, interpreter: Interpreter, requirements: Sequence[str]) -> Finished:
@@ -131,21 +116,15 @@ def run_tests(room: Room, interpreter: Interpreter, command: str, project: Path)
             (folders[0] / name).write_text(f'#!/bin/sh\nexec {shlex.join([*room.runner, str(python)])} "$@"\n')
             (folders[0] / name).chmod(0o755)
     path = os.pathsep.join([*map(str, folders), room.variables.get("PATH", os.defpath)])
-    quoted = subprocess.list2cmdline([project]) if os.name == "nt" else shlex.quote(str(project))
     variables = {**room.variables, "PATH": path, "VIRTUAL_ENV": str(room.environment)}
-    return room.watched(command.replace("{project}", quoted), variables, None)
+    return room.watched(command.replace("{project}", processes.quoted(project)), variables, None)
 
 
 def _installer(room: Room, interpreter: Interpreter) -> list[str]:
-    machine, uv = interpreter.machine, _uv()
+    machine, uv = interpreter.machine, _uv(interpreter)
     python = str(machine.python_in(room.environment))
     if not room.runner:
-        has_uv = uv and interpreter.version >= (3, 8)
-        return (
-            [uv, "pip", "install", "--python", python]
-            if uv and has_uv
-            else [python, "-m", "pip", "install", "--no-compile"]
-        )
+        return environments.install_command(python, uv)
     # An emulated installer would be slow, so this machine's own installs for the other one.
     options = ["--target", str(machine.site_in(room.environment)), "--only-binary", ":all:"]
     options += ["--python-version", dotted(interpreter.version[:2])]
@@ -157,5 +136,5 @@ def _installer(room: Room, interpreter: Interpreter) -> list[str]:
     return [sys.executable, "-m", "pip", "install", "--no-compile", f"--abi={interpreter.abi}", *platforms, *options]
 
 
-def _uv() -> str | None:
-    return shutil.which("uv") or shutil.which("uv", path=os.path.dirname(sys.executable))
+def _uv(interpreter: Interpreter) -> str | None:
+    return environments.find_uv() if interpreter.version >= _OLDEST_FOR_UV else None

@@ -11,6 +11,7 @@ from truewheel.graph import Node
 from truewheel.limits import MIB
 from truewheel.parallel import run_in_order
 from truewheel.platforms.auditing import loaded_with
+from truewheel.python_tags import misnamed_extensions
 from truewheel.results import Loaded, Progress, Verification
 from truewheel.survey import Survey
 from truewheel.verifying import room as rooms
@@ -73,10 +74,15 @@ class Trial:
                 self.findings.append(
                     Finding("load-order", "note", attempt.subject, "loads only after its package was imported")
                 )
+        for attempt in [a for a in imports if a in failures and self._is_imported_otherwise(a, failures[a])]:
+            del failures[attempt]
+            cause = "cannot be imported first and by this name, but its package has its own way"
+            self.findings.append(Finding("load-order", "note", attempt.subject, cause))
         if failures:
             self._find_absent_externals()
         self.findings += [self._failure(a, cause) for a, cause in failures.items() if not self._is_excused(a, cause)]
         self.findings += self._incomplete_programs()
+        self.findings += misnamed_extensions(self._survey.graph) if self._survey else ()
 
     def run_tests(self, command: str, project: Path) -> None:
         probed = rooms.run_tests(self._room, self._interpreter, command, project)
@@ -126,6 +132,15 @@ class Trial:
             return self._site / places.in_site_path(place)
         # With a runner the wheel is installed by --target, which puts the other folders below that one.
         return (self._site if self._room.runner else self._room.environment) / place.removeprefix(f"{places.ROOT}/")
+
+    def _is_imported_otherwise(self, attempt: _Attempt, cause: str) -> bool:
+        if not attempt.node:
+            return False
+        # Its init function ran, and imported a module that imports it back.
+        if f"partially initialized module '{attempt.subject}'" in cause:
+            return True
+        held = (file for report in self._reports if "error" not in report for file in report.get("held", ()) if file)
+        return os.path.realpath(self._installed(attempt.node)) in map(self._interpreter.machine.host_path, held)
 
     def _find_absent_externals(self) -> None:
         links = self._survey.graph.all_links("external") if self._survey else ()

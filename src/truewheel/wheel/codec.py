@@ -39,15 +39,15 @@ decompressobj = zlib.decompressobj
 DAMAGE = (zlib.error, deflate.DeflateError, ValueError) if _HAVE_LIBDEFLATE else (zlib.error,)
 
 
-def compress(data: bytes | bytearray | memoryview) -> bytes | bytearray:
+def compress(data: bytes | bytearray | memoryview, level: int | None = None) -> bytes | bytearray:
     if _HAVE_LIBDEFLATE:
-        return deflate.deflate_compress(data, _LIBDEFLATE_LEVEL)
-    return zlib.compress(data, _ZLIB_LEVEL)[2:-4]  # Without zlib's own header and checksum.
+        return deflate.deflate_compress(data, _LIBDEFLATE_LEVEL if level is None else level)
+    return zlib.compress(data, _ZLIB_LEVEL if level is None else level)[2:-4]  # Without zlib's own header and checksum.
 
 
-def compress_chunk(chunk: bytes, window: bytes, is_last: bool) -> bytes:
+def compress_chunk(chunk: bytes, window: bytes, is_last: bool, level: int | None = None) -> bytes:
     """Chunks compressed apart join into one stream. `window` is the data just before this one."""
-    compressor = zlib.compressobj(_ZLIB_LEVEL, zlib.DEFLATED, RAW_DEFLATE, zdict=window)
+    compressor = zlib.compressobj(_ZLIB_LEVEL if level is None else level, zlib.DEFLATED, RAW_DEFLATE, zdict=window)
     return compressor.compress(chunk) + compressor.flush(zlib.Z_FINISH if is_last else zlib.Z_SYNC_FLUSH)
 
 

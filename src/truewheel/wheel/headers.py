@@ -19,3 +19,26 @@ def with_headers(text: str, values: Mapping[str, Sequence[str]]) -> str:
     lines = [line for line in lines if line.partition(":")[0].strip().lower() not in replaced]
     lines += [f"{key}: {value}" for key, texts in values.items() for value in texts]
     return "\n".join(lines) + "\n"
+
+
+def metadata_values(text: str, key: str) -> list[str]:
+    """Every value of `key` in METADATA, where values may fold and a description may follow."""
+    pairs = (field.partition(":") for field in _split_metadata(text)[0])
+    return [value.strip() for name, _, value in pairs if name.lower() == key.lower()]
+
+
+def with_metadata(text: str, values: Mapping[str, Sequence[str]]) -> str:
+    """METADATA with the given keys replaced, each where it first stood or else at the end."""
+    fields, body = _split_metadata(text)
+    left = {key.lower(): [f"{key}: {value}" for value in texts] for key, texts in values.items()}
+    replaced, result = set(left), []
+    for field in fields:
+        key = field.partition(":")[0].lower()
+        result += left.pop(key, []) if key in replaced else [field]
+    result += [field for fields in left.values() for field in fields]
+    return "\n".join(result) + "\n" + (f"\n{body}" if body else "")
+
+
+def _split_metadata(text: str) -> tuple[list[str], str]:
+    head, _, body = _LINE_END.sub("\n", text).lstrip("\n").partition("\n\n")
+    return re.split(r"\n(?![ \t])", head.rstrip("\n")), body

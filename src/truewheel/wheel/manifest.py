@@ -27,6 +27,7 @@ class Manifest:
     data: tuple[str, ...] = ()
     cpu_level: int = 1
     override_variables: tuple[str, ...] = ()  # Variables that make the package load another library.
+    variant_of: str | None = None  # The distribution that this one is a variant of.
     unknown: Mapping[str, object] = field(default_factory=dict)  # A later release's keys, carried along.
 
 
@@ -42,6 +43,8 @@ def format_manifest(manifest: Manifest) -> bytes:
     }
     if manifest.override_variables:
         document["override_variables"] = sorted(manifest.override_variables)
+    if manifest.variant_of:
+        document["variant_of"] = manifest.variant_of
     return json.dumps(document, indent=2, sort_keys=True).encode() + b"\n"
 
 
@@ -63,6 +66,7 @@ def parse_manifest(text: str) -> Manifest:
         data=_texts(document.pop("data", [])),
         cpu_level=_typed(document.pop("cpu_level", 1), int),
         override_variables=_texts(document.pop("override_variables", [])),
+        variant_of=_typed(document.pop("variant_of", ""), str) or None,
         unknown=document,
     )
 

@@ -12,7 +12,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from truewheel.errors import FormatError, problem
 from truewheel.wheel import manifest, places
 from truewheel.wheel.archive import Archive, open_archive
-from truewheel.wheel.headers import header_values
+from truewheel.wheel.headers import header_values, metadata_values
 from truewheel.wheel.record import Row, parse_record
 
 T = TypeVar("T")
@@ -66,13 +66,13 @@ class Wheel:
     def record(self) -> dict[str, Row]:
         return _parse(self.archive, f"{self.dist_info}/RECORD", parse_record)
 
+    def metadata_text(self) -> str:
+        return _parse(self.archive, f"{self.dist_info}/METADATA", str)
+
     def requirements(self) -> set[str]:
         """The normalised names in Requires-Dist."""
-        from email.parser import HeaderParser
-
-        metadata = _parse(self.archive, f"{self.dist_info}/METADATA", str.lstrip)
-        lines = HeaderParser().parsestr(metadata).get_all("Requires-Dist", [])
-        return {canonicalize_name(re.split(r"[^\w.-]", str(line).strip())[0]) for line in lines}
+        lines = metadata_values(self.metadata_text(), "Requires-Dist")
+        return {canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in lines}
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import hashlib
 import stat
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,7 @@ from truewheel.pieces import Buffer, Piece, Span, assemble, stream, total_size
 from truewheel.wheel import codec
 from truewheel.wheel import zipformat as zf
 from truewheel.wheel.archive import Archive, Member
-from truewheel.wheel.record import Row, hash_text
+from truewheel.wheel.record import Row, format_record, hash_text
 
 Timestamp = tuple[int, int, int, int, int, int]
 
@@ -70,7 +70,8 @@ class _Part(NamedTuple):
 
 
 class ZipWriter:
-    def __init__(self, file: BinaryIO, threads: int, advance: Callable[[int], None]) -> None:
+    def __init__(self, file: BinaryIO, threads: int, advance: Callable[[int], None], level: int | None = None) -> None:
+        self._level = level
         self._file = file
         self._threads = threads
         self._advance = advance
@@ -80,7 +81,7 @@ class ZipWriter:
     def add(self, entries: Iterable[Entry]) -> list[Row]:
         """Write the entries in their order, and return their RECORD rows."""
         rows = []
-        jobs = (job for entry in entries for job in _jobs(entry))
+        jobs = (job for entry in entries for job in _jobs(entry, self._level))
         start = header_size = None
         with closing(run_in_order(jobs, self._threads)) as parts:
             for entry, size, compressed, progress, summary in parts:
@@ -124,14 +125,33 @@ class ZipWriter:
         self._file.seek(self._position)
 
 
-def _jobs(entry: Entry) -> Iterator[Job[_Part]]:
+def write_wheel(
+    file: BinaryIO,
+    dist_info: str,
+    entries: Sequence[Entry],
+    threads: int,
+    advance: Callable[[int], None] = lambda size: None,
+    afterwards: Callable[[Timestamp, Mapping[str, str]], Sequence[Entry]] = lambda timestamp, hashes: (),
+    level: int | None = None,
+) -> int:
+    """Adds RECORD, and returns the wheel's size. `afterwards` gives entries that depend on the others' hashes."""
+    writer = ZipWriter(file, threads, advance, level)
+    timestamp = next(entry.timestamp for entry in entries if entry.name == f"{dist_info}/WHEEL")
+    rows = writer.add(entries)
+    rows += writer.add(afterwards(timestamp, {row.path: row.hash for row in rows}))
+    record = f"{dist_info}/RECORD"
+    writer.add([Entry(record, literal(format_record([*rows, Row(record, "", "")])), timestamp)])
+    return writer.finish()
+
+
+def _jobs(entry: Entry, level: int | None) -> Iterator[Job[_Part]]:
     content = entry.content
     if isinstance(content, Copied):
         yield from _copy_jobs(entry, content)
     elif content.rough_size <= codec.WHOLE_FILE_BYTES:
-        yield content.rough_size, partial(_compress_whole, entry, content)
+        yield content.rough_size, partial(_compress_whole, entry, content, level)
     else:
-        yield from _chunk_jobs(entry, content)
+        yield from _chunk_jobs(entry, content, level)
 
 
 def _copy_jobs(entry: Entry, content: Copied) -> Iterator[Job[_Part]]:
@@ -143,14 +163,14 @@ def _copy_jobs(entry: Entry, content: Copied) -> Iterator[Job[_Part]]:
         yield len(chunk), partial(_Part, entry, member.file_size, chunk, 0, None if left else summary)
 
 
-def _compress_whole(entry: Entry, content: Fresh) -> _Part:
+def _compress_whole(entry: Entry, content: Fresh, level: int | None) -> _Part:
     data = assemble(*content.load())
     digest = hash_text("sha256", hashlib.sha256(data).digest())
     summary = _Summary(zf.DEFLATED, codec.crc32(data), len(data), digest)
-    return _Part(entry, len(data), codec.compress(data), content.rough_size, summary)
+    return _Part(entry, len(data), codec.compress(data, level), content.rough_size, summary)
 
 
-def _chunk_jobs(entry: Entry, content: Fresh) -> Iterator[Job[_Part]]:
+def _chunk_jobs(entry: Entry, content: Fresh, level: int | None) -> Iterator[Job[_Part]]:
     data, pieces = content.load()
     size = left = total_size(pieces)
     digest, crc, window = hashlib.sha256(), 0, b""
@@ -158,12 +178,14 @@ def _chunk_jobs(entry: Entry, content: Fresh) -> Iterator[Job[_Part]]:
         digest.update(chunk)
         crc, left = codec.crc32(chunk, crc), left - len(chunk)
         summary = None if left else _Summary(zf.DEFLATED, crc, size, hash_text("sha256", digest.digest()))
-        yield len(chunk) * _CHUNK_WEIGHT, partial(_compress_chunk, entry, size, chunk, window, summary)
+        yield len(chunk) * _CHUNK_WEIGHT, partial(_compress_chunk, entry, size, chunk, window, summary, level)
         window = chunk[-codec.WINDOW_BYTES :]
 
 
-def _compress_chunk(entry: Entry, size: int, chunk: bytes, window: bytes, summary: _Summary | None) -> _Part:
-    return _Part(entry, size, codec.compress_chunk(chunk, window, summary is not None), len(chunk), summary)
+def _compress_chunk(
+    entry: Entry, size: int, chunk: bytes, window: bytes, summary: _Summary | None, level: int | None
+) -> _Part:
+    return _Part(entry, size, codec.compress_chunk(chunk, window, summary is not None, level), len(chunk), summary)
 
 
 def _local_header(entry: Entry, summary: _Summary, compressed_size: int) -> bytes:

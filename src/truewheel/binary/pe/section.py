@@ -64,8 +64,8 @@ def rebuild(layout: Layout, new: NewSection, directories: Mapping[int, pe.Direct
     table = pe.SECTION.pack(*sections)
     table_end = min(layout.sections_offset + len(table), body_start)
 
-    def pieces(checksum: int) -> list[Piece]:
-        patches[layout.optional_offset] = pe.OPTIONAL_HEADER.pack(optional._replace(checksum=checksum))
+    def pieces(value: int) -> list[Piece]:
+        patches[layout.optional_offset] = pe.OPTIONAL_HEADER.pack(optional._replace(checksum=value))
         return [
             *patched(Span(0, layout.sections_offset), patches),
             table,
@@ -78,7 +78,7 @@ def rebuild(layout: Layout, new: NewSection, directories: Mapping[int, pe.Direct
         ]
 
     # Zero means that the linker computed none, and nothing asks for one then.
-    return pieces(_checksum(data, pieces(0)) if optional.checksum else 0)
+    return pieces(checksum(data, pieces(0)) if optional.checksum else 0)
 
 
 def _header_growth(layout: Layout, body_start: int) -> int:
@@ -104,7 +104,7 @@ def _end_without_certificate(layout: Layout, body_end: int) -> int:
     return certificate.rva if certificate and is_last else size
 
 
-def _checksum(data: Buffer, pieces: list[Piece]) -> int:
+def checksum(data: Buffer, pieces: list[Piece]) -> int:
     """The 16-bit words, added with their carries folded back in, plus the length.
 
     That sum is the file's value as one number, modulo 0xFFFF, which Python works out far faster than a loop.

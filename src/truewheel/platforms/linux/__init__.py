@@ -97,7 +97,7 @@ class Linux(Platform):
     def bundle_folder(self, node: Node, place: str) -> str:
         assert self.target.wheel
         parent = places.SITE if places.in_site(place) else f"{places.ROOT}/lib"
-        return f"{parent}/{self.target.wheel.name.distribution}.libs"
+        return f"{parent}/{self.target.wheel.name.distribution}{self.target.settings.lib_suffix or '.libs'}"
 
     def marked_name(self, name: str, mark: str) -> str:
         stem, so, rest = name.partition(".so")

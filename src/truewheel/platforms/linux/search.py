@@ -65,10 +65,10 @@ class Search:
         early, late = self._run_paths(chain)
         yield from map(str, self._settings.lib_path)
         yield from self._expand(early)
-        if variable := os.environ.get("LD_LIBRARY_PATH"):
+        if (variable := os.environ.get("LD_LIBRARY_PATH")) and self._settings.searches_system:
             yield from variable.split(os.pathsep)
         yield from self._expand(late)
-        if not as_elf(chain[0][1]).skips_default_folders:
+        if self._settings.searches_system and not as_elf(chain[0][1]).skips_default_folders:
             yield from self._system_folders
 
     def _run_paths(self, chain: Chain) -> tuple[RunPath, RunPath]:

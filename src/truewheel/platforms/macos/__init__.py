@@ -23,6 +23,7 @@ _SYSTEM_BY_RPATH = re.compile(r"@rpath/lib(swift\w+|c\+\+(abi)?(\.1)?|System(\.B
 
 
 class MacOS(Platform):
+    can_strip = False
     renames_libraries = False  # dyld goes by path, so equal names do no harm.
 
     def __init__(self, target: Target, nodes: Sequence[Node]) -> None:
@@ -66,14 +67,15 @@ class MacOS(Platform):
     def bundle_folder(self, node: Node, place: str) -> str:
         assert self.target.wheel
         distribution = self.target.wheel.name.distribution
+        suffix = self.target.settings.lib_suffix or ".dylibs"
         if not places.in_site(place):
-            return f"{places.ROOT}/lib/{distribution}.dylibs"
+            return f"{places.ROOT}/lib/{distribution}{suffix}"
         paths = [places.in_site_path(own.place) for own in self._nodes if own.place and places.in_site(own.place)]
         tops = sorted({path.partition("/")[0] for path in paths if "/" in path})
         # Only a regular package will do: a namespace package's folder is shared with other distributions.
         packages = [top for top in tops if self.target.wheel.member_at(f"{places.SITE}/{top}/__init__.py")]
         packages.sort(key=lambda package: canonicalize_name(package) != canonicalize_name(distribution))
-        return f"{places.SITE}/{packages[0]}/.dylibs" if packages else f"{places.SITE}/{distribution}.dylibs"
+        return f"{places.SITE}/{packages[0]}/{suffix}" if packages else f"{places.SITE}/{distribution}{suffix}"
 
     def marked_name(self, name: str, mark: str) -> str:
         stem, suffix = posixpath.splitext(name)

@@ -23,7 +23,7 @@ class Windows(Platform):
 
     def __init__(self, target: Target, nodes: Sequence[Node]) -> None:
         super().__init__(target)
-        self.packages = Packages(target.wheel, nodes)
+        self.packages = Packages(target.wheel, nodes, target.settings.namespace_packages)
         self._own_images = [node.images[0] for node in nodes]
         self._listings: dict[str, dict[str, str]] = {}
 
@@ -95,7 +95,7 @@ class Windows(Platform):
 
     def _libs_folder(self) -> str:
         assert self.target.wheel
-        return f"{places.SITE}/{self.target.wheel.name.distribution}.libs"
+        return f"{places.SITE}/{self.target.wheel.name.distribution}{self.target.settings.lib_suffix or '.libs'}"
 
     def _listing(self, folder: str) -> dict[str, str]:
         """This machine's file names may be case-sensitive, while the imports are not."""

@@ -16,13 +16,15 @@ _EARLY_MODULES = ("__init__.py", "_distributor_init.py")
 
 
 class Packages:
-    def __init__(self, wheel: Wheel | None, nodes: Sequence[Node]) -> None:
+    def __init__(self, wheel: Wheel | None, nodes: Sequence[Node], namespaces: Sequence[str]) -> None:
         self._wheel = wheel
         self._sources: dict[str, bytes | None] = {}
         self._added: dict[str, list[str]] = {}
         self._dll_folders = sorted({node.folder for node in nodes})
         self._program_folders = {node.folder for node in nodes if node.is_program}
-        self._compiled_packages = {node.folder for node in nodes if node.name.startswith("__init__.")}
+        # Packages whose __init__.py does not run, or is not this wheel's alone.
+        self._unhookable = {node.folder for node in nodes if node.name.startswith("__init__.")}
+        self._unhookable |= {f for name in namespaces for f in _enclosing(f"{places.SITE}/{name.replace('.', '/')}/")}
 
     def source(self, place: str) -> bytes | None:
         if place not in self._sources:
@@ -37,7 +39,7 @@ class Packages:
             return None
         for folder in _enclosing(place):
             source = self.source(f"{folder}/__init__.py")
-            if source is not None and folder not in self._compiled_packages and not _OLD_STYLE_NAMESPACE.search(source):
+            if source is not None and folder not in self._unhookable and not _OLD_STYLE_NAMESPACE.search(source):
                 return f"{folder}/__init__.py"
         return None
 

@@ -1,16 +1,14 @@
-"""Settings: `[tool.truewheel]` from pyproject.toml, with the caller's options laid over it."""
+"""Reads pyproject.toml, and single values from it. `where` names the value in messages; paths count from `base`."""
 
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from truewheel import limits
 from truewheel.errors import UsageError, misuse
-from truewheel.parallel import core_count
 
 Version = tuple[int, ...]
 
@@ -24,53 +22,8 @@ _SUPPORT_PATTERNS = {
 }
 
 
-@dataclass(frozen=True)
-class Settings:
-    lib_path: tuple[Path, ...] = ()
-    sysroot: Path | None = None
-    external: tuple[str, ...] = ()
-    include: tuple[str, ...] = ()
-    provided_by: tuple[str, ...] = ()
-    data: tuple[str, ...] = ()
-    no_rename: tuple[str, ...] = ()
-    support: Mapping[str, Version] = field(default_factory=dict)
-    max_size: int | None = None
-    ignore: tuple[str, ...] = ()
-    test: str | None = None
-    test_requires: tuple[str, ...] = ()
-    jobs: int = field(default_factory=core_count)
-
-
-def load_settings(project: str | os.PathLike[str] | None, **options: object) -> Settings:
-    """Read `project`'s table, if there is one. An option that is neither None nor empty wins."""
-    settings = Settings()
-    if project is not None:
-        file = Path(project, "pyproject.toml")
-        for key, value in _read_table(file).items():
-            if key not in _READERS:
-                raise unknown_key(f"{file}: tool.truewheel", key, _READERS)
-            if key.replace("-", "_") not in options:
-                continue  # It is for another command.
-            settings = _with(settings, key, value, f"{file}: tool.truewheel.{key}", file.parent)
-    for name, value in options.items():
-        if value is not None and value not in ((), [], {}):
-            key = name.replace("_", "-")
-            settings = _with(settings, key, value, f"--{key}", Path())
-    return settings
-
-
-def dotted(version: Version) -> str:
-    return ".".join(map(str, version))
-
-
-def _with(settings: Settings, key: str, value: object, where: str, base: Path) -> Settings:
-    parsed = _READERS[key](value, where, base)
-    if key == "support":
-        parsed = {**settings.support, **parsed}
-    return replace(settings, **{key.replace("-", "_"): parsed})
-
-
-def _read_table(file: Path) -> dict[str, object]:
+def read_toml(file: Path) -> dict[str, Any]:
+    """Empty if there is no such file."""
     try:
         if not file.is_file():
             return {}
@@ -85,11 +38,15 @@ def _read_table(file: Path) -> dict[str, object]:
     else:
         import tomli as tomllib
     try:
-        tool = tomllib.loads(content.decode("utf-8-sig")).get("tool", {})
+        return tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise misuse(file, "is not UTF-8 text", "Save it as UTF-8, as TOML requires.") from None
     except (ValueError, RecursionError) as error:
         raise misuse(file, f"is not valid TOML: {error}", "Fix that, or pass --no-config.") from None
+
+
+def own_table(file: Path, document: Mapping[str, Any]) -> dict[str, object]:
+    tool = document.get("tool", {})
     table = tool.get("truewheel", {}) if isinstance(tool, dict) else {}
     if not isinstance(table, dict):
         raise misuse(file, "tool.truewheel is not a table", "Write it as [tool.truewheel].")
@@ -104,38 +61,38 @@ def unknown_key(where: str, key: str, known: Collection[str], noun: str = "key")
     return misuse(where, f"unknown {noun} '{key}'", hint)
 
 
-def _texts(value: object, where: str, base: Path) -> tuple[str, ...]:
+def texts_value(value: object, where: str, base: Path) -> tuple[str, ...]:
     items = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(item, str | os.PathLike) and item and "\0" not in str(item) for item in items):
         raise misuse(where, f"expected a list of names, not {value!r}", 'Write it like ["one", "two"].')
     return tuple(map(str, items))
 
 
-def _text(value: object, where: str, base: Path) -> str:
+def text_value(value: object, where: str, base: Path) -> str:
     if not isinstance(value, str) or "\0" in value:
         raise misuse(where, f"expected a text, not {value!r}", "Put it in quotes.")
     return value
 
 
-def _libraries(value: object, where: str, base: Path) -> tuple[str, ...]:
+def libraries_value(value: object, where: str, base: Path) -> tuple[str, ...]:
     """Bare names stay as they are; paths count from `base`."""
-    names = _texts(value, where, base)
+    names = texts_value(value, where, base)
     return tuple(os.path.abspath(base / name) if os.path.dirname(name) else name for name in names)
 
 
-def _folders(value: object, where: str, base: Path) -> tuple[Path, ...]:
-    folders = tuple(base / text for text in _texts(value, where, base))
+def folders_value(value: object, where: str, base: Path) -> tuple[Path, ...]:
+    folders = tuple(base / text for text in texts_value(value, where, base))
     for folder in folders:
         if not os.path.isdir(folder):
             raise misuse(where, f"{folder} is not a folder", "Name a folder that exists.")
     return tuple(folder.absolute() for folder in folders)
 
 
-def _folder(value: object, where: str, base: Path) -> Path:
-    return _folders([value], where, base)[0]
+def folder_value(value: object, where: str, base: Path) -> Path:
+    return folders_value([value], where, base)[0]
 
 
-def _support(value: object, where: str, base: Path) -> dict[str, Version]:
+def support_value(value: object, where: str, base: Path) -> dict[str, Version]:
     if not isinstance(value, Mapping):
         raise misuse(where, f"expected a table, not {value!r}", 'Write it like { glibc = "2.28" }.')
     floors = {}
@@ -152,31 +109,29 @@ def _support(value: object, where: str, base: Path) -> dict[str, Version]:
     return floors
 
 
-def _size(value: object, where: str, base: Path) -> int:
+def size_value(value: object, where: str, base: Path) -> int:
     match = re.fullmatch(r"\s*(\d{1,15}(?:\.\d{1,15})?)\s*([a-z]*)\s*", str(value).lower())
     if not match or match[2] not in _SIZE_UNITS:
         raise misuse(where, f"{value!r} is not a size", 'Write it like "15 MB" or "100 MiB".')
     return round(float(match[1]) * _SIZE_UNITS[match[2]])
 
 
-def _count(value: object, where: str, base: Path) -> int:
+def strip_value(value: object, where: str, base: Path) -> str:
+    if value not in ("all", "debug"):
+        raise misuse(where, f"{value!r} is not something to strip", 'Give "all" or "debug".')
+    return str(value)
+
+
+def count_value(value: object, where: str, base: Path) -> int:
     if not isinstance(value, int) or isinstance(value, bool) or value < 1:
         raise misuse(where, f"{value!r} is not a positive whole number", "Give 1 or more.")
     return value
 
 
-_READERS: Mapping[str, Callable[[object, str, Path], Any]] = {
-    "lib-path": _folders,
-    "sysroot": _folder,
-    "external": _texts,
-    "include": _libraries,
-    "provided-by": _texts,
-    "data": _texts,
-    "no-rename": _texts,
-    "support": _support,
-    "max-size": _size,
-    "ignore": _texts,
-    "test": _text,
-    "test-requires": _texts,
-    "jobs": _count,
-}
+def table_value(value: object, where: str, known: Collection[str] | None = None) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise misuse(where, f"expected a table, not {value!r}", "Write it like { key = value }, or under a [heading].")
+    for key in value:
+        if known is not None and key not in known:
+            raise unknown_key(where, key, known)
+    return value

@@ -1,34 +1,29 @@
-"""Each command: its arguments, and a thin shell over the public function of the same name."""
+"""The commands that work on wheels: each one's arguments, and a thin shell over its public function."""
 
 import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
 
 from truewheel import api
-from truewheel.cli.options import add_shared, expand, shared_arguments, verbosity
-from truewheel.errors import Finding, TruewheelError, UsageError
+from truewheel.cli.options import GRAPH_OPTIONS, Command, add_shared, expand, shared_arguments, verbosity
+from truewheel.errors import Finding, TruewheelError, UsageError, misuse
+from truewheel.files import atomic_output
 from truewheel.report.as_json import write_json
 from truewheel.report.terminal import progress_bar, write, write_commands, write_findings
 from truewheel.results import RepairResult, ShowResult, VerifyResult
 
 T = TypeVar("T")
 
-_GRAPH_OPTIONS = ("lib_path", "sysroot", "external", "include", "provided_by", "data", "support")
-
-
-class Command(NamedTuple):
-    summary: str
-    add_arguments: Callable[[ArgumentParser], None]
-    run: Callable[[Namespace], int]
-
 
 def _repair_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("wheels", metavar="WHEEL", nargs="+")
     parser.add_argument("-w", "--wheel-dir", metavar="DIR", default="wheelhouse", help="output folder (wheelhouse)")
     parser.add_argument("--dry-run", action="store_true", help="print the plan and write nothing")
-    add_shared(parser, *_GRAPH_OPTIONS, "no_rename", "max_size", "jobs")
+    add_shared(parser, *GRAPH_OPTIONS, "no_rename", "max_size", "strip", "jobs")
 
 
 def _repair(args: Namespace) -> int:
@@ -53,22 +48,49 @@ def _repair(args: Namespace) -> int:
 def _show_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", metavar="WHEEL|LIBRARY", nargs="+")
     parser.add_argument("--json", action="store_true", help="print a JSON list with one object for each file")
-    add_shared(parser, *_GRAPH_OPTIONS, "jobs")
+    parser.add_argument("--html", metavar="FILE", help="also write a page to explore it in")
+    parser.add_argument("--why", metavar="LIB", help="why this library is here, and what it costs")
+    add_shared(parser, *GRAPH_OPTIONS, "jobs")
 
 
 def _show(args: Namespace) -> int:
     from truewheel.report.show import show_lines
+    from truewheel.report.why import why_lines
 
     files = expand(args.files)
     results: list[ShowResult] = []
-    for result in _each(files, lambda file: api.show(file, **shared_arguments(args))):
-        if not args.json:
+    if args.html and (len(files) > 1 or os.path.realpath(args.html) == os.path.realpath(files[0])):
+        raise misuse(
+            "--html", "describes one file, in another", "Name one wheel or library, and a new file for the page."
+        )
+    options = {"detailed": bool(args.html or args.why), **shared_arguments(args)}
+    for result in _each(files, lambda file: api.show(file, **options)):
+        if args.html:
+            _write_page(result, args)
+        if args.why and not args.json:
+            write(sys.stdout, why_lines(result, args.why))
+        elif not args.json:
             write(sys.stdout, [*[""][: len(results)], *show_lines(result, verbosity(args))])
             write_findings(result.findings, verbosity(args))
         results.append(result)
     if args.json:
         write_json(results)
     return int(len(results) < len(files) or any(_has_errors(result.findings) for result in results))
+
+
+def _write_page(result: ShowResult, args: Namespace) -> None:
+    from truewheel.report.html import html_page
+
+    # `check` judges a wheel as it is, which says nothing new of one that still awaits its repair.
+    if result.path.suffix == ".whl" and all(library.in_wheel for library in result.libraries):
+        options = {
+            name: value
+            for name, value in shared_arguments(args).items()
+            if name in ("external", "data", "support", "jobs", "project")
+        }
+        result = replace(result, findings=api.check(result.path, **options).files[0].findings)
+    with atomic_output(Path(args.html)) as file:
+        file.write(html_page(result).encode())
 
 
 def _check_arguments(parser: ArgumentParser) -> None:

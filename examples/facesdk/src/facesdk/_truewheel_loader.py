@@ -1,0 +1,1 @@
+../../../../src/truewheel/loader.py

@@ -1,0 +1,62 @@
+"""A build backend (PEP 517 and 660) that builds native dependencies, calls the real backend, and repairs.
+
+There is no prepare_metadata hook, on purpose. Metadata that is prepared early must match the wheel's, and
+which licence files the wheel gets is known only after the repair. Frontends then build the wheel instead.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from truewheel.errors import TruewheelError
+from truewheel.project import wrapping_backend as wrapping
+from truewheel.project.wrapping_backend import Config
+from truewheel.report.terminal import write_findings
+
+
+def get_requires_for_build_wheel(config_settings: Config = None) -> list[str]:
+    return _requires("wheel", config_settings)
+
+
+def get_requires_for_build_editable(config_settings: Config = None) -> list[str]:
+    return _requires("editable", config_settings)
+
+
+def get_requires_for_build_sdist(config_settings: Config = None) -> list[str]:
+    return _requires("sdist", config_settings)
+
+
+def build_wheel(wheel_directory: str, config_settings: Config = None, metadata_directory: str | None = None) -> str:
+    return _build("wheel", wheel_directory, config_settings)
+
+
+def build_editable(wheel_directory: str, config_settings: Config = None, metadata_directory: str | None = None) -> str:
+    return _build("editable", wheel_directory, config_settings)
+
+
+def build_sdist(sdist_directory: str, config_settings: Config = None) -> str:
+    with _reported():
+        return str(wrapping.inner_hook("build_sdist")(sdist_directory, wrapping.inner_config(config_settings)))
+
+
+def _requires(kind: str, config: Config) -> list[str]:
+    with _reported():
+        hook = wrapping.inner_hook(f"get_requires_for_build_{kind}")
+        tools = wrapping.tool_requirements(config) if kind != "sdist" else []
+        return [*(hook(wrapping.inner_config(config)) if hook else ()), *tools]
+
+
+def _build(kind: str, folder: str, config: Config) -> str:
+    with _reported():
+        name, findings = wrapping.build(kind, Path(folder).absolute(), config)
+    write_findings(findings, 0)
+    return name
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    try:
+        yield
+    except TruewheelError as error:
+        write_findings(error.findings, 0)
+        raise SystemExit(1) from None

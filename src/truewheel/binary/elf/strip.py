@@ -1,0 +1,84 @@
+"""Takes debug information, and if asked the static symbols, out of an ELF file. The segments stay as they are."""
+
+import sys
+from array import array
+
+from truewheel.binary.elf import structures as elf
+from truewheel.binary.elf.layout import Layout, read_layout, read_sections
+from truewheel.binary.records import align_up, cut, require_range, texts_at
+from truewheel.errors import FormatError
+from truewheel.pieces import Buffer, Patches, Piece, Span, Zeros, patched
+
+_DEBUG_PREFIXES = (".debug", ".zdebug", ".gdb_index", ".stab", ".gnu.debuglto_", ".rela.debug", ".rel.debug")
+_LARGEST_ALIGNMENT = 4096
+
+
+def strip_elf(data: Buffer, keep_symbols: bool) -> list[Piece]:
+    layout = read_layout(data)
+    sections = read_sections(layout) if layout else []
+    if (
+        not layout
+        or not 0 < layout.header.shstrndx < len(sections)
+        or not (removed := _removed(layout, sections, keep_symbols))
+    ):
+        return [Span(0, len(data))]
+    kept = [number for number in range(len(sections)) if number not in removed]
+    renumbered = {old: new for new, old in enumerate(kept)}
+    loaded_end = max(
+        layout.header.ehsize, *(segment.offset + segment.filesz for segment in layout.segments if segment.filesz)
+    )
+    patches: Patches = {}
+    for number, section in enumerate(sections):
+        if section.type != elf.SHT_NOBITS:
+            require_range(data, section.offset, section.size, "sections")
+            # After an earlier edit, a segment lies behind these. Zeros cost a wheel nothing.
+            if number in removed and section.offset < loaded_end and section.size:
+                patches[section.offset] = Zeros(section.size)
+        if number in renumbered and section.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM) and section.size:
+            patches[section.offset] = _renumbered_symbols(layout, section, renumbered, removed)
+
+    tail: list[Piece] = []
+    headers, position = [], loaded_end
+    for section in (sections[number] for number in kept):
+        if section.offset >= loaded_end and section.type != elf.SHT_NOBITS:
+            start = align_up(position, min(max(section.addralign, 1), _LARGEST_ALIGNMENT))
+            tail += [Zeros(start - position), *patched(Span(section.offset, section.size), patches)]
+            section, position = section._replace(offset=start), start + section.size
+        is_relocations = section.type in (elf.SHT_REL, elf.SHT_RELA)
+        info = renumbered.get(section.info, 0) if is_relocations else section.info
+        headers.append(section._replace(link=renumbered.get(section.link, 0), info=info))
+    table_offset = align_up(position, layout.dialect.word_size)
+    header = layout.header._replace(shoff=table_offset, shnum=len(kept), shstrndx=renumbered[layout.header.shstrndx])
+    patches[0] = layout.dialect.header.pack(header)
+    return [
+        *patched(Span(0, loaded_end), patches),
+        *tail,
+        Zeros(table_offset - position),
+        layout.dialect.section.pack(*headers),
+    ]
+
+
+def _removed(layout: Layout, sections: list[elf.Section], keep_symbols: bool) -> set[int]:
+    table = sections[layout.header.shstrndx]
+    names = texts_at(layout.data, table.offset, table.offset + table.size, (section.name for section in sections))
+    removed = {number for number, name in enumerate(names) if name.startswith(_DEBUG_PREFIXES)}
+    for number, section in enumerate(sections):
+        if section.type == elf.SHT_SYMTAB and not keep_symbols:
+            removed |= {number, section.link, *(n for n, other in enumerate(sections) if other.link == number)}
+    is_needed = {0, layout.header.shstrndx}
+    return {n for n in removed - is_needed if n < len(sections) and not sections[n].flags & elf.SHF_ALLOC}
+
+
+def _renumbered_symbols(layout: Layout, table: elf.Section, renumbered: dict[int, int], removed: set[int]) -> bytes:
+    shape = layout.dialect.symbol
+    if table.size % shape.size:
+        raise FormatError("a symbol table has an impossible size")
+    cells = array("H", cut(layout.data, table.offset, table.size, "symbols"))
+    is_swapped = layout.dialect.byte_order != sys.byteorder
+    if is_swapped:
+        cells.byteswap()
+    column = slice(shape.section // cells.itemsize, None, shape.size // cells.itemsize)
+    cells[column] = array("H", (elf.SHN_ABS if n in removed else renumbered.get(n, n) for n in cells[column]))
+    if is_swapped:
+        cells.byteswap()
+    return cells.tobytes()

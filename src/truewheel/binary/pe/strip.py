@@ -1,0 +1,66 @@
+"""Takes MinGW's debug information, and if asked its symbols, out of a PE file. Microsoft's are in a .pdb."""
+
+from truewheel.binary.pe import structures as pe
+from truewheel.binary.pe.layout import Layout, read_layout
+from truewheel.binary.pe.section import checksum
+from truewheel.binary.records import cut, text_at
+from truewheel.pieces import Buffer, Piece, Span, Zeros, patched
+
+_SYMBOL_SIZE = 18
+
+
+def strip_pe(data: Buffer, keep_symbols: bool) -> list[Piece]:
+    layout = read_layout(data)
+    stored = [section for section in layout.sections if section.raw_size] if layout else []
+    if not layout or not stored or not layout.header.symbol_table or layout.directory(pe.SECURITY):
+        return [Span(0, len(data))]
+    # The table of long names follows the symbols, and stays: sections such as .eh_frame are named in it.
+    names_at = layout.header.symbol_table + layout.header.symbol_count * _SYMBOL_SIZE
+    names = cut(data, names_at, pe.DWORD.read(data, names_at).value, "symbol names")
+    debug = [section for section in stored if _name(section, names).startswith((".debug", ".zdebug"))]
+    body_end = max(section.raw_offset + section.raw_size for section in stored)
+    kept_end = max((s.raw_offset + s.raw_size for s in stored if s not in debug), default=body_end)
+    if layout.header.symbol_table < body_end or not (debug or (layout.header.symbol_count and not keep_symbols)):
+        return [Span(0, len(data))]
+
+    # The debug sections keep their headers, with no contents, so that addresses and section numbers hold.
+    sections = [s._replace(raw_size=0, raw_offset=0) if s in debug else s for s in layout.sections]
+    symbols: list[Piece] = [Span(layout.header.symbol_table, names_at + len(names) - layout.header.symbol_table)]
+    header = layout.header._replace(symbol_table=kept_end + layout.header.symbol_table - body_end)
+    if not keep_symbols:
+        last = max((int(s.name[1:].rstrip(b"\0")) for s in sections if _has_long_name(s)), default=None)
+        size = pe.DWORD.size if last is None else names.index(0, last) + 1
+        symbols, header = (
+            [pe.DWORD.pack(pe.Number(size)) + names[pe.DWORD.size : size]],
+            header._replace(symbol_count=0),
+        )
+    rest = [
+        Span(body_end, layout.header.symbol_table - body_end),
+        *symbols,
+        Span(names_at + len(names), len(data) - names_at - len(names)),
+    ]
+
+    def pieces(value: int) -> list[Piece]:
+        return [*_body(layout, header, sections, [s for s in debug if s.raw_offset < kept_end], kept_end, value), *rest]
+
+    return pieces(checksum(data, pieces(0)) if layout.optional.checksum else 0)
+
+
+def _body(
+    layout: Layout, header: pe.FileHeader, sections: list[pe.Section], blanked: list[pe.Section], end: int, value: int
+) -> list[Piece]:
+    patches: dict[int, bytes | Zeros] = {section.raw_offset: Zeros(section.raw_size) for section in blanked}
+    patches[layout.header_offset] = pe.FILE_HEADER.pack(header)
+    patches[layout.optional_offset] = pe.OPTIONAL_HEADER.pack(layout.optional._replace(checksum=value))
+    patches[layout.sections_offset] = pe.SECTION.pack(*sections)
+    return patched(Span(0, end), patches)
+
+
+def _has_long_name(section: pe.Section) -> bool:
+    return section.name.startswith(b"/") and section.name[1:].rstrip(b"\0").isdigit()
+
+
+def _name(section: pe.Section, names: bytes) -> str:
+    if _has_long_name(section):
+        return text_at(names, int(section.name[1:].rstrip(b"\0")), len(names))
+    return section.name.rstrip(b"\0").decode("latin-1")

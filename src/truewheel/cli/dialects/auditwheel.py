@@ -1,0 +1,93 @@
+"""truewheel auditwheel ..."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from truewheel import showing
+from truewheel.cli.dialects import shared
+from truewheel.cli.options import expand
+from truewheel.config import Settings
+from truewheel.errors import misuse
+from truewheel.report.as_json import write_json
+
+_LEVELS = tuple(map(str, range(10)))
+
+
+def run(arguments: Sequence[str]) -> int:
+    args = _parser().parse_args(arguments)
+    settings = shared.settings_with(
+        lib_path=shared.folders(os.environ.get("AUDITWHEEL_LD_LIBRARY_PATH"), args.ldpaths),
+        support={"cpu": "x86-64-v4"} if args.disable_isa_ext_check else None,
+        external=getattr(args, "exclude", None),
+        strip="all" if getattr(args, "strip", False) else None,
+    )
+    settings = replace(settings, searches_system=args.ldpaths is None)
+    return _repair(args, settings) if args.command == "repair" else _show(args, settings)
+
+
+def _parser() -> ArgumentParser:
+    parser = shared.new_parser("auditwheel")
+    parser.add_argument("-v", "--verbose", action="count", default=0)
+    commands = parser.add_subparsers(dest="command", required=True)
+    repair, show = (commands.add_parser(name, allow_abbrev=False) for name in ("repair", "show"))
+    shared.add_folder_options(repair, "wheelhouse")
+    repair.add_argument("--plat", default=os.environ.get("AUDITWHEEL_PLAT") or "auto")
+    repair.add_argument("--only-plat", action="store_true")
+    repair.add_argument("--exclude", action="append")
+    repair.add_argument(
+        "-z", "--zip-compression-level", default=os.environ.get("AUDITWHEEL_ZIP_COMPRESSION_LEVEL") or None
+    )
+    repair.add_argument("--strip", action="store_true")
+    shared.refuse(repair, "--no-update-tags", hint="Leave it out: a repaired wheel always carries its true tag.")
+    shared.refuse(repair, "--patcher", hint="Leave it out: truewheel edits binaries itself.")
+    show.add_argument("wheel")
+    show.add_argument("--json", action="store_true")
+    for command in (repair, show):
+        command.add_argument("--disable-isa-ext-check", action="store_true")
+        command.add_argument("--allow-pure-python-wheel", action="store_true")
+        command.add_argument("--ldpaths")
+    return parser
+
+
+def _repair(args: Namespace, settings: Settings) -> int:
+    if os.environ.get("AUDITWHEEL_PATCHER"):
+        raise misuse(
+            "AUDITWHEEL_PATCHER", "is not supported by truewheel", "Unset it: truewheel edits binaries itself."
+        )
+    if args.zip_compression_level not in (None, *_LEVELS):
+        raise misuse("--zip-compression-level", f"{args.zip_compression_level!r} is not a level", "Give 0 to 9.")
+    if args.plat != "auto" and not args.plat.startswith(("manylinux", "musllinux")):
+        raise misuse(
+            "--plat", f"{args.plat} is not supported by truewheel", "Give a manylinux or musllinux tag, or auto."
+        )
+    settings = replace(
+        settings,
+        lib_suffix=args.lib_sdir,
+        compression_level=args.zip_compression_level and int(args.zip_compression_level),
+        required_tag=None if args.plat == "auto" else args.plat,
+        only_required_tag=args.only_plat,
+    )
+    for wheel in expand(args.wheels):
+        shared.repair(
+            Path(wheel), Path(args.wheel_dir), settings, args.verbose, allow_pure=args.allow_pure_python_wheel
+        )
+    return 0
+
+
+def _show(args: Namespace, settings: Settings) -> int:
+    result = showing.show(Path(args.wheel), settings)
+    if not args.json:
+        shared.show([args.wheel], settings, args.verbose)
+    else:
+        outside = {library.name: library.location for library in result.libraries if not library.in_wheel}
+        outside |= {need.name: "" for library in result.libraries for need in library.needs if need.kind == "missing"}
+        plain = [f"linux_{library.architectures[0]}" for library in result.libraries[:1]]
+        # As in auditwheel, the overall tag is that of the wheel as it is, not as it would be after a repair.
+        tag = (plain if outside or not result.tags else [t for t in result.tags if "linux_" in t] or result.tags)[0]
+        write_json(
+            {"wheel": result.path.name, "overall_tag": tag, "external_libs": {k: v or None for k, v in outside.items()}}
+        )
+    return int(not result.libraries and not args.allow_pure_python_wheel)

@@ -1,0 +1,104 @@
+"""truewheel delocate-wheel ... and truewheel delocate-listdeps ..."""
+
+import glob
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from truewheel import showing
+from truewheel.cli.dialects import shared
+from truewheel.cli.options import expand
+from truewheel.config import Settings
+from truewheel.errors import TruewheelError, problem
+from truewheel.files import scratch_folder
+from truewheel.report.terminal import write
+from truewheel.results import ShowResult
+
+_GROUPS = {"universal2": "x86_64,arm64", "intel": "i386,x86_64"}
+
+
+def run_wheel(arguments: Sequence[str]) -> int:
+    parser = shared.new_parser("delocate-wheel")
+    shared.add_folder_options(parser, None)
+    parser.add_argument("-v", "--verbose", action="count", default=0)
+    parser.add_argument("-e", "--exclude", action="append", default=[])
+    parser.add_argument("--require-archs", default="")
+    parser.add_argument("-k", "--check-archs", action="store_true", help="always done")
+    parser.add_argument("--sanitize-rpaths", action="store_true", help="always done")
+    parser.add_argument("--ignore-missing-dependencies", action="store_true")
+    parser.add_argument("--require-target-macos-version", default=os.environ.get("MACOSX_DEPLOYMENT_TARGET"))
+    shared.refuse(parser, "-d", "--dylibs-only", hint="Leave it out, and mark payload with `data` in [tool.truewheel].")
+    shared.refuse(
+        parser, "--executable-path", hint="Put that folder's libraries on DYLD_FALLBACK_LIBRARY_PATH instead."
+    )
+    shared.refuse(parser, "--no-sanitize-rpaths", hint="Leave it out. Rpaths that an excluded library needs are kept.")
+    args = parser.parse_args(arguments)
+    floor = args.require_target_macos_version
+    settings = shared.settings_with(
+        external=[f"*{glob.escape(text)}*" for text in args.exclude], support={"macos": floor} if floor else None
+    )
+    settings = replace(settings, lib_suffix=args.lib_sdir)
+    for wheel in map(Path, expand(args.wheels)):
+        own = _prepared(wheel, settings, args.require_archs, args.ignore_missing_dependencies)
+        if args.wheel_dir and not (os.path.isdir(args.wheel_dir) and os.path.samefile(args.wheel_dir, wheel.parent)):
+            shared.repair(wheel, Path(args.wheel_dir), own, args.verbose, allow_pure=True)
+            continue
+        # This dialect replaces its input.
+        with scratch_folder() as scratch:
+            output = shared.repair(shared.copy_into(wheel, scratch), wheel.parent, own, args.verbose, allow_pure=True)
+            if not os.path.samefile(output, wheel):
+                wheel.unlink()
+    return 0
+
+
+def _prepared(wheel: Path, settings: Settings, architectures: str, ignores_missing: bool) -> Settings:
+    if not architectures and not ignores_missing:
+        return settings
+    shown = showing.show(wheel, settings)
+    required = {arch.strip() for arch in _GROUPS.get(architectures, architectures).split(",")} - {""}
+    for library in shown.libraries:
+        if lacking := required - set(library.architectures):
+            cause = f"has no {' or '.join(sorted(lacking))} code for this wheel, which --require-archs asks for"
+            raise problem("wrong-arch", library.location, cause, "Build it, and tag the wheel, for each of them.")
+    missing = [
+        glob.escape(need.name) for library in shown.libraries for need in library.needs if need.kind == "missing"
+    ]
+    return replace(settings, external=(*settings.external, *missing)) if ignores_missing else settings
+
+
+def run_listdeps(arguments: Sequence[str]) -> int:
+    parser = shared.new_parser("delocate-listdeps")
+    parser.add_argument("paths", metavar="WHEEL_OR_FOLDER", nargs="+")
+    parser.add_argument("-a", "--all", action="store_true")
+    parser.add_argument("-d", "--depending", action="store_true")
+    parser.add_argument("-v", "--verbose", action="count", default=0)
+    args = parser.parse_args(arguments)
+    paths, settings = expand(args.paths), shared.settings_with()
+    indent = "   " * (len(paths) > 1)
+    for path in paths:
+        users: dict[str, set[str]] = {}
+        for library in (library for shown in _shown(Path(path), settings) for library in shown.libraries):
+            for need in library.needs:
+                if args.all or need.kind != "system":
+                    name = need.location if need.kind in ("wheel", "host") and need.location else need.name
+                    users.setdefault(name, set()).add(library.location)
+        lines = [f"{path}:"] * bool(indent)
+        for name in sorted(users):
+            lines += (
+                [f"{indent}{name}:", *(f"{indent}    {user}" for user in sorted(users[name]))]
+                if args.depending
+                else [indent + name]
+            )
+        write(sys.stdout, lines)
+    return 0
+
+
+def _shown(path: Path, settings: Settings) -> Iterator[ShowResult]:
+    for file in sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]:
+        try:
+            yield showing.show(file, settings)
+        except TruewheelError as error:
+            if file == path or error.findings[0].code != "not-a-binary":
+                raise

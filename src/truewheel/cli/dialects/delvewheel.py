@@ -1,0 +1,59 @@
+"""truewheel delvewheel ..."""
+
+import os
+import re
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from truewheel.cli.dialects import shared
+from truewheel.cli.options import expand
+
+
+def run(arguments: Sequence[str]) -> int:
+    args = _parser().parse_args(arguments)
+    options = {
+        "lib_path": shared.folders(*args.add_path),
+        "include": _names(args.include),
+        "external": _names(args.exclude),
+    }
+    if args.command == "show":
+        return shared.show(args.wheels, shared.settings_with(**options), args.v)
+    settings = shared.settings_with(
+        **options,
+        no_rename=["*"] if args.no_mangle_all else _names(args.no_mangle),
+        strip="all" if args.strip else None,
+    )
+    settings = replace(settings, lib_suffix=args.lib_sdir, namespace_packages=tuple(_names(args.namespace_pkg)))
+    for wheel in expand(args.wheels):
+        shared.repair(Path(wheel), Path(args.wheel_dir), settings, args.v, allow_pure=True)
+    return 0
+
+
+def _parser() -> ArgumentParser:
+    parser = shared.new_parser("delvewheel")
+    commands = parser.add_subparsers(dest="command", required=True)
+    repair, show = (commands.add_parser(name, allow_abbrev=False) for name in ("repair", "show"))
+    show.add_argument("wheels", metavar="WHEEL", nargs="+")
+    shared.add_folder_options(repair, "wheelhouse")
+    for command in (repair, show):
+        command.add_argument("--add-path", action="append", default=[])
+        command.add_argument("--include", "--add-dll", action="append", default=[])
+        command.add_argument("--exclude", "--no-dll", action="append", default=[])
+        command.add_argument("-v", action="count", default=0)
+        always = ("--ignore-existing", "--ignore-in-wheel", "--analyze-existing", "--analyze-existing-exes")
+        command.add_argument(*always, action="store_true", help="always done")
+        shared.refuse(command, "--extract-dir", hint="Leave it out: truewheel does not unpack the wheel.")
+    repair.add_argument("--no-mangle", action="append", default=[])
+    repair.add_argument("--no-mangle-all", action="store_true")
+    repair.add_argument("--namespace-pkg", action="append", default=[])
+    repair.add_argument("--strip", action="store_true")
+    repair.add_argument("--with-mangle", "--no-diagnostic", action="store_true", help="always done")
+    shared.refuse(repair, "--custom-patch", hint="Leave it out: the hook goes at the top of the outermost __init__.py.")
+    shared.refuse(repair, "--include-symbols", "--include-imports", hint="Have the build package those files itself.")
+    return parser
+
+
+def _names(lists: Sequence[str]) -> list[str]:
+    return [name.strip() for text in lists for name in re.split(f"[;{os.pathsep}]", text) if name.strip()]

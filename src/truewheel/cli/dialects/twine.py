@@ -1,0 +1,63 @@
+"""truewheel twine ..."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from truewheel import checks
+from truewheel.cli.dialects import shared
+from truewheel.cli.options import expand
+from truewheel.cli.publish_command import add_access_options, upload
+from truewheel.errors import Finding
+from truewheel.report.check import check_lines
+from truewheel.report.terminal import write
+from truewheel.results import CheckResult
+
+
+def run(arguments: Sequence[str]) -> int:
+    parser = shared.new_parser("twine")
+    parser.add_argument("--no-color", action="store_true")
+    commands = parser.add_subparsers(dest="command", required=True)
+    check, send = (commands.add_parser(name, allow_abbrev=False) for name in ("check", "upload"))
+    check.add_argument("--strict", action="store_true")
+    add_access_options(send)
+    send.add_argument("--skip-existing", action="store_true", help="always done, by hash")
+    send.add_argument("--verbose", action="count", default=0)
+    send.add_argument("--disable-progress-bar", action="store_true")
+    shared.refuse(
+        send, "-s", "--sign", "--sign-with", "-i", "--identity", hint="PyPI ignores GPG signatures. Use attestations."
+    )
+    for command in (check, send):
+        command.add_argument("paths", metavar="DIST", nargs="+")
+    args = parser.parse_args(arguments)
+    if args.no_color:
+        os.environ["NO_COLOR"] = "1"
+    if args.command == "check":
+        return _check(args)
+    return upload(args, args.paths, args.verbose, has_bar=not args.disable_progress_bar, project=os.curdir)
+
+
+def _check(args: Namespace) -> int:
+    """twine's --strict is about the description, so it does not turn our other warnings into failures."""
+    paths = [Path(path) for path in expand(args.paths) if not path.endswith((".asc", ".attestation"))]
+    result, distributions = checks.examine(paths, shared.settings_with(ignore=None), for_pypi=False, strict=False)
+    lacking = {
+        dist.path: Finding(
+            "description", "error" if args.strict else "warning", dist.metadata_file, f"has no {field}", "Set `readme`."
+        )
+        for dist in distributions
+        for field in ("description_content_type", "description")
+        if not dist.metadata.get(field)
+    }
+    files = tuple(
+        replace(file, ok=file.ok and not args.strict, findings=(*file.findings, lacking[file.path]))
+        if file.path in lacking
+        else file
+        for file in result.files
+    )
+    result = CheckResult(all(file.ok for file in files), files)
+    write(sys.stdout, check_lines(result, 0))
+    return int(not result.ok)

@@ -1,0 +1,136 @@
+"""The commands that work on a project: build, develop, env and init."""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+
+from truewheel import api
+from truewheel.cli.options import GRAPH_OPTIONS, Command, add_shared, expand, shared_arguments, verbosity
+from truewheel.report.as_json import write_json
+from truewheel.report.terminal import progress_bar, write, write_findings
+
+# The summary line already says why a wheel was not verified.
+_SAID_IN_SUMMARY = ("cannot-run",)
+
+
+def _project_argument(parser: ArgumentParser, *, builds: bool = True) -> None:
+    parser.add_argument("project", metavar="PROJECT", nargs="?", default=os.curdir, help="its folder (this one)")
+    if builds:
+        parser.add_argument("--variant", metavar="NAME", help="one of [tool.truewheel.variants]")
+
+
+def _backend_arguments(parser: ArgumentParser) -> None:
+    _project_argument(parser)
+    parser.add_argument(
+        "--sdk", metavar="PATH", action="append", default=[], help="a library, an SDK folder or an archive"
+    )
+    parser.add_argument(
+        "-C", "--config-setting", metavar="KEY=VALUE", action="append", default=[], help="for the backend"
+    )
+    parser.add_argument("--no-isolation", action="store_true", help="use the build requirements as they are installed")
+
+
+def _config_settings(args: Namespace) -> dict[str, str | list[str]]:
+    values: dict[str, list[str]] = {}
+    for key, _, value in (setting.partition("=") for setting in args.config_setting):
+        values.setdefault(key, []).append(value)
+    return {key: texts if texts[1:] else texts[0] for key, texts in values.items()}
+
+
+def _build_arguments(parser: ArgumentParser) -> None:
+    _backend_arguments(parser)
+    parser.add_argument("-o", "--out-dir", metavar="DIR", help="output folder (the project's dist)")
+    parser.add_argument(
+        "--python", action="append", default=[], help="build and verify with this interpreter; may repeat"
+    )
+    parser.add_argument("--local", action="store_true", help="for this machine only: bundle nothing, promise nothing")
+    add_shared(parser, "test", "test_requires", *GRAPH_OPTIONS, "no_rename", "max_size", "strip", "jobs")
+
+
+def _build(args: Namespace) -> int:
+    from truewheel.report.build import build_lines
+
+    with progress_bar(verbosity(args)) as progress:
+        result = api.build(
+            **shared_arguments(args) | {"project": args.project},
+            out_dir=args.out_dir,
+            sdk=expand(args.sdk),
+            variant=args.variant,
+            local=args.local,
+            python=args.python,
+            config_settings=_config_settings(args),
+            isolation=not args.no_isolation,
+            use_config=not args.no_config,
+            progress=progress,
+        )
+    for built in result.built:
+        if findings := [finding for finding in built.findings if finding.code not in _SAID_IN_SUMMARY]:
+            write(sys.stderr, [[(built.name, "bold")]])
+            write_findings(findings, verbosity(args))
+    write(sys.stdout, build_lines(result, verbosity(args)))
+    return int(not result.ok)
+
+
+def _develop_arguments(parser: ArgumentParser) -> None:
+    _backend_arguments(parser)
+    parser.add_argument("--python", help="install for this interpreter (the active environment's)")
+    add_shared(parser, "jobs", has_config_switch=False)
+
+
+def _develop(args: Namespace) -> int:
+    from truewheel.report.build import develop_lines
+
+    with progress_bar(verbosity(args)) as progress:
+        result = api.develop(
+            args.project,
+            sdk=expand(args.sdk),
+            variant=args.variant,
+            python=args.python,
+            config_settings=_config_settings(args),
+            isolation=not args.no_isolation,
+            jobs=args.jobs,
+            progress=progress,
+        )
+    write(sys.stdout, develop_lines(result))
+    return 0
+
+
+def _env_arguments(parser: ArgumentParser) -> None:
+    _project_argument(parser)
+    forms = parser.add_mutually_exclusive_group()
+    forms.add_argument("--shell", choices=["sh", "powershell"], default="powershell" if os.name == "nt" else "sh")
+    forms.add_argument("--json", action="store_true", help="print a JSON object")
+    parser.add_argument("--local", action="store_true", help="with this machine's compiler, as develop uses")
+    add_shared(parser, "jobs", has_config_switch=False)
+
+
+def _env(args: Namespace) -> int:
+    from truewheel.report.build import environment_text
+
+    with progress_bar(verbosity(args)) as progress:
+        variables = api.env(args.project, variant=args.variant, local=args.local, jobs=args.jobs, progress=progress)
+    if args.json:
+        write_json(variables)
+    else:
+        sys.stdout.write(environment_text(variables, args.shell))
+    return 0
+
+
+def _init_arguments(parser: ArgumentParser) -> None:
+    _project_argument(parser, builds=False)
+    parser.add_argument("--library", metavar="NAME", help="the library that the project wraps, like FaceSDK")
+
+
+def _init(args: Namespace) -> int:
+    from truewheel.report.build import init_lines
+
+    write(sys.stdout, init_lines(api.init(args.project, library=args.library)))
+    return 0
+
+
+COMMANDS = {
+    "build": Command("build, repair, check and verify a project's wheels", _build_arguments, _build),
+    "develop": Command("install a project in editable form, with its native libraries", _develop_arguments, _develop),
+    "env": Command("build the native dependencies and print the build's environment", _env_arguments, _env),
+    "init": Command("add the configuration, the loader and a release workflow", _init_arguments, _init),
+}

@@ -1,0 +1,68 @@
+"""The publish command."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from truewheel import api
+from truewheel.cli.options import Command, add_shared, expand, shared_arguments, verbosity
+from truewheel.report.terminal import progress_bar, write, write_findings
+
+ACCESS_OPTIONS = (
+    "repository",
+    "repository_url",
+    "username",
+    "password",
+    "cert",
+    "client_cert",
+    "config_file",
+    "comment",
+)
+
+
+def add_access_options(parser: ArgumentParser) -> None:
+    """Those that twine has too, by the same names."""
+    parser.add_argument("-r", "--repository", metavar="NAME", help="a section of .pypirc (pypi)")
+    parser.add_argument("--repository-url", metavar="URL", help="the upload address, instead of a section")
+    parser.add_argument("-u", "--username")
+    parser.add_argument("-p", "--password", help="other users can see this; prefer TWINE_PASSWORD or .pypirc")
+    parser.add_argument("--cert", metavar="FILE", help="the certificate authority to trust")
+    parser.add_argument("--client-cert", metavar="FILE", help="a PEM file with a key and a certificate")
+    parser.add_argument("--config-file", metavar="FILE", help="instead of ~/.pypirc")
+    parser.add_argument("--non-interactive", action="store_true", help="never ask for credentials")
+    parser.add_argument("--attestations", action="store_true", help="require and send the files' attestations")
+    parser.add_argument("-c", "--comment", help="a comment to store with each file")
+
+
+def upload(args: Namespace, paths: list[str], loudness: int, *, has_bar: bool = True, **options: Any) -> int:
+    from truewheel.report.publish import publish_lines
+
+    options |= {name: getattr(args, name) for name in (*ACCESS_OPTIONS, "attestations")}
+    with progress_bar(loudness if has_bar else -1, starts_at="Uploading") as progress:
+        result = api.publish(*expand(paths), interactive=not args.non_interactive, progress=progress, **options)
+    write_findings(result.findings, loudness)
+    write(sys.stdout, publish_lines(result, loudness))
+    return 0
+
+
+def _arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", metavar="DIST", nargs="+", help="a wheel, an sdist or a folder of them")
+    add_access_options(parser)
+    parser.add_argument("--index-url", metavar="URL", help="the repository's file list, if it is not in a usual place")
+    parser.add_argument(
+        "--rehearse", metavar="REPOSITORY", help="upload there, download and verify, before the real upload"
+    )
+    parser.add_argument("--trusted-publishing", choices=["auto", "always", "never"], default="auto")
+    parser.add_argument("--allow-http", action="store_true", help="let credentials travel over plain HTTP")
+    parser.add_argument("--dry-run", action="store_true", help="check and compare, and send nothing")
+    add_shared(parser, "ignore", "external", "data", "support", "max_size", "test", "test_requires", "jobs")
+
+
+def _publish(args: Namespace) -> int:
+    own = {
+        name: getattr(args, name) for name in ("index_url", "rehearse", "trusted_publishing", "allow_http", "dry_run")
+    }
+    return upload(args, args.paths, verbosity(args), **own, **shared_arguments(args))
+
+
+COMMANDS = {"publish": Command("check a release, then upload what the index lacks", _arguments, _publish)}

@@ -1,0 +1,221 @@
+"""Loads this package's native library, and says why when that fails.
+
+Copied from truewheel (loader format 1), under the MIT licence. It needs Python 3.7 and nothing else. To
+upgrade it, delete it and run `truewheel init` again.
+
+    library, path = load("FaceSDK", "facesdk/libs/{os}/{arch}", version_function="face_version")
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+import sys
+
+_OS = {"win32": "windows", "darwin": "darwin"}.get(sys.platform, "linux")
+_FILE_NAMES = {"linux": ("lib%s.so",), "darwin": ("lib%s.dylib",), "windows": ("%s.dll", "lib%s.dll")}
+_ARCH_NAMES = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "i686": "x86", "i386": "x86", "win32": "x86"}
+_AS_32_BIT = {"x64": "x86", "arm64": "armv7l", "armv8l": "armv7l"}
+_ELF_MACHINES = {3: "x86", 21: "ppc64le", 22: "s390x", 40: "armv7l", 62: "x64", 183: "arm64", 243: "riscv64"}
+_MACHO_CPUS = {7: "x86", 0x01000007: "x64", 0x0100000C: "arm64"}
+_PE_MACHINES = {0x14C: "x86", 0x8664: "x64", 0xAA64: "arm64"}
+_PT_LOAD, _LC_SEGMENT_64 = 1, 0x19
+_HEADER_BYTES = 1 << 16
+_NOTE_SUFFIX = ".truewheel"
+
+
+def load(
+    name: str, into: str, *, env: str | None = None, version_function: str | None = None, version: str | None = None
+) -> tuple[ctypes.CDLL, str]:
+    """Return the library and the path that it was loaded from.
+
+    The arguments are those of the library's table in pyproject.toml. The variable `env` overrides the
+    bundled library. `version` is the SDK version to insist on, if not the one the wheel was built with.
+    """
+    env = env or "".join(c if c.isalnum() else "_" for c in name.upper()) + "_LIBRARY_PATH"
+    arch = _process_arch()
+    folder = os.path.join(_import_root(), *into.format(os=_OS, arch=arch).split("/"))
+    path = os.environ.get(env)
+    note = _read_note(folder, name, is_overridden=bool(path))
+    if path:
+        if not os.path.isfile(path):
+            what = "a folder" if os.path.isdir(path) else "a file that does not exist"
+            raise RuntimeError(f"{env} names {what}: {path}. Set it to the {name} library's file, or unset it.")
+        path = os.path.abspath(path)
+        for dependency in filter(None, os.environ.get(env + "_NEEDS", "").split(os.pathsep)):
+            _open(dependency, arch, note)
+    else:
+        path = _bundled(folder, name, arch, env)
+    library = _open(path, arch, note)
+    expected = version or note.get("version")
+    if version_function and expected:
+        _require_version(library, path, version_function, expected)
+    return library, path
+
+
+def _process_arch() -> str:
+    """Not the machine's: that differs under Rosetta, and in a 32-bit or emulated Python."""
+    if sys.platform == "win32":
+        machine = "arm64" if "(ARM64)" in sys.version else "amd64"
+    else:
+        machine = os.uname().machine
+    arch = _ARCH_NAMES.get(machine, machine)
+    return arch if sys.maxsize > 2**32 else _AS_32_BIT.get(arch, arch)
+
+
+def _import_root() -> str:
+    """The folder that holds the top-level package."""
+    root = os.path.dirname(os.path.abspath(__file__))
+    for _ in range(__name__.count(".")):
+        root = os.path.dirname(root)
+    return root
+
+
+def _read_note(folder: str, name: str, is_overridden: bool) -> dict[str, str]:
+    """Each distribution leaves its own note beside the library, so two variants show up as two notes."""
+    files = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+    notes = [file for file in files if file.startswith(name + ".") and file.endswith(_NOTE_SUFFIX)]
+    if len(notes) > 1 and not is_overridden:
+        names = [file[len(name) + 1 : -len(_NOTE_SUFFIX)] for file in notes]
+        raise ImportError(
+            f"{' and '.join(names)} are installed over each other, and only one's {name} library is left. "
+            f"Run `pip uninstall {' '.join(names)}`, then install one of them."
+        )
+    if not notes:
+        return {}
+    with open(os.path.join(folder, notes[0]), "rb") as file:
+        return dict(line.partition("=")[::2] for line in file.read().decode().splitlines())
+
+
+def _bundled(folder: str, name: str, arch: str, env: str) -> str:
+    paths = [os.path.join(folder, pattern % name) for pattern in _FILE_NAMES[_OS]]
+    for path in paths:
+        if os.path.isfile(path):
+            return path
+    raise ImportError(
+        f"There is no {name} library for this {_OS} {arch} process at {paths[0]}. Install the package again with "
+        f"this Python, or set {env} to the library's file.",
+        path=paths[0],
+    )
+
+
+def _open(path: str, arch: str, note: dict[str, str]) -> ctypes.CDLL:
+    # Before dlopen, which would kill the process with SIGBUS over a file that is cut short.
+    fault = _fault_in_file(path, arch)
+    if fault:
+        raise ImportError(f"Cannot load {path}: {fault}.", path=path)
+    try:
+        return ctypes.CDLL(path)
+    except OSError as error:
+        raise ImportError(f"Cannot load {path}: {error}.{_explanation(str(error), note)}", path=path) from error
+
+
+def _explanation(error: str, note: dict[str, str]) -> str:
+    absent = [name for name in note.get("external", "").split("/") if name and not _can_load(name)]
+    if absent:
+        return f" It needs {', '.join(absent)}, which this machine lacks. {note.get('hint', '')}".rstrip()
+    if "version `GLIBC_" in error and sys.platform == "linux":
+        needed = error.partition("version `GLIBC_")[2].partition("'")[0]
+        return f" It needs glibc {needed}, and this system has {os.confstr('CS_GNU_LIBC_VERSION')}."
+    if "version `" in error:
+        return " A library on this system is older than the one it was built for."
+    if any(text in error for text in ("cannot open shared", "Error loading shared", "not loaded", "not find module")):
+        return " The file is there, so what is missing is a library that it depends on."
+    return ""
+
+
+def _can_load(name: str) -> bool:
+    try:
+        ctypes.CDLL(name)
+    except OSError:
+        return False
+    return True
+
+
+def _require_version(library: ctypes.CDLL, path: str, function_name: str, expected: str) -> None:
+    try:
+        function = library[function_name]  # A fresh object, so that the wrapper's own settings are left alone.
+    except AttributeError:
+        raise ImportError(
+            f"{path} has no {function_name}(), so it is not the library that this package wraps.", path=path
+        ) from None
+    function.restype = ctypes.c_char_p
+    reported = (function() or b"").decode(errors="replace")
+    if not is_same_version(reported, expected):
+        raise ImportError(f"{path} is version {reported}, but this package was built for {expected}.", path=path)
+
+
+def is_same_version(one: str, other: str) -> bool:
+    """By their numbers, so that "Name v1.2" is the same as "1.2.0"."""
+
+    def numbers(text: str) -> list[int]:
+        words = "".join(c if c in "0123456789." else " " for c in text).split()
+        parts = [
+            int(part)
+            for part in next((w for w in words if "." in w.strip(".")), "".join(words[-1:])).split(".")
+            if part
+        ]
+        while parts[-1:] == [0]:
+            parts.pop()
+        return parts
+
+    return numbers(one) == numbers(other)
+
+
+def _fault_in_file(path: str, arch: str) -> str | None:
+    try:
+        with open(path, "rb") as file:
+            head, size = file.read(_HEADER_BYTES), os.fstat(file.fileno()).st_size
+    except OSError:
+        return None  # The system's own message will do.
+    try:
+        system, architectures, needed_size = _read_headers(head)
+    except struct.error:
+        return f"the file is truncated, at {size} bytes; install it again" if size < _HEADER_BYTES else None
+    if system and (system != _OS or (architectures and arch not in architectures)):
+        return f"it is for {system} {' and '.join(architectures)}, but this process is {_OS} {arch}"
+    if size < needed_size:
+        return f"the file is truncated: it has {size} bytes of at least {needed_size}; install it again"
+    return None
+
+
+def _read_headers(head: bytes) -> tuple[str, list[str], int]:
+    """The system, the architectures if they are known ones, and the size that the contents take."""
+    if head[:4] == b"\x7fELF":
+        word_size, byte_order = struct.unpack_from("4x2B", head)
+        order, is_64_bit = "<" if byte_order == 1 else ">", word_size == 2
+        machine, table, step, count = struct.unpack_from(
+            order + ("18xH12xQ14x2H" if is_64_bit else "18xH8xI10x2H"), head
+        )
+        segment = order + ("I4xQ16xQ" if is_64_bit else "2I8xI")  # Type, offset, size in the file.
+        rows = [struct.unpack_from(segment, head, table + n * step) for n in range(count) if table < _HEADER_BYTES // 2]
+        ends = [offset + size for kind, offset, size in rows if kind == _PT_LOAD]
+        return "linux", _known(_ELF_MACHINES, [machine]), max([table + count * step, *ends])
+    if head[:4] == b"\xcf\xfa\xed\xfe":
+        (cpu, count), position, ends = struct.unpack_from("<4xI8xI", head), struct.calcsize("8I"), [0]
+        for _ in range(count):
+            kind, size = struct.unpack_from("<2I", head, position)
+            if kind == _LC_SEGMENT_64:
+                ends.append(sum(struct.unpack_from("<40x2Q", head, position)))  # Offset and size in the file.
+            position += max(size, 1)
+        return "darwin", _known(_MACHO_CPUS, [cpu]), max(ends)
+    if head[:4] == b"\xca\xfe\xba\xbe":
+        (count,), entry = struct.unpack_from(">4xI", head), struct.Struct(">I4x2I4x")  # CPU, offset, size.
+        rows = [entry.unpack_from(head, struct.calcsize("2I") + n * entry.size) for n in range(count)]
+        return "darwin", _known(_MACHO_CPUS, [row[0] for row in rows]), max([0, *(sum(row[1:]) for row in rows)])
+    if head[:2] == b"MZ":
+        (start,), header, section = (
+            struct.unpack_from("<60xI", head),
+            struct.Struct("<4x2H12xH2x"),
+            struct.Struct("<16x2I16x"),
+        )
+        machine, count, optional_size = header.unpack_from(head, start)
+        table = start + header.size + optional_size
+        ends = [sum(section.unpack_from(head, table + n * section.size)) for n in range(count)]  # Size and offset.
+        return "windows", _known(_PE_MACHINES, [machine]), max([0, *ends])
+    return "", [], 0
+
+
+def _known(names: dict[int, str], codes: list[int]) -> list[str]:
+    return [names[code] for code in codes if code in names]

@@ -1,0 +1,1 @@
+"""From a project to its distributions: SDKs, native dependencies, the build pipeline, and init."""

@@ -1,0 +1,78 @@
+"""A project's native dependencies, built, with all that the later steps need to know of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from truewheel.config import Settings
+from truewheel.config.project import Project, Variant
+from truewheel.errors import raise_errors
+from truewheel.platforms.building import BuildTarget
+from truewheel.project.backends import inner_backend
+from truewheel.project.recipes.builder import build_recipes
+from truewheel.project.recipes.environment import rust_target, with_prefixes, with_rust
+from truewheel.project.recipes.prefix import Prefix
+from truewheel.project.recipes.toolchain import missing_tools, prepare_toolchain
+from truewheel.project.sdk import SdkLibrary, find_slices
+from truewheel.provenance.crates import linked_crates
+from truewheel.results import Progress
+
+
+@dataclass(frozen=True)
+class Native:
+    project: Project
+    target: BuildTarget
+    prefixes: tuple[Prefix, ...]
+    variables: Mapping[str, str]  # The whole environment for the backend.
+
+    def repair_settings(self, settings: Settings) -> Settings:
+        """Call it after the build: by then cargo has written its lock file and fetched the crates."""
+        linked = [prefix.component for prefix in self.prefixes if prefix.component.texts or prefix.component.license]
+        if manifest := cargo_manifest(self.project):
+            features = _maturin_table(self.project).get("features", [])
+            features = (
+                [feature for feature in features if isinstance(feature, str)] if isinstance(features, list) else []
+            )
+            linked += linked_crates(manifest, rust_target(self.variables, manifest), features, self.variables)
+        folders = [folder for prefix in self.prefixes for folder in (prefix.lib, prefix.bin) if folder.is_dir()]
+        return replace(settings, lib_path=(*folders, *settings.lib_path), linked=(*settings.linked, *linked))
+
+    def built_libraries(self, scratch: Path) -> tuple[BuildTarget, dict[str, SdkLibrary]]:
+        """The project's ctypes libraries, from the prefixes of their recipes."""
+        roots = [
+            prefix.root
+            for prefix in self.prefixes
+            if prefix.recipe.name in {lib.recipe for lib in self.project.libraries}
+        ]
+        target, libraries = next(iter(find_slices(roots, self.project.libraries, scratch).items()))
+        # Built from the project's own source, so the project's version file is the one that counts.
+        return target, {name: replace(library, homes=()) for name, library in libraries.items()}
+
+
+def build_native(
+    project: Project, settings: Settings, variant: Variant | None, progress: Progress | None, *, for_release: bool
+) -> Native:
+    manifest = cargo_manifest(project)
+    raise_errors(missing_tools(project, manifest, for_release=for_release))
+    if progress:
+        progress("Preparing the toolchain", 0, 1)
+    toolchain = prepare_toolchain(project, settings.support, for_release=for_release)
+    prefixes = build_recipes(project, toolchain, settings, variant, progress)
+    variables = with_prefixes(toolchain, prefixes)
+    if manifest:
+        variables = with_rust(variables, toolchain, prefixes, manifest)
+        variables["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
+        # The repair is ours. Done twice, it would rename the libraries out of their owners' reach.
+        if "--auditwheel" not in (arguments := variables.get("MATURIN_PEP517_ARGS", "")):
+            variables["MATURIN_PEP517_ARGS"] = f"{arguments} --auditwheel skip".strip()
+    return Native(project, toolchain.target, tuple(prefixes), variables)
+
+
+def cargo_manifest(project: Project) -> Path | None:
+    manifest = project.root / str(_maturin_table(project).get("manifest-path", "Cargo.toml"))
+    return manifest if inner_backend(project) == "maturin" and manifest.is_file() else None
+
+
+def _maturin_table(project: Project) -> Mapping[str, object]:
+    table = project.document.get("tool", {}).get("maturin", {})
+    return table if isinstance(table, dict) else {}

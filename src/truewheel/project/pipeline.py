@@ -1,0 +1,171 @@
+"""build: dependencies or an SDK → wheel → repair → check → verify, and the sdist."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from truewheel import checks, repairing, verifying
+from truewheel.config import Settings
+from truewheel.config.project import Project, Variant
+from truewheel.errors import Finding, TruewheelError, UsageError, misuse
+from truewheel.files import atomic_output, scratch_folder
+from truewheel.project import backends
+from truewheel.project.backends import Backend, ConfigSettings, prepare_backend
+from truewheel.project.native import build_native
+from truewheel.project.recipes.toolchain import base_variables
+from truewheel.project.sdk import find_slices
+from truewheel.project.staging import stage
+from truewheel.project.versions import decide_versions
+from truewheel.project.wrap import sdk_components, sdk_settings, wrap
+from truewheel.results import BuildResult, Built, Progress
+
+_VERIFY_SECONDS = 120
+_LOCAL_HINT = " For a wheel that only this machine needs, build with --local."
+
+
+@dataclass(frozen=True)
+class Request:
+    project: Project
+    settings: Settings
+    out_dir: Path
+    sdks: Sequence[Path]
+    variant: Variant | None
+    pythons: Sequence[str]
+    config_settings: ConfigSettings
+    is_isolated: bool
+    is_local: bool
+    progress: Progress | None
+
+    def announce(self, stage: str) -> None:
+        if self.progress:
+            self.progress(stage, 0, 1)
+
+
+def build(request: Request) -> BuildResult:
+    require_buildable(request.project, request.sdks, request.variant)
+    with scratch_folder() as scratch:
+        built = list((_wrapper_wheels if request.project.libraries else _compiled_wheels)(request, scratch))
+    return BuildResult(all(item.status != "failed" for item in built), tuple(built))
+
+
+def require_buildable(project: Project, sdks: Sequence[Path], variant: Variant | None) -> None:
+    if not (project.document or (project.root / "setup.py").is_file()):
+        raise misuse(project.root, "has neither pyproject.toml nor setup.py", "Name the project's folder.")
+    if (sdks or variant) and not project.libraries:
+        raise misuse(
+            project.file, "names no library to wrap", "Add [tool.truewheel.library.NAME]; `truewheel init` does that."
+        )
+    for library in project.libraries:
+        if not sdks and not library.recipe:
+            raise misuse(library.name, "has to come from somewhere", "Pass --sdk PATH, or give the library a `recipe`.")
+
+
+def _wrapper_wheels(request: Request, scratch: Path) -> Iterator[Built]:
+    project, settings = request.project, request.settings
+    if request.sdks:
+        slices = find_slices(request.sdks, project.libraries, scratch)
+    else:
+        native = build_native(project, settings, request.variant, request.progress, for_release=not request.is_local)
+        slices, settings = dict([native.built_libraries(scratch)]), native.repair_settings(settings)
+    versions = decide_versions(project, [library for libraries in slices.values() for library in libraries.values()])
+
+    request.announce("Building the wrapper")
+    source = stage(project, scratch / "source", versions and versions.wheel, [*request.sdks, request.out_dir])
+    backend = _backend(request, None, base_variables(), scratch / "env")
+    pure = backend.build("wheel", source, scratch / "pure")
+    is_whole = True
+    for index, (target, libraries) in enumerate(slices.items()):
+        folder, own = scratch / f"wheel{index}", sdk_settings(settings, libraries, request.variant)
+        own = replace(own, linked=(*own.linked, *sdk_components(project, libraries, versions)))
+        try:
+            wheel = wrap(pure, folder, project, target, libraries, request.variant, versions, own)
+            built = _finish(request, wheel, own, request.pythons, folder)
+        except UsageError:
+            raise
+        except TruewheelError as error:
+            built = Built(f"the wheel for {target}", None, "failed", error.findings)
+        is_whole &= built.status != "failed"
+        yield built
+    # Without the SDK or a way to build it, an sdist could only install a wrapper around nothing.
+    if is_whole and not request.sdks and not request.variant and backends.is_wrapped(project):
+        yield from _sdist(request, backend, source, scratch)
+
+
+def _compiled_wheels(request: Request, scratch: Path) -> Iterator[Built]:
+    project = request.project
+    native = build_native(project, request.settings, None, request.progress, for_release=not request.is_local)
+    built: dict[str, Built] = {}
+    pythons: Sequence[str | None] = request.pythons or [None]
+    for index, python in enumerate(pythons):
+        request.announce("Building the wheel")
+        backend = _backend(request, python, dict(native.variables), scratch / f"env{index}")
+        wheel = backend.build("wheel", project.root, scratch / f"wheel{index}")
+        # An abi3 wheel serves every Python at once, so it is built once and verified under all.
+        is_shared = "-abi3" in wheel.name or "-none-" in wheel.name
+        verify_with = request.pythons if is_shared else request.pythons[index : index + 1]
+        built[wheel.name] = _finish(request, wheel, native.repair_settings(request.settings), verify_with, wheel.parent)
+        if is_shared:
+            break
+    yield from built.values()
+    if all(item.status != "failed" for item in built.values()):
+        yield from _sdist(request, backend, project.root, scratch)
+
+
+def _backend(request: Request, python: str | None, variables: dict[str, str], folder: Path) -> Backend:
+    return prepare_backend(
+        request.project, python, variables, request.config_settings, folder if request.is_isolated else None
+    )
+
+
+def _finish(request: Request, wheel: Path, settings: Settings, pythons: Sequence[str], scratch: Path) -> Built:
+    """Only a wheel that passes every step leaves the scratch folder."""
+    if request.is_local:
+        return Built(wheel.name, _deliver(wheel, request.out_dir), "local", ())
+    findings: list[Finding] = []
+    try:
+        repaired = repairing.repair(wheel, scratch / "repaired", settings, dry_run=False, progress=request.progress)
+        wheel, findings = repaired.output, list(repaired.findings)
+    except UsageError:
+        raise
+    except TruewheelError as error:
+        if [finding.code for finding in error.findings] != ["no-binaries"] or not wheel.name.endswith("-any.whl"):
+            hinted = [replace(f, hint=f.hint + _LOCAL_HINT) if f.code == "no-policy" else f for f in error.findings]
+            return Built(wheel.name, None, "failed", tuple(hinted))
+    request.announce("Checking")
+    checked = checks.check([wheel], settings, for_pypi=False, strict=False)
+    # The repair has said who lacks a licence, and that externals cannot be looked into is no news to who named them.
+    said = ("unlicensed", "unknown-symbol") if settings.external else ("unlicensed",)
+    findings += [finding for finding in checked.files[0].findings if finding.code not in said]
+    if not checked.ok:
+        return Built(wheel.name, None, "failed", tuple(dict.fromkeys(findings)))
+    room = replace(settings, lib_path=())
+    runs = verifying.verify(
+        wheel,
+        room,
+        pythons=pythons,
+        runner=(),
+        timeout=_VERIFY_SECONDS,
+        project=request.project.root,
+        progress=request.progress,
+    ).runs
+    findings += [finding for run in runs for finding in run.findings]
+    status = min((run.status for run in runs), key=("failed", "not verified", "verified").index)
+    path = None if status == "failed" else _deliver(wheel, request.out_dir)
+    return Built(wheel.name, path, status, tuple(dict.fromkeys(findings)))
+
+
+def _sdist(request: Request, backend: Backend, source: Path, scratch: Path) -> Iterator[Built]:
+    if request.is_local:
+        return
+    request.announce("Building the sdist")
+    sdist = backend.build("sdist", source, scratch / "sdist")
+    (checked,) = checks.check([sdist], replace(request.settings, max_size=None), for_pypi=False, strict=False).files
+    path = _deliver(sdist, request.out_dir) if checked.ok else None
+    yield Built(sdist.name, path, "checked" if checked.ok else "failed", checked.findings)
+
+
+def _deliver(file: Path, folder: Path) -> Path:
+    with file.open("rb") as source, atomic_output(folder / file.name) as target:
+        shutil.copyfileobj(source, target)
+    return folder / file.name

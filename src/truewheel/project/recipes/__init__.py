@@ -1,0 +1,1 @@
+"""Native dependencies: fetched, built once into a cached prefix, and described to the backend."""

@@ -1,0 +1,164 @@
+"""Builds recipes in dependency order, each once for its source, options, toolchain and target."""
+
+import graphlib
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from truewheel import processes
+from truewheel.component import Component, purl
+from truewheel.config import Settings
+from truewheel.config.project import Project, Recipe, Variant, component_from
+from truewheel.errors import misuse, problem
+from truewheel.platforms.building import host_target
+from truewheel.project.recipes.cache import cached, key_of
+from truewheel.project.recipes.environment import with_prefixes
+from truewheel.project.recipes.prefix import Prefix, inspect_prefix, installed_version
+from truewheel.project.recipes.sources import fetch, source_identity
+from truewheel.project.recipes.toolchain import Toolchain, has_compiler
+from truewheel.provenance.owners import read_marker, write_marker
+from truewheel.results import Progress
+
+_CMAKE_DEFAULTS = {"CMAKE_BUILD_TYPE": "Release", "BUILD_SHARED_LIBS": "ON", "CMAKE_POSITION_INDEPENDENT_CODE": "ON"}
+_NINJA_PROGRESS = re.compile(rb"\[(\d+)/(\d+)\]")
+_FIRST_ERROR = re.compile(r"^FAILED:|CMake Error|\berror\b[: ]")
+_LOG_LINES = 25
+
+
+def build_recipes(
+    project: Project, toolchain: Toolchain, settings: Settings, variant: Variant | None, progress: Progress | None
+) -> list[Prefix]:
+    recipes = dict(project.recipes[toolchain.target.system])
+    for name in {library.recipe for library in project.libraries if library.recipe and variant}:
+        recipes[name] = replace(recipes[name], cmake={**recipes[name].cmake, **(variant.cmake if variant else {})})
+    try:
+        order = list(
+            graphlib.TopologicalSorter({name: recipe.needs for name, recipe in recipes.items()}).static_order()
+        )
+    except graphlib.CycleError as error:
+        raise misuse(
+            project.file, f"dependencies need each other: {' → '.join(error.args[1])}", "Break the circle in `needs`."
+        ) from None
+    prefixes: dict[str, Prefix] = {}
+    below: dict[str, list[str]] = {}
+    for name in order:
+        below[name] = list(dict.fromkeys(inner for need in recipes[name].needs for inner in (need, *below[need])))
+        prefixes[name] = _prefix(
+            recipes[name], [prefixes[need] for need in below[name]], project, toolchain, settings, progress
+        )
+    return list(prefixes.values())
+
+
+def _prefix(
+    recipe: Recipe,
+    needs: Sequence[Prefix],
+    project: Project,
+    toolchain: Toolchain,
+    settings: Settings,
+    progress: Progress | None,
+) -> Prefix:
+    if recipe.source_kind == "prefix":
+        root = Path(recipe.source)
+        recipe = replace(recipe, licensing=replace(recipe.licensing, version=installed_version(recipe, root)))
+        return inspect_prefix(recipe, root, _component(recipe, [root, project.root]), key_of(recipe))
+    options = {
+        **_CMAKE_DEFAULTS,
+        **toolchain.target.cmake_options(host_target(), settings.support, [need.lib for need in needs]),
+        "CMAKE_PREFIX_PATH": ";".join(need.root.as_posix() for need in needs),
+        **recipe.cmake,
+    }
+    # Not where the source lies, nor what only the backend is told: neither changes what is built.
+    inputs = replace(recipe, source="", env={}, libs=())
+    key = key_of(
+        inputs, source_identity(recipe), options, toolchain.identity, toolchain.target, [need.key for need in needs]
+    )
+    fill = partial(
+        _build, recipe, options, with_prefixes(toolchain, needs), toolchain, settings.jobs, project, progress
+    )
+    root = cached("deps", f"{recipe.name}-{key}", fill) / "prefix"
+    return inspect_prefix(recipe, root, read_marker(root) or Component(recipe.name), key)
+
+
+def _build(
+    recipe: Recipe,
+    options: Mapping[str, str],
+    variables: Mapping[str, str],
+    toolchain: Toolchain,
+    jobs: int,
+    project: Project,
+    progress: Progress | None,
+    folder: Path,
+) -> None:
+    if progress:
+        progress(f"Fetching {recipe.name}", 0, 1)
+    source, work, prefix, log_file = fetch(recipe), folder / "work", folder / "prefix", folder / "build.log"
+    component = _component(recipe, [source, project.root])  # Before the long part, in case a file is misnamed.
+    prefix.mkdir()
+    if recipe.commands:
+        shutil.copytree(source, work, symlinks=True)  # Commands may build in the tree.
+    else:
+        work.mkdir()
+
+    with log_file.open("wb", buffering=0) as log:
+
+        def on_output(chunk: bytes) -> None:
+            log.write(chunk)
+            if progress and (steps := _NINJA_PROGRESS.findall(chunk)):
+                progress(f"Building {recipe.name}", *map(int, steps[-1]))
+
+        for command in _commands(recipe, options, source, prefix, toolchain, jobs):
+            if progress:
+                progress(f"Building {recipe.name}", 0, 1)
+            log.write(f"$ {command if isinstance(command, str) else shlex.join(command)}\n".encode())
+            finished = processes.run(command, env={**variables, "PREFIX": str(prefix)}, cwd=work, on_output=on_output)
+            if finished.status != 0:
+                cause = f"its build {finished.ending()}:\n{_relevant(finished.output)}"
+                raise problem("recipe", recipe.name, cause, f"The whole log is {log_file}.")
+    write_marker(prefix, component)
+    shutil.rmtree(work, ignore_errors=True)
+
+
+def _commands(
+    recipe: Recipe, options: Mapping[str, str], source: Path, prefix: Path, toolchain: Toolchain, jobs: int
+) -> Iterator[str | list[str]]:
+    if recipe.commands:
+        for command in recipe.commands:
+            yield command.replace("{prefix}", processes.quoted(prefix)).replace("{jobs}", str(jobs))
+        return
+    cmake = shutil.which("cmake", path=toolchain.variables["PATH"]) or "cmake"
+    definitions = [
+        f"-D{name}={value}" for name, value in {**options, "CMAKE_INSTALL_PREFIX": prefix.as_posix()}.items()
+    ]
+    yield [
+        cmake,
+        "-S",
+        str(source),
+        "-B",
+        ".",
+        *toolchain.target.cmake_generator(has_compiler(toolchain.variables)),
+        *definitions,
+    ]
+    yield [cmake, "--build", ".", "--config", "Release", "--parallel", str(jobs)]
+    yield [cmake, "--install", ".", "--config", "Release"]
+
+
+def _component(recipe: Recipe, folders: list[Path]) -> Component:
+    where = f"tool.truewheel.deps.{recipe.name}"
+    own = component_from(recipe.name, recipe.licensing, folders, where)
+    parts = tuple(
+        component_from(name, licensing, folders, f"{where}.contains.{name}")
+        for name, licensing in recipe.contains.items()
+    )
+    checksum = f"sha256:{recipe.sha256}" if recipe.sha256 else ""
+    return replace(own, purl=purl("generic", own.name, own.version, checksum=checksum), contains=parts)
+
+
+def _relevant(output: str) -> str:
+    """From the first error on. In a parallel build, other jobs' output follows it."""
+    lines = [line[:300] for line in output.strip().splitlines()]
+    first = next((index for index, line in enumerate(lines) if _FIRST_ERROR.search(line)), len(lines))
+    return "\n".join(lines[min(first, max(0, len(lines) - _LOG_LINES)) :][:_LOG_LINES])

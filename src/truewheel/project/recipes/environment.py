@@ -1,0 +1,96 @@
+"""The variables that make a build find our prefixes before anything else on the machine."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from truewheel import processes
+from truewheel.config.values import read_toml
+from truewheel.project.recipes.prefix import Prefix
+from truewheel.project.recipes.toolchain import Toolchain
+
+_ENCODED_SEPARATOR = "\x1f"
+
+
+def with_prefixes(toolchain: Toolchain, prefixes: Sequence[Prefix]) -> dict[str, str]:
+    variables, target = dict(toolchain.variables), toolchain.target
+    headers, libraries = target.search_variables()
+    folders = {
+        "CMAKE_PREFIX_PATH": [prefix.root for prefix in prefixes],
+        "PKG_CONFIG_PATH": [top / "pkgconfig" for prefix in prefixes for top in (prefix.lib, prefix.root / "share")],
+        "PATH": [prefix.bin for prefix in prefixes],
+        headers: [prefix.include for prefix in prefixes],
+        libraries: [prefix.lib for prefix in prefixes],
+    }
+    for name, paths in folders.items():
+        _prepend(variables, name, os.pathsep, [str(path) for path in paths if path.is_dir()])
+    if not target.is_msvc:
+        includes = [shlex.quote(f"-I{path}") for path in folders[headers]]
+        # Setting CFLAGS where it was unset would replace the backend's own, optimisation included.
+        for name in ("CPPFLAGS", *(variables.keys() & {"CFLAGS", "CXXFLAGS"})):
+            _prepend(variables, name, " ", includes)
+        options = [*(f"-L{path}" for path in folders[libraries]), *target.linker_options(folders[libraries])]
+        _prepend(variables, "LDFLAGS", " ", list(map(shlex.quote, options)))
+    for prefix in prefixes:
+        # CMake asks these before CMAKE_PREFIX_PATH.
+        for name in [
+            name
+            for name in variables
+            if name.lower() in (f"{prefix.recipe.name.lower()}_{end}" for end in ("dir", "root"))
+        ]:
+            variables[name] = str(prefix.root)
+        variables |= {name: prefix.expand(value) for name, value in prefix.recipe.env.items()}
+    return variables
+
+
+def with_rust(
+    variables: Mapping[str, str], toolchain: Toolchain, prefixes: Sequence[Prefix], manifest: Path
+) -> dict[str, str]:
+    folders = [prefix.lib for prefix in prefixes]
+    flags = [f"-Lnative={folder}" for folder in folders]
+    flags += [f"-Clink-arg={option}" for option in toolchain.target.linker_options(folders)]
+    result, triple = dict(variables), rust_target(variables, manifest)
+    if toolchain.linker:
+        # With a named target, the flags do not reach build scripts, which must run on this machine's libraries.
+        flags.append(f"-Clinker={toolchain.linker}")
+        result["CARGO_BUILD_TARGET"] = triple
+    if flags:
+        # Cargo takes the first of these sources that is set, and silently ignores the others.
+        flags += _users_rustflags(variables, manifest, triple)
+        if "CARGO_ENCODED_RUSTFLAGS" in variables or any(re.search(r"\s", flag) for flag in flags):
+            result["CARGO_ENCODED_RUSTFLAGS"] = _ENCODED_SEPARATOR.join(flags)
+        else:
+            result["RUSTFLAGS"] = " ".join(flags)
+    return result
+
+
+def rust_target(variables: Mapping[str, str], manifest: Path) -> str:
+    """Asked in the crate's folder, where rustup finds the project's pinned toolchain."""
+    if named := variables.get("CARGO_BUILD_TARGET"):
+        return named
+    host = re.search(
+        r"^host: (\S+)", processes.run(["rustc", "-vV"], env=variables, cwd=manifest.parent).output, re.MULTILINE
+    )
+    return host[1] if host else ""
+
+
+def _users_rustflags(variables: Mapping[str, str], manifest: Path, triple: str) -> list[str]:
+    if "CARGO_ENCODED_RUSTFLAGS" in variables:
+        return [flag for flag in variables["CARGO_ENCODED_RUSTFLAGS"].split(_ENCODED_SEPARATOR) if flag]
+    if "RUSTFLAGS" in variables:
+        return variables["RUSTFLAGS"].split()
+    home = Path(variables.get("CARGO_HOME") or Path.home() / ".cargo")
+    folders = dict.fromkeys([home, *(folder / ".cargo" for folder in reversed(manifest.parents))])
+    configs = [read_toml(folder / "config.toml") for folder in folders]
+    for_target = [c.get("target", {}).get(triple, {}).get("rustflags", []) for c in configs]
+    for_target.append(variables.get(f"CARGO_TARGET_{triple.upper().replace('-', '_')}_RUSTFLAGS", ""))
+    for_all = [*(c.get("build", {}).get("rustflags", []) for c in configs), variables.get("CARGO_BUILD_RUSTFLAGS", "")]
+    chosen = for_target if any(for_target) else for_all
+    return [flag for value in chosen for flag in (value.split() if isinstance(value, str) else value)]
+
+
+def _prepend(variables: dict[str, str], name: str, separator: str, items: Sequence[str]) -> None:
+    if items:
+        variables[name] = separator.join(filter(None, [*items, variables.get(name, "")]))

@@ -1,0 +1,101 @@
+"""What a recipe really installed, and where."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from truewheel.component import Component
+from truewheel.config.project import Recipe
+from truewheel.errors import problem
+
+_LIBRARY_FOLDERS = ("lib", "lib64", "lib/*-linux-*", "*/*/lib", "*/*/staticlib")
+_LIBRARY = r"(?:lib)?({name}\d*)\.(?:so|dylib|dll\.a|a|lib)"
+_VERSION_FILES = (
+    "lib*/pkgconfig/{}*.pc",
+    "lib/*/pkgconfig/{}*.pc",
+    "share/pkgconfig/{}*.pc",
+    "lib*/cmake/{}*/*ersion.cmake",
+    "lib/*/cmake/{}*/*ersion.cmake",
+    "{}*ersion.cmake",
+)
+_VERSION = re.compile(r'^Version:\s*(\S+)|set\(\w*VERSION\s+"?(\d[\w.]*)', re.MULTILINE | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Prefix:
+    recipe: Recipe
+    root: Path
+    include: Path
+    lib: Path
+    bin: Path
+    libs: tuple[str, ...]  # As the linker wants them.
+    component: Component
+    key: str
+
+    def expand(self, text: str) -> str:
+        values = {
+            "prefix": self.root,
+            "include": self.include,
+            "lib": self.lib,
+            "bin": self.bin,
+            "libs": ",".join(self.libs),
+        }
+        return re.sub(r"\{(prefix|include|lib|bin|libs)\}", lambda match: str(values[match[1]]), text)
+
+
+def inspect_prefix(recipe: Recipe, root: Path, component: Component, key: str) -> Prefix:
+    folders = [folder for pattern in _LIBRARY_FOLDERS for folder in sorted(root.glob(pattern)) if folder.is_dir()]
+    found = {name: next(_link_names(folders, name), None) for name in recipe.libs}
+    if absent := [name for name, match in found.items() if not match]:
+        raise problem(
+            "recipe", recipe.name, f"has no {', '.join(absent)} in {root}", "Check `libs` against its build options."
+        )
+    located = [match for match in found.values() if match]
+    lib = located[0][0] if located else next(iter(folders), root / "lib")
+    # A versioned folder such as opencv4 is meant to be on the include path itself.
+    versioned = [
+        path
+        for path in sorted(root.glob("include/*"))
+        if re.fullmatch(rf"{re.escape(recipe.name)}-?\d[\d.]*", path.name, re.IGNORECASE)
+    ]
+    bin_folder = lib.parent / "bin" if (lib.parent / "bin").is_dir() else root / "bin"
+    include = versioned[-1] if versioned and versioned[-1].is_dir() else root / "include"
+    return Prefix(recipe, root, include, lib, bin_folder, tuple(name for _, name in located), component, key)
+
+
+def installed_version(recipe: Recipe, root: Path) -> str:
+    """Of an existing prefix, which must not be below the recipe's minimum."""
+    if not root.is_dir():
+        raise problem("recipe", root, f"is not a folder, but is the prefix of {recipe.name}", "Correct `prefix`.")
+    any_case = "".join(f"[{c.lower()}{c.upper()}]" for c in recipe.name)
+    files = [
+        file
+        for pattern in _VERSION_FILES
+        for start in ("", "lib")
+        for file in sorted(root.glob(pattern.format(start + any_case)))
+    ]
+    matches = (match for file in files if (match := _VERSION.search(file.read_text("utf-8", "replace"))))
+    version = next((match[1] or match[2] for match in matches), "")
+    minimum = recipe.min_version or recipe.version
+    try:
+        if minimum and Version(version) < Version(minimum):
+            raise problem(
+                "recipe",
+                root,
+                f"has {recipe.name} {version}, below the declared {minimum}",
+                "Upgrade it, or build it from source.",
+            )
+    except InvalidVersion:
+        cause = f"has no pkg-config or CMake file that shows {recipe.name} to be {minimum} or later"
+        raise problem("recipe", root, cause, "Check `prefix`, or leave out the version.") from None
+    return version
+
+
+def _link_names(folders: list[Path], name: str) -> Iterator[tuple[Path, str]]:
+    pattern = re.compile(_LIBRARY.format(name=re.escape(name)))
+    for folder in folders:
+        matches = [match[1] for path in folder.iterdir() if (match := pattern.fullmatch(path.name))]
+        yield from ((folder, match) for match in sorted(matches, key=len))

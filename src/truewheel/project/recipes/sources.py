@@ -1,0 +1,86 @@
+"""Gets a recipe's source onto this machine."""
+
+import hashlib
+import os
+from functools import partial
+from pathlib import Path
+
+from truewheel import processes
+from truewheel.config.project import Recipe
+from truewheel.errors import problem
+from truewheel.project.recipes.cache import cached, key_of
+from truewheel.project.unpack import unpack
+
+_NOT_SOURCE = (".git", "__pycache__")
+
+
+def source_identity(recipe: Recipe) -> str:
+    """Changes whenever the source does, and needs no network. A git rev is taken never to move."""
+    if recipe.source_kind != "path":
+        return recipe.sha256 or key_of(recipe.source, recipe.rev)
+    if not os.path.isdir(recipe.source):
+        raise problem(
+            "recipe", recipe.source, f"is not a folder, but is the source of {recipe.name}", "Correct `path`."
+        )
+    digest = hashlib.sha256()
+    for folder, subfolders, files in os.walk(recipe.source):
+        is_output = partial(_is_build_output, Path(folder))
+        subfolders[:] = sorted(name for name in subfolders if name not in _NOT_SOURCE and not is_output(name))
+        for path in (Path(folder, name) for name in sorted(files)):
+            if path.is_file():
+                digest.update(os.fsencode(path.relative_to(recipe.source)) + hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def fetch(recipe: Recipe) -> Path:
+    if recipe.source_kind == "path":
+        return Path(recipe.source, recipe.subdirectory)
+    fill = _clone if recipe.source_kind == "git" else _download
+    folder = cached("sources", f"{recipe.name}-{source_identity(recipe)[:16]}", partial(fill, recipe)) / "source"
+    entries = list(folder.iterdir())
+    is_wrapped = recipe.source_kind != "git" and len(entries) == 1 and entries[0].is_dir()
+    return (entries[0] if is_wrapped else folder) / recipe.subdirectory
+
+
+def _is_build_output(parent: Path, name: str) -> bool:
+    return any((parent / name / marker).exists() for marker in ("CMakeCache.txt", "CACHEDIR.TAG", "pyvenv.cfg"))
+
+
+def _clone(recipe: Recipe, folder: Path) -> None:
+    (folder / "source").mkdir()
+    steps = (
+        ["init", "--quiet"],
+        ["remote", "add", "--", "origin", recipe.source],
+        ["fetch", "--quiet", "--depth=1", "--", "origin", recipe.rev],
+        ["checkout", "--quiet", "FETCH_HEAD"],
+        ["submodule", "update", "--quiet", "--init", "--recursive", "--depth=1"],
+    )
+    for step in steps:
+        finished = processes.run(["git", *step], env=processes.child_environment(), cwd=folder / "source")
+        if finished.status != 0:
+            hint = "Check `git`, and that `rev` is a tag, a branch or a whole commit hash."
+            raise problem("recipe", recipe.name, f"could not be fetched:\n{finished.tail(10)}", hint)
+
+
+def _download(recipe: Recipe, folder: Path) -> None:
+    from truewheel import network
+
+    with network.new_session() as session:
+        url = recipe.source
+        if recipe.source_kind == "pypi":
+            project = recipe.source.partition("==")[0].strip()
+            files = network.list_files(session, network.default_index(), project) or []
+            url = next((file.url for file in files if file.digests.get("sha256") == recipe.sha256), "")
+            if not url:
+                raise problem(
+                    "recipe",
+                    recipe.name,
+                    f"the index has no file of {project} with that sha256",
+                    "Check `pypi` and `sha256`.",
+                )
+        digest = network.download(session, url, folder / "archive")
+    if digest != recipe.sha256:
+        cause = f"its download has the sha256 {digest}, not the pinned {recipe.sha256}"
+        raise problem("recipe", recipe.name, cause, "If the file was changed on purpose, pin the new hash.")
+    unpack(folder / "archive", folder / "source")
+    (folder / "archive").unlink()

@@ -1,0 +1,163 @@
+"""The compiler that a build uses, what it targets, and whether every tool is there."""
+
+import glob
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from truewheel import processes
+from truewheel.config import Version, dotted
+from truewheel.config.project import Project
+from truewheel.errors import Finding, problem
+from truewheel.platforms.building import BuildTarget, host_glibc, host_target
+from truewheel.project.recipes.cache import cached
+
+# GCC 8 has the newest C++ runtime that manylinux_2_28 allows. The runtime must be pinned along with it, or
+# the old compiler links against a new one.
+_CONDA_SYSROOTS: tuple[Version, ...] = ((2, 28), (2, 17))
+_CONDA_GCC = "8.5"
+_CONDA_SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
+_FLAG_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_TOOLCHAIN_FILE", "SDKROOT")
+_LIBCLANG_FOLDERS = (
+    "/usr/lib/llvm*/lib",
+    "/usr/lib*",
+    "/usr/lib*/*",
+    "/usr/local/lib",
+    "/opt/homebrew/opt/llvm/lib",
+    "/Library/Developer/CommandLineTools/usr/lib",
+    "/Applications/Xcode*/Contents/Developer/Toolchains/*/usr/lib",
+    "C:/Program Files/LLVM/bin",
+)
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    target: BuildTarget
+    variables: Mapping[str, str]  # The whole environment.
+    identity: tuple[str, ...]  # Whatever changes the code that it makes.
+    linker: str | None  # Set when Rust must link through it too.
+
+
+def base_variables() -> dict[str, str]:
+    """pip may have put CMake and Ninja beside our own interpreter."""
+    variables = processes.child_environment()
+    return {**variables, "PATH": os.pathsep.join([variables.get("PATH", os.defpath), os.path.dirname(sys.executable)])}
+
+
+def compiler_target(variables: Mapping[str, str]) -> BuildTarget:
+    host = host_target(variables)
+    if not variables.get("CC") or host.system == "macos":
+        return host
+    triple = _ask_compiler(variables, "-dumpmachine")
+    return BuildTarget.of_triple(triple) if triple.count("-") >= 2 and " " not in triple else host
+
+
+def prepare_toolchain(project: Project, support: Mapping[str, Version], *, for_release: bool) -> Toolchain:
+    variables, linker = base_variables(), None
+    target = compiler_target(variables)
+    floor, glibc = support.get("glibc"), host_glibc()
+    # Inside a manylinux image the system's own compiler meets the floor already.
+    if for_release and project.toolchain and target == host_target() and floor and glibc and glibc > floor:
+        prefix = _conda_toolchain(target, floor) / "env" / "bin" / f"{target.arch}-conda-linux-gnu"
+        linker = f"{prefix}-gcc"
+        variables |= {"CC": linker, "CXX": f"{prefix}-g++"}
+    variables |= target.deployment_variables(support)
+    flags = (f"{name}={variables.get(name, '')}" for name in _FLAG_VARIABLES)
+    return Toolchain(target, variables, (_ask_compiler(variables, "--version"), *flags), linker)
+
+
+def missing_tools(project: Project, cargo_manifest: Path | None, *, for_release: bool) -> Iterator[Finding]:
+    variables = base_variables()
+    target = compiler_target(variables)
+    recipes = [recipe for recipe in project.recipes[target.system].values() if recipe.source_kind != "prefix"]
+    wanted = {}
+    if (recipes or cargo_manifest) and not target.is_msvc and not (for_release and project.toolchain):
+        wanted[_compiler(variables)[0]] = "Install a C and C++ compiler, or name one in CC."
+    if any(not recipe.commands for recipe in recipes):
+        wanted["cmake"] = "Install it, with `pip install cmake` for example."
+        if "Ninja" in target.cmake_generator(has_compiler(variables)):
+            wanted["ninja"] = "Install it, with `pip install ninja` for example."
+    if any(recipe.source_kind == "git" for recipe in recipes):
+        wanted["git"] = "Install it."
+    if cargo_manifest:
+        wanted["cargo"] = "Install Rust, with rustup."
+    for tool, hint in wanted.items():
+        if not shutil.which(tool, path=variables["PATH"]):
+            yield Finding("missing-tool", "error", tool, "is needed for this build, and is not on PATH", hint)
+    if cargo_manifest and _uses_libclang(cargo_manifest) and not _has_libclang(variables):
+        hint = "Install it (libclang-dev on Debian), or name its folder in LIBCLANG_PATH."
+        yield Finding(
+            "missing-tool", "error", "libclang", "is needed to generate Rust bindings, and was not found", hint
+        )
+
+
+def has_compiler(variables: Mapping[str, str]) -> bool:
+    return bool(shutil.which(_compiler(variables)[0], path=variables["PATH"]))
+
+
+def _compiler(variables: Mapping[str, str]) -> list[str]:
+    named = variables.get("CC", "").strip()
+    return [named] if os.path.isfile(named) else shlex.split(named) or ["cl" if host_target().is_msvc else "cc"]
+
+
+def _ask_compiler(variables: Mapping[str, str], option: str) -> str:
+    if not has_compiler(variables):
+        return ""
+    return processes.run([*_compiler(variables), option], env=variables, cwd=Path.cwd()).output.strip()
+
+
+def _uses_libclang(manifest: Path) -> bool:
+    locks = (folder / "Cargo.lock" for folder in manifest.parents)
+    # Before there is a lock file, only the best-known users can be told from the manifest.
+    file = next((lock for lock in locks if lock.is_file()), manifest)
+    return bool(re.search(rb'name = "clang-sys"|^(bindgen|opencv)\b', file.read_bytes(), re.MULTILINE))
+
+
+def _has_libclang(variables: Mapping[str, str]) -> bool:
+    named = variables.get("LIBCLANG_PATH")
+    patterns = (
+        [glob.escape(named)] if named else [*_LIBCLANG_FOLDERS, *map(glob.escape, variables["PATH"].split(os.pathsep))]
+    )
+    return os.path.isfile(named or "") or any(glob.glob(f"{pattern}/libclang[.-]*") for pattern in patterns)
+
+
+def _conda_toolchain(target: BuildTarget, floor: Version) -> Path:
+    sysroot = next((version for version in _CONDA_SYSROOTS if version <= floor), None)
+    if not sysroot or target.arch not in _CONDA_SUBDIRS:
+        cause = f"there is none for glibc {dotted(floor)} on {target.arch}"
+        raise problem("toolchain", "conda", cause, "Build in a manylinux image instead.")
+    subdir = _CONDA_SUBDIRS[target.arch]
+    packages = [f"{name}={_CONDA_GCC}" for name in (f"gxx_{subdir}", "libstdcxx-ng", "libgcc-ng")]
+    fill = partial(_conda_create, [*packages, f"sysroot_{subdir}={dotted(sysroot)}"])
+    return cached("toolchains", f"gcc-{_CONDA_GCC}-glibc-{dotted(sysroot)}-{target.arch}", fill)
+
+
+def _conda_create(packages: list[str], folder: Path) -> None:
+    if not (conda := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)):
+        raise problem(
+            "missing-tool", "micromamba", 'is needed for toolchain = "conda"', "Install it, or mamba or conda."
+        )
+    command = [
+        conda,
+        "create",
+        "--yes",
+        "--quiet",
+        "--override-channels",
+        "-c",
+        "conda-forge",
+        "-p",
+        str(folder / "env"),
+    ]
+    if (finished := processes.run([*command, *packages], env=processes.child_environment(), cwd=folder)).status != 0:
+        raise problem(
+            "toolchain",
+            "conda",
+            f"could not be installed:\n{finished.tail(15)}",
+            "Check that conda-forge can be reached.",
+        )

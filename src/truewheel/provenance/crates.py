@@ -1,0 +1,46 @@
+"""The Rust crates that are compiled into an extension, from the lock file as cargo resolves it."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from truewheel import processes
+from truewheel.component import Component, purl
+from truewheel.errors import problem
+from truewheel.provenance.reading import license_texts
+
+_LICENSE_FILE = re.compile(r"(UN)?LICEN[CS]E|COPYING|COPYRIGHT|NOTICE", re.IGNORECASE)
+
+
+def linked_crates(manifest: Path, target: str, features: list[str], env: Mapping[str, str]) -> list[Component]:
+    """Not build scripts' dependencies and macros, which only run at build time, nor the workspace's own."""
+    command = ["cargo", "metadata", "--quiet", "--format-version=1", f"--filter-platform={target}"]
+    command += [f"--manifest-path={manifest}", *(f"--features={feature}" for feature in features)]
+    output = bytearray()
+    finished = processes.run(command, env=env, cwd=manifest.parent, on_output=output.extend)
+    documents = [line for line in output.splitlines() if line.startswith(b"{")]
+    if finished.status != 0 or not documents:
+        raise problem(
+            "build", manifest, f"its crates cannot be listed:\n{finished.tail(10)}", "Run `cargo metadata` there."
+        )
+    metadata = json.loads(documents[0])
+    packages = {package["id"]: package for package in metadata["packages"]}
+    nodes = {node["id"]: node for node in metadata["resolve"]["nodes"]}
+    queue = [metadata["resolve"]["root"]] if metadata["resolve"]["root"] else []
+    for crate in queue:
+        for dep in nodes[crate]["deps"]:
+            is_macro = any("proc-macro" in built["kind"] for built in packages[dep["pkg"]]["targets"])
+            if any(kind["kind"] is None for kind in dep["dep_kinds"]) and not is_macro and dep["pkg"] not in queue:
+                queue.append(dep["pkg"])
+    return [_component(packages[crate]) for crate in queue if crate not in metadata["workspace_members"]]
+
+
+def _component(package: Mapping[str, Any]) -> Component:
+    folder = Path(package["manifest_path"]).parent
+    files = {path for path in folder.iterdir() if _LICENSE_FILE.match(path.name)}
+    files |= {folder / package["license_file"]} if package["license_file"] else set()
+    name, version = package["name"], package["version"]
+    stated = (package["license"] or "").replace("/", " OR ")  # An old way to write a choice.
+    return Component(name, version, stated, license_texts(sorted(files)), purl("cargo", name, version))

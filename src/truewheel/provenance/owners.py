@@ -1,0 +1,114 @@
+"""Asks the configuration, our own prefixes and the package managers, in that order."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from truewheel.component import Component, purl
+from truewheel.config import Settings
+from truewheel.graph import Node
+from truewheel.provenance import system_packages
+from truewheel.provenance.reading import license_texts, read_text
+
+# Written into a prefix that a recipe built, so that a plain `repair -L` knows the owner too.
+PREFIX_MARKER = "truewheel-component.json"
+_DEEPEST_PREFIX = 6
+
+
+def find_owners(libraries: Sequence[Node], settings: Settings) -> dict[Node, Component]:
+    owners = {
+        node: component
+        for node in libraries
+        for glob, component in reversed(list(settings.licenses.items()))
+        if fnmatchcase(node.name.lower(), glob.lower())
+    }
+    left = {node.location: node for node in libraries if node not in owners}
+    for prefix in dict.fromkeys(folder for path in left for folder in list(Path(path).parents)[:_DEEPEST_PREFIX]):
+        inside = [Path(path) for path in left if Path(path).is_relative_to(prefix)]
+        for finder in _PREFIX_FINDERS if inside else ():
+            owners |= {left.pop(str(path)): owner for path, owner in finder(prefix, inside) if str(path) in left}
+    found = system_packages.owners(settings.sysroot, list(left)) if left else {}
+    return owners | {left[path]: owner for path, owner in found.items()}
+
+
+def write_marker(prefix: Path, component: Component) -> None:
+    (prefix / PREFIX_MARKER).write_text(json.dumps(_as_json(component)), "utf-8")
+
+
+def read_marker(prefix: Path) -> Component | None:
+    try:
+        return _from_json(json.loads(read_text(prefix / PREFIX_MARKER)))
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def _as_json(component: Component) -> dict[str, object]:
+    texts = [(name, content.decode("latin-1")) for name, content in component.texts]
+    return {**vars(component), "texts": texts, "contains": list(map(_as_json, component.contains))}
+
+
+def _from_json(fields: dict[str, Any]) -> Component:
+    texts = tuple((name, text.encode("latin-1")) for name, text in fields["texts"])
+    return Component(**{**fields, "texts": texts, "contains": tuple(map(_from_json, fields["contains"]))})
+
+
+def _recipe(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Component]]:
+    if component := read_marker(prefix):
+        yield from ((path, component) for path in paths)
+
+
+def _conda(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Component]]:
+    wanted = {path.relative_to(prefix).as_posix(): path for path in paths}
+    for file in sorted(prefix.glob("conda-meta/*.json")):
+        text = read_text(file)
+        try:
+            record = json.loads(text) if any(path.name in text for path in paths) else {}
+        except ValueError:
+            continue
+        if owned := wanted.keys() & {name.replace("\\", "/") for name in record.get("files", ())}:
+            name, version = record.get("name", file.stem), record.get("version", "")
+            # The channel is left out: it may be a private address, with a token in it.
+            address = purl("conda", name, version, build=record.get("build", ""), subdir=record.get("subdir", ""))
+            package = record.get("extracted_package_dir") or record.get("link", {}).get("source") or prefix
+            texts = license_texts(sorted(Path(package, "info", "licenses").rglob("*")))
+            yield from (
+                (wanted[inner], Component(name, version, record.get("license", ""), texts, address)) for inner in owned
+            )
+
+
+def _homebrew(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Component]]:
+    if prefix.parent.parent.name == "Cellar":
+        name, version = prefix.parent.name, prefix.name
+        stated = re.search(r'^\s*license "([^"]+)"', read_text(prefix / ".brew" / f"{name}.rb"), re.MULTILINE)
+        files = [
+            path
+            for path in sorted(prefix.iterdir())
+            if re.match(r"LICEN[CS]E|COPYING|COPYRIGHT|NOTICE", path.name.upper())
+        ]
+        component = Component(
+            name, version, stated[1] if stated else "", license_texts(files), purl("brew", name, version)
+        )
+        yield from ((path, component) for path in paths)
+
+
+def _vcpkg(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Component]]:
+    wanted = {path.relative_to(prefix).as_posix(): path for path in paths}
+    for listing in sorted(prefix.glob("vcpkg/info/*_*_*.list")):
+        if owned := wanted.keys() & set(read_text(listing).splitlines()):
+            name, version, triplet = listing.stem.split("_", 2)
+            share = prefix / triplet / "share" / name
+            stated = re.search(r'"licenseConcluded":\s*"(?!NOASSERTION)([^"]+)"', read_text(share / "vcpkg.spdx.json"))
+            texts = license_texts([share / "copyright"])
+            component = Component(name, version, stated[1] if stated else "", texts, purl("vcpkg", name, version))
+            yield from ((wanted[inner], component) for inner in owned)
+
+
+_PREFIX_FINDERS: Sequence[Callable[[Path, Sequence[Path]], Iterable[tuple[Path, Component]]]] = (
+    _recipe,
+    _conda,
+    _homebrew,
+    _vcpkg,
+)

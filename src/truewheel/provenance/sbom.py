@@ -1,0 +1,109 @@
+"""A CycloneDX 1.6 document of what was bundled and linked in (PEP 770)."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from truewheel._version import __version__
+from truewheel.component import Component, purl
+from truewheel.wheel.wheelfile import Wheel
+
+
+@dataclass(frozen=True)
+class Sbom:
+    """Everything but the files' hashes, which exist only once they are written."""
+
+    distribution: str
+    version: str
+    files: Mapping[str, Component | None]  # The bundled members, with their owners.
+    needs: Mapping[str, Sequence[str]]  # Member → the bundled members that it loads; "" for the wheel's own.
+    linked: Sequence[Component]
+
+    def render(self, hashes: Mapping[str, str]) -> bytes:
+        """It has no time and no serial number, so that the same wheel gives the same bytes."""
+        root = purl("pypi", self.distribution.replace("_", "-"), self.version)
+        owners = [owner for owner in (*self.files.values(), *self.linked) if owner]
+        packages = {_reference(part): part for owner in owners for part in owner.with_contents()}
+        edges: dict[str, set[str]] = {ref: set(map(_reference, package.contains)) for ref, package in packages.items()}
+        edges[root] = {*self.needs.get("", ()), *map(_reference, self.linked)}
+        for member, owner in self.files.items():
+            edges[member] = {*self.needs.get(member, ()), *([_reference(owner)] if owner else ())}
+        document = {
+            "bomFormat": "CycloneDX",
+            "specVersion": "1.6",
+            "version": 1,
+            "metadata": {
+                "tools": {"components": [{"type": "application", "name": "truewheel", "version": __version__}]},
+                "component": {
+                    "type": "library",
+                    "bom-ref": root,
+                    "name": self.distribution,
+                    "version": self.version,
+                    "purl": root,
+                },
+            },
+            "components": [
+                *(_package(ref, packages[ref]) for ref in sorted(packages)),
+                *(_file(member, hashes[member]) for member in sorted(self.files)),
+            ],
+            "dependencies": [{"ref": ref, "dependsOn": sorted(edges[ref] - {ref})} for ref in sorted(edges)],
+        }
+        return json.dumps(document, indent=1).encode() + b"\n"
+
+
+def recorded_owners(wheel: Wheel) -> dict[str, Component]:
+    """Each bundled member's owner, as our own documents in the wheel give it."""
+    owners = {}
+    for name in filter(partial(is_ours, wheel), wheel.archive.members):
+        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            document = json.loads(wheel.archive.read_small(name))
+            packages = {
+                item["bom-ref"]: _as_component(item) for item in document["components"] if item["type"] == "library"
+            }
+            owners |= {
+                edge["ref"]: packages[ref]
+                for edge in document["dependencies"]
+                for ref in edge["dependsOn"]
+                if ref in packages
+            }
+    return owners
+
+
+def is_ours(wheel: Wheel, member: str) -> bool:
+    return member.startswith(f"{wheel.dist_info}/sboms/truewheel")
+
+
+def _as_component(item: Mapping[str, Any]) -> Component:
+    stated = item.get("licenses", [{}])[0]
+    return Component(
+        str(item["name"]),
+        str(item.get("version", "")),
+        str(stated.get("expression") or stated.get("license", {}).get("name", "")),
+    )
+
+
+def _reference(component: Component) -> str:
+    return component.purl or purl("generic", component.name, component.version)
+
+
+def _package(reference: str, component: Component) -> dict[str, object]:
+    from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+
+    fields: dict[str, object] = {"type": "library", "bom-ref": reference, "name": component.name, "purl": reference}
+    if component.version:
+        fields["version"] = component.version
+    if component.license:
+        try:
+            fields["licenses"] = [{"expression": canonicalize_license_expression(component.license)}]
+        except InvalidLicenseExpression:
+            fields["licenses"] = [{"license": {"name": component.license}}]
+    return fields
+
+
+def _file(member: str, record_hash: str) -> dict[str, object]:
+    digest = base64.urlsafe_b64decode(record_hash.partition("=")[2] + "=").hex()
+    return {"type": "file", "bom-ref": member, "name": member, "hashes": [{"alg": "SHA-256", "content": digest}]}

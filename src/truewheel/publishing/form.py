@@ -1,0 +1,119 @@
+"""One file's upload form, streamed so that its size does not matter."""
+
+import glob
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from truewheel.checks.subject import Distribution
+from truewheel.errors import problem
+from truewheel.files import os_problem
+
+_CHUNK = 1 << 20
+# The form's names for the fields that packaging names otherwise.
+_FORM_NAMES = {
+    "license_files": "license_file",
+    "platforms": "platform",
+    "supported_platforms": "supported_platform",
+    "import_names": "import_name",
+    "import_namespaces": "import_namespace",
+}
+
+
+@dataclass(frozen=True)
+class Upload:
+    distribution: Distribution
+    digests: dict[str, str]  # By the names that indexes use.
+
+    @property
+    def path(self) -> Path:
+        return self.distribution.path
+
+
+def prepare(distribution: Distribution) -> Upload:
+    hashers = {"sha256": hashlib.sha256(), "blake2_256": hashlib.blake2b(digest_size=32)}
+    for chunk in _chunks(distribution.path):
+        for hasher in hashers.values():
+            hasher.update(chunk)  # type: ignore[attr-defined]
+    return Upload(distribution, {name: hasher.hexdigest() for name, hasher in hashers.items()})  # type: ignore[attr-defined]
+
+
+def digest_of(path: Path, algorithm: str) -> str:
+    hasher = hashlib.new(algorithm, usedforsecurity=False)
+    for chunk in _chunks(path):
+        hasher.update(chunk)
+    return hasher.hexdigest()
+
+
+def attestations(path: Path) -> list[object]:
+    found = []
+    for file in sorted(glob.glob(f"{glob.escape(str(path))}.*.attestation")):
+        try:
+            found.append(json.loads(Path(file).read_bytes()))
+        except (OSError, ValueError):
+            raise problem("attestation", file, "is not a JSON attestation", "Make it again, or remove it.") from None
+    return found
+
+
+def fields(upload: Upload, comment: str | None, attested: list[object]) -> list[tuple[str, str]]:
+    dist = upload.distribution
+    rows = [(":action", "file_upload"), ("protocol_version", "1")]
+    for key, value in dist.metadata.items():
+        if isinstance(value, dict):
+            values = [f"{label}, {url}" for label, url in value.items()]
+        elif isinstance(value, list):
+            values = [", ".join(value)] if key == "keywords" else value
+        else:
+            values = [str(value)]
+        rows += [(_FORM_NAMES.get(key, key), text) for text in values]
+    rows += [("filetype", "sdist" if dist.is_sdist else "bdist_wheel")]
+    rows += [("pyversion", "source" if dist.is_sdist else dist.path.stem.split("-")[-3])]
+    rows += [(f"{name}_digest", digest) for name, digest in upload.digests.items()]
+    rows += [("comment", comment)] if comment else []
+    return rows + ([("attestations", json.dumps(attested))] if attested else [])
+
+
+class Body:
+    """A multipart body of known length, which indexes insist on."""
+
+    def __init__(self, upload: Upload, rows: list[tuple[str, str]], advance: Callable[[int], None]) -> None:
+        self._upload = upload
+        self._advance = advance
+        boundary = os.urandom(16).hex()
+        self.content_type = f"multipart/form-data; boundary={boundary}"
+        start = f"--{boundary}\r\nContent-Disposition: form-data; name="
+        name = upload.path.name.translate({ord(c): f"%{ord(c):02X}" for c in '"\r\n'})
+        head = "".join(f'{start}"{key}"\r\n\r\n{value}\r\n' for key, value in rows)
+        head += f'{start}"content"; filename="{name}"\r\nContent-Type: application/octet-stream\r\n\r\n'
+        self._head, self._tail = head.encode(errors="replace"), f"\r\n--{boundary}--\r\n".encode()
+
+    def __len__(self) -> int:
+        return len(self._head) + self._upload.distribution.size + len(self._tail)
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield self._head
+        sent, digest = 0, hashlib.sha256()
+        for chunk in _chunks(self._upload.path):
+            digest.update(chunk)
+            sent += len(chunk)
+            if sent > self._upload.distribution.size:
+                break
+            yield chunk
+            self._advance(sent)
+        # Not every index checks the digest. Without its last bytes, none stores the file.
+        if digest.hexdigest() != self._upload.digests["sha256"]:
+            raise problem(
+                "io", self._upload.path, "changed after it was checked", "Publish again once the build is done."
+            )
+        yield self._tail
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as file:
+            yield from iter(lambda: file.read(_CHUNK), b"")
+    except OSError as error:
+        raise os_problem(error, path, "read") from None

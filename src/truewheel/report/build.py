@@ -1,0 +1,48 @@
+"""What build, develop, init and env print."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+
+from truewheel.files import human_size
+from truewheel.report.terminal import Line
+from truewheel.results import BuildResult, DevelopResult, InitResult
+
+_STYLES = {"failed": "error", "not verified": "warning", "local": "warning"}
+_WHY = {"cannot-run": "this machine cannot run it", "absent-external": "its external libraries are not here"}
+
+
+def build_lines(result: BuildResult, verbosity: int) -> Iterator[Line]:
+    for built in result.built:
+        if verbosity < 0:
+            yield from ([[str(built.path)]] if built.path else [])
+            continue
+        reasons = [text for code, text in _WHY.items() if any(finding.code == code for finding in built.findings)]
+        notes = [human_size(built.path.stat().st_size) if built.path else "not written", *reasons]
+        notes += ["for this machine only"] * (built.status == "local")
+        yield [
+            (built.status.ljust(13), _STYLES.get(built.status, "ok")),
+            str(built.path or built.name),
+            (f"  ({'; '.join(notes)})", "dim"),
+        ]
+
+
+def develop_lines(result: DevelopResult) -> Iterator[Line]:
+    yield [("installed", "ok"), f" in editable form for {result.python}"]
+    yield from ([f"  using {library}"] for library in result.libraries)
+
+
+def init_lines(result: InitResult) -> Iterator[Line]:
+    for change in result.changes:
+        yield [(change.action.ljust(8), "dim" if change.action == "kept" else "ok"), os.path.relpath(change.path)]
+        yield from ([f"  {line}"] for line in change.diff.splitlines())
+    for step in result.next_steps:
+        yield [("next    ", "hint"), step]
+
+
+def environment_text(variables: Mapping[str, str], shell: str) -> str:
+    if shell == "powershell":
+        # PowerShell takes the typographic single quotes for quotes too.
+        escapes = str.maketrans({quote: quote * 2 for quote in "'\u2018\u2019\u201a\u201b"})
+        return "".join(f"$env:{name} = '{value.translate(escapes)}'\n" for name, value in variables.items())
+    return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())

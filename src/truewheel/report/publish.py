@@ -1,0 +1,26 @@
+"""What was rehearsed, uploaded and skipped."""
+
+from collections.abc import Iterator
+
+from truewheel.report.terminal import Line, count
+from truewheel.results import PublishResult
+
+_LABELS = {"uploaded": ("uploaded", "ok"), "skipped": ("already there", "dim"), "pending": ("would upload", "warning")}
+_WIDTH = 14
+
+
+def publish_lines(result: PublishResult, verbosity: int) -> Iterator[Line]:
+    if verbosity < 0:
+        return
+    for rehearsal in result.rehearsed:
+        outcome = ("verified", "ok") if rehearsal.ok else ("not verified: it cannot run here", "warning")
+        yield ["rehearsed".ljust(_WIDTH), f"{rehearsal.wheel.name}  ", outcome]
+    for file in result.files:
+        label, style = _LABELS[file.status]
+        yield [(label.ljust(_WIDTH), style), file.path.name]
+    is_dry = any(file.status == "pending" for file in result.files)
+    yield [
+        f"Dry run: nothing was sent to {result.repository}"
+        if is_dry
+        else f"{result.repository} has {count(len(result.files), 'file')} of this release."
+    ]

@@ -1,0 +1,55 @@
+"""A copy of a wheel under another name, with members added, replaced or left out."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from truewheel.files import atomic_output
+from truewheel.pieces import Span
+from truewheel.wheel.archive import is_executable
+from truewheel.wheel.headers import with_headers, with_metadata
+from truewheel.wheel.record import SIGNATURE_FILES
+from truewheel.wheel.wheelfile import Wheel, WheelName
+from truewheel.wheel.writer import Entry, Fresh, literal, write_wheel
+
+
+def rewrite(
+    wheel: Wheel,
+    folder: Path,
+    name: WheelName,
+    *,
+    files: Mapping[str, Fresh],
+    dist_info_files: Mapping[str, bytes] | None = None,
+    metadata: Mapping[str, Sequence[str]] | None = None,
+    leave_out: Callable[[str], bool] = lambda member: False,
+    threads: int = 1,
+) -> Path:
+    stem = f"{name.distribution}-{name.version}"
+    renames = {wheel.dist_info: f"{stem}.dist-info", wheel.data_folder: f"{stem}.data"}
+    is_pure = wheel.is_purelib and name.platforms == ("any",)
+    wheel_text = with_headers(wheel.wheel_text, {"Root-Is-Purelib": [str(is_pure).lower()], "Tag": name.tags})
+    generated = {
+        "WHEEL": wheel_text.encode(),
+        "METADATA": with_metadata(wheel.metadata_text(), metadata or {}).encode(),
+    }
+    dropped = {f"{wheel.dist_info}/{file}" for file in ("RECORD", *SIGNATURE_FILES)}
+
+    timestamp = wheel.archive.members[f"{wheel.dist_info}/WHEEL"].date_time
+    entries = {}
+    for old, member in wheel.archive.members.items():
+        if old not in dropped and not leave_out(old):
+            top, slash, rest = old.partition("/")
+            # The new wheel's root is platlib, and a package must not be split between the two.
+            new = (
+                rest.removeprefix("purelib/")
+                if old.startswith(f"{wheel.data_folder}/purelib/")
+                else renames.get(top, top) + slash + rest
+            )
+            content = Fresh(lambda m=member: (wheel.archive.read(m), [Span(0, m.file_size)]), member.file_size)  # type: ignore[misc]
+            entries[new] = Entry(new, content, member.date_time, is_executable(member))
+    entries |= {new: Entry(new, content, timestamp) for new, content in files.items()}
+    for file, data in (generated | dict(dist_info_files or {})).items():
+        entries[f"{stem}.dist-info/{file}"] = Entry(f"{stem}.dist-info/{file}", literal(data), timestamp)
+    ordered = sorted(entries.values(), key=lambda entry: entry.name.startswith(f"{stem}.dist-info/"))
+    with atomic_output(folder / str(name)) as output:
+        write_wheel(output, f"{stem}.dist-info", ordered, threads)
+    return folder / str(name)

@@ -1,0 +1,252 @@
+import os
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from support import elf as tools
+from support import wheels
+from support.elf import bundled, complaints, value_in
+from support.indexes import mock_index
+from support.macho import BOTH
+from support.pe import bundled as bundled_dll
+from support.pe import parse
+from support.pe import value_in as windows_value_in
+from support.rigs import REPOSITORY, rig, run
+from support.workshop import cli
+
+
+def output(*arguments, folder="out"):
+    outcome = cli(*arguments)
+    assert outcome.status == 0, outcome.err
+    (wheel,) = Path(folder).iterdir()
+    return wheel
+
+
+def bundle(wheel):
+    return wheels.manifest(wheel)["bundled"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(
+            f"auditwheel repair {flag}"
+            for flag in ("--no-update-tags", "--patcher=none", "--plat=linux_x86_64", "--unheard-of")
+        ),
+        *(f"delocate-wheel {flag}" for flag in ("-d", "--dylibs-only", "--executable-path=x", "--no-sanitize-rpaths")),
+        *(
+            f"delvewheel repair {flag}"
+            for flag in ("--extract-dir=x", "--custom-patch", "--include-symbols", "--include-imports")
+        ),
+        *(f"twine upload {flag}" for flag in ("-s", "--sign", "--sign-with=gpg", "--identity=x")),
+    ],
+)
+def test_a_flag_that_is_not_honoured_is_refused_by_name(line):
+    *command, flag = line.split()
+    outcome = cli(*command, "any.whl", flag)
+    assert outcome.status == 2 and flag.partition("=")[0] in outcome.err
+
+
+@pytest.mark.parametrize(
+    "line", ["auditwheel -V", "delocate-wheel --version", "delocate-listdeps --version", "twine --version"]
+)
+def test_versions(line):
+    assert cli(*line.split()).out.startswith("truewheel ")
+
+
+class TestAuditwheel:
+    @pytest.fixture
+    def repair(self, elf, simple, monkeypatch):
+        monkeypatch.setenv("AUDITWHEEL_LD_LIBRARY_PATH", f"/absent:{elf.libs}")
+        return lambda *options: output("auditwheel", "-vv", "repair", "-w", "out", simple, *options)
+
+    def test_cibuildwheels_default(self, elf, repair, monkeypatch):
+        monkeypatch.setenv("AUDITWHEEL_PLAT", "manylinux_2_28_x86_64")
+        wheel = repair()
+        assert wheels.platform_tags(wheel) == ["manylinux1_x86_64", "manylinux_2_28_x86_64", "manylinux_2_5_x86_64"]
+        assert elf.value(wheel) == 42
+
+    def test_only_plat_and_lib_sdir(self, elf, repair):
+        wheel = repair("--plat", "manylinux2014_x86_64", "--only-plat", "-L", "_libs", "--disable-isa-ext-check")
+        assert wheels.platform_tags(wheel) == ["manylinux2014_x86_64", "manylinux_2_17_x86_64"]
+        assert next(iter(bundle(wheel))).startswith("demo_libs/") and elf.value(wheel) == 42
+
+    @pytest.mark.parametrize("plat", ["manylinux2014_aarch64", "musllinux_1_2_x86_64", "manylinux_2_17_x86_64"])
+    def test_a_plat_that_is_not_met(self, elf, plat):
+        wheel = elf.pack({"pkg/tool": elf.compile(elf.output("tool"), "int main(void) {}")})
+        outcome = cli("auditwheel", "repair", "--plat", plat, wheel)
+        assert outcome.status == 1 and plat in outcome.err
+
+    def test_exclude_and_compression(self, repair, monkeypatch):
+        monkeypatch.setenv("AUDITWHEEL_ZIP_COMPRESSION_LEVEL", "0")
+        record = zipfile.ZipFile(wheel := repair("--exclude", "libdep*")).infolist()[-1]
+        assert bundle(wheel) == {} and record.compress_size > record.file_size
+        record = zipfile.ZipFile(repair("-z", "9")).infolist()[-1]
+        assert record.compress_size < record.file_size
+
+    def test_ldpaths_replaces_the_usual_search(self, elf, simple, monkeypatch):
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(elf.libs))
+        assert cli("auditwheel", "repair", "--ldpaths", elf.root, simple).status == 1
+        assert bundle(output("auditwheel", "repair", "--ldpaths", elf.libs, simple, folder="wheelhouse"))
+
+    def test_pure_wheels_and_show(self, elf, simple):
+        pure = elf.pack({"pkg/__init__.py": ""}, "py3-none-any")
+        assert [cli("auditwheel", command, pure).status for command in ("show", "repair")] == [1, 1]
+        assert (
+            output("auditwheel", "repair", "-w", "out", "--allow-pure-python-wheel", pure).read_bytes()
+            == pure.read_bytes()
+        )
+        assert "libdep.so" in cli("auditwheel", "show", simple).out
+        tags = [
+            cli("auditwheel", "show", "--json", wheel).json["overall_tag"] for wheel in (simple, elf.repair(simple))
+        ]
+        assert tags == ["linux_x86_64", "manylinux_2_5_x86_64"]
+
+    def test_strip(self, elf, repair):
+        assert b".symtab" in (elf.libs / "libdep.so").read_bytes()
+        site = elf.install(repair("--strip"))
+        assert ".symtab" not in run("readelf", "-S", bundled(site, "dep")).stdout and value_in(site) == 42
+
+
+class TestStrip:
+    @pytest.mark.parametrize("level", ["all", "debug"])
+    @pytest.mark.parametrize("toolchain", ["NATIVE", "GOLD", "LLD", "S390X", "I686"])
+    def test_elf(self, elf, toolchain, level):
+        elf.toolchain = getattr(tools, toolchain)
+        original = elf.library("dep", None, "-g3")
+        size, before = original.stat().st_size, complaints(original)
+        repaired = elf.repair(elf.wheel(elf.extension("-g")), "--strip", level)
+        assert elf.repair(repaired, "--strip", level).read_bytes() == repaired.read_bytes()
+        site = elf.install(repaired)
+        sections = run("readelf", "-SW", bundled(site, "dep"), site / "pkg/_ext.so").stdout
+        assert (".debug" in sections, ".symtab" in sections) == (False, level == "debug")
+        assert bundled(site, "dep").stat().st_size < size and elf.probe(site / "pkg/_ext.so") == 42
+        assert {line for line in complaints(bundled(site, "dep")) - before if "symtab" not in line} == set()
+
+    def test_a_wheel_that_was_repaired_before(self, elf):
+        elf.library("dep", None, "-g")
+        assert elf.value(elf.repair(elf.repair(elf.wheel(elf.extension("-g"))), "--strip", "all")) == 42
+
+    @pytest.mark.parametrize("level", ["all", "debug"])
+    def test_pe(self, win, level):
+        win.library("b", value=2)
+        size = win.library("a", "-g", value=1, calls=["b"]).stat().st_size
+        site = win.install(win.repair(win.wheel(win.extension(calls=["a"])), "--strip", level))
+        image = parse(bundled_dll(site, "a"))
+        assert bundled_dll(site, "a").stat().st_size < size / 2 and image.verify_checksum()
+        assert (image.FILE_HEADER.NumberOfSymbols > 0, windows_value_in(site)) == (level == "debug", 3)
+
+    def test_mach_o_is_refused(self, mac):
+        assert cli("repair", mac.wheel(mac.extension(calls=[])), "--strip", "all").status == 2
+
+
+class TestDelocate:
+    @pytest.fixture
+    def wheel(self, mac):
+        mac.archs = BOTH
+        mac.library(minimum="12.0")
+        return mac.wheel(mac.extension(), tag="cp310-abi3-macosx_11_0_universal2")
+
+    def test_cibuildwheels_default(self, mac, wheel):
+        mac.judged(output("delocate-wheel", "--require-archs", "x86_64,arm64", "-w", "out", "-v", wheel))
+
+    def test_it_replaces_its_input_without_w(self, wheel):
+        repaired = output("delocate-wheel", "-k", "--sanitize-rpaths", "-L", "libs", wheel, folder=wheel.parent)
+        assert list(bundle(repaired)) == ["pkg/libs/libdep.dylib"]
+        assert output("delocate-wheel", repaired, folder=wheel.parent) == repaired
+
+    def test_floors_and_architectures(self, wheel, monkeypatch):
+        assert "no i386 code" in cli("delocate-wheel", "--require-archs", "intel", wheel).err
+        assert "needs macOS 12.0" in cli("delocate-wheel", "--require-target-macos-version", "11.0", wheel).err
+        monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", "11")
+        assert cli("delocate-wheel", wheel).status == 1 and wheel.exists()
+
+    @pytest.mark.parametrize("options", [["-e", "build/lib"], ["--ignore-missing-dependencies"]])
+    def test_leaving_a_library_out(self, mac, wheel, options):
+        (mac.libs / "libdep.dylib").unlink()
+        assert bundle(output("delocate-wheel", "-w", "out", *options, wheel)) == {}
+
+    def test_listdeps(self, mac, wheel):
+        library = mac.libs / "libdep.dylib"
+        assert cli("delocate-listdeps", "-v", wheel).out == f"{library}\n"
+        assert cli("delocate-listdeps", "-d", wheel).out == f"{library}:\n    pkg/_ext.so\n"
+        assert cli("delocate-listdeps", "--all", mac.libs).out == "/usr/lib/libSystem.B.dylib\n"
+
+
+class TestDelvewheel:
+    @pytest.fixture
+    def repair(self, win):
+        win.library()
+        wheel = win.wheel(win.extension())
+        return lambda *options: output("delvewheel", "repair", "-w", "out", "-v", wheel.parent / "*.whl", *options)
+
+    def test_cibuildwheels_default(self, win, repair, monkeypatch):
+        monkeypatch.setenv("PATH", f"{win.libs}{os.pathsep}{os.environ['PATH']}")
+        assert win.value(repair()) == 42
+
+    @pytest.mark.parametrize(
+        ("options", "members"),
+        [
+            ("--no-mangle DEP.dll --add-dll extra.dll", ["demo.libs/dep.dll", "demo.libs/extra.dll"]),
+            ("--no-mangle-all -L .dlls --strip --no-diagnostic", ["demo.dlls/dep.dll"]),
+            ("--no-mangle-all --namespace-pkg pkg", ["pkg/dep.dll"]),
+            (
+                "--no-dll other.dll;de*.dll --ignore-existing --with-mangle --analyze-existing --analyze-existing-exes",
+                [],
+            ),
+        ],
+    )
+    def test_options(self, win, repair, options, members):
+        win.library("extra")
+        assert list(bundle(repair("--add-path", f"/absent{os.pathsep}{win.libs}", *options.split()))) == members
+
+    def test_show(self, win):
+        outcome = cli("delvewheel", "show", "-vv", win.wheel(win.extension()))
+        assert outcome.status == 0 and "dep.dll  NOT FOUND" in outcome.out
+
+
+class TestTwine:
+    def test_check(self):
+        bare = wheels.pack("bare", {"a.py": ""}, "py3-none-any")
+        described = wheels.pack(
+            "good", {"a.py": ""}, "py3-none-any", metadata="Description-Content-Type: text/plain\n\nText\n"
+        )
+        statuses = [
+            cli("twine", "check", *options).status for options in ([bare], ["--strict", bare], ["--strict", described])
+        ]
+        assert statuses == [0, 1, 0]
+
+    def test_upload(self, monkeypatch):
+        wheel = wheels.pack("dist", {"a.py": ""}, "py3-none-any")
+        flags = ["--skip-existing", "--verbose", "--disable-progress-bar", "--non-interactive"]
+        monkeypatch.setenv("NO_COLOR", "")
+        with mock_index() as index:
+            Path("rc").write_text(f"[ours]\nrepository = {index.url}\n")
+            variables = {"REPOSITORY": "ours", "USERNAME": "al", "PASSWORD": "pw", "NON_INTERACTIVE": "1"}
+            for name, value in variables.items():
+                monkeypatch.setenv(f"TWINE_{name}", value)
+            assert "no attestation" in cli("twine", "upload", "--config-file", "rc", "--attestations", wheel).err
+            assert cli("twine", "--no-color", "upload", "--config-file", "rc", *flags, "dist/*").status == 0
+            monkeypatch.setenv("TWINE_REPOSITORY_URL", index.url)
+            assert "already there" in cli("twine", "upload", wheel).out
+            monkeypatch.setenv("TWINE_CERT", "absent.pem")
+            assert "absent.pem" in cli("twine", "upload", wheel).err
+        assert list(index.files) == [wheel.name]
+
+
+def test_completion_in_real_shells():
+    for shell in ("bash", "zsh", "fish"):
+        Path(shell).write_text(cli("completion", shell).out)
+    ask = "source ./bash; COMP_WORDS=(truewheel repair --dry); COMP_CWORD=2; _truewheel; echo $COMPREPLY"
+    assert run("bash", "-c", ask).stdout == "--dry-run\n"
+    ask = "compdef() { :; }; compadd() { echo $@; }; source ./zsh; words=(truewheel check --); CURRENT=3; _truewheel"
+    assert "--strict" in run("zsh", "-fc", ask).stdout.split()
+    ask = "source ./fish; complete -C 'truewheel repair --strip '"
+    assert [line.split()[0] for line in run("fish", "--no-config", "-c", ask).stdout.splitlines()] == ["all", "debug"]
+
+
+def test_this_repositorys_workflow_passes_actionlint_and_zizmor():
+    workflow = REPOSITORY / ".github/workflows/test.yml"
+    run(rig("actionlint") / "bin/actionlint", workflow)
+    run("zizmor", "--offline", workflow)

@@ -1,0 +1,128 @@
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import elf as tools
+from support.rigs import rig, run
+from support.workshop import cli
+from truewheel import loader
+
+VERSIONED = 'const char *version(void) { return "%s"; }'
+
+
+@pytest.fixture
+def load(elf, tmp_path):
+    """Loads in a child process, from a package whose bundled library is version 1.2.3."""
+    folder = tmp_path / "pkg/libs/linux/x64"
+    elf.library("Sdk", VERSIONED % "Sdk v1.2.3", folder=folder)
+    (folder / "Sdk.demo.truewheel").write_text("version=1.2.3\nfrom-a-later-release=x\n")
+    shutil.copy(loader.__file__, tmp_path / "pkg/_loader.py")
+    code = 'from pkg._loader import load; print(load("Sdk", "pkg/libs/{os}/{arch}", version_function="version")[1])'
+
+    def attempt(override="", python=(sys.executable,)):
+        result = run(*python, "-c", code, env={"SDK_LIBRARY_PATH": override}, check=False)
+        assert result.returncode in (0, 1)
+        return (result.stdout or result.stderr).splitlines()[-1]
+
+    return attempt
+
+
+def test_the_bundled_library_and_the_override(load, elf, tmp_path):
+    assert load() == load(python=[rig("python-3.7") / "bin/python"]) == str(tmp_path / "pkg/libs/linux/x64/libSdk.so")
+    other = elf.library("other", VERSIONED % "1.2.3")
+    assert load(other) == str(other)
+
+
+def test_a_bad_override_never_falls_back(load, elf):
+    assert load("absent.so").startswith("RuntimeError: SDK_LIBRARY_PATH names a file that does not exist: absent.so")
+    assert load(elf.libs).startswith("RuntimeError: SDK_LIBRARY_PATH names a folder")
+    assert (
+        "ImportError: Cannot load" in (message := load(elf.source("text " * 100))) and "invalid ELF header" in message
+    )
+
+
+def test_the_processs_architecture_decides(load):
+    assert "no Sdk library for this linux arm64 process" in load(python=tools.python_on_aarch64())
+
+
+def test_d1_the_wrong_architecture_or_system(load, elf, mac, win):
+    elf.toolchain = tools.AARCH64
+    library = elf.library()
+    assert load(library) == f"ImportError: Cannot load {library}: it is for linux arm64, but this process is linux x64."
+    assert "it is for darwin x64 and arm64" in load(mac.library(archs=["x86_64", "arm64"]))
+    assert "it is for darwin arm64" in load(mac.library())
+    assert "it is for windows x64" in load(win.library())
+
+
+@pytest.mark.parametrize("size", [30, 6000])
+def test_d2_a_truncated_library(load, elf, size):
+    library = elf.library()
+    library.write_bytes(library.read_bytes()[:size])
+    assert "the file is truncated" in load(library)
+
+
+def test_d3_another_sdk_version(load, elf):
+    library = elf.library("other", VERSIONED % "1.3.0")
+    assert load(library) == f"ImportError: {library} is version 1.3.0, but this package was built for 1.2.3."
+    assert "has no version()" in load(elf.library())
+
+
+def test_a_missing_dependency_and_an_old_glibc(load, elf):
+    elf.library("leaf")
+    message = load(elf.library(calls=["leaf"]))
+    assert "libleaf.so: cannot open" in message and "a library that it depends on" in message
+    script = elf.source("GLIBC_2.99 { global: *; };", ".map")
+    stub = elf.library("future", None, f"-Wl,--version-script={script}", file="libm.so.6")
+    assert "It needs glibc 2.99, and this system has glibc 2." in load(
+        elf.library("x", "int future(); int x() { return future(); }", stub)
+    )
+
+
+class TestInit:
+    PROJECT = '\ufeff# My comment\r\n[project]\r\nname = "my-sdk"  # and this\r\nversion = "1"\r\n'
+
+    @pytest.fixture
+    def wrapper(self):
+        Path("pyproject.toml").write_bytes(self.PROJECT.encode())
+        Path("src/my_sdk").mkdir(parents=True)
+        Path("src/my_sdk/__init__.py").write_text('import ctypes\nctypes.CDLL("libs/libMySdk.so")\n')
+
+    def test_it_adds_and_shows_and_can_run_twice(self, wrapper):
+        outcome = cli("init")
+        assert (
+            "+[tool.truewheel.library.MySdk]" in outcome.out
+            and "created src/my_sdk/_truewheel_loader.py" in outcome.out
+        )
+        assert Path("pyproject.toml").read_bytes().startswith(self.PROJECT.encode() + b"\r\n[tool.truewheel]\r\n")
+        Path("src/my_sdk/_truewheel_loader.py").write_text("mine")
+        before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+        again = cli("init")
+        assert again.status == 0 and "created" not in again.out and "changed" not in again.out
+        assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
+
+    def test_the_project_then_builds(self, wrapper, elf, index):
+        call = cli("init").out.partition("In the wrapper: ")[2].splitlines()[0]
+        Path("src/my_sdk/__init__.py").write_text(f"{call}\nassert library.MySdk() == 42\n")
+        outcome = cli("build", "--sdk", elf.library("MySdk"))
+        assert outcome.out.startswith("verified"), outcome.err
+
+    def test_it_does_not_guess(self, wrapper):
+        Path("src/my_sdk/more.py").write_text('"libOther.dylib"')
+        outcome = cli("init")
+        assert outcome.status == 2 and "opens MySdk and Other" in outcome.err
+        assert cli("init", "--library", "Other").status == 0
+
+    @pytest.mark.parametrize("is_compiled", [True, False])
+    def test_the_workflow_passes_actionlint_and_zizmor(self, wrapper, is_compiled):
+        if is_compiled:
+            Path("pyproject.toml").write_text('[build-system]\nrequires = ["maturin"]\nbuild-backend = "maturin"\n')
+        assert cli("init").status == 0
+        workflow = Path(".github/workflows/release.yml")
+        assert ("actions/cache" in workflow.read_text(), "--sdk" in workflow.read_text()) == (
+            is_compiled,
+            not is_compiled,
+        )
+        run(rig("actionlint") / "bin/actionlint", workflow)
+        run("zizmor", "--offline", workflow)

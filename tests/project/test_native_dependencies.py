@@ -1,0 +1,358 @@
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import truewheel
+from support import pe, sources, wheels
+from support.indexes import serve_folder
+from support.rigs import REPOSITORY, rig, run, tool
+from support.workshop import cli
+from truewheel.config.project import load_project
+from truewheel.platforms.building import BuildTarget
+from truewheel.project.recipes.prefix import inspect_prefix
+
+pytestmark = pytest.mark.usefixtures("index")
+
+CMAKE = """cmake_minimum_required(VERSION 3.16)
+project(tiny C)
+set(ANSWER 1 CACHE STRING "")
+add_library(tiny tiny.c)
+target_compile_definitions(tiny PRIVATE ANSWER=${ANSWER})
+install(TARGETS tiny RUNTIME DESTINATION bin LIBRARY DESTINATION lib64 ARCHIVE DESTINATION lib64)
+install(FILES tiny.h DESTINATION include/tiny4)
+file(WRITE ${CMAKE_BINARY_DIR}/tiny.pc "Name: tiny\\nDescription: x\\nVersion: 4.1\\n"
+  "Cflags: -I${CMAKE_INSTALL_PREFIX}/include/tiny4\\nLibs: -L${CMAKE_INSTALL_PREFIX}/lib64 -ltiny\\n")
+install(FILES ${CMAKE_BINARY_DIR}/tiny.pc DESTINATION lib64/pkgconfig)
+"""
+RECIPE = """
+[tool.truewheel.deps.tiny]
+version = "4.1"
+path = "tiny"
+license = "Zlib"
+license-files = ["COPYING"]
+libs = ["tiny"]
+cmake = { ANSWER = 42 }
+env = { TINY_LIBS = "{libs}" }
+contains.inner = { license = "MIT", license-files = ["INNER"] }
+"""
+EXTENSION = sources.extension("tiny() + OFFSET", "#include <tiny.h>", "demo")
+BACKENDS = {
+    "setuptools": {
+        "setup.py": "from setuptools import *; setup(py_modules=[], ext_modules=[Extension('demo', ['demo.c'], libraries=['tiny'])])",
+        "MANIFEST.in": "graft tiny",
+    },
+    "scikit-build-core": {
+        "CMakeLists.txt": """cmake_minimum_required(VERSION 3.18)
+            project(demo C)
+            find_library(TINY tiny PATH_SUFFIXES lib64 REQUIRED)
+            add_library(demo MODULE demo.c)
+            set_target_properties(demo PROPERTIES PREFIX "")
+            target_link_libraries(demo ${TINY})
+            install(TARGETS demo DESTINATION .)"""
+    },
+    "meson-python": {
+        "meson.build": """project('demo', 'c')
+import('python').find_installation(pure: false).extension_module('demo', 'demo.c', dependencies: dependency('tiny'), install: true)"""
+    },
+    "maturin": {
+        "Cargo.toml": '[package]\nname = "demo"\nversion = "1.0.0"\nedition = "2021"\n[lib]\ncrate-type = ["cdylib"]\n'
+        '[dependencies]\npyo3-ffi = { version = "0.30", features = ["abi3-py310"] }\n[package.metadata]\n',
+        "../Cargo.toml": '[workspace]\nmembers = ["project"]\nresolver = "2"\n',
+        "src/lib.rs": """use pyo3_ffi::*; use std::ptr::null_mut;
+            #[link(name = "tiny")] extern "C" { fn tiny() -> i32; }
+            unsafe extern "C" fn value(_: *mut PyObject, _: *mut PyObject) -> *mut PyObject { PyLong_FromLong(tiny().into()) }
+            #[no_mangle] pub unsafe extern "C" fn PyInit_demo() -> *mut PyObject {
+                let call = PyMethodDefPointer { PyCFunction: value };
+                let method = PyMethodDef { ml_name: c"value".as_ptr(), ml_meth: call, ml_flags: METH_NOARGS, ml_doc: null_mut() };
+                PyModule_Create(Box::leak(Box::new(PyModuleDef {
+                    m_base: PyModuleDef_HEAD_INIT, m_name: c"demo".as_ptr(), m_doc: null_mut(), m_size: -1,
+                    m_methods: Box::leak(Box::new([method, PyMethodDef::zeroed()])).as_mut_ptr(),
+                    m_slots: null_mut(), m_traverse: None, m_clear: None, m_free: None })))
+            }""",
+    },
+}
+
+
+def write(folder, files):
+    for name, text in files.items():
+        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder, name).write_text(text)
+
+
+def tiny(folder, offset=0):
+    header = f"int tiny(void);\n#define OFFSET {offset}\n"
+    files = {"CMakeLists.txt": CMAKE, "tiny.c": "int tiny(void) { return ANSWER; }", "tiny.h": header}
+    write(folder, {**files, "COPYING": "tiny's licence", "INNER": "inner's licence"})
+    return folder
+
+
+def make_project(backend="setuptools", recipe=RECIPE, settings=""):
+    project = Path("workspace/project").absolute()
+    tiny(project / "tiny")
+    head = f"""[build-system]\nrequires = ["truewheel", "{backend}"]\nbuild-backend = "truewheel.backend"
+[project]\nname = "demo"\nversion = "1.0"\nlicense = "MIT"
+[tool.truewheel]\nbackend = "{backend}"\ntest = "python -c 'import demo; assert demo.value() == 42'"\n{settings}\n"""
+    write(project, {"pyproject.toml": head + recipe, "demo.c": EXTENSION, **BACKENDS[backend]})
+    if backend == "maturin":
+        rig("crates"), tool("cargo")
+    if backend == "meson-python":  # Its sdist is what is committed.
+        for step in (
+            ["init", "-q"],
+            ["add", "."],
+            ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qm", "x"],
+        ):
+            run("git", *step, cwd=project)
+    return project
+
+
+@pytest.fixture
+def decoy(tmp_path, monkeypatch):
+    """Another tiny, which every search variable points to."""
+    prefix = tmp_path / "decoy"
+    run(
+        "cmake",
+        "-S",
+        tiny(tmp_path / "decoy-source", 100),
+        "-B",
+        "decoy-build",
+        "-DBUILD_SHARED_LIBS=ON",
+        f"-DCMAKE_INSTALL_PREFIX={prefix}",
+    )
+    run("cmake", "--build", "decoy-build", "--target", "install")
+    lib, include = prefix / "lib64", prefix / "include/tiny4"
+    variables = {
+        "CMAKE_PREFIX_PATH": prefix,
+        "PKG_CONFIG_PATH": lib / "pkgconfig",
+        "CPATH": include,
+        "CFLAGS": f"-I{include}",
+    }
+    variables |= {"LIBRARY_PATH": lib, "LD_LIBRARY_PATH": lib, "LDFLAGS": f"-L{lib}", "RUSTFLAGS": f"-L{lib}"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(value))
+    return prefix
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRUEWHEEL_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def venv(tmp_path, index):
+    """An empty environment, and truewheel's own wheel where installers find it."""
+    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", index, cwd=REPOSITORY)
+    run("uv", "venv", "-q", "--python", sys.executable, tmp_path / "venv")
+    return tmp_path / "venv/bin/python"
+
+
+def answer(python):
+    return run(python, "-c", "import demo; print(demo.value())").stdout.strip()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_whole_pipeline_past_a_decoy_and_then_from_the_sdist(backend, decoy, venv, monkeypatch):
+    result = truewheel.build(make_project(backend), "dist")
+    assert [built.status for built in result.built] == ["verified", "checked"], result
+    wheel, sdist = (built.path for built in result.built)
+    assert "manylinux" in wheel.name and list(wheels.manifest(wheel)["bundled"].values()) == ["libtiny.so"]
+    assert wheels.read(wheel, "tiny-4.1/COPYING") == b"tiny's licence"
+    names = {component["name"] for component in json.loads(wheels.read(wheel, "truewheel.cdx.json"))["components"]}
+    assert (
+        {"tiny", "inner"} <= names and ("pyo3-ffi" in names) == (backend == "maturin") and "target-lexicon" not in names
+    )
+    assert cli("check", "dist", "--strict", "--for", "pypi").status == 0
+    monkeypatch.delenv("LD_LIBRARY_PATH")
+    run("uv", "pip", "install", "--no-cache", "--python", venv, sdist)
+    assert answer(venv) == "42"
+
+
+@pytest.mark.parametrize("editable", [[], ["-e"]], ids=["plain", "editable"])
+def test_pip_install(venv, editable):
+    run(sys.executable, "-m", "pip", "--python", venv, "install", *editable, make_project())
+    assert answer(venv) == "42"
+
+
+@pytest.mark.parametrize(
+    "frontend", [("uv", "build", "--no-cache"), (sys.executable, "-m", "build")], ids=["uv", "build"]
+)
+def test_frontends_where_the_limits_only_warn(venv, frontend):
+    project = make_project(settings='max-size = "1 kB"')
+    result = run(*frontend, "-o", "dist", project)
+    assert "over the limit of 1.0 kB" in result.stdout + result.stderr
+    assert len(list(Path("dist").glob("demo-1.0*manylinux*.whl"))) == 1
+    outcome = cli("build", project, "-o", "release")
+    assert outcome.status == 1 and "over the limit" in outcome.err and not Path("release").exists()
+
+
+def test_packagers_can_use_the_systems_libraries(decoy, own_cache):
+    run(sys.executable, "-m", "build", "-nxw", "-Ctruewheel.system-libs=true", "-o", "dist", make_project())
+    (wheel,) = Path("dist").iterdir()
+    assert wheels.platform_tags(wheel) == ["linux_x86_64"] and not own_cache.exists()
+
+
+def test_develop_and_local(venv):
+    project = make_project()
+    assert cli("develop", project, "--python", venv).status == 0
+    assert answer(venv) == "42"
+    (built,) = truewheel.build(project, "dist", local=True).built
+    assert wheels.platform_tags(built.path) == ["linux_x86_64"]
+    run("uv", "pip", "install", "--reinstall", "--python", venv, built.path)
+    assert answer(venv) == "42"
+
+
+LIBRARY = '[tool.truewheel.library.tiny]\ninto = "pkg/{os}"\nrecipe = "tiny"\n[tool.truewheel.variants.big]\ncmake = { ANSWER = 99 }\n'
+
+
+@pytest.fixture
+def wrapper():
+    tiny(Path("wrapper/tiny"))
+    head = '[build-system]\nrequires = ["flit-core"]\nbuild-backend = "flit_core.buildapi"\n'
+    head += '[project]\nname = "pkg"\nversion = "1"\ndescription = "x"\n'
+    code = "from pkg.loader import load\nvalue = load('tiny', 'pkg/{os}')[0].tiny\n"
+    loader = (REPOSITORY / "src/truewheel/loader.py").read_text()
+    write("wrapper", {"pyproject.toml": head + RECIPE + LIBRARY, "pkg/__init__.py": code, "pkg/loader.py": loader})
+    return Path("wrapper")
+
+
+@pytest.mark.parametrize(("variant", "value"), [(None, 42), ("big", 99)])
+def test_a_ctypes_library_is_compiled_for_each_variant(wrapper, variant, value):
+    result = truewheel.build(wrapper, variant=variant, test=f"python -c 'import pkg; assert pkg.value() == {value}'")
+    assert [built.status for built in result.built] == ["verified"], result
+
+
+def test_the_recipe_cross_builds_for_windows(wrapper, win, monkeypatch):
+    monkeypatch.setenv("CC", "x86_64-w64-mingw32-gcc")
+    (built,) = truewheel.build(wrapper).built
+    assert (built.status, wheels.platform_tags(built.path)) == ("not verified", ["win_amd64"])
+    assert pe.value_in(win.install(built.path), "pkg") == 42
+
+
+def prefix_of(project):
+    return Path(truewheel.env(project)["CMAKE_PREFIX_PATH"].split(os.pathsep)[-1])
+
+
+def test_the_cache_follows_source_options_and_toolchain(own_cache, monkeypatch):
+    project = make_project()
+    first = prefix_of(project)
+    built_at = (first.parent / "build.log").stat().st_mtime_ns
+    assert prefix_of(shutil.copytree(project, "moved")) == first
+    assert (first.parent / "build.log").stat().st_mtime_ns == built_at
+    prefixes = {first, prefix_of(make_project(recipe=RECIPE.replace("42", "43")))}
+    (project / "tiny/tiny.c").write_text("int tiny(void) { return 0; }")
+    prefixes.add(prefix_of(project))
+    monkeypatch.setenv("CC", "clang")
+    assert len(prefixes | {prefix_of(project)}) == 4
+
+
+def commands_recipe(*commands):
+    return f'[tool.truewheel.deps.tiny]\npath = "tiny"\ncommands = {json.dumps(commands)}\n'
+
+
+def test_two_builds_at_once_and_one_that_is_killed(own_cache, tmp_path):
+    # The first run kills truewheel from inside, leaving a half-made prefix.
+    once = f"test -e {tmp_path}/killed || {{ touch {tmp_path}/killed {{prefix}}/half; kill -9 $PPID; }}"
+    project = make_project(recipe=commands_recipe(once, f"echo built >> {tmp_path}/count; sleep 1"))
+    command = [sys.executable, "-m", "truewheel", "env", str(project)]
+    assert subprocess.run(command, capture_output=True, check=False).returncode == -9
+    both = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
+    assert [process.wait() for process in both] == [0, 0]
+    assert (tmp_path / "count").read_text() == "built\n" and not list(own_cache.rglob("half"))
+
+
+def test_dependency_order_and_overrides(own_cache):
+    top = """[tool.truewheel.deps.top]\npath = "tiny"\nneeds = ["tiny"]\nlibs = ["top"]\ncommands = ["false"]
+linux.commands = ["mkdir {prefix}/lib", "echo '#include <tiny.h>' | cc -shared -xc - $LDFLAGS -ltiny -o {prefix}/lib/libtop.so"]
+env = { TOP = "{lib}:{libs}" }\n"""
+    variables = truewheel.env(make_project(recipe=top + RECIPE))
+    assert variables["TOP"].endswith("/prefix/lib:top") and "include/tiny4" in variables["CPATH"]
+
+
+def test_a_failing_build_shows_the_error_and_the_log(own_cache):
+    project = make_project()
+    (project / "tiny/tiny.c").write_text("int tiny(void) { return nonsense; }")
+    outcome = cli("build", project)
+    assert outcome.status == 1 and "nonsense" in outcome.err
+    assert "nonsense" in Path(outcome.err.partition("The whole log is ")[2].strip().rstrip(".")).read_text()
+
+
+def test_all_missing_tools_are_named_first(own_cache, monkeypatch):
+    project = make_project("maturin")
+    (project / "Cargo.lock").write_text('name = "clang-sys"')
+    monkeypatch.setenv("PATH", "/nowhere")
+    monkeypatch.setenv("LIBCLANG_PATH", "/nowhere")
+    with pytest.raises(truewheel.TruewheelError) as caught:
+        truewheel.build(project)
+    assert {finding.file for finding in caught.value.findings} == {"cc", "cmake", "ninja", "cargo", "libclang"}
+
+
+@pytest.mark.parametrize("kind", ["git", "url", "pypi"])
+def test_sources(kind, own_cache, tmp_path, monkeypatch):
+    source = tiny(tmp_path / "upstream/tiny-4.1")
+    archive = Path(shutil.make_archive(tmp_path / "www/tiny/tiny-4.1", "gztar", source.parent))
+    digest = hashlib.sha256(archive.read_bytes()).hexdigest()
+    (archive.parent / "index.html").write_text(f'<a href="{archive.name}#sha256={digest}">{archive.name}</a>')
+    for step in (
+        ["init", "-q"],
+        ["add", "."],
+        ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qm", "x"],
+        ["tag", "v4"],
+    ):
+        run("git", *step, cwd=source)
+    with serve_folder(tmp_path / "www") as url:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", url)
+        lines = {
+            "git": f'git = "{source}"\nrev = "v4"',
+            "url": f'url = "{url}/tiny/{archive.name}"',
+            "pypi": 'pypi = "tiny==4.1"',
+        }
+        pinned = RECIPE.replace('path = "tiny"', lines[kind] + '\nsha256 = "%s"' * (kind != "git"))
+        if kind != "git":
+            assert "sha256" in cli("env", make_project(recipe=pinned % ("0" * 64))).err
+            assert cli("env", make_project(recipe=pinned % "")).status == 2
+        assert (prefix_of(make_project(recipe=pinned.replace("%s", digest))) / "lib64/libtiny.so").exists()
+
+
+def test_an_existing_prefix(decoy):
+    recipe = f'[tool.truewheel.deps.tiny]\nprefix = "{decoy}"\nlibs = ["tiny"]\nmin-version = "%s"\n'
+    assert prefix_of(make_project(recipe=recipe % "4.0")) == decoy
+    assert "has tiny 4.1, below the declared 4.2" in cli("env", make_project(recipe=recipe % "4.2")).err
+
+
+@pytest.mark.parametrize("where", ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "config"])
+def test_the_users_rustflags_survive(where, monkeypatch):
+    project = make_project("maturin")
+    if where == "config":
+        write(project, {"../.cargo/config.toml": '[build]\nrustflags = ["--cfg=mine"]'})
+    else:
+        monkeypatch.setenv(where, "--cfg=mine")
+    flags = truewheel.env(project)["RUSTFLAGS" if where == "config" else where]
+    assert flags.startswith("-Lnative=") and flags.endswith("--cfg=mine")
+
+
+def test_env_as_shell_text():
+    value = "it's $HOME `x` \\ \u2019"
+    project = make_project(recipe=RECIPE.replace('"{libs}"', json.dumps(value)))
+    assert run("sh", "-c", cli("env", project).out + 'printf %s "$TINY_LIBS"').stdout == value
+    assert "$env:TINY_LIBS = 'it''s $HOME `x` \\ \u2019\u2019'\n" in cli("env", project, "--shell", "powershell").out
+    assert cli("env", project, "--json").json["TINY_LIBS"] == value
+
+
+def test_what_visual_studio_and_xcode_would_be_given(tmp_path):
+    write(tmp_path / "p", {"x64/vc17/lib/tiny4120.lib": "", "x64/vc17/bin/tiny4120.dll": "", "include/tiny/tiny.h": ""})
+    found = inspect_prefix(load_project(make_project()).recipes["windows"]["tiny"], tmp_path / "p", None, "")
+    assert found.expand("{libs} {bin} {include}") == f"tiny4120 {tmp_path}/p/x64/vc17/bin {tmp_path}/p/include"
+    assert BuildTarget("windows", "amd64").cmake_generator(has_compiler_on_path=False) == ["-A", "x64"]
+    mac = BuildTarget("macos", "arm64")
+    options = mac.cmake_options(mac, {"macos": (12, 0)}, [])
+    assert (options["CMAKE_OSX_DEPLOYMENT_TARGET"], options["CMAKE_OSX_ARCHITECTURES"]) == ("12.0", "arm64")
+
+
+def test_the_toolchain_is_not_fetched_where_the_system_is_old_enough(own_cache):
+    assert "CC" not in truewheel.env(make_project(settings='toolchain = "conda"\nsupport = { glibc = "2.99" }'))
