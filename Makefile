@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench real-world corpus lock rigs demo-rigs
+.PHONY: demo test lint bench fuzz real-world corpus example-inspireface example-opencv self-check lock rigs demo-rigs
 
 demo: .venv/ready
 	examples/cvdemo/demo build/demo
@@ -21,6 +21,20 @@ bench: rigs .venv/ready
 
 real-world: rigs .venv/ready
 	$(BIN)/python scripts/edit-system-libraries
+	$(BIN)/python scripts/edit-corpus-libraries
+
+fuzz: rigs
+	$(BIN)/python scripts/fuzz
+
+example-inspireface: rigs
+	$(BIN)/python scripts/rebuild-inspireface
+
+example-opencv: rigs
+	scripts/install-rigs opencv
+	$(BIN)/python scripts/try-thumbnailer
+
+self-check: rigs
+	scripts/self-check
 
 corpus: rigs
 	$(BIN)/python scripts/check-corpus

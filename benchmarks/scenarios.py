@@ -1,11 +1,20 @@
 """One function for each benchmark. Its docstring is the heading that is printed."""
 
+import compileall
 import os
+import shutil
+import statistics
 import sys
+import tempfile
+from pathlib import Path
 
+import truewheel.loader
 from benchmarks import workloads
 from benchmarks.measure import compare, measure, show
+from support.elf import ElfWorkshop
+from support.indexes import pypiserver
 from support.macho import cctools_path
+from support.rigs import run
 
 PUBLISHED = ("scipy==1.18.1", "pyarrow==27.0.0")
 
@@ -82,4 +91,73 @@ def one_library():
         show(f"{megabytes} MB, -j {jobs}", measure(*command, runs=1))
 
 
-ALL = (startup, repair_linux, repair_windows, repair_macos, show_published, check_published, verify_small, one_library)
+def scale():
+    """Repair at the usual size and at ten times that"""
+    axes = {
+        "libraries": (workloads.many_libraries, 125),
+        "members": (workloads.many_members, 5000),
+        "MB": (workloads.large_wheel, 200),
+    }
+    for unit, (make, usual) in axes.items():
+        small, large = (
+            show(
+                f"{size:,} {unit}",
+                measure(
+                    "truewheel", "repair", make(size), "-L", workloads.libraries_of(make(size)), "-w", "{out}", runs=3
+                ),
+            )
+            for size in (usual, 10 * usual)
+        )
+        print(f"  => {large.seconds / small.seconds:.1f}x the time, {large.peak_mb / small.peak_mb:.1f}x the memory")
+
+
+def show_torch():
+    """Show the published torch wheel"""
+    wheel = workloads.published("torch==2.8.0")
+    # Its CUDA libraries come from other wheels, so both tools find some missing.
+    ours = measure("truewheel", "show", wheel, runs=3, statuses=(0, 1))
+    compare(ours, {"auditwheel": measure("auditwheel", "show", wheel, runs=1, statuses=(0, 1))})
+
+
+def publish():
+    """Publish to pypiserver on loopback"""
+
+    def to_a_fresh_index(*command):
+        with tempfile.TemporaryDirectory() as folder, pypiserver(Path(folder)) as url:
+            return measure(*command, "--repository-url", url, "-u", "user", "-p", "password", runs=1)
+
+    def median(*command):
+        return sorted((to_a_fresh_index(*command) for _ in range(7)), key=lambda measured: measured.seconds)[3]
+
+    files = workloads.release()
+    print(f" {len(files)} files, {sum(file.stat().st_size for file in files) / 1e6:.0f} MB")
+    compare(median("truewheel", "publish", *files), {"twine upload": median("twine", "upload", *files)})
+    show(
+        "one wheel of 1 GB",
+        to_a_fresh_index("truewheel", "publish", "--external", "libdep.so", workloads.large_wheel(1000)),
+    )
+
+
+def loader():
+    """What the copied loader adds to a good import"""
+    with tempfile.TemporaryDirectory() as folder:
+        shop = ElfWorkshop(folder)
+        library = shop.library("Sdk", 'const char *version(void) { return "1.0"; }', folder=Path(folder, "pkg"))
+        Path(folder, "pkg/Sdk.pkg.truewheel").write_text("version=1.0\n")
+        compileall.compile_file(shutil.copy(truewheel.loader.__file__, Path(folder, "pkg")), quiet=1)
+        timed = "import ctypes, pkg, time; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
+        ways = (
+            f"ctypes.CDLL('{library}')",
+            "from pkg.loader import load; load('Sdk', 'pkg', version_function='version')",
+        )
+        plain, ours = (
+            statistics.median(float(run(sys.executable, "-c", timed.format(way), cwd=folder).stdout) for _ in range(31))
+            for way in ways
+        )
+    print(f"  => {1000 * ours:.1f} ms, against {1000 * plain:.1f} ms for ctypes.CDLL alone")
+
+
+ALL = (
+    *(startup, repair_linux, repair_windows, repair_macos, show_published, check_published, verify_small),
+    *(publish, loader, one_library, scale, show_torch),
+)

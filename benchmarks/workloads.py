@@ -3,6 +3,7 @@
 import fnmatch
 import functools
 import itertools
+import random
 import shutil
 import subprocess
 import sys
@@ -44,8 +45,8 @@ def cvdemo(folder):
 
 
 @cached
-def published(folder, requirement, platform="manylinux_2_28_x86_64"):
-    options = ["--quiet", "--no-deps", "--only-binary=:all:", "--python-version=3.12", f"--platform={platform}"]
+def published(folder, requirement, platform="manylinux_2_28_x86_64", python="3.12"):
+    options = ["--quiet", "--no-deps", "--only-binary=:all:", f"--python-version={python}", f"--platform={platform}"]
     subprocess.run([sys.executable, "-m", "pip", "download", *options, "--dest", folder, requirement], check=True)
 
 
@@ -70,6 +71,49 @@ def small(folder):
     shop = ElfWorkshop(folder)
     shop.library()
     shutil.copy(shop.repair(shop.wheel(shop.extension())), folder)
+
+
+@cached
+def many_libraries(folder, count):
+    """A tree of small libraries, in which each needs up to four others."""
+    shop = ElfWorkshop(folder)
+    filler = shop.build / "filler"
+    filler.write_bytes(Path("/bin/bash").read_bytes()[:200_000])
+    data = shop.source(f'.section .rodata\n.incbin "{filler}"\n.section .note.GNU-stack,"",@progbits\n', ".s")
+    for index in reversed(range(count)):
+        shop.library(
+            f"n{index}", None, data, calls=[f"n{child}" for child in range(4 * index + 1, min(4 * index + 5, count))]
+        )
+    wheels.pack(folder, {"pkg/_ext.so": shop.extension(calls=["n0"])}, shop.default_tag)
+
+
+@cached
+def many_members(folder, count):
+    shop = ElfWorkshop(folder)
+    shop.library()
+    text = Path(zipfile.__file__).read_text()
+    files = {f"pkg/m{index // 100}/m{index}.py": text[index % 50_000 :][:4000] for index in range(count)}
+    wheels.pack(folder, {"pkg/_ext.so": shop.extension(), **files}, shop.default_tag)
+
+
+@cached
+def large_wheel(folder, megabytes):
+    """Members of 100 MB that do not compress, as model weights do not."""
+    shop = ElfWorkshop(folder)
+    shop.library()
+    weights = shop.build / "weights"
+    weights.write_bytes(random.Random(0).randbytes(10**8))
+    files = {f"pkg/weights{index}": weights for index in range(megabytes // 100)}
+    wheels.pack(folder, {"pkg/_ext.so": shop.extension(), **files}, shop.default_tag, method=zipfile.ZIP_STORED)
+
+
+def release():
+    """Ten published wheels of one version of Pillow."""
+    platforms = ["win32", "win_amd64", "win_arm64", "macosx_11_0_arm64", "macosx_11_0_x86_64"]
+    platforms += [
+        f"{family}_{arch}" for family in ("manylinux_2_28", "musllinux_1_2") for arch in ("x86_64", "aarch64")
+    ]
+    return [*(published("pillow==13.0.0", tag) for tag in platforms), published("pillow==13.0.0", "win_amd64", "3.13")]
 
 
 def _unpack(wheel, pattern, folder):

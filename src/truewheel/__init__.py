@@ -1,4 +1,4 @@
-"""Takes native code to a wheel that is self-contained and truthfully tagged.
+"""Takes native code to a wheel that is self-contained, truthfully tagged, proven and published.
 
 The names in `__all__` are the whole public API. They are imported on first use, so that the command
 starts fast.

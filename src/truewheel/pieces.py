@@ -45,6 +45,16 @@ def patched(span: Span, patches: Mapping[int, bytes | Zeros]) -> list[Piece]:
     return [*pieces, Span(position, end - position)]
 
 
+def checked(data: Buffer, pieces: list[Piece]) -> list[Piece]:
+    """Editors work from a file's own offsets. If those contradict each other, it shows here."""
+    for piece in pieces:
+        if size_of(piece) < 0 or (
+            isinstance(piece, Span) and piece.size and not 0 <= piece.start <= len(data) - piece.size
+        ):
+            raise FormatError("its headers contradict each other, so it cannot be edited safely")
+    return pieces
+
+
 def assemble(data: Buffer, pieces: Iterable[Piece]) -> bytes:
     with memoryview(data) as view:
         return b"".join([_part(view, piece, 0, size_of(piece)) for piece in pieces])

@@ -46,7 +46,8 @@ def misnamed_extensions(graph: Graph) -> Iterator[Finding]:
     """Only a warning: setuptools gives plain ctypes libraries such names too."""
     for node in graph.links:
         if node.place and not node.is_extension and _EXTENSION_NAME.search(node.name):
-            cause = f"is named like an extension, but cannot be imported: it exports no PyInit_{node.name.partition('.')[0]}"
+            module = node.name.partition(".")[0]
+            cause = f"is named like an extension, but cannot be imported: it exports no PyInit_{module}"
             yield Finding(
                 "no-module-init",
                 "warning",

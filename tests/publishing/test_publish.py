@@ -325,11 +325,10 @@ def test_killed_in_mid_batch_and_run_again(tmp_path, server):
     for minor in range(8):
         wheels.pack("dist", {"pkg/data": random.Random(minor).randbytes(300_000)}, f"py3{minor}-none-any")
     with (pypiserver if server == "pypiserver" else devpi)(tmp_path / "server") as url:
-        # Dies halfway through sending the fourth file.
+        # Dies with the fourth file's request begun.
         code = """import os, sys, truewheel
-def die(stage, done, total):
-    if "py33" in stage: os.kill(os.getpid(), 9)
-truewheel.publish("dist", repository_url=sys.argv[1], username="alice", password="s3cret", progress=die)"""
+sys.addaudithook(lambda event, args: event == "http.client.send" and b"1.0-py33-" in args[1] and os.kill(os.getpid(), 9))
+truewheel.publish("dist", repository_url=sys.argv[1], username="alice", password="s3cret")"""
         assert run(sys.executable, "-c", code, url, check=False).returncode == -9
         for expected in (["skipped"] * 3 + ["uploaded"] * 5, ["skipped"] * 8):
             result = truewheel.publish("dist", repository_url=url, username="alice", password="s3cret")

@@ -1,5 +1,6 @@
 """Package indexes on loopback: the real pypiserver and devpi, and a mock that records and misbehaves."""
 
+import base64
 import contextlib
 import email
 import email.policy
@@ -72,6 +73,8 @@ def mock_index(context=None):
 
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
+            if len(body) < int(self.headers["Content-Length"]):
+                return None
             if self.path in index.documents:
                 index.forms.append(json.loads(body))
                 return self.do_GET()
@@ -142,9 +145,9 @@ def devpi(folder):
         headers = {
             "Content-Type": "application/json",
             "Accept": "application/json",
-            "Authorization": "Basic YWxpY2U6czNjcmV0",
         }
         for path, body in (("alice", {"password": "s3cret"}), ("alice/dev", {"bases": [], "volatile": False})):
             request = urllib.request.Request(f"{url}/{path}", json.dumps(body).encode(), headers, method="PUT")
             urllib.request.urlopen(request).close()
+            headers["Authorization"] = "Basic " + base64.b64encode(b"alice:s3cret").decode()  # She exists now.
         yield f"{url}/alice/dev/"

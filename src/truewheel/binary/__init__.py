@@ -1,7 +1,7 @@
 """Binary formats: bytes become facts, and edits become pieces. Nothing here touches the file system."""
 
 from truewheel.binary.image import Detail, Image
-from truewheel.pieces import Buffer, Piece, Span
+from truewheel.pieces import Buffer, Piece, Span, checked
 
 MAGIC_SIZE = 4
 
@@ -47,4 +47,4 @@ def strip(data: Buffer, keep_symbols: bool) -> list[Piece]:
     from truewheel.binary.elf.strip import strip_elf
     from truewheel.binary.pe.strip import strip_pe
 
-    return (strip_elf if data[:MAGIC_SIZE] == _ELF_MAGIC else strip_pe)(data, keep_symbols)
+    return checked(data, (strip_elf if data[:MAGIC_SIZE] == _ELF_MAGIC else strip_pe)(data, keep_symbols))

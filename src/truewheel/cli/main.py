@@ -26,7 +26,7 @@ def main(arguments: Sequence[str]) -> int:
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="truewheel",
-        description="Take native code to a wheel that is self-contained and truthfully tagged.",
+        description="Take native code to a wheel that is self-contained, truthfully tagged, proven and published.",
         epilog="Exit status: 0 fine, 1 the wheel or project has a problem, 2 the call or configuration is wrong.",
         allow_abbrev=False,
     )

@@ -57,7 +57,7 @@ class Sbom:
 
 def recorded_owners(wheel: Wheel) -> dict[str, Component]:
     """Each bundled member's owner, as our own documents in the wheel give it."""
-    owners = {}
+    owners: dict[str, Component] = {}
     for name in filter(partial(is_ours, wheel), wheel.archive.members):
         with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
             document = json.loads(wheel.archive.read_small(name))

@@ -95,20 +95,19 @@ class Body:
 
     def __iter__(self) -> Iterator[bytes]:
         yield self._head
-        sent, digest = 0, hashlib.sha256()
+        size, sent, digest = self._upload.distribution.size, 0, hashlib.sha256()
         for chunk in _chunks(self._upload.path):
             digest.update(chunk)
             sent += len(chunk)
-            if sent > self._upload.distribution.size:
+            # Not every index checks the digest, so other bytes than were checked must never arrive whole.
+            if sent >= size and digest.hexdigest() != self._upload.digests["sha256"]:
                 break
-            yield chunk
+            yield chunk + self._tail if sent == size else chunk
             self._advance(sent)
-        # Not every index checks the digest. Without its last bytes, none stores the file.
         if digest.hexdigest() != self._upload.digests["sha256"]:
             raise problem(
                 "io", self._upload.path, "changed after it was checked", "Publish again once the build is done."
             )
-        yield self._tail
 
 
 def _chunks(path: Path) -> Iterator[bytes]:

@@ -1,5 +1,6 @@
 """Graph → plan: everything that the new wheel will hold, as frozen data."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -173,7 +174,7 @@ def _manifest(wheel: Wheel, scanned: Scan, found: Survey, copies: Sequence[Plann
 def _require_distinct(wheel: Wheel, members: Sequence[Planned]) -> None:
     by_place: dict[str, Planned] = {}
     for member in members:
-        if not member.name.isascii() and not member.name.isprintable():
+        if re.search("[\\x00-\\x1f\\ud800-\\udfff]", member.name):
             cause = "has a name that is not printable UTF-8, so it cannot go into a wheel"
             raise problem("bad-member", member.name, cause, "Rename it, and link against the new name.")
         if (other := by_place.setdefault(wheel.place_of(member.name), member)) is not member:

@@ -16,7 +16,7 @@ from truewheel.binary.elf.segment import append_segment, can_extend, extend
 from truewheel.binary.elf.symbols import read_symbols
 from truewheel.binary.records import c_string
 from truewheel.errors import FormatError
-from truewheel.pieces import Buffer, Patches, Piece, Span, Zeros, patched
+from truewheel.pieces import Buffer, Patches, Piece, Span, Zeros, checked, patched
 
 _PATH_TAGS = (elf.DT_RPATH, elf.DT_RUNPATH)
 _STACK_ALIGNMENT = 16
@@ -32,6 +32,9 @@ class ElfEdit:
     clear_executable_stack: bool = False
 
     def apply(self, data: Buffer) -> list[Piece]:
+        return checked(data, self._pieces(data))
+
+    def _pieces(self, data: Buffer) -> list[Piece]:
         layout = read_layout(data)
         dynamic = layout and layout.segment(elf.PT_DYNAMIC)
         if not layout or not dynamic:

@@ -12,11 +12,12 @@ from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, pack_segments, read_sections
 from truewheel.binary.elf.reader import is_program
 from truewheel.binary.elf.symbols import largest_symbol, shift_symbols
-from truewheel.binary.records import align_up
+from truewheel.binary.records import align_up, require_count
 from truewheel.pieces import Patches, Piece, Span, Zeros, patched
 
 _SMALL_PAGE, _LARGE_PAGE = 0x1000, 0x10000
 _LARGE_PAGE_MACHINES = (elf.EM_AARCH64, elf.EM_PPC, elf.EM_PPC64, elf.EM_LOONGARCH)
+_MOST_PADDING = 1 << 28
 _TABLE_ALIGNMENT = 16
 _SPARE_DYNAMIC_SLOTS = 3
 # Only the headers point to these, so they can live anywhere.
@@ -160,6 +161,7 @@ def _choose_place(layout: Layout, *, holds_headers: bool, is_writable: bool) -> 
         # Linux before 5.18, and QEMU, tell a program that its headers are at its load address plus e_phoff.
         base = loads[0].vaddr - loads[0].offset
         offset = max(offset, align_up(memory_end, page) - base)
+        require_count(offset - len(layout.data), _MOST_PADDING, "bytes of .bss that an edit must pad over")
         return _Place(offset, base + offset, 0), page if base % alignment else alignment
     if not is_writable:
         # eu-elflint takes a relocation to be as long as its symbol, and objects if that reaches read-only memory.

@@ -8,7 +8,7 @@ from truewheel.binary.macho import structures as macho
 from truewheel.binary.macho.layout import LoadCommand, Slice, read_fat_table, read_slice
 from truewheel.binary.records import align_up, c_string
 from truewheel.errors import FormatError
-from truewheel.pieces import Buffer, Piece, Span, Zeros, patched, total_size
+from truewheel.pieces import Buffer, Piece, Span, Zeros, checked, patched, total_size
 
 _COMMAND_ALIGNMENT = 8
 _LARGEST_PAGE = 0x4000
@@ -48,6 +48,9 @@ class MachOEdit:
     drop_other_slices: bool = False
 
     def apply(self, data: Buffer) -> list[Piece]:
+        return checked(data, self._pieces(data))
+
+    def _pieces(self, data: Buffer) -> list[Piece]:
         table = read_fat_table(data)
         if table is None:
             return self._slice(data, Span(0, len(data))) or []

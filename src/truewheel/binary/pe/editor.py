@@ -9,7 +9,7 @@ from truewheel.binary.pe.layout import Layout
 from truewheel.binary.pe.section import NewSection, rebuild
 from truewheel.binary.records import c_string
 from truewheel.errors import FormatError
-from truewheel.pieces import Buffer, Patches, Piece, Zeros
+from truewheel.pieces import Buffer, Patches, Piece, Zeros, checked
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,9 @@ class PeEdit:
     clear_dependent_load_flags: bool = False
 
     def apply(self, data: Buffer) -> list[Piece]:
+        return checked(data, self._pieces(data))
+
+    def _pieces(self, data: Buffer) -> list[Piece]:
         layout = tables.read_layout(data)
         if layout is None:
             raise FormatError("it is not a PE file")

@@ -83,7 +83,7 @@ function tile(items, x, y, width, height) {
   if (items.length === 1) {
     const [{ library, label, bytes }] = items;
     const style = { left: `${x / 10}%`, top: `${y / 3.4}%`, width: `${width / 10}%`, height: `${height / 3.4}%` };
-    const text = width > 48 && height > 30 ? `${label}\n${size(bytes)}` : "";
+    const text = width > 48 && height > 38 ? `${label}\n${size(bytes)}` : "";
     if (library) return addView($("treemap"), library, button(library, "tile", text), style);
     const rest = element("div", "tile", text);
     rest.style.cssText = "--hue: 0; --saturation: 0%";
@@ -163,8 +163,9 @@ function select(library) {
       `\nThis file${others ? ` and ${others} more that only it brings in` : ""}; ${size(library.saving.size)} once installed.`,
     ]),
     ...part("Owner", library.owner ? [`${library.owner}, ${library.license ?? "licence not stated"}`] : []),
-    ...part("Needed by", links(library.users, ", ")),
-    ...part("Needs", joined([...links(library.targets, ", ").filter((item) => item !== ", "), ...outside], ", ")),
+    ...part("Needed by", links(library.users, " ")),
+    ...part("Needs", links(library.targets, " ")),
+    ...part("Needs from outside the wheel", outside.length ? [outside.join(", ")] : []),
   );
   if (hadFocus) $("details").querySelector("button")?.focus();
 }
@@ -188,7 +189,7 @@ function drawLists(total) {
     owners.set(library.owner ?? "unknown", [...(owners.get(library.owner ?? "unknown") ?? []), library]);
   }
   for (const [owner, owned] of [...owners].sort(([a], [b]) => a.localeCompare(b))) {
-    const cells = [[owner], [owned[0].license ?? (owned[0].owner ? "see its text" : "unknown")], links(owned, ", ")];
+    const cells = [[owner], [owned[0].license ?? (owned[0].owner ? "see its text" : "unknown")], links(owned, " ")];
     $("licences").append(element("tr", "", ...cells.map((cell) => element("td", "", ...cell))));
   }
 }
