@@ -229,6 +229,6 @@ def test_the_api_and_empty_folders(simple, tmp_path):
 
 def test_every_code_is_documented_and_tripped_by_a_test():
     documented = set(re.findall(r"^\| `([\w-]+)` \|", (REPOSITORY / "docs/checks.md").read_text(), re.MULTILINE))
-    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("*.py"))
+    tests = "".join(path.read_text() for path in Path(__file__).parents[1].rglob("test_*.py"))
     assert documented >= CODES
     assert {code for code in CODES if f'"{code}"' not in tests} == set()

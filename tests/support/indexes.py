@@ -131,7 +131,7 @@ def pypiserver(folder, *options):
 @contextlib.contextmanager
 def devpi(folder):
     """Yields the address of an index that "alice" may upload to with the password "s3cret"."""
-    run(rig("devpi") / "bin/devpi-init", "--serverdir", folder, "--no-root-pypi")
+    run(rig("devpi") / "bin/devpi-init", "--serverdir", folder, "--no-root-pypi", "--root-passwd", "admin")
     with _server(
         rig("devpi") / "bin/devpi-server",
         "--serverdir",
@@ -145,9 +145,12 @@ def devpi(folder):
         headers = {
             "Content-Type": "application/json",
             "Accept": "application/json",
+            "Authorization": "Basic " + base64.b64encode(b"root:admin").decode(),
         }
-        for path, body in (("alice", {"password": "s3cret"}), ("alice/dev", {"bases": [], "volatile": False})):
+        for path, body in (
+            ("alice", {"password": "s3cret"}),
+            ("alice/dev", {"bases": [], "volatile": False, "acl_upload": ["alice"]}),
+        ):
             request = urllib.request.Request(f"{url}/{path}", json.dumps(body).encode(), headers, method="PUT")
             urllib.request.urlopen(request).close()
-            headers["Authorization"] = "Basic " + base64.b64encode(b"alice:s3cret").decode()  # She exists now.
         yield f"{url}/alice/dev/"
