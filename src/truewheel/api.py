@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from truewheel import limits
 from truewheel.config import load_settings
 from truewheel.errors import misuse
 from truewheel.results import (
@@ -136,7 +137,7 @@ def verify(
     runner: Sequence[StrPath] = (),
     test: str | None = None,
     test_requires: Sequence[str] = (),
-    timeout: float = 120,
+    timeout: float = limits.IMPORT_SECONDS,
     lib_path: Sequence[StrPath] = (),
     external: Sequence[str] = (),
     data: Sequence[str] = (),

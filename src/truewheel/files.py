@@ -59,6 +59,17 @@ def atomic_output(path: Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
+def copy_into(file: Path, folder: Path) -> Path:
+    import shutil
+
+    try:
+        with file.open("rb") as source, atomic_output(folder / file.name) as target:
+            shutil.copyfileobj(source, target)
+    except OSError as error:
+        raise os_problem(error, file, "read") from None
+    return folder / file.name
+
+
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A temporary folder. Any failure of the file system inside the block becomes a readable error."""
@@ -69,10 +80,3 @@ def scratch_folder() -> Iterator[Path]:
             yield Path(folder).resolve()
     except OSError as error:
         raise os_problem(error, error.filename or "the temporary folder", "used") from None
-
-
-def human_size(size: int) -> str:
-    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size} B"

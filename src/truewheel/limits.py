@@ -17,3 +17,6 @@ NAME_BYTES = MIB
 # Names may overlap in a string table, so a small file can spell out far more text than it holds.
 DECODED_NAME_BYTES = 256 * MIB
 GRAPH_DEPTH = 2_000
+
+# How long `verify` gives one import, unless told otherwise.
+IMPORT_SECONDS = 120

@@ -11,9 +11,8 @@ from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import choose_platform
 from truewheel.platforms.base import Platform, Verdict
 from truewheel.resolver import resolve
+from truewheel.text import some
 from truewheel.wheel.wheelfile import Wheel
-
-_NAMED_USERS = 3
 
 
 @dataclass(frozen=True)
@@ -87,6 +86,4 @@ def by_library(found: Survey, links: Iterator[tuple[Node, Link]]) -> dict[str, l
 
 
 def name_users(graph: Graph, users: Sequence[tuple[Node, Link]]) -> str:
-    chains = list(dict.fromkeys(" → ".join(graph.chain(node)) for node, _ in users))
-    more = len(chains) - _NAMED_USERS
-    return ", ".join(chains[:_NAMED_USERS]) + (f" and {more} more" if more > 0 else "")
+    return some(list(dict.fromkeys(" → ".join(graph.chain(node)) for node, _ in users)))

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from truewheel.checks.subject import WheelSubject
 from truewheel.errors import Finding
-from truewheel.files import human_size
 from truewheel.limits import MIB
+from truewheel.text import human_size
 from truewheel.wheel import zipformat as zf
 from truewheel.wheel.archive import Archive, Member
 from truewheel.wheel.headers import header_values

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from truewheel.checks.subject import WheelSubject
 from truewheel.errors import Finding
 from truewheel.provenance.sbom import is_ours, recorded_owners
+from truewheel.text import some
 
 _BUNDLE_FOLDER = re.compile(r"\.(libs|dylibs)/")
 _NOTICE = re.compile(r"licen[cs]e|copying|notice|third.?party", re.IGNORECASE)
@@ -31,9 +32,10 @@ def unlicensed(subject: WheelSubject) -> Iterator[Finding]:
     left = [node for node in bundled if node.location not in owned]
     text = b"\n".join(wheel.archive.read_small(name) for name in others if left).lower()
     if names := [node.name for node in left if _stem(node.name).encode() not in text]:
-        listed = ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
         hint = "Add the texts, or declare them under [tool.truewheel.licenses] and repair the original wheel again."
-        yield Finding("unlicensed", "warning", listed, "is bundled, but no licence file or SBOM covers it", hint)
+        yield Finding(
+            "unlicensed", "warning", some(names, _NAMED), "is bundled, but no licence file or SBOM covers it", hint
+        )
 
 
 def _stem(file_name: str) -> str:

@@ -13,8 +13,8 @@ from packaging.utils import canonicalize_name, canonicalize_version
 from truewheel.checks.subject import Distribution
 from truewheel.config import Settings
 from truewheel.errors import Finding
-from truewheel.files import human_size
 from truewheel.limits import MIB
+from truewheel.text import human_size
 from truewheel.wheel.wheelfile import Wheel
 
 _FIX = "Correct it in pyproject.toml and build again."

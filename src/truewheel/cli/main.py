@@ -7,6 +7,7 @@ from truewheel._version import __version__
 from truewheel.cli import completion, dialects, project_commands, publish_command, wheel_commands
 from truewheel.cli.options import Command
 from truewheel.errors import TruewheelError, UsageError
+from truewheel.files import os_problem
 from truewheel.report.terminal import write_findings
 
 
@@ -21,6 +22,11 @@ def main(arguments: Sequence[str]) -> int:
     except TruewheelError as error:
         write_findings(error.findings, 0)
         return 2 if isinstance(error, UsageError) else 1
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        write_findings(os_problem(error, error.filename or "a file", "used").findings, 0)
+        return 1
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from truewheel import api
+from truewheel import api, limits
 from truewheel.cli.options import GRAPH_OPTIONS, Command, add_shared, expand, shared_arguments, verbosity
 from truewheel.errors import Finding, TruewheelError, UsageError, misuse
 from truewheel.files import atomic_output
@@ -120,7 +120,9 @@ def _verify_arguments(parser: ArgumentParser) -> None:
         "--python", action="append", default=[], help="an interpreter's path, command or version; may repeat"
     )
     parser.add_argument("--runner", metavar="CMD", default="", help="put this before the interpreter: QEMU, Wine")
-    parser.add_argument("--timeout", metavar="SECONDS", type=float, default=120, help="for each import (120)")
+    parser.add_argument(
+        "--timeout", metavar="SECONDS", type=float, default=limits.IMPORT_SECONDS, help="for each import (%(default)s)"
+    )
     parser.add_argument("--json", action="store_true", help="print a JSON list with one object for each wheel")
     add_shared(parser, "test", "test_requires", "lib_path", "external", "data", "jobs")
 

@@ -11,8 +11,12 @@ from truewheel.config import values
 from truewheel.config.values import Version, unknown_key
 from truewheel.parallel import core_count
 
-__all__ = ["Settings", "Version", "dotted", "load_settings", "unknown_key"]
+__all__ = ["REPAIR_OPTIONS", "Settings", "Version", "dotted", "load_settings", "unknown_key"]
 
+REPAIR_OPTIONS = (
+    *("lib_path", "sysroot", "external", "include", "provided_by"),
+    *("data", "no_rename", "support", "max_size", "strip"),
+)
 _PROJECT_KEYS = {"backend", "toolchain", "version", "library", "variants", "deps", "licenses"}
 
 
@@ -44,7 +48,10 @@ class Settings:
 
 
 def load_settings(project: str | os.PathLike[str] | None, **options: object) -> Settings:
-    """Read `project`'s table, if there is one. An option that is neither None nor empty wins."""
+    """Read `project`'s table, if there is one. An option that is neither None nor empty wins.
+
+    Only the keys that `options` names are taken from the table: the others are for other commands.
+    """
     settings = Settings()
     if project is not None:
         file = Path(project, "pyproject.toml")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from truewheel.errors import Finding
 from truewheel.graph import Graph, Link, Node
+from truewheel.text import some
 
 _PYTHON_SYMBOL = re.compile(r"_{0,2}(Py|HPy|GraalPy)")
 _NAMED = 5
@@ -50,5 +51,4 @@ def listed_paths(entries: Sequence[str]) -> str:
 
 
 def listed(symbols: Collection[str]) -> str:
-    more = len(symbols) - _NAMED
-    return ", ".join(sorted(symbols)[:_NAMED]) + (f" and {more} more symbols" if more > 0 else "")
+    return some(sorted(symbols), _NAMED)

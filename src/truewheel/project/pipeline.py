@@ -1,6 +1,5 @@
 """build: dependencies or an SDK → wheel → repair → check → verify, and the sdist."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from truewheel import checks, repairing, verifying
 from truewheel.config import Settings
 from truewheel.config.project import Project, Variant
 from truewheel.errors import Finding, TruewheelError, UsageError, misuse
-from truewheel.files import atomic_output, scratch_folder
+from truewheel.files import copy_into, scratch_folder
 from truewheel.project import backends
 from truewheel.project.backends import Backend, ConfigSettings, prepare_backend
 from truewheel.project.native import build_native
@@ -20,7 +19,6 @@ from truewheel.project.versions import decide_versions
 from truewheel.project.wrap import sdk_components, sdk_settings, wrap
 from truewheel.results import BuildResult, Built, Progress
 
-_VERIFY_SECONDS = 120
 _LOCAL_HINT = " For a wheel that only this machine needs, build with --local."
 
 
@@ -121,7 +119,7 @@ def _backend(request: Request, python: str | None, variables: dict[str, str], fo
 def _finish(request: Request, wheel: Path, settings: Settings, pythons: Sequence[str], scratch: Path) -> Built:
     """Only a wheel that passes every step leaves the scratch folder."""
     if request.is_local:
-        return Built(wheel.name, _deliver(wheel, request.out_dir), "local", ())
+        return Built(wheel.name, copy_into(wheel, request.out_dir), "local", ())
     findings: list[Finding] = []
     try:
         repaired = repairing.repair(wheel, scratch / "repaired", settings, dry_run=False, progress=request.progress)
@@ -144,14 +142,12 @@ def _finish(request: Request, wheel: Path, settings: Settings, pythons: Sequence
         wheel,
         room,
         pythons=pythons,
-        runner=(),
-        timeout=_VERIFY_SECONDS,
         project=request.project.root,
         progress=request.progress,
     ).runs
     findings += [finding for run in runs for finding in run.findings]
     status = min((run.status for run in runs), key=("failed", "not verified", "verified").index)
-    path = None if status == "failed" else _deliver(wheel, request.out_dir)
+    path = None if status == "failed" else copy_into(wheel, request.out_dir)
     return Built(wheel.name, path, status, tuple(dict.fromkeys(findings)))
 
 
@@ -161,11 +157,5 @@ def _sdist(request: Request, backend: Backend, source: Path, scratch: Path) -> I
     request.announce("Building the sdist")
     sdist = backend.build("sdist", source, scratch / "sdist")
     (checked,) = checks.check([sdist], replace(request.settings, max_size=None), for_pypi=False, strict=False).files
-    path = _deliver(sdist, request.out_dir) if checked.ok else None
+    path = copy_into(sdist, request.out_dir) if checked.ok else None
     yield Built(sdist.name, path, "checked" if checked.ok else "failed", checked.findings)
-
-
-def _deliver(file: Path, folder: Path) -> Path:
-    with file.open("rb") as source, atomic_output(folder / file.name) as target:
-        shutil.copyfileobj(source, target)
-    return folder / file.name

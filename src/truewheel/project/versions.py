@@ -1,6 +1,5 @@
 """The wheel's version, from the SDK's version file and the project's suffix file."""
 
-import codecs
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +10,7 @@ from packaging.version import InvalidVersion, Version
 from truewheel.config.project import Project
 from truewheel.errors import problem
 from truewheel.project.sdk import SdkLibrary
+from truewheel.text import decode_saved
 
 _VERSION = r"v?(\d[\w.+!-]*)"
 _LABELLED = re.compile(rf"(.*?)\bversion\s*[:=]?\s*[\"']?{_VERSION}[\"']?", re.IGNORECASE)
@@ -87,5 +87,4 @@ def _read(file: Path) -> str:
     except OSError as error:
         hint = "Create it, or correct `version` in [tool.truewheel]."
         raise problem("sdk-version", file, f"cannot be read: {error.strerror}", hint) from None
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # What PowerShell's > writes.
-    return content.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+    return decode_saved(content)

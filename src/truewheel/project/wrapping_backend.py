@@ -3,7 +3,6 @@
 import importlib
 import os
 import shutil
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from truewheel import checks, repairing
-from truewheel.config import Settings, load_settings
+from truewheel.config import REPAIR_OPTIONS, Settings, load_settings
 from truewheel.config.project import Project, load_project
 from truewheel.errors import Finding, TruewheelError, misuse
 from truewheel.files import scratch_folder
@@ -66,19 +65,7 @@ def build(kind: str, folder: Path, config: Config) -> tuple[str, list[Finding]]:
     if uses_system_libraries(config):
         return hook(str(folder), inner_config(config)), []
     project = load_project(os.curdir)
-    names = (
-        "lib_path",
-        "sysroot",
-        "external",
-        "include",
-        "provided_by",
-        "data",
-        "no_rename",
-        "support",
-        "max_size",
-        "strip",
-    )
-    settings = load_settings(os.curdir, **dict.fromkeys(names))
+    settings = load_settings(os.curdir, **dict.fromkeys(REPAIR_OPTIONS))
     require_buildable(project, (), None)
     native = build_native(project, settings, None, None, for_release=False)
     with scratch_folder() as scratch:
@@ -131,4 +118,3 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
     finally:
         os.environ.clear()
         os.environ.update(saved)
-        sys.stdout.flush()

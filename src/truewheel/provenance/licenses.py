@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from truewheel.component import Component
 from truewheel.errors import Finding
 from truewheel.graph import Node
+from truewheel.text import some
 from truewheel.wheel.headers import metadata_values, with_metadata
 from truewheel.wheel.wheelfile import Wheel
 
@@ -42,19 +43,21 @@ def remarks(
         yield Finding(
             "unknown-owner",
             "warning",
-            _some(unknown),
+            some(unknown, _NAMED),
             "no owner is known, so the wheel carries no licence for it",
             hint,
         )
     if bare := [component.name for component in components if not component.texts]:
-        yield Finding("no-license-text", "warning", _some(bare), "no licence text was found on this machine", hint)
+        yield Finding(
+            "no-license-text", "warning", some(bare, _NAMED), "no licence text was found on this machine", hint
+        )
     copyleft = [
         f"{component.name} ({component.license})" for component in components if _is_only_gpl(component.license)
     ]
     if copyleft and (own := _own_license(wheel.metadata_text())) and not _GPL.search(own.replace("LGPL", "GPL")):
         cause = f"the package is under the GPL, while this wheel's licence is {own}"
         hint = "Check whether that covers the library itself. The wheel's own licence fields are left as they are."
-        yield Finding("copyleft", "warning", _some(copyleft), cause, hint)
+        yield Finding("copyleft", "warning", some(copyleft, _NAMED), cause, hint)
 
 
 def _texts(components: Sequence[Component]) -> Iterator[tuple[str, bytes]]:
@@ -103,8 +106,3 @@ def _own_license(metadata: str) -> str:
 def _is_only_gpl(expression: str) -> bool:
     choices = re.split(r"\s+or\s+(?!later)", expression, flags=re.IGNORECASE)
     return all(_GPL.search(choice) and "exception" not in choice.lower() for choice in choices)
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -21,7 +21,6 @@ from truewheel.results import Progress, Published, PublishResult, VerifyResult
 
 _SIDECARS = (".attestation", ".asc")
 _LISTING_ATTEMPTS, _LISTING_WAIT = 12, 5
-_VERIFY_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -149,9 +148,6 @@ def _fetch_and_verify(request: Request, client: Client, uploads: Sequence[Upload
                 result = verifying.verify(
                     copy,
                     request.settings,
-                    pythons=(),
-                    runner=(),
-                    timeout=_VERIFY_SECONDS,
                     project=request.project,
                     progress=request.progress,
                 )

@@ -1,6 +1,5 @@
 """Where to upload, from the options, the TWINE_* variables and .pypirc."""
 
-import codecs
 import configparser
 import ipaddress
 import os
@@ -12,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 from truewheel import network
 from truewheel.config import unknown_key
 from truewheel.errors import misuse
+from truewheel.text import decode_saved
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _KEYS = ("repository", "username", "password", "ca_cert", "client_cert")
@@ -157,10 +157,7 @@ def _section(name: str, config_file: str | None) -> dict[str, str]:
 def _read_pypirc(file: Path) -> configparser.RawConfigParser:
     parser = configparser.RawConfigParser(strict=False)
     try:
-        content = file.read_bytes()
-        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = content.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
-        parser.read_file(text.splitlines())
+        parser.read_file(decode_saved(file.read_bytes()).splitlines())
     except OSError as error:
         raise misuse(file, f"cannot be read: {error.strerror}", "Check the path and its permissions.") from None
     except configparser.Error as error:

@@ -9,7 +9,7 @@ from pathlib import Path
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
 from truewheel.errors import Finding, problem, raise_errors
-from truewheel.files import atomic_output, human_size
+from truewheel.files import atomic_output
 from truewheel.platforms import claimed_kinds
 from truewheel.python_tags import python_tag_findings
 from truewheel.repairing.plan import Plan, make_plan
@@ -17,6 +17,7 @@ from truewheel.repairing.write import entries_for, sbom_entries
 from truewheel.results import Bundled, Dependency, Progress, RepairResult
 from truewheel.scan import Scan, scan
 from truewheel.survey import Survey, survey, unresolved
+from truewheel.text import human_size
 from truewheel.wheel.wheelfile import Wheel, open_wheel
 from truewheel.wheel.writer import Fresh, write_wheel
 

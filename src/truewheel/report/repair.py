@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from truewheel.files import human_size
 from truewheel.report.terminal import Line, count
 from truewheel.results import Reason, RepairResult
+from truewheel.text import human_size, some
 
-_NAMED = 3
 _LABEL_WIDTH = 10
 
 
@@ -52,8 +51,3 @@ def row(label: str, text: str) -> Line:
 
 def rows(label: str, texts: Sequence[str]) -> Iterator[Line]:
     return (row("" if index else label, text) for index, text in enumerate(texts))
-
-
-def some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from truewheel.files import human_size
-from truewheel.report.repair import reason_rows, row, some
+from truewheel.report.repair import reason_rows, row
 from truewheel.report.terminal import Line, count
 from truewheel.results import Dependency, Library, ShowResult
+from truewheel.text import human_size, some
 
 _LARGEST = 5
 _REASONS = 3

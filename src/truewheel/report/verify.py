@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from truewheel.report.repair import row, rows, some
+from truewheel.report.repair import row, rows
 from truewheel.report.terminal import Line
 from truewheel.results import Origin, Verification, VerifyResult
+from truewheel.text import some
 
 _STYLES = {"verified": "ok", "failed": "error", "not verified": "warning"}
 _ORIGINS: dict[Origin, str] = {

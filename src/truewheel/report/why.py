@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from truewheel.errors import problem
-from truewheel.files import human_size
 from truewheel.report.repair import row, rows
 from truewheel.report.terminal import Line, count
 from truewheel.results import Library, ShowResult
+from truewheel.text import human_size
 
 
 def why_lines(result: ShowResult, pattern: str) -> Iterator[Line]:

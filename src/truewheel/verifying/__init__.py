@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from truewheel import processes
+from truewheel import limits, processes
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
 from truewheel.environments import locate_python
@@ -27,9 +27,9 @@ def verify(
     path: Path,
     settings: Settings,
     *,
-    pythons: Sequence[str],
-    runner: Sequence[str],
-    timeout: float,
+    pythons: Sequence[str] = (),
+    runner: Sequence[str] = (),
+    timeout: float = limits.IMPORT_SECONDS,
     project: Path,
     progress: Progress | None,
 ) -> VerifyResult:

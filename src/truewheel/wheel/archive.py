@@ -12,8 +12,9 @@ from typing import BinaryIO
 
 from truewheel import limits
 from truewheel.errors import Finding, FormatError, TruewheelError, problem, raise_errors
-from truewheel.files import human_size, map_open_file, os_problem
+from truewheel.files import map_open_file, os_problem
 from truewheel.pieces import Buffer
+from truewheel.text import human_size
 from truewheel.wheel import codec
 from truewheel.wheel import zipformat as zf
 

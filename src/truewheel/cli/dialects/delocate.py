@@ -12,7 +12,7 @@ from truewheel.cli.dialects import shared
 from truewheel.cli.options import expand
 from truewheel.config import Settings
 from truewheel.errors import TruewheelError, problem
-from truewheel.files import scratch_folder
+from truewheel.files import copy_into, scratch_folder
 from truewheel.report.terminal import write
 from truewheel.results import ShowResult
 
@@ -47,7 +47,7 @@ def run_wheel(arguments: Sequence[str]) -> int:
             continue
         # This dialect replaces its input.
         with scratch_folder() as scratch:
-            output = shared.repair(shared.copy_into(wheel, scratch), wheel.parent, own, args.verbose, allow_pure=True)
+            output = shared.repair(copy_into(wheel, scratch), wheel.parent, own, args.verbose, allow_pure=True)
             if not os.path.samefile(output, wheel):
                 wheel.unlink()
     return 0

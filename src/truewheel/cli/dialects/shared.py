@@ -3,7 +3,6 @@
 import argparse
 import os
 import re
-import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,25 +11,12 @@ from typing import Any
 from truewheel import repairing, showing
 from truewheel._version import __version__
 from truewheel.cli.options import expand
-from truewheel.config import Settings, load_settings
+from truewheel.config import REPAIR_OPTIONS, Settings, load_settings
 from truewheel.errors import TruewheelError, misuse
-from truewheel.files import atomic_output, os_problem
+from truewheel.files import copy_into
 from truewheel.report.repair import repair_lines
 from truewheel.report.show import show_lines
 from truewheel.report.terminal import progress_bar, write, write_findings
-
-_CONFIGURED = (
-    "lib_path",
-    "sysroot",
-    "external",
-    "include",
-    "provided_by",
-    "data",
-    "no_rename",
-    "support",
-    "max_size",
-    "strip",
-)
 
 
 def new_parser(name: str) -> argparse.ArgumentParser:
@@ -56,7 +42,7 @@ def add_folder_options(parser: argparse.ArgumentParser, wheel_dir: str | None) -
 
 
 def settings_with(**options: object) -> Settings:
-    return load_settings(os.curdir, **{**dict.fromkeys(_CONFIGURED), **options})
+    return load_settings(os.curdir, **{**dict.fromkeys(REPAIR_OPTIONS), **options})
 
 
 def folders(*lists: str | None) -> list[str]:
@@ -76,15 +62,6 @@ def repair(wheel: Path, folder: Path, settings: Settings, verbosity: int, *, all
     write_findings(result.findings, verbosity)
     write(sys.stdout, repair_lines(result, verbosity))
     return result.output
-
-
-def copy_into(file: Path, folder: Path) -> Path:
-    try:
-        with file.open("rb") as source, atomic_output(folder / file.name) as target:
-            shutil.copyfileobj(source, target)
-    except OSError as error:
-        raise os_problem(error, file, "read") from None
-    return folder / file.name
 
 
 def show(patterns: Sequence[str], settings: Settings, verbosity: int) -> int:
