@@ -115,6 +115,8 @@ class _Resolver:
 
     def _link(self, need: Need, chain: Chain, loaded: dict[str, Node], earlier: Link | None) -> Link:
         """A file that several entry points load keeps its first answer, but must be reachable from each."""
+        if earlier and earlier.kind == "interpreter" and chain[-1][1].is_program:
+            earlier = None  # What Python brings to its extensions, it does not bring to a program.
         if earlier and earlier.kind != "missing" and not (earlier.kind == "wheel" and earlier.reachable):
             return earlier
         arch = chain[0][1].arch
@@ -137,10 +139,12 @@ class _Resolver:
         node, image = chain[0]
         name, key = self._platform.file_name(need), self._name_key(need)
         is_included = key in {self._platform.key(os.path.basename(entry)) for entry in self._settings.include}
-        if (kind := self._platform.outside_kind(need, image)) and not is_included:
+        kind = None if is_included else self._platform.outside_kind(need, image, chain[-1][1])
+        # A program may embed the user's Python, if the maintainer says so.
+        if (kind is None or (kind == "interpreter" and image.is_program)) and is_external(self._platform, need):
+            kind = "external"
+        if kind:
             return Link(need, image.arch, kind)
-        if is_external(self._platform, need):
-            return Link(need, image.arch, "external")
         if provider := self._manifest.provided.get(key):
             return Link(need, image.arch, "provided", provider=provider)
         if twins := [twin for twin in self._by_name.get(key, ()) if twin.image(image.arch) and twin is not node]:

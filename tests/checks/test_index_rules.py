@@ -1,3 +1,4 @@
+import gzip
 import io
 import random
 import re
@@ -232,3 +233,11 @@ def test_every_code_is_documented_and_tripped_by_a_test():
     tests = "".join(path.read_text() for path in Path(__file__).parents[1].rglob("test_*.py"))
     assert documented >= CODES
     assert {code for code in CODES if f'"{code}"' not in tests} == set()
+
+
+def test_absurd_numbers(pure):
+    assert list(findings(pure(f"Requires-Python: >={'9' * 5000}\n"))) == ["bad-metadata"]
+    header = tarfile.TarInfo("././@LongLink")
+    header.type, header.size = tarfile.GNUTYPE_LONGNAME, 1 << 50
+    Path("demo-1.0.tar.gz").write_bytes(gzip.compress(header.tobuf(tarfile.GNU_FORMAT)))
+    assert list(findings("demo-1.0.tar.gz")) == ["bad-archive"]

@@ -238,3 +238,33 @@ def test_published_wheels():
         )
     (deepseek,) = rig("deepseek-recipe").glob("*.whl")
     assert "/opt/opencv-min/lib" in findings(deepseek)["stray-rpath"]
+
+
+def test_an_older_build_that_lacks_a_symbol_version(elf):
+    def versioned(version):
+        return elf.library("dep", None, f"-Wl,--version-script={elf.source(version + ' { global: dep; };', '.map')}")
+
+    new = versioned("V2").read_bytes()
+    ext = elf.extension("-Wl,-rpath,$ORIGIN")
+    old = elf.wheel(ext, {"pkg/libdep.so": versioned("V1")})
+    assert_trips(old, "undefined-symbol", "needs version V2", twin=elf.wheel(ext, {"pkg/libdep.so": new}))
+    assert "needs version V2" in elf.refusal(elf.wheel(ext))
+
+
+def test_a_system_library_by_the_build_machines_path(elf):
+    stub = elf.compile(elf.output("libz.so.1"), "int x;", "-shared")
+    wheel = elf.wheel(elf.extension("-Wl,--no-as-needed", stub, calls=[]))
+    assert_trips(wheel, "missing-library", "by that whole path", twin=elf.repair(wheel))
+
+
+def test_the_wheels_own_folder_is_no_sign_of_a_dependency(elf):
+    elf.library()
+    wheel = elf.wheel(elf.extension("-Wl,-rpath,$ORIGIN"), metadata="Requires-Dist: pkg-utils\n")
+    assert list(findings(wheel)) == ["missing-library"]
+
+
+def test_a_path_through_a_folder_that_is_not_installed(elf):
+    files = {"pkg/libdep.so": elf.library()}
+    ext = elf.extension("-Wl,-rpath,$ORIGIN/build/..")
+    assert_trips(elf.wheel(ext, files), "unreachable-library", twin=elf.wheel(ext, {**files, "pkg/build/file": ""}))
+    assert elf.value(elf.repair(elf.wheel(ext, files))) == 42

@@ -250,3 +250,11 @@ def test_this_repositorys_workflow_passes_actionlint_and_zizmor():
     workflow = REPOSITORY / ".github/workflows/test.yml"
     run(rig("actionlint") / "bin/actionlint", workflow)
     run("zizmor", "--offline", workflow)
+
+
+def test_one_input_never_replaces_another(mac):
+    ext = mac.extension(calls=[], archs=["x86_64"])
+    inputs = [wheels.pack("dist", {f"{low}/_ext.so": ext}, f"py3-none-macosx_{low}_x86_64") for low in ("10_9", "11_0")]
+    before = [path.read_bytes() for path in inputs]
+    assert cli("delocate-wheel", *inputs).status == 1
+    assert [path.read_bytes() for path in inputs] == before

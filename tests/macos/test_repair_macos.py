@@ -304,3 +304,10 @@ def test_inspirefaces_false_tags(mac, claim, needs):
     (published,) = rig("inspireface").glob(f"*{claim}.whl")
     assert f"claims {claim}, which is false: libInspireFace.dylib needs macOS {needs}.0" in cli("show", published).err
     assert wheels.platform_tags(mac.repair(published)) == [f"macosx_{needs}_0_{claim.split('_', 3)[3]}"]
+
+
+def test_a_program_that_links_the_build_machines_python(mac):
+    mac.library(install_name="/opt/homebrew/Python.framework/Versions/3.12/Python")
+    wheel = mac.pack({"pkg/tool": mac.link(mac.output("tool"), "int dep(void); int main() { return dep(); }", "-ldep")})
+    assert "--external" in mac.refusal(wheel)
+    assert wheels.manifest(mac.repair(wheel, "--external", "Python"))["external"] == ["Python"]

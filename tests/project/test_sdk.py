@@ -284,3 +284,13 @@ def test_the_guides_commands(tmp_path, monkeypatch):
     result = run("bash", "-euc", script, env={"PATH": path})
     assert "truewheel build" in script and "face at (23, 11)" in result.stdout
     assert "verified" in result.stdout
+
+
+def test_the_backend_can_ask_git_from_a_worktrees_subfolder(project, linux_sdk, tmp_path):
+    asks = "import subprocess, setuptools; assert b'post' in subprocess.check_output(['git', 'ls-files']).split(); setuptools.setup()"
+    (project / "setup.py").write_text(asks)
+    shutil.copytree(project, "repository/python")
+    commit = ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qm", "x"]
+    for step in (["init", "-q"], ["add", "."], commit, ["worktree", "add", "-q", "../worktree"]):
+        run("git", *step, cwd="repository")
+    assert build(tmp_path / "worktree/python", "--sdk", linux_sdk, "--local")

@@ -333,3 +333,18 @@ truewheel.publish("dist", repository_url=sys.argv[1], username="alice", password
         for expected in (["skipped"] * 3 + ["uploaded"] * 5, ["skipped"] * 8):
             result = truewheel.publish("dist", repository_url=url, username="alice", password="s3cret")
             assert [file.status for file in result.files] == expected
+
+
+def test_the_file_list_may_have_credentials_of_its_own(mock):
+    pure()
+    with mock_index() as other:
+        assert "reader" not in publish(mock, "--index-url", other.url.replace("//", "//reader:p%40ss@"))
+    assert [header for _, _, header in other.requests] == [basic("reader", "p@ss")]
+
+
+def test_quotes_and_comments_in_pypirc(mock):
+    Path(".pypirc").write_text(
+        f'[ours]\nrepository = "{mock.url}"  # new\nusername = \'al\'\npassword = "{TOKEN}" ; old\n'
+    )
+    assert cli("publish", pure(), "-r", "ours").status == 0
+    assert mock.requests[-1] == ("POST", "/", basic("al", TOKEN))

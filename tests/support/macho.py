@@ -96,6 +96,7 @@ def install_name(path):
 
 
 def resolve(path, name):
+    name = name.replace("@executable_path/", "@loader_path/")  # The tests use that only in programs.
     assert name.startswith("@loader_path/"), f"{path} needs {name}"
     return Path(posixpath.normpath(name.replace("@loader_path", str(path.parent))))
 

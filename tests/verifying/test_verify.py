@@ -206,3 +206,18 @@ def test_windows_under_wine(win, monkeypatch, added):
     assert expected in verify(wheel, *options, status="failed")
     test = ("--test", "python -c 'import pkg._ext; assert pkg._ext.value() == 42'")
     assert "2 from the wheel" in verify(win.repair(wheel), *options, *test, status="verified")
+
+
+def test_an_extension_that_cannot_be_the_one_imported(elf):
+    native = elf.extension(calls=[])
+    shadowed = elf.pack({"pkg/__init__.py": "", "pkg/_ext.py": "", "pkg/_ext.cpython-39-x86_64-linux-gnu.so": native})
+    assert "gives _ext.py, not the extension" in verify(shadowed, status="failed")
+    elf.toolchain = tools.AARCH64
+    foreign = elf.wheel(native, {"pkg/_arm.so": elf.extension(calls=[], name="_arm")}, "py3-none-linux_x86_64")
+    assert "pkg/_arm.so: is for Linux aarch64" in verify(foreign, status="failed")
+
+
+def test_an_absent_external_does_not_excuse_broken_python(elf):
+    elf.library()
+    wheel = elf.wheel(elf.extension(), {"pkg/__init__.py": "import undeclared"})
+    assert "No module named 'undeclared'" in verify(elf.repair(wheel, "--external", "libdep.so"), status="failed")

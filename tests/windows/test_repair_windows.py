@@ -291,3 +291,16 @@ def test_the_list_of_system_dlls_is_what_its_script_writes(tmp_path):
     assert (tmp_path / "list").read_text() == (
         REPOSITORY / "src/truewheel/platforms/windows/system_dlls.txt"
     ).read_text()
+
+
+def test_a_programs_dlls_do_not_get_pythons_runtime(win):
+    win.library("vcruntime140_1")
+    files = {
+        "pkg/core.dll": win.library("core", calls=["vcruntime140_1"]),
+        "pkg/_ext.pyd": win.extension(calls=["core"]),
+    }
+    tool = win.link(win.output("tool.exe"), "int core(void); int main(void) { return core(); }", calls=["core"])
+    assert wheels.manifest(win.repair(win.pack(files)))["bundled"] == {}
+    assert list(wheels.manifest(win.repair(win.pack({**files, "pkg/tool.exe": tool})))["bundled"].values()) == [
+        "vcruntime140_1.dll"
+    ]

@@ -23,6 +23,7 @@ _PYPI_METADATA_VERSIONS = ("1.0", "1.1", "1.2", "2.1", "2.2", "2.3", "2.4", "2.5
 _BEFORE_LICENSE_FILES = ("1.0", "1.1", "1.2", "2.0", "2.1", "2.2", "2.3")
 _LONGEST_SUMMARY, _LONGEST_URL_LABEL = 512, 32
 _URL = re.compile(r"https?://[^\s/?#]+([/?#]\S*)?", re.IGNORECASE)
+_HUGE_NUMBER = re.compile(r"(?<!\d)\d{1000}")
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
 
 
@@ -30,6 +31,9 @@ def parse(content: bytes) -> tuple[RawMetadata, dict[str, list[str]]]:
     raw, unparsed = parse_email(content.removeprefix(b"\xef\xbb\xbf").lstrip(b"\r\n").replace(b"\r\n", b"\n"))
     if raw.get("metadata_version") in _BEFORE_LICENSE_FILES:
         raw.pop("license_files", None)  # setuptools wrote this field early, with another meaning.
+    # Python refuses to convert such a number, with an error that none of packaging's parsers expects.
+    for field in [field for field, value in raw.items() if field != "description" and _HUGE_NUMBER.search(str(value))]:
+        unparsed[field] = [str(cast(dict[str, Any], raw).pop(field))]
     return raw, unparsed
 
 

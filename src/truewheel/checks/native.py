@@ -12,6 +12,7 @@ from truewheel.platforms.auditing import is_pythons, listed
 from truewheel.python_tags import python_tag_findings
 from truewheel.survey import by_library, name_users, unresolved
 from truewheel.wheel import places
+from truewheel.wheel.wheelfile import Wheel
 
 _CUDA = (
     r"(lib)?(cu(blas|dart|dnn|fft|file|pti|rand|solver|sparse|tensor)|nccl|npp|nv(rtc|jitlink|jpeg|tx|toolsext|shmem))"
@@ -90,11 +91,12 @@ def narrow_tag(native: Native) -> Iterator[Finding]:
 
 def missing_libraries(native: Native) -> Iterator[Finding]:
     found = native.survey
-    requirements = native.subject.wheel.requirements()
+    wheel = native.subject.wheel
+    requirements = wheel.requirements() - {wheel.name.distribution.replace("_", "-")}
     missing = by_library(found, found.graph.all_links("missing"))
     for name, users in missing.items():
         needed = f"is needed by {name_users(found.graph, users)}"
-        if provider := next((r for r in sorted(requirements) if _plausibly_provides(r, name, users)), None):
+        if provider := next((r for r in sorted(requirements) if _plausibly_provides(r, name, users, wheel)), None):
             cause = (
                 f"{needed} and is not in the wheel; it may come from the dependency {provider}, which is unknown here"
             )
@@ -148,14 +150,19 @@ def _python_symbols(native: Native, node: Node) -> set[str]:
     return {symbol for symbol in imported if not any(symbol in exports for exports in own)}
 
 
-def _plausibly_provides(requirement: str, library: str, users: list[tuple[Node, Link]]) -> bool:
+def _plausibly_provides(requirement: str, library: str, users: list[tuple[Node, Link]], wheel: Wheel) -> bool:
     library = library.lower()
     if any(re.fullmatch(dist, requirement) and re.match(libs, library) for dist, libs in _KNOWN_PROVIDERS.items()):
         return True
     stem = re.split(r"[^a-z]", library.removeprefix("lib"))[0]
     words = {requirement.removeprefix("py"), *requirement.split("-")}
     # Or the binary's own search path leads into that distribution's folder.
-    folders = {places.in_site_path(folder).partition("/")[0] for _, link in users for folder in link.searched}
+    folders = {
+        places.in_site_path(folder).partition("/")[0]
+        for _, link in users
+        for folder in link.searched
+        if not wheel.has_folder(folder)
+    }
     return (len(stem) >= _SHORTEST_STEM and stem in words) or any(
         re.split(r"[._]", f.lower())[0] in words for f in folders
     )

@@ -1,21 +1,20 @@
 """Reads an sdist once, from start to end, and judges its layout."""
 
-import gzip
 import posixpath
 import tarfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from packaging.utils import InvalidSdistFilename, parse_sdist_filename
 
-from truewheel import limits
+from truewheel import limits, tars
 from truewheel.checks import metadata
 from truewheel.checks.subject import Distribution
 from truewheel.config import Settings
 from truewheel.errors import Finding, problem
 from truewheel.files import os_problem
 
+_GZIP_MAGIC = b"\x1f\x8b"
 _REBUILD = "Build the sdist again with a current build backend."
 
 
@@ -25,12 +24,15 @@ def read_sdist(path: Path, settings: Settings, for_pypi: bool, findings: list[Fi
         if not path.name.endswith(".tar.gz"):
             raise InvalidSdistFilename
         name, version = parse_sdist_filename(path.name)
+        with path.open("rb") as file:
+            if file.read(len(_GZIP_MAGIC)) != _GZIP_MAGIC:
+                raise ValueError("it is not gzip")
         top = path.name.removesuffix(".tar.gz")
         members, pkg_info = _read(path, size, f"{top}/PKG-INFO")
     except InvalidSdistFilename:
         hint = "Name .whl files, NAME-VERSION.tar.gz files, or a folder of them."
         raise problem("bad-name", path, "is named like neither a wheel nor an sdist", hint) from None
-    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
+    except tars.DAMAGE as error:
         raise problem("bad-archive", path, f"is a truncated or damaged .tar.gz archive ({error})", _REBUILD) from None
     except OSError as error:
         raise os_problem(error, path, "read") from None
@@ -58,8 +60,8 @@ def read_sdist(path: Path, settings: Settings, for_pypi: bool, findings: list[Fi
 def _read(path: Path, size: int, wanted: str) -> tuple[list[tarfile.TarInfo], bytes | None]:
     members, content = [], None
     most = min(limits.UNPACKED_BYTES, max(limits.EXPANSION_EXEMPT_BYTES, size * limits.EXPANSION_RATIO))
-    with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
-        for member in archive:
+    with tars.open_tar(path) as archive:
+        for member in tars.members(archive):
             members.append(member)
             is_too_large = (
                 member.size > limits.TEXT_FILE_BYTES
@@ -71,7 +73,6 @@ def _read(path: Path, size: int, wanted: str) -> tuple[list[tarfile.TarInfo], by
                 raise problem("past-limit", path, cause, "Leave generated files and data out of the sdist.")
             if member.name == wanted and member.isfile() and (file := archive.extractfile(member)):
                 content = file.read()
-        stream.read(limits.TEXT_FILE_BYTES)  # Up to the checksum at the end, which shows a truncation.
     return members, content
 
 

@@ -57,7 +57,7 @@ def unknown_key(where: str, key: str, known: Collection[str], noun: str = "key")
     import difflib
 
     nearest = difflib.get_close_matches(key.lower(), known, n=1)
-    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"The {noun}s are: {', '.join(sorted(known))}."
+    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(sorted(known))}."
     return misuse(where, f"unknown {noun} '{key}'", hint)
 
 

@@ -32,6 +32,9 @@ class Target:
     settings: Settings
     wheel: Wheel | None  # None for a bare library.
 
+    def is_passable(self, folder: str, path: str) -> bool:
+        return all(self.wheel and self.wheel.has_folder(detour) for detour in places.detours(folder, path))
+
 
 class Requirement(NamedTuple):
     """Something that a binary needs, and the first version of the platform that has it."""
@@ -115,8 +118,8 @@ class Platform(ABC):
         """The names that `image`, once loaded for `need`, answers to with no search."""
 
     @abstractmethod
-    def outside_kind(self, need: Need, image: Image) -> LinkKind | None:
-        """For a need that is never bundled: "system", "interpreter" or "external"."""
+    def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
+        """For a need that is never bundled: "system", "interpreter" or "external". `root` started the loading."""
 
     @abstractmethod
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:

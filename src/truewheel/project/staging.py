@@ -1,5 +1,6 @@
 """A fresh copy of a wrapper project to build from, so that the source tree is never changed."""
 
+import codecs
 import os
 import re
 import shutil
@@ -17,6 +18,7 @@ _OUTPUT_FOLDERS = ("build", "dist", "wheelhouse")
 def stage(project: Project, folder: Path, version: str | None, leave_out: Collection[Path]) -> Path:
     excluded = {os.path.realpath(path) for path in leave_out}
     root = os.path.realpath(project.root)
+    folder = _inside_repository(Path(root), folder)
     for parent, subfolders, files in os.walk(root):
         target = folder / os.path.relpath(parent, root)
         target.mkdir(parents=True, exist_ok=True)
@@ -24,15 +26,30 @@ def stage(project: Project, folder: Path, version: str | None, leave_out: Collec
         for name in (*files, *subfolders):
             source = Path(parent, name)
             if source.is_symlink():
-                (target / name).symlink_to(os.path.realpath(source), source.is_dir())
+                is_inner = Path(os.path.realpath(source)).is_relative_to(root) and not os.path.isabs(
+                    os.readlink(source)
+                )
+                (target / name).symlink_to(
+                    os.readlink(source) if is_inner else os.path.realpath(source), source.is_dir()
+                )
             elif source.is_file() and str(source) not in excluded and name != ".git":
                 shutil.copy2(source, target / name)
-    # Backends that take the version or the file list from git still find the repository.
-    if (git := Path(root, ".git")).is_dir():
-        (folder / ".git").write_text(f"gitdir: {git}\n")
-    if project.document:
+    if project.document and (version or project.file.read_bytes().startswith(codecs.BOM_UTF8)):
         _rewrite(folder / "pyproject.toml", version)
     return folder
+
+
+def _inside_repository(root: Path, folder: Path) -> Path:
+    """Where the copy goes, so that backends which ask git for the version or the files get their answer."""
+    top = next((parent for parent in (root, *root.parents) if (parent / ".git").exists()), None)
+    if top is None:
+        return folder
+    git = top / ".git"
+    if git.is_file():  # In a worktree or a submodule, it only points to the repository.
+        git = top / git.read_text("utf-8").removeprefix("gitdir:").strip()
+    folder.mkdir(parents=True)
+    (folder / ".git").write_text(f"gitdir: {git}\n", "utf-8")
+    return folder / root.relative_to(top)
 
 
 def _is_left_behind(folder: Path, root: str, excluded: set[str]) -> bool:

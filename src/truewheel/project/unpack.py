@@ -5,14 +5,12 @@ import shutil
 import stat
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
-from lzma import LZMAError
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from truewheel import limits
+from truewheel import limits, tars
 from truewheel.errors import TruewheelError, problem
 from truewheel.files import os_problem
 from truewheel.wheel.archive import is_executable, is_symlink
@@ -38,19 +36,10 @@ def unpack(archive: Path, folder: Path) -> None:
             with zipfile.ZipFile(archive) as zip_file:
                 _extract(archive, _zip_items(zip_file), folder.resolve())
         else:
-            with tarfile.open(archive) as tar_file:
+            with tars.open_tar(archive) as tar_file:
                 _extract(archive, _tar_items(tar_file), folder.resolve())
-    except (
-        tarfile.TarError,
-        zipfile.BadZipFile,
-        EOFError,
-        zlib.error,
-        LZMAError,
-        KeyError,
-        ValueError,
-        RuntimeError,
-    ) as error:
-        cause = f"is not an archive that can be unpacked: {str(error).splitlines()[0]}"
+    except (*tars.DAMAGE, zipfile.BadZipFile, KeyError, RuntimeError) as error:
+        cause = f"is not an archive that can be unpacked: {error}"
         raise problem("bad-archive", archive, cause, "Download it again.") from None
     except OSError as error:
         raise os_problem(error, archive, "unpacked") from None
@@ -71,7 +60,7 @@ def _zip_items(archive: zipfile.ZipFile) -> Iterator[_Item]:
 
 
 def _tar_items(archive: tarfile.TarFile) -> Iterator[_Item]:
-    for info in archive:
+    for info in tars.members(archive):
         if info.isfile() or info.islnk() or info.issym():
             link = info.linkname if info.issym() else None
             # Times are kept because make would otherwise try to regenerate a project's generated files.

@@ -7,7 +7,7 @@ import os
 import sys
 import time
 from typing import Literal
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import unquote, urljoin, urlsplit
 
 import requests
 
@@ -54,14 +54,22 @@ class Credentials(requests.auth.AuthBase):
             self._require_own_host(self._password)
 
     def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        # Once a session has its own authentication, requests ignores any in an address.
+        index = urlsplit(self._repository.index_url or "")
+        if index.username and request.method == "GET" and origin(request.url or "") == origin(index.geturl()):
+            return self._signed(request, unquote(index.username), unquote(index.password or ""))
         # PyPI's lists are public, and a minted token is only good for uploads.
         is_wanted = request.method == "POST" or not (self._repository.pypi_host or self.is_trusted_publishing)
         if self._password and is_wanted and origin(request.url or "") == origin(self._repository.url):
             if time.time() > self._expires - _RENEW_BEFORE:
                 self._mint()
-            encoded = base64.b64encode(f"{self._username}:{self._password}".encode()).decode()
-            self._secrets.add(encoded)
-            request.headers["Authorization"] = f"Basic {encoded}"
+            return self._signed(request, self._username or "", self._password)
+        return request
+
+    def _signed(self, request: requests.PreparedRequest, username: str, password: str) -> requests.PreparedRequest:
+        encoded = base64.b64encode(f"{username}:{password}".encode()).decode()
+        self._secrets.add(encoded)
+        request.headers["Authorization"] = f"Basic {encoded}"
         return request
 
     def redact(self, text: str) -> str:

@@ -3,6 +3,7 @@
 import configparser
 import ipaddress
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -146,7 +147,9 @@ def _section(name: str, config_file: str | None) -> dict[str, str]:
         raise unknown_key(str(file), name, {*sections, *defaults}, "repository")
     values = defaults.get(name, {})
     for section in ("server-login", sections.get(name, "")):
-        values |= {key: _unquoted(parser.get(section, key)) for key in _KEYS if parser.has_option(section or "-", key)}
+        values |= {
+            key: _as_meant(key, parser.get(section, key)) for key in _KEYS if parser.has_option(section or "-", key)
+        }
     if not values.get("repository"):
         raise misuse(
             file, f"[{name}] has no repository address", "Add a line like repository = https://example.org/legacy/."
@@ -169,8 +172,8 @@ def _read_pypirc(file: Path) -> configparser.RawConfigParser:
     return parser
 
 
-def _unquoted(value: str) -> str:
-    """People paste addresses and tokens with quotes around them. Other passwords may really have those."""
-    value = value.strip()
-    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "\"'"
-    return value[1:-1] if is_quoted and value[1:].startswith(("pypi-", "http", "__token__")) else value
+def _as_meant(key: str, value: str) -> str:
+    """People add quotes and trailing comments. A password that is not a token may really hold those."""
+    bare = re.sub(r"\s+[#;].*", "", value.strip(), flags=re.DOTALL)
+    bare = bare[1:-1] if len(bare) > 1 and bare[0] == bare[-1] and bare[0] in "\"'" else bare
+    return value.strip() if key == "password" and not bare.startswith("pypi-") else bare

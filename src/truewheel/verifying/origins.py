@@ -70,7 +70,7 @@ class Origins:
         if self._is_inside(file.path, self._environment):
             return "dependency"
         image = self._survey.graph.roots[0].images[0]
-        kinds = {self._platform.outside_kind(Need(name), image) for name in (file.path, *file.names)}
+        kinds = {self._platform.outside_kind(Need(name), image, image) for name in (file.path, *file.names)}
         if "external" in kinds or any(is_external(self._platform, Need(name)) for name in file.names):
             return "external"
         if "system" in kinds or self._platform.is_system_file(file.path):

@@ -23,6 +23,7 @@ from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
 
 _TEST_LOG_LINES = 40
+_PYTHON_MISTAKES = ("SyntaxError", "IndentationError", "TabError", "ModuleNotFoundError", "NameError")
 
 
 class _Attempt(NamedTuple):
@@ -43,7 +44,8 @@ class Trial:
         self._targets = find_targets(wheel, self._nodes)
         self._reports: list[Report] = []
         self._passed: list[str] = []
-        self.findings: list[Finding] = []
+        # Such an extension is not in the graph, so nothing below would try it.
+        self.findings = [finding for finding in (survey.findings if survey else ()) if finding.code == "wrong-arch"]
         self.absent_externals: list[str] = []
 
     @property
@@ -59,8 +61,8 @@ class Trial:
         for done, (attempt, probed) in enumerate(zip(attempts, self._probe([[a.step] for a in attempts]), strict=True)):
             if progress:
                 progress("Loading", done + 1, len(attempts))
-            if probed.failure:
-                failures[attempt] = probed.failure
+            if failure := probed.failure or self._stand_in(attempt, probed):
+                failures[attempt] = failure
             else:
                 self._passed.append(attempt.subject)
 
@@ -80,7 +82,7 @@ class Trial:
             self.findings.append(Finding("load-order", "note", attempt.subject, cause))
         if failures:
             self._find_absent_externals()
-        self.findings += [self._failure(a, cause) for a, cause in failures.items() if not self._is_excused(a, cause)]
+        self.findings += [self._failure(attempt, cause) for attempt, cause in failures.items()]
         self.findings += self._incomplete_programs()
         self.findings += misnamed_extensions(self._survey.graph) if self._survey else ()
 
@@ -133,6 +135,15 @@ class Trial:
         # With a runner the wheel is installed by --target, which puts the other folders below that one.
         return (self._site if self._room.runner else self._room.environment) / place.removeprefix(f"{places.ROOT}/")
 
+    def _stand_in(self, attempt: _Attempt, probed: Probed) -> str | None:
+        """An extension that this Python passes over can hide behind a source file of the same name."""
+        file = probed.reports[0]["modules"].get(attempt.subject, "") if attempt.node else ""
+        return (
+            f"gives {os.path.basename(file)}, not the extension {attempt.node.name}"
+            if attempt.node and file.endswith(".py")
+            else None
+        )
+
     def _is_imported_otherwise(self, attempt: _Attempt, cause: str) -> bool:
         if not attempt.node:
             return False
@@ -159,12 +170,19 @@ class Trial:
         if not self._survey or not absent:
             return False
         if not attempt.node or attempt.step.startswith("import:"):
-            return cause.startswith("fails:")
+            # Any error may be a wrapper's way to say so, except those that are about its own Python code.
+            return cause.startswith("fails:") and not cause.startswith(
+                tuple(f"fails: {name}" for name in _PYTHON_MISTAKES)
+            )
         links = loaded_with(self._survey.graph, attempt.node, self._interpreter.machine.arch)
         return any(os.path.basename(link.need.name) in absent for _, link in links)
 
     def _failure(self, attempt: _Attempt, cause: str) -> Finding:
         action = "importing" if attempt.step.startswith("import:") else "loading"
+        if self._is_excused(attempt, cause):
+            return Finding(
+                "load-failure", "warning", attempt.subject, f"{action} it {cause}", "An absent external may be why."
+            )
         hint = "Run `truewheel check` on the wheel, and see that it declares every dependency."
         return Finding("load-failure", "error", attempt.subject, f"{action} it {cause}", hint)
 

@@ -54,6 +54,12 @@ def follow(folder: str, path: str) -> str:
     return _VERSIONED_LIB.sub(f"{ROOT}/lib/python", posixpath.normpath(f"{folder}/{path}"))
 
 
+def detours(folder: str, path: str) -> list[str]:
+    """The folders that a path enters only to leave by "..". The system needs each of them to exist."""
+    steps = [step for step in path.split("/") if step not in ("", ".")]
+    return [follow(folder, "/".join(steps[:at])) for at in range(1, len(steps)) if steps[at] == ".." != steps[at - 1]]
+
+
 def route(folder: str, target: str) -> str:
     """The relative path from one place to another, as "" or with a leading slash."""
     start, end = folder.split("/"), target.split("/")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -62,6 +63,18 @@ class Wheel:
         path = places.in_site_path(place)
         names = (path, f"{self.data_folder}/platlib/{path}", f"{self.data_folder}/purelib/{path}")
         return next((name for name in names if name in self.archive.members), None)
+
+    def has_folder(self, place: str) -> bool:
+        """Whether installing the wheel is sure to leave a folder there."""
+        return place in self._folders
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        folders: set[str] = set()
+        for place in map(self.place_of, self.archive.members):
+            while (place := place.rpartition("/")[0]) and place not in folders:
+                folders.add(place)
+        return folders
 
     def record(self) -> dict[str, Row]:
         return _parse(self.archive, f"{self.dist_info}/RECORD", parse_record)

@@ -109,6 +109,17 @@ def read_version_needs(layout: Layout) -> Iterator[VersionNeed]:
         offset += record.next
 
 
+def read_defined_versions(layout: Layout) -> frozenset[str]:
+    names: list[int] = []
+    offset = layout.offset_of(elf.DT_VERDEF) if elf.DT_VERDEF in layout.tags else None
+    while offset is not None:
+        record = layout.dialect.verdef.read(layout.data, offset)
+        names.append(layout.dialect.verdaux.read(layout.data, offset + record.aux).name)
+        require_count(len(names), limits.TABLE_ENTRIES, "version definitions")
+        offset = offset + record.next if record.next else None
+    return frozenset(layout.texts(names))
+
+
 def pack_segments(dialect: elf.Dialect, segments: Iterable[elf.Segment]) -> bytes:
     if dialect.word_size == 8:
         return dialect.segment64.pack(*segments)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from truewheel.binary.elf import structures as elf
-from truewheel.binary.elf.layout import Layout, read_layout, read_version_needs
+from truewheel.binary.elf.layout import Layout, read_defined_versions, read_layout, read_version_needs
 from truewheel.binary.elf.symbols import exported, imported, read_symbols
 from truewheel.binary.image import Detail, Image, Need
 from truewheel.binary.records import align_up, cut, module_names, text_at
@@ -37,6 +37,7 @@ class ElfImage(Image):
     skips_default_folders: bool
     interpreter: str | None
     version_needs: Mapping[str, tuple[str, ...]]  # Library → the versions that it must define.
+    defined_versions: frozenset[str]
     imports: Mapping[str, str]  # Symbol → version, or "".
     weak_imports: frozenset[str]
     executable_stack: bool
@@ -72,6 +73,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
         skips_default_folders=bool(tags.get(elf.DT_FLAGS_1, 0) & elf.DF_1_NODEFLIB),
         interpreter=text_at(data, interpreter.offset, len(data)) if interpreter else None,
         version_needs=version_needs,
+        defined_versions=read_defined_versions(layout),
         imports=imports,
         weak_imports=weak_imports,
         executable_stack=_has_executable_stack(layout),

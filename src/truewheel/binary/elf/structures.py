@@ -120,6 +120,15 @@ class Vernaux(NamedTuple):
     next: int
 
 
+class Verdef(NamedTuple):
+    aux: int  # Leads to the offset of its name.
+    next: int
+
+
+class Verdaux(NamedTuple):
+    name: int
+
+
 class GnuHash(NamedTuple):
     bucket_count: int
     first_symbol: int
@@ -162,6 +171,8 @@ class Dialect:
     dynamic: Record[Dynamic]
     verneed: Record[Verneed]
     vernaux: Record[Vernaux]
+    verdef: Record[Verdef]
+    verdaux: Record[Verdaux]
     gnu_hash: Record[GnuHash]
     note: Record[Note]
     property: Record[Property]
@@ -182,6 +193,8 @@ def dialect(is_64_bit: bool, is_little_endian: bool) -> Dialect:
         dynamic=Record(Dynamic, f"{order}2{word}", "dynamic table"),
         verneed=Record(Verneed, f"{order}2H3I", "version needs"),
         vernaux=Record(Vernaux, f"{order}I2H2I", "version needs"),
+        verdef=Record(Verdef, f"{order}12x2I", "version definitions"),
+        verdaux=Record(Verdaux, f"{order}I", "version definitions"),
         gnu_hash=Record(GnuHash, f"{order}4I", "hash table"),
         note=Record(Note, f"{order}3I", "notes"),
         property=Record(Property, f"{order}2I", "notes"),

@@ -70,9 +70,10 @@ def _repair(args: Namespace, settings: Settings) -> int:
         required_tag=None if args.plat == "auto" else args.plat,
         only_required_tag=args.only_plat,
     )
-    for wheel in expand(args.wheels):
+    keep = [Path(wheel) for wheel in expand(args.wheels)]
+    for wheel in tuple(keep):
         shared.repair(
-            Path(wheel), Path(args.wheel_dir), settings, args.verbose, allow_pure=args.allow_pure_python_wheel
+            wheel, Path(args.wheel_dir), settings, args.verbose, keep, allow_pure=args.allow_pure_python_wheel
         )
     return 0
 

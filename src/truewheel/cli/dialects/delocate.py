@@ -40,14 +40,16 @@ def run_wheel(arguments: Sequence[str]) -> int:
         external=[f"*{glob.escape(text)}*" for text in args.exclude], support={"macos": floor} if floor else None
     )
     settings = replace(settings, lib_suffix=args.lib_sdir)
-    for wheel in map(Path, expand(args.wheels)):
+    keep = [Path(wheel) for wheel in expand(args.wheels)]
+    for wheel in tuple(keep):
+        keep.remove(wheel)
         own = _prepared(wheel, settings, args.require_archs, args.ignore_missing_dependencies)
         if args.wheel_dir and not (os.path.isdir(args.wheel_dir) and os.path.samefile(args.wheel_dir, wheel.parent)):
-            shared.repair(wheel, Path(args.wheel_dir), own, args.verbose, allow_pure=True)
+            shared.repair(wheel, Path(args.wheel_dir), own, args.verbose, keep, allow_pure=True)
             continue
         # This dialect replaces its input.
         with scratch_folder() as scratch:
-            output = shared.repair(copy_into(wheel, scratch), wheel.parent, own, args.verbose, allow_pure=True)
+            output = shared.repair(copy_into(wheel, scratch), wheel.parent, own, args.verbose, keep, allow_pure=True)
             if not os.path.samefile(output, wheel):
                 wheel.unlink()
     return 0

@@ -26,8 +26,9 @@ def run(arguments: Sequence[str]) -> int:
         strip="all" if args.strip else None,
     )
     settings = replace(settings, lib_suffix=args.lib_sdir, namespace_packages=tuple(_names(args.namespace_pkg)))
-    for wheel in expand(args.wheels):
-        shared.repair(Path(wheel), Path(args.wheel_dir), settings, args.v, allow_pure=True)
+    keep = [Path(wheel) for wheel in expand(args.wheels)]
+    for wheel in tuple(keep):
+        shared.repair(wheel, Path(args.wheel_dir), settings, args.v, keep, allow_pure=True)
     return 0
 
 

@@ -50,10 +50,13 @@ def folders(*lists: str | None) -> list[str]:
     return [folder for text in lists for folder in (text or "").split(os.pathsep) if os.path.isdir(folder)]
 
 
-def repair(wheel: Path, folder: Path, settings: Settings, verbosity: int, *, allow_pure: bool) -> Path:
+def repair(
+    wheel: Path, folder: Path, settings: Settings, verbosity: int, keep: list[Path], *, allow_pure: bool
+) -> Path:
+    """`keep` holds the call's inputs and its outputs so far, none of which may be replaced. This output joins them."""
     try:
         with progress_bar(verbosity) as progress:
-            result = repairing.repair(wheel, folder, settings, dry_run=False, progress=progress)
+            result = repairing.repair(wheel, folder, settings, dry_run=False, progress=progress, keep=keep)
     except TruewheelError as error:
         if not allow_pure or [finding.code for finding in error.findings] != ["no-binaries"]:
             raise
@@ -61,6 +64,7 @@ def repair(wheel: Path, folder: Path, settings: Settings, verbosity: int, *, all
         return copy_into(wheel, folder)
     write_findings(result.findings, verbosity)
     write(sys.stdout, repair_lines(result, verbosity))
+    keep.append(result.output)
     return result.output
 
 

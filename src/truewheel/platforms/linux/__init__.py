@@ -51,7 +51,7 @@ class Linux(Platform):
         # musl never reads a soname.
         return [*names, image.name] if image.name and self.libc == "glibc" else names
 
-    def outside_kind(self, need: Need, image: Image) -> LinkKind | None:
+    def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
         name = self.file_name(need)
         if _LIBPYTHON.fullmatch(name):
             return "external" if image.is_program else "interpreter"

@@ -9,7 +9,7 @@ from truewheel.config import Version, dotted
 from truewheel.errors import Finding
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import auditing
-from truewheel.platforms.linux.libc import Libc, as_elf, is_part_of_libc
+from truewheel.platforms.linux.libc import Libc, as_elf, is_loader, is_part_of_libc
 from truewheel.platforms.linux.relink import stray_entries
 from truewheel.platforms.linux.tags import parse_claim
 
@@ -43,6 +43,11 @@ def audit(graph: Graph, libc: Libc, claims: Sequence[str]) -> Iterator[Finding]:
                 "Link it with -Wl,-z,noexecstack, or repair the wheel.",
             )
         for link in links:
+            if link.kind == "system" and "/" in link.need.name and not is_loader(posixpath.basename(link.need.name)):
+                cause = f"asks for {link.need.name} by that whole path, which other machines do not have"
+                yield Finding(
+                    "missing-library", "error", node.location, cause, "`truewheel repair` shortens it to the name."
+                )
             if link.kind == "interpreter":
                 cause = f"links {link.need.name}, which many Pythons do not have"
                 yield Finding("libpython", "error", node.location, cause, f"Extensions need no such link. {_REPAIR}")

@@ -53,7 +53,8 @@ def _rpath(placement: Placement, image: ElfImage, libc: Libc) -> tuple[str, ...]
     folder = posixpath.dirname(placement.place)
     # Relative entries are the author's own, and stay. In a copy they describe the layout it was taken from.
     entries = [e for e in old if after_origin(e) is not None and not is_void((e,), libc) and not placement.is_copy]
-    reached = {places.follow(folder, after_origin(entry) or "") for entry in entries}
+    routes = [after_origin(entry) or "" for entry in entries]
+    reached = {places.follow(folder, route) for route in routes if not places.detours(folder, route)}
     wanted = [posixpath.dirname(target) for _, target in placement.links if target]
     if image.needs or not image.is_program:
         wanted += placement.run_time_folders

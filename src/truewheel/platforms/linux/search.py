@@ -42,6 +42,7 @@ class Search:
         self._libc = libc
         self._arch = target.architectures[0]
         self._settings = target.settings
+        self._target = target
 
     def in_wheel(self, need: Need, chain: Chain) -> Iterator[str]:
         node = chain[0][0]
@@ -51,7 +52,11 @@ class Search:
             return
         early, late = self._run_paths(chain)
         for owner, entry in early + late:
-            if owner.place and (rest := after_origin(entry)) is not None:
+            if (
+                owner.place
+                and (rest := after_origin(entry)) is not None
+                and self._target.is_passable(owner.folder, rest)
+            ):
                 yield places.follow(owner.folder, f"{rest}/{need.name}")
 
     def on_host(self, need: Need, chain: Chain) -> Iterator[str]:

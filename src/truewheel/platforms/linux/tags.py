@@ -51,7 +51,7 @@ def judge(graph: Graph, target: Target, proven_libc: Libc | None) -> Verdict:
             ),
         )
     declared = target.settings.support.get(libc)
-    findings = (*_blockers(graph, floor, declared), *_machine_demands(graph, target))
+    findings = (*_blockers(graph, floor, declared), *_machine_demands(graph, target), *_undefined_versions(graph, libc))
     true_claims, false_claims = _sort_claims(graph, target, proven_libc, floor)
     if floor.version == NEVER:
         return Verdict((), (), false_claims, findings)
@@ -167,6 +167,23 @@ def _blockers(graph: Graph, floor: _Floor, declared: Version | None) -> Iterator
     if declared and declared < (oldest := floor.policies.versions[0]):
         cause = f"{floor.libc} {dotted(declared)} is older than any policy for this architecture"
         yield Finding("support", "error", "support", cause, f"Declare {dotted(oldest)} or later.")
+
+
+def _undefined_versions(graph: Graph, libc: Libc) -> Iterator[Finding]:
+    """An older build with the same soname. musl ignores versions, and glibc forgives a library that has none."""
+    for node, link in graph.all_links("wheel", "host") if libc == "glibc" else ():
+        defined = as_elf(link.target.images[0]).defined_versions if link.target else frozenset()
+        if (
+            link.target
+            and defined
+            and (lacking := set(as_elf(node.images[0]).version_needs.get(link.need.name, ())) - defined)
+        ):
+            cause = (
+                f"needs version {', '.join(sorted(lacking))} of {link.need.name}, which {link.target.location} lacks"
+            )
+            yield Finding(
+                "undefined-symbol", "error", node.location, cause, "Ship the build that it was linked against."
+            )
 
 
 def _machine_demands(graph: Graph, target: Target) -> Iterator[Finding]:

@@ -33,14 +33,14 @@ class MacOS(Platform):
     def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
         return [image.name] if image.name and image.name.startswith(search.RPATH) else []
 
-    def outside_kind(self, need: Need, image: Image) -> LinkKind | None:
+    def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
         if _PYTHON.fullmatch(need.name):
             return "interpreter"
         by_rpath = _SYSTEM_BY_RPATH.fullmatch(need.name) and any(map(search.is_system, as_macho(image).rpaths))
         return "system" if by_rpath or search.is_system(need.name) else None
 
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
-        return search.in_wheel(need.name, chain)
+        return search.in_wheel(need.name, chain, self.target)
 
     def host_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         return search.on_host(need.name, chain, self.target.settings)

@@ -103,7 +103,10 @@ def _remarks(placement: Placement, image: MachOImage, edit: SliceEdit) -> Iterat
 
 def python_links(node: Node, links: Iterable[Link]) -> Iterator[Finding]:
     for link in links:
-        if link.kind == "interpreter" and not node.is_program:
+        if link.kind == "interpreter" and node.is_program:
+            cause = f"is a program that links {link.need.name}, which users may not have there"
+            yield Finding("libpython", "error", node.location, cause, "If they must have it, say so with --external.")
+        elif link.kind == "interpreter":
             cause = f"links {link.need.name}, which would load a second Python; Mach-O cannot drop a dependency"
             hint = "Link it with -undefined dynamic_lookup instead, to take the running interpreter's symbols."
             yield Finding("libpython", "error", node.location, cause, hint)

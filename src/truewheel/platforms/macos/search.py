@@ -10,7 +10,7 @@ from truewheel.binary.image import Image
 from truewheel.binary.macho.reader import MachOImage
 from truewheel.config import Settings
 from truewheel.graph import Node
-from truewheel.platforms.base import Chain
+from truewheel.platforms.base import Chain, Target
 from truewheel.platforms.sysroot import rooted
 from truewheel.wheel import places
 
@@ -40,9 +40,14 @@ def framework_part(name: str) -> str | None:
     return match[1] if match else None
 
 
-def in_wheel(name: str, chain: Chain) -> Iterator[str]:
+def in_wheel(name: str, chain: Chain, target: Target | None = None) -> Iterator[str]:
+    """Without `target`, only by paths that depend on no other folder."""
     for anchor, path in _expansions(name, chain):
-        if anchor and anchor.place:
+        if (
+            anchor
+            and anchor.place
+            and (target.is_passable(anchor.folder, path) if target else not places.detours(anchor.folder, path))
+        ):
             yield places.follow(anchor.folder, path)
 
 

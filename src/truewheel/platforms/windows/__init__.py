@@ -36,8 +36,10 @@ class Windows(Platform):
     def own_names(self, node: Node) -> Iterable[str]:
         return [node.name]  # Windows never looks at the name in the export table.
 
-    def outside_kind(self, need: Need, image: Image) -> LinkKind | None:
-        return system.outside_kind(need, as_pe(image), self.target.wheel.name.pythons if self.target.wheel else ())
+    def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
+        return system.outside_kind(
+            need, as_pe(image), root.is_program, self.target.wheel.name.pythons if self.target.wheel else ()
+        )
 
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         root = chain[-1][0]

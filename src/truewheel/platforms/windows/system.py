@@ -28,12 +28,12 @@ def as_pe(image: Image) -> PeImage:
     return image
 
 
-def outside_kind(need: Need, user: PeImage, pythons: Sequence[str]) -> LinkKind | None:
+def outside_kind(need: Need, user: PeImage, is_for_program: bool, pythons: Sequence[str]) -> LinkKind | None:
     name = need.name.lower()
     if _PYTHON.fullmatch(name):
         return "interpreter"
     # A program does not run in Python's process, so it does not get the runtime that Python ships.
-    if not user.is_program and name in _shipped_with_python(user.arch, pythons):
+    if not is_for_program and name in _shipped_with_python(user.arch, pythons):
         return "interpreter"
     if _DRIVERS.fullmatch(name):
         return "external"
