@@ -70,6 +70,9 @@ def as_pypi(mock, monkeypatch):
         monkeypatch.setattr(
             module, "public_repositories", lambda: {"pypi": (f"{mock.url}/legacy/", f"{mock.url}/simple/")}
         )
+    monkeypatch.setattr(
+        repository, "_public_index", lambda url: f"{mock.url}/simple/" if url.startswith(mock.url) else None
+    )
     monkeypatch.setenv("TWINE_PASSWORD", TOKEN)
     return mock
 
@@ -348,3 +351,10 @@ def test_quotes_and_comments_in_pypirc(mock):
     )
     assert cli("publish", pure(), "-r", "ours").status == 0
     assert mock.requests[-1] == ("POST", "/", basic("al", TOKEN))
+
+
+def test_the_real_pypi_and_testpypi_are_known_as_such_without_a_request():
+    found = [repository.find_repository(repository.Access(name)) for name in ("pypi", "testpypi")]
+    assert [(one.username, one.url.endswith("/legacy/")) for one in found] == [("__token__", True)] * 2
+    assert found[1].pypi_host == f"test.{found[0].pypi_host}"
+    assert repository.find_repository(repository.Access("https://pypi.example.org/")).pypi_host is None

@@ -1,6 +1,7 @@
 """Asks the configuration, our own prefixes and the package managers, in that order."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -26,8 +27,11 @@ def find_owners(libraries: Sequence[Node], settings: Settings) -> dict[Node, Com
         if fnmatchcase(node.name.lower(), glob.lower())
     }
     left = {node.location: node for node in libraries if node not in owners}
-    for prefix in dict.fromkeys(folder for path in left for folder in list(Path(path).parents)[:_DEEPEST_PREFIX]):
-        inside = [Path(path) for path in left if Path(path).is_relative_to(prefix)]
+    paths = {path: Path(path) for path in left}
+    folders = dict.fromkeys(path.parent for path in paths.values())
+    for prefix in dict.fromkeys(above for folder in folders for above in (folder, *folder.parents)[:_DEEPEST_PREFIX]):
+        start = os.path.join(prefix, "")
+        inside = [paths[path] for path in left if path.startswith(start)]
         for finder in _PREFIX_FINDERS if inside else ():
             owners |= {left.pop(str(path)): owner for path, owner in finder(prefix, inside) if str(path) in left}
     found = system_packages.owners(settings.sysroot, list(left)) if left else {}
@@ -55,14 +59,19 @@ def _from_json(fields: dict[str, Any]) -> Component:
     return Component(**{**fields, "texts": texts, "contains": tuple(map(_from_json, fields["contains"]))})
 
 
+def _by_inner_path(prefix: Path, paths: Sequence[Path]) -> dict[str, Path]:
+    return {path.relative_to(prefix).as_posix(): path for path in paths}
+
+
 def _recipe(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Component]]:
     if component := read_marker(prefix):
         yield from ((path, component) for path in paths)
 
 
 def _conda(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Component]]:
-    wanted = {path.relative_to(prefix).as_posix(): path for path in paths}
-    for file in sorted(prefix.glob("conda-meta/*.json")):
+    records = sorted(prefix.glob("conda-meta/*.json"))
+    wanted = _by_inner_path(prefix, paths) if records else {}
+    for file in records:
         text = read_text(file)
         try:
             record = json.loads(text) if any(path.name in text for path in paths) else {}
@@ -95,8 +104,9 @@ def _homebrew(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Compo
 
 
 def _vcpkg(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Component]]:
-    wanted = {path.relative_to(prefix).as_posix(): path for path in paths}
-    for listing in sorted(prefix.glob("vcpkg/info/*_*_*.list")):
+    listings = sorted(prefix.glob("vcpkg/info/*_*_*.list"))
+    wanted = _by_inner_path(prefix, paths) if listings else {}
+    for listing in listings:
         if owned := wanted.keys() & set(read_text(listing).splitlines()):
             name, version, triplet = listing.stem.split("_", 2)
             share = prefix / triplet / "share" / name

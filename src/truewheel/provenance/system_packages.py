@@ -21,13 +21,14 @@ _RPM_FORMAT = (
 def owners(sysroot: Path | None, paths: Sequence[str]) -> dict[str, Component]:
     found: dict[str, Component] = {}
     for root in dict.fromkeys([Path(os.path.realpath(sysroot or "/")), Path("/")]):
+        start = os.path.join(root, "")
         for manager in (_dpkg, _apk, _rpm):
             # Packages list /lib or /usr/lib, whichever they were built for; the two are one folder now.
             spellings = {
                 spelling: path
                 for path in paths
-                if path not in found and Path(path).is_relative_to(root)
-                for inner in [f"/{Path(path).relative_to(root).as_posix()}"]
+                if path not in found and path.startswith(start)
+                for inner in ["/" + path.removeprefix(start).replace(os.sep, "/")]
                 for spelling in (inner, inner.removeprefix("/usr"), f"/usr{inner}")
             }
             found |= {spellings[listed]: owner for listed, owner in (manager(root, spellings) if spellings else ())}
@@ -64,7 +65,8 @@ def _dpkg(root: Path, wanted: Mapping[str, str]) -> Iterator[tuple[str, Componen
 def _debian_component(root: Path, vendor: str, name: str, arch: str, stanza: str) -> Component:
     fields = dict(re.findall(r"^(Version|Architecture): (.+)", stanza, re.MULTILINE))
     version = fields.get("Version", "")
-    notice = read_bytes(real_path(root, f"{root}/usr/share/doc/{name}/copyright".replace("//", "/")))
+    file = os.path.join(root, "usr/share/doc", name, "copyright")
+    notice = read_bytes(real_path(root, file) if root.name else file)  # Only a sysroot's links need our help.
     # A copyright file only refers to the common licences, and the wheel has to carry them.
     common = sorted({root / "usr/share/common-licenses" / text.decode() for text in _COMMON_LICENSE.findall(notice)})
     stated = _ALL_FILES_LICENSE.search(notice.decode("utf-8", "replace"))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +12,6 @@ from truewheel import checks, verifying
 from truewheel.config import Settings
 from truewheel.errors import Finding, TruewheelError, misuse, problem, raise_errors
 from truewheel.files import scratch_folder
-from truewheel.parallel import run_in_order
 from truewheel.publishing import form
 from truewheel.publishing.client import Client, name_is_taken
 from truewheel.publishing.credentials import TrustedPublishing
@@ -77,7 +77,11 @@ def publish(request: Request) -> PublishResult:
 
 
 def _checked(request: Request, *, for_pypi: bool) -> tuple[list[Upload], list[Finding]]:
-    paths = [path for path in request.paths if path.suffix not in _SIDECARS]
+    paths = checks.distribution_files([path for path in request.paths if path.suffix not in _SIDECARS])
+    # The checks hold the interpreter's lock for much of their time, and hashing does not.
+    hasher = ThreadPoolExecutor(1)
+    digests = {path: hasher.submit(form.digests_of, path) for path in paths if path.is_file()}
+    hasher.shutdown(wait=False)
     if request.progress:
         request.progress("Checking", 0, 1)
     result, distributions = checks.examine(paths, request.settings, for_pypi=for_pypi, strict=False)
@@ -89,7 +93,7 @@ def _checked(request: Request, *, for_pypi: bool) -> tuple[list[Upload], list[Fi
     raise_errors(findings)
     # Wheels first: while a release has only its sdist, everyone who installs it has to compile.
     ordered = sorted(distributions, key=lambda dist: dist.is_sdist)
-    uploads = list(run_in_order(((dist.size, partial(form.prepare, dist)) for dist in ordered), request.settings.jobs))
+    uploads = [Upload(dist, digests[dist.path].result()) for dist in ordered]
     by_name: dict[str, Upload] = {}
     for upload in uploads:
         if by_name.setdefault(upload.path.name, upload).digests != upload.digests:

@@ -91,6 +91,8 @@ class Credentials(requests.auth.AuthBase):
 
     def _require_own_host(self, password: str) -> None:
         """A PyPI token says which index issued it."""
+        if not password.startswith(_TOKEN_PREFIX):
+            return
         try:
             token = base64.urlsafe_b64decode(password.removeprefix(_TOKEN_PREFIX) + "===")
         except (binascii.Error, ValueError):
@@ -98,7 +100,7 @@ class Credentials(requests.auth.AuthBase):
         for _, index in public_repositories().values():
             host = urlsplit(index).hostname or ""
             is_its = token[_MACAROON_LOCATION_AT - 1 :].startswith(bytes([len(host)]) + host.encode())
-            if password.startswith(_TOKEN_PREFIX) and is_its and host != self._repository.pypi_host:
+            if is_its and host != self._repository.pypi_host:
                 raise misuse(
                     self._repository.url,
                     f"would be sent a token that {host} issued",

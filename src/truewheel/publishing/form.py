@@ -33,12 +33,12 @@ class Upload:
         return self.distribution.path
 
 
-def prepare(distribution: Distribution) -> Upload:
-    hashers = {"sha256": hashlib.sha256(), "blake2_256": hashlib.blake2b(digest_size=32)}
-    for chunk in _chunks(distribution.path):
-        for hasher in hashers.values():
-            hasher.update(chunk)  # type: ignore[attr-defined]
-    return Upload(distribution, {name: hasher.hexdigest() for name, hasher in hashers.items()})  # type: ignore[attr-defined]
+def digests_of(path: Path) -> dict[str, str]:
+    sha256, blake2 = hashlib.sha256(), hashlib.blake2b(digest_size=32)
+    for chunk in _chunks(path):
+        sha256.update(chunk)
+        blake2.update(chunk)
+    return {"sha256": sha256.hexdigest(), "blake2_256": blake2.hexdigest()}
 
 
 def digest_of(path: Path, algorithm: str) -> str:

@@ -88,14 +88,7 @@ def find_repository(access: Access) -> Repository:
         raise misuse(
             "repository", "its address is not an http or https URL", "Write it like https://example.org/legacy/."
         )
-    index = next(
-        (
-            index
-            for upload, index in public_repositories().values()
-            if origin(url)[1:] in (origin(upload)[1:], origin(index)[1:])
-        ),
-        None,
-    )
+    index = _public_index(url)
     repository = Repository(
         url=parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(),
         index_url=access.index_url or index,
@@ -115,6 +108,16 @@ def find_repository(access: Access) -> Repository:
                 network.public(address), cause, "Use https, or pass --allow-http for a network that you trust."
             )
     return repository
+
+
+def _public_index(url: str) -> str | None:
+    """PyPI's or TestPyPI's index, if `url` is on one of their hosts."""
+    if "pypi" not in origin(url)[1]:
+        return None  # Spares a private index the slow import that knows their addresses.
+    hosts = {
+        origin(address)[1:]: index for upload, index in public_repositories().values() for address in (upload, index)
+    }
+    return hosts.get(origin(url)[1:])
 
 
 def origin(url: str) -> tuple[str, str, int]:
