@@ -14,6 +14,7 @@ from truewheel.errors import TruewheelError, problem
 
 TIMEOUT = (15, 300)  # Seconds to connect, and to wait for each read.
 
+_ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.5, text/html;q=0.1"
 _CHUNK = 1 << 20
 
 
@@ -70,10 +71,8 @@ def failure(url: str, error: Exception) -> TruewheelError:
 
 def list_files(session: requests.Session, index: str, project: str) -> list[IndexFile] | None:
     """None if the index does not know the project."""
-    import pypi_simple
-
     url = f"{index.rstrip('/')}/{re.sub(r'[-_.]+', '-', project).lower()}/"
-    headers = {"Accept": pypi_simple.ACCEPT_JSON_PREFERRED, "Cache-Control": "no-cache"}
+    headers = {"Accept": _ACCEPT, "Cache-Control": "no-cache"}
     try:
         response = session.get(url, headers=headers, timeout=TIMEOUT, allow_redirects=False)
         # Some servers send a project that they lack on to PyPI, whose files are not theirs.
@@ -82,9 +81,12 @@ def list_files(session: requests.Session, index: str, project: str) -> list[Inde
         if response.status_code == requests.codes.not_found or response.is_redirect:
             return None
         response.raise_for_status()
-        page = pypi_simple.ProjectPage.from_response(response, project)
     except requests.RequestException as error:
         raise failure(url, error) from None
+    import pypi_simple  # Slow, so not before there is a page to read.
+
+    try:
+        page = pypi_simple.ProjectPage.from_response(response, project)
     except (ValueError, pypi_simple.UnsupportedContentTypeError, pypi_simple.UnsupportedRepoVersionError):
         raise problem(
             "network", public(url), "is not a package index's file list", "Check the index's address."

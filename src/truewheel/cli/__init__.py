@@ -16,6 +16,8 @@ def run() -> None:
 
         # A run is short and makes few cycles. Collecting would only walk the imported modules again and again.
         gc.set_threshold(100_000)
+        # A thread that is back from compressing waits this long for the interpreter. The default idles a core.
+        sys.setswitchinterval(0.0005)
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
         from truewheel.cli.main import main
 

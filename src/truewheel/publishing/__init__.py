@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from truewheel import checks, verifying
+from truewheel import checks
 from truewheel.config import Settings
 from truewheel.errors import Finding, TruewheelError, misuse, problem, raise_errors
 from truewheel.files import scratch_folder
@@ -142,6 +142,8 @@ def _report(progress: Progress | None, upload: Upload, sent: int) -> None:
 
 def _fetch_and_verify(request: Request, client: Client, uploads: Sequence[Upload]) -> Iterator[VerifyResult]:
     """The copies are installed as files, so their dependencies come from the normal index."""
+    from truewheel import verifying
+
     with scratch_folder() as folder:
         for upload in uploads:
             copy = folder / upload.path.name
