@@ -356,3 +356,9 @@ def test_what_visual_studio_and_xcode_would_be_given(tmp_path):
 
 def test_the_toolchain_is_not_fetched_where_the_system_is_old_enough(own_cache):
     assert "CC" not in truewheel.env(make_project(settings='toolchain = "conda"\nsupport = { glibc = "2.99" }'))
+
+
+def test_an_unpacked_sdist_builds_its_wheel_and_no_second_sdist():
+    _, sdist = truewheel.build(make_project(), "dist", isolation=False).built
+    shutil.unpack_archive(sdist.path, "unpacked")
+    assert [built.status for built in truewheel.build("unpacked/demo-1.0", isolation=False).built] == ["verified"]

@@ -152,10 +152,15 @@ def _finish(request: Request, wheel: Path, settings: Settings, pythons: Sequence
 
 
 def _sdist(request: Request, backend: Backend, source: Path, scratch: Path) -> Iterator[Built]:
-    if request.is_local:
+    # An unpacked sdist has one already, and maturin refuses to make another from it.
+    if request.is_local or (source / "PKG-INFO").is_file():
         return
     request.announce("Building the sdist")
-    sdist = backend.build("sdist", source, scratch / "sdist")
+    try:
+        sdist = backend.build("sdist", source, scratch / "sdist")
+    except TruewheelError as error:  # The wheels are in place by now, and the summary must still say so.
+        yield Built("the sdist", None, "failed", error.findings)
+        return
     (checked,) = checks.check([sdist], replace(request.settings, max_size=None), for_pypi=False, strict=False).files
     path = copy_into(sdist, request.out_dir) if checked.ok else None
     yield Built(sdist.name, path, "checked" if checked.ok else "failed", checked.findings)
