@@ -33,6 +33,7 @@ class Settings:
     max_size: int | None = None
     strip: str | None = None
     ignore: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()  # Globs for the modules and members that `verify` leaves alone.
     test: str | None = None
     test_requires: tuple[str, ...] = ()
     licenses: Mapping[str, Component] = field(default_factory=dict)  # By a glob for the library's name.
@@ -96,6 +97,7 @@ _READERS: Mapping[str, Callable[[object, str, Path], Any]] = {
     "max-size": values.size_value,
     "strip": values.strip_value,
     "ignore": values.texts_value,
+    "skip": values.texts_value,
     "test": values.text_value,
     "test-requires": values.texts_value,
     "jobs": values.count_value,
