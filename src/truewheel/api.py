@@ -138,6 +138,8 @@ def verify(
     test: str | None = None,
     test_requires: Sequence[str] = (),
     timeout: float = limits.IMPORT_SECONDS,
+    skip: Sequence[str] = (),
+    ignore: Sequence[str] = (),
     lib_path: Sequence[StrPath] = (),
     external: Sequence[str] = (),
     data: Sequence[str] = (),
@@ -151,7 +153,16 @@ def verify(
     """
     from truewheel import verifying
 
-    settings = load_settings(project, test=test, test_requires=test_requires, external=external, data=data, jobs=jobs)
+    settings = load_settings(
+        project,
+        test=test,
+        test_requires=test_requires,
+        skip=skip,
+        ignore=ignore,
+        external=external,
+        data=data,
+        jobs=jobs,
+    )
     # The configured lib-path is where the build's libraries are, which is just what must not be found here.
     settings = replace(settings, lib_path=load_settings(None, lib_path=lib_path).lib_path)
     return verifying.verify(

@@ -45,6 +45,7 @@ _SHARED: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
     "max_size": ((), {"metavar": "SIZE", "help": "fail if the wheel is larger, such as '15 MB'"}),
     "strip": ((), {"choices": ["all", "debug"], "help": "remove all symbols, or debug information only"}),
     "ignore": ((), {"metavar": "CODE", "help": "do not report findings of this code", **_REPEATABLE}),
+    "skip": ((), {"metavar": "GLOB", "help": "modules or members not to import or load", **_REPEATABLE}),
     "test": ((), {"metavar": "CMD", "help": "shell command to run; {project} is the project's folder"}),
     "test_requires": ((), {"metavar": "REQ", "help": "install this for the tests", **_REPEATABLE}),
     "jobs": (("-j",), {"metavar": "N", "type": int, "help": "threads to use (default: one for each core)"}),
