@@ -1,11 +1,19 @@
 """The dependency graph: every binary, and what each of its needs resolved to."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
-from truewheel.binary.image import Image, Need
+from truewheel.binary import read_images
+from truewheel.binary.image import Detail, Image, Need
+from truewheel.errors import FormatError
+from truewheel.files import map_file
 from truewheel.results import LinkKind
 from truewheel.wheel.manifest import Provider
+
+# Names that only extension modules are given. A plain .so may be anything.
+EXTENSION_NAME = re.compile(r"\.(pyd|(abi3t?|cpython-[\w-]+)\.so)$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +29,18 @@ class Node:
 
     def image(self, arch: str) -> Image | None:
         return next((image for image in self.images if image.arch == arch), None)
+
+    def exports(self, arch: str) -> frozenset[str] | None:
+        """None if they are not known. This machine's libraries are many, so theirs are read only when asked for."""
+        images = self.images if self.place else self._with_symbols
+        return next((image.exports for image in images if image.arch == arch), None)
+
+    @cached_property
+    def _with_symbols(self) -> tuple[Image, ...]:
+        try:
+            return read_images(map_file(self.location), Detail.SYMBOLS)
+        except FormatError:
+            return ()
 
     @property
     def is_program(self) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -32,7 +33,8 @@ def is_external(platform: Platform, need: Need) -> bool:
     names = {key(platform.file_name(need)), key(need.name)}
     if wheel and names & set(map(key, wheel.manifest.external)):
         return True
-    return any(fnmatchcase(name, key(glob)) for glob in platform.target.settings.external for name in names)
+    globs = (*platform.target.settings.external, *(wheel.manifest.external_globs if wheel else ()))
+    return any(fnmatchcase(name, key(glob)) for glob in globs for name in names)
 
 
 def unreadable(file: str, error: FormatError) -> TruewheelError:
@@ -136,24 +138,26 @@ class _Resolver:
 
     def _unreachable(self, need: Need, chain: Chain) -> Link:
         """What to make of a need that the installed wheel does not satisfy as it is."""
-        node, image = chain[0]
+        (node, image), root = chain[0], chain[-1][1]
         name, key = self._platform.file_name(need), self._name_key(need)
         is_included = key in {self._platform.key(os.path.basename(entry)) for entry in self._settings.include}
-        kind = None if is_included else self._platform.outside_kind(need, image, chain[-1][1])
+        kind = None if is_included else self._platform.outside_kind(need, image, root)
         # A program may embed the user's Python, if the maintainer says so.
-        if (kind is None or (kind == "interpreter" and image.is_program)) and is_external(self._platform, need):
+        if (kind is None or (kind == "interpreter" and root.is_program)) and is_external(self._platform, need):
             kind = "external"
         if kind:
             return Link(need, image.arch, kind)
         if provider := self._manifest.provided.get(key):
             return Link(need, image.arch, "provided", provider=provider)
-        if twins := [twin for twin in self._by_name.get(key, ()) if twin.image(image.arch) and twin is not node]:
-            nearest = max(twins, key=lambda twin: self._closeness(node, twin, name))
-            return Link(need, image.arch, "wheel" if nearest.place else "host", nearest, reachable=False)
-        paths: list[str] = []
-        if self._search_host:
-            paths += [path for dist in self._settings.provided_by for path in self._installed.files_named(dist, name)]
-        return self._search(need, chain, paths)
+        twins = [twin for twin in self._by_name.get(key, ()) if twin.image(image.arch) and twin is not node]
+        twin = max(twins, key=lambda twin: self._closeness(node, twin, name), default=None)
+        # A file that has only the soname in common with it, such as a test's mock, is the last resort.
+        if not twin or _stem(twin.name) != _stem(name):
+            providers = self._settings.provided_by if self._search_host else ()
+            link = self._search(need, chain, [path for d in providers for path in self._installed.files_named(d, name)])
+            if not twin or link.kind not in ("missing", "absent"):
+                return link
+        return Link(need, image.arch, "wheel" if twin.place else "host", twin, reachable=False)
 
     def _search(self, need: Need, chain: Chain, first: list[str]) -> Link:
         arch = chain[0][1].arch
@@ -164,7 +168,7 @@ class _Resolver:
                 searched.append(os.path.dirname(path))
                 if not os.path.lexists(path) and not self._settings.sysroot:
                     continue
-                found = self._try(self._platform.file_name(need), path, arch, chain)
+                found = self._try(need, path, arch, chain)
                 if isinstance(found, Node):
                     return self._host_link(need, arch, found, path)
                 if found:
@@ -174,13 +178,13 @@ class _Resolver:
         kind: LinkKind = "absent" if need.optional else "missing"
         return Link(need, arch, kind, searched=_unique(searched), rejected=_unique(rejected))
 
-    def _try(self, name: str, path: str, arch: str, chain: Chain) -> Node | str | None:
+    def _try(self, need: Need, path: str, arch: str, chain: Chain) -> Node | str | None:
         """The library at `path`, or why the file there will not do, or None if there is no file."""
         real = real_path(self._settings.sysroot, path)
         if real not in self._host_nodes:
             if not os.path.isfile(real):
                 return None
-            node = host_node(name, path, real)
+            node = host_node(self._platform.file_name(need), path, real)
             # Slices that the wheel is not for must not add needs of their own.
             wanted = node and tuple(i for i in node.images if i.arch in self._platform.target.architectures)
             self._host_nodes[real] = replace(node, images=wanted) if node and wanted else node
@@ -189,9 +193,12 @@ class _Resolver:
             return "not a library for this system"
         if not (image := node.image(arch)):
             return f"it is for {' and '.join(image.arch for image in node.images)}, not {arch}"
-        return self._platform.objection(image, chain) or node
+        return self._platform.objection(need, image, chain) or node
 
     def _host_link(self, need: Need, arch: str, node: Node, path: str) -> Link:
+        key, spellings = self._platform.key, (os.path.abspath(path), node.location)
+        if any(fnmatchcase(key(s), key(glob)) for glob in self._settings.external if "/" in glob for s in spellings):
+            return Link(need, arch, "external")
         owner = self._installed.owner(os.path.abspath(path)) or self._installed.owner(node.location)
         if owner and not (self._wheel and owner.distribution == canonicalize_name(self._wheel.name.distribution)):
             return Link(need, arch, "provided", provider=owner)
@@ -204,9 +211,11 @@ class _Resolver:
         nodes = []
         for image in self._own[0].images:
             chain = ((self._own[0], image),)
-            link = self._search(Need(name), chain, [entry]) if name == entry or os.path.isfile(entry) else None
+            can_be_found = name == entry or os.path.isfile(entry)
+            link = self._search(Need(name, delayed=True), chain, [entry]) if can_be_found else None
             if not link or not link.target:
                 looked = f"; looked in {', '.join(filter(None, link.searched))}" if link and link.searched else ""
+                looked += "".join(f"\nskipped: {file}" for file in (link.rejected if link else ()))
                 hint = "Give --include the library's path, or add its folder with -L DIR."
                 raise problem("missing-library", entry, f"was not found for {image.arch}{looked}", hint)
             nodes.append(link.target)
@@ -224,9 +233,14 @@ class _Resolver:
         return self._platform.key(self._platform.file_name(need))
 
     @staticmethod
-    def _closeness(node: Node, twin: Node, name: str) -> tuple[int, bool, int]:
+    def _closeness(node: Node, twin: Node, name: str) -> tuple[bool, int, bool, int]:
         shared = len(posixpath.commonprefix([node.folder.split("/"), twin.folder.split("/")]))
-        return shared, twin.name == name, -twin.folder.count("/")
+        return _stem(twin.name) == _stem(name), shared, twin.name == name, -twin.folder.count("/")
+
+
+def _stem(name: str) -> str:
+    """What a library's file, its soname and its links have in common: libfoo, of libfoo.so.1 and libfoo-2.dylib."""
+    return re.split(r"[.-]", name.lower())[0]
 
 
 def _unique(items: Iterable[str]) -> tuple[str, ...]:

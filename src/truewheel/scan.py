@@ -2,6 +2,7 @@
 
 import hashlib
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -12,7 +13,7 @@ from truewheel.binary import MAGIC_SIZE, looks_like_binary, read_images
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
 from truewheel.errors import Finding, FormatError, TruewheelError
-from truewheel.graph import Node
+from truewheel.graph import EXTENSION_NAME, Node
 from truewheel.parallel import run_in_order
 from truewheel.pieces import Buffer, Span, release_pages, stream
 from truewheel.resolver import unreadable
@@ -22,6 +23,9 @@ from truewheel.wheel.record import ALGORITHMS, SIGNATURE_FILES, Row, hash_text
 from truewheel.wheel.wheelfile import Wheel
 
 _RECORD_HINT = "It was changed after the wheel was built. Build the wheel again."
+_LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
+_LFS_POINTER = b"version https://git-lfs"
+_WEBASSEMBLY = b"\0asm"
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,11 @@ def scan(
     record = wheel.record() if verify else None
     members = sorted(wheel.archive.members.values(), key=lambda member: -member.file_size)
     if not verify:
-        members = [member for member in members if looks_like_binary(wheel.archive.head(member, MAGIC_SIZE))]
+        members = [
+            member
+            for member in members
+            if _LIBRARY_NAME.search(member.filename) or looks_like_binary(wheel.archive.head(member, MAGIC_SIZE))
+        ]
     look = partial(_look_at, wheel, settings, record, detail)
     jobs = ((member.file_size, partial(look, member)) for member in members)
     results = {}
@@ -82,7 +90,8 @@ def _look_at(
     is_payload = name in wheel.manifest.data or any(fnmatchcase(name, glob) for glob in settings.data)
     is_large = member.file_size > codec.WHOLE_FILE_BYTES
     data = None if is_large else archive.read(member)
-    is_binary = looks_like_binary(archive.head(member, MAGIC_SIZE) if data is None else data)
+    head = archive.head(member, len(_LFS_POINTER)) if data is None else bytes(data[: len(_LFS_POINTER)])
+    is_binary = looks_like_binary(head)
     node, digest = None, ""
     findings: list[Finding] = []
     if is_binary and not is_payload:
@@ -94,6 +103,9 @@ def _look_at(
         except FormatError as error:
             findings += unreadable(name, error).findings
         release_pages(data)
+    elif not is_payload and (what := _stand_in(name, head)):
+        hint = "Package the real file; with Git LFS, run `git lfs pull` first. If it is only data, say so with --data."
+        findings.append(Finding("bad-binary", "error", name, f"is named like native code, but is {what}", hint))
     if record is not None:
         try:
             digest, finding = _verify(wheel, member, record.get(name), data)
@@ -101,6 +113,15 @@ def _look_at(
         except TruewheelError as error:
             findings += error.findings
     return _Seen(node, is_binary and is_payload, digest, tuple(findings))
+
+
+def _stand_in(name: str, head: bytes) -> str | None:
+    """Other text under a library's name may be a linker script, which has its uses."""
+    if not _LIBRARY_NAME.search(name) or head.startswith(_WEBASSEMBLY):
+        return None
+    if not head or head == _LFS_POINTER:
+        return "a Git LFS pointer" if head else "empty"
+    return "not a binary" if EXTENSION_NAME.search(name) else None
 
 
 def _verify(wheel: Wheel, member: Member, row: Row | None, data: Buffer | None) -> tuple[str, Finding | None]:

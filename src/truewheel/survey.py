@@ -1,7 +1,7 @@
 """Binaries → graph → verdict. Every command starts from this one view, so they cannot disagree."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.utils import canonicalize_name
 
@@ -12,6 +12,7 @@ from truewheel.platforms import choose_platform
 from truewheel.platforms.base import Platform, Verdict
 from truewheel.resolver import resolve
 from truewheel.text import some
+from truewheel.wheel.requirements import requirements
 from truewheel.wheel.wheelfile import Wheel
 
 
@@ -53,6 +54,12 @@ def unresolved(found: Survey) -> Iterator[Finding]:
     yield from _undeclared_providers(found)
 
 
+def symbol_warnings(found: Survey) -> Iterator[Finding]:
+    """What `check` will fail. It does not stop a repair: a plugin's symbols may come from whatever loads it."""
+    findings = found.platform.audit_symbols(found.graph)
+    return (replace(finding, severity="warning") for finding in findings if finding.severity == "error")
+
+
 def _undeclared_providers(found: Survey) -> Iterator[Finding]:
     wheel, settings = found.platform.target.wheel, found.platform.target.settings
     provided = by_library(found, found.graph.all_links("provided"))
@@ -60,7 +67,7 @@ def _undeclared_providers(found: Survey) -> Iterator[Finding]:
         return
     declared: set[str] = {canonicalize_name(name) for name in settings.provided_by}
     declared |= {provider.distribution for provider in wheel.manifest.provided.values()}
-    required = wheel.requirements()
+    required = requirements(wheel, found.platform.markers)
     for name, users in provided.items():
         distribution = next(link.provider.distribution for _, link in users if link.provider)
         if distribution not in declared:
@@ -71,9 +78,13 @@ def _undeclared_providers(found: Survey) -> Iterator[Finding]:
             hint = f"Pass --provided-by {distribution}, and list {distribution} in the project's dependencies."
             yield Finding("other-distribution", "error", name, cause, hint)
         elif distribution not in required:
-            cause = f"is provided by {distribution}, which is not in the wheel's Requires-Dist"
+            cause = f"is provided by {distribution}, which the wheel's Requires-Dist does not install on this system"
             hint = f"Add {distribution} to the project's dependencies and build again."
             yield Finding("undeclared-provider", "error", name, cause, hint)
+        elif required[distribution] == "extra":
+            cause = f"is provided by {distribution}, which only an extra installs"
+            hint = f"Make {distribution} a plain dependency, unless the package works without this library."
+            yield Finding("undeclared-provider", "warning", name, cause, hint)
 
 
 def by_library(found: Survey, links: Iterator[tuple[Node, Link]]) -> dict[str, list[tuple[Node, Link]]]:

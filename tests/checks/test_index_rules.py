@@ -2,6 +2,7 @@ import gzip
 import io
 import random
 import re
+import sys
 import tarfile
 import zipfile
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 import truewheel
 from support import wheels
 from support.checking import assert_trips, findings
-from support.rigs import REPOSITORY
+from support.rigs import REPOSITORY, run
 from support.workshop import cli
 from truewheel.checks.codes import CODES
 
@@ -37,7 +38,7 @@ def sdist(folder, metadata="", files=None, top="demo-1.0", links=()):
         for member, text in contents.items():
             if text is not None:
                 info = tarfile.TarInfo(member)
-                info.size = len(text)
+                info.size = len(text.encode())
                 archive.addfile(info, io.BytesIO(text.encode()))
         for member, target in links:
             info = tarfile.TarInfo(member)
@@ -91,8 +92,33 @@ def test_u2_local_versions_and_linux_tags(elf, pure):
 
 def test_licence_files_old_and_new(pure):
     assert findings(pure("License-File: a/LICENSE\n", {f"{DIST_INFO}/licenses/a/LICENSE": "text"})) == {}
-    old = "\ufeffMetadata-Version: 2.1\r\nName: demo\r\nVersion: 1.0\r\nLicense-File: LICENSE\r\n\r\n"
+    old = "Metadata-Version: 2.1\r\nName: demo\r\nVersion: 1.0\r\nLicense-File: LICENSE\r\n\r\n"
     assert findings(pure(files={f"{DIST_INFO}/METADATA": old})) == {}
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("METADATA", "\ufeffMetadata-Version: 2.4\r\nName: demo\r\nVersion: 1.0\r\n"),
+        ("METADATA", "\r\nMetadata-Version: 2.4\r\nName: demo\r\nVersion: 1.0\r\n"),
+        ("WHEEL", "\nWheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: cp310-abi3-linux_x86_64\n"),
+        ("entry_points.txt", "\ufeff[console_scripts]\ntool = pkg._ext:value\n"),
+    ],
+)
+def test_an_opening_that_installers_stumble_on(elf, file, text):
+    def installs(wheel):
+        command = ("uv", "pip", "install", "--no-index", "--no-cache", "--python", sys.executable, wheel)
+        return run(*command, "--target", elf.fresh("site"), check=False).returncode == 0
+
+    wheel = elf.wheel(elf.extension(calls=[]), {f"{DIST_INFO}/{file}": text})
+    repaired = elf.repair(wheel)
+    assert_trips(wheel, "bad-metadata", file, "byte order mark", twin=repaired)
+    assert installs(repaired) and (file == "entry_points.txt" or not installs(wheel))
+
+
+def test_an_sdist_with_a_byte_order_mark():
+    marked = sdist("marked", files={"demo-1.0/PKG-INFO": "\ufeffMetadata-Version: 2.4\nName: demo\nVersion: 1.0\n"})
+    assert_trips(marked, "bad-metadata", "PKG-INFO", twin=sdist("plain"))
 
 
 def test_renamed_files(pure):

@@ -48,7 +48,8 @@ def test_a_library_that_a_dependency_may_have_is_unknown(elf, library, requireme
     wheel = elf.wheel(ext, metadata=f"Requires-Dist: {requirement}\n")
     assert findings(wheel)["unknown-library"].startswith("warning")
     assert cli("check", wheel, "--strict").status == 1
-    assert list(findings(elf.wheel(ext, metadata="Requires-Dist: numpy\n"))) == ["missing-library"]
+    for other in ("numpy", f"{requirement}; extra == 'test'"):
+        assert list(findings(elf.wheel(ext, metadata=f"Requires-Dist: {other}\n"))) == ["missing-library"]
 
 
 def test_e11_stray_rpaths(elf):
@@ -125,10 +126,7 @@ def test_a_bundled_library_that_lacks_the_symbol(elf, simple):
 
 def test_unversioned_symbols_are_held_against_the_systems_lists(elf):
     assert findings(elf.wheel(calling(elf, "strlen", "-nostdlib"), tag=MANYLINUX)) == {}
-    assert (
-        "no glibc before 2.25"
-        in findings(elf.wheel(calling(elf, "getrandom", "-nostdlib"), tag=MANYLINUX))["undefined-symbol"]
-    )
+    assert "needs getrandom" in findings(elf.wheel(calling(elf, "getrandom", "-nostdlib"), tag=MANYLINUX))["false-tag"]
     # Linked with the C driver, so libstdc++ is not loaded.
     assert_trips(
         elf.wheel(calling(elf, "_Znwm")), "undefined-symbol", twin=elf.wheel(calling(elf, "_Znwm", "-lstdc++"))
@@ -145,6 +143,8 @@ def test_l10_a_library_out_of_the_loaders_reach(elf, used):
     assert_trips(wheel, "unreachable-library", "pkg/liba.so", "pkg/libb.so", twin=elf.repair(wheel))
     preloading = elf.wheel(ext, {**files, "pkg/__init__.py": "import ctypes; ctypes.CDLL(__path__[0] + '/libb.so')"})
     assert findings(preloading)["unreachable-library"].startswith("warning")
+    wrapper = elf.wheel(ext, {**files, "pkg/__init__.py": "import ctypes; ctypes.CDLL(__path__[0] + '/liba.so')"})
+    assert findings(wrapper)["unreachable-library"].startswith("error")
 
 
 def test_an_inherited_rpath_must_hold_for_every_extension(elf):
@@ -200,6 +200,7 @@ def test_the_stable_abi(elf, symbol, cause, twin_tag):
         ("cpython-311-x86_64-linux-gnu", "cp311-abi3", "cp311-none"),
         ("cpython-311-x86_64-linux-gnu", "py3-none", "cp311-cp311"),
         ("cpython-313t-x86_64-linux-gnu", "cp313-cp313", "cp313-cp313t"),
+        ("cpython-311d-x86_64-linux-gnu", "cp311-cp311", "cp311-cp311d"),
         ("abi3", "cp315-abi3.abi3t", "cp315-abi3"),
     ],
 )
@@ -209,6 +210,51 @@ def test_extension_suffixes(elf, plain, suffix, wrong, right):
     assert_trips(wheel, "python-tag", suffix, twin=elf.pack(files, f"{right}-linux_x86_64"))
     elf.repair(wheel)
     assert "warning: pkg/_ext" in elf.last.err
+
+
+def test_suffixes_that_no_python_of_the_system_imports(elf, mac, win):
+    cases = {
+        elf: (".so", ".pyd", ".so.1", ".cpython-311.so", ".cp311-x86_64-linux-gnu.so"),
+        win: (".pyd", ".dll", ".abi3.pyd", ".so"),
+        mac: (".so", ".dylib"),
+    }
+    for shop, suffixes in cases.items():
+        ext = shop.extension(calls=[])
+        right, *wrong = (shop.pack({f"pkg/_ext{suffix}": ext}) for suffix in suffixes)
+        for wheel in wrong:
+            assert_trips(wheel, "python-tag", "imports no file that ends in", twin=right)
+
+
+def test_names_that_only_an_importer_of_the_packages_own_would_take(elf, plain, good):
+    assert_trips(elf.pack({"pkg/_ext.mpich.abi3.so": plain}), "python-tag", severity="warning", twin=good)
+    assert_trips(elf.pack({"pkg/lib_ext.so": plain}), "no-module-init", "Drop the lib", severity="warning", twin=good)
+
+
+def test_a_symbol_that_only_looks_like_this_pythons(elf):
+    later, numpys = calling(elf, "PyList_GetItemRef"), calling(elf, "PyArray_API")
+    twin = elf.wheel(later, tag="cp313-cp313-linux_x86_64")
+    for ext in (later, numpys):
+        assert_trips(elf.wheel(ext, tag="cp311-cp311-linux_x86_64"), "undefined-symbol", "nor cp311", twin=twin)
+
+
+def test_the_whole_c_api_under_a_tag_for_every_python(elf, plain):
+    wrong, right = (elf.wheel(ext, tag="py3-none-linux_x86_64") for ext in (calling(elf, "_PyLong_Sign"), plain))
+    assert_trips(wrong, "python-tag", "_PyLong_Sign", twin=right)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("libsdk.so.1", "version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
+        ("sdk.dll", "", "empty"),
+        ("_other.abi3.so", "<html>404</html>", "not a binary"),
+    ],
+)
+def test_a_file_that_has_only_a_binarys_name(elf, plain, name, content, cause):
+    wheel = elf.wheel(plain, {f"pkg/{name}": content})
+    assert_trips(wheel, "bad-binary", cause, twin=elf.wheel(plain, {"pkg/libsdk.so": "INPUT(libsdk.so.1)"}))
+    assert cause in elf.refusal(wheel) and cause in cli("verify", wheel).err
+    assert findings(wheel, "--data", f"*/{name}") == {}
 
 
 def test_the_build_machines_suffix_on_a_cross_build(elf):

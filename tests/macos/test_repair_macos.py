@@ -311,3 +311,28 @@ def test_a_program_that_links_the_build_machines_python(mac):
     wheel = mac.pack({"pkg/tool": mac.link(mac.output("tool"), "int dep(void); int main() { return dep(); }", "-ldep")})
     assert "--external" in mac.refusal(wheel)
     assert wheels.manifest(mac.repair(wheel, "--external", "Python"))["external"] == ["Python"]
+
+
+def test_an_inherited_rpath_that_finds_an_external_stays(mac):
+    mac.library("vendor", install_name="@rpath/libvendor.dylib")
+    mac.library(calls=["vendor"])
+    repaired = mac.repair(mac.wheel(mac.extension("-rpath", "/opt/vendor/lib")), "--external", "libvendor*")
+    assert "stray-rpath" not in cli("check", repaired).out
+    assert rpaths(mac.judged(repaired) / "pkg/_ext.so") == ["/opt/vendor/lib"]
+
+
+def test_a_bundle_can_be_included_and_another_devices_says_why_not(mac):
+    wheel = mac.wheel(mac.extension(calls=[]))
+    phone = mac.library("phone", platform="ios", minimum="14.0")
+    assert "it is for iOS" in mac.refusal(wheel, "--include", phone)
+    repaired = mac.repair(wheel, "--include", mac.extension(calls=[], name="plugin"))
+    assert (mac.judged(repaired) / "pkg/.dylibs/plugin.so").is_file()
+
+
+def test_a_program_that_moves_keeps_its_way_to_the_environments_libraries(mac):
+    mac.library()
+    code = "int dep(void); int main(void) { return dep(); }"
+    tool = mac.link(mac.output("tool"), code, "-ldep", "-rpath", "@executable_path/../lib")
+    site = mac.judged(mac.repair(mac.pack({"demo-1.0.data/scripts/tool": tool})))
+    (entry,) = rpaths(site / "demo.scripts/tool")
+    assert (site / entry.replace("@executable_path", "demo.scripts")).resolve() == site.parents[2] / "lib"

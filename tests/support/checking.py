@@ -1,4 +1,4 @@
-"""Asks `check`, through the command line, and sums up the answer."""
+"""Asks `check` and `verify`, through the command line, and sums up the answer."""
 
 from support.workshop import cli
 
@@ -25,3 +25,9 @@ def assert_trips(path, code, *words, twin, options=(), severity="error"):
     assert list(found) == [code], found
     assert found[code].startswith(severity) and all(word in found[code] for word in words), found
     assert findings(twin, *options) == {}
+
+
+def verify(wheel, *options, status):
+    outcome = cli("verify", wheel, *options)
+    assert outcome.out.startswith(status) and outcome.status == (status != "verified"), outcome
+    return outcome.out + outcome.err

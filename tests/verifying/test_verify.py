@@ -7,16 +7,11 @@ import pytest
 import truewheel
 from support import elf as tools
 from support import pe, sources, wheels
+from support.checking import verify
 from support.workshop import cli
 from truewheel import environments
 
 pytestmark = pytest.mark.usefixtures("index")
-
-
-def verify(wheel, *options, status):
-    outcome = cli("verify", wheel, *options)
-    assert outcome.out.startswith(status) and outcome.status == (status != "verified"), outcome
-    return outcome.out + outcome.err
 
 
 def pure(elf, code, **options):

@@ -224,6 +224,7 @@ def test_included_and_provided_dlls(win):
     [
         ("KERNEL32.dll", "cp310", "system"),
         ("api-ms-win-crt-heap-l1-1-0.dll", "cp310", "system"),
+        ("gdiplus.dll", "cp310", "system"),
         ("python312.dll", "cp312", "interpreter"),
         ("VCRUNTIME140.dll", "cp38", "interpreter"),
         ("vcruntime140_1.dll", "cp39", "interpreter"),

@@ -10,8 +10,8 @@ class Detail(IntEnum):
     """How much to read. Each level costs more than the one before, and includes it."""
 
     LINKS = 1
-    SIGNATURES = 2
-    SYMBOLS = 3
+    SYMBOLS = 2
+    SIGNATURES = 3
 
 
 class Need(NamedTuple):
@@ -19,7 +19,7 @@ class Need(NamedTuple):
 
     name: str
     optional: bool = False
-    delayed: bool = False
+    delayed: bool = False  # It is opened while the program runs.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

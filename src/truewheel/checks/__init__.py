@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from truewheel.binary.image import Detail
-from truewheel.checks import archive, credits, metadata, native, release, sdist
+from truewheel.checks import archive, credits, metadata, native, python_api, release, sdist
 from truewheel.checks.codes import CODES
 from truewheel.checks.subject import Distribution, Native, WheelSubject
 from truewheel.config import Settings, unknown_key
@@ -83,14 +83,14 @@ def _check_file(path: Path, settings: Settings, for_pypi: bool) -> tuple[Distrib
 
 def _check_wheel(path: Path, settings: Settings, for_pypi: bool, findings: list[Finding]) -> Distribution:
     with open_wheel(path) as wheel:
-        scanned = scan(wheel, settings, verify=True, detail=Detail.SYMBOLS)
+        scanned = scan(wheel, settings, verify=True, detail=Detail.SIGNATURES)
         distribution = metadata.from_wheel(wheel, settings, for_pypi)
         subject = WheelSubject(wheel, scanned, distribution)
         findings += _apply((*archive.RULES, *credits.RULES), subject)
         try:
             if scanned.nodes:
                 found = survey(path.name, scanned.nodes, wheel, settings, search_host=False)
-                findings += _apply(native.RULES, Native(subject, found))
+                findings += _apply((*native.RULES, *python_api.RULES), Native(subject, found))
         except TruewheelError as error:
             findings += native.instead_of_a_survey(subject, error)
     return distribution

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from truewheel.checks.metadata import bad_opening
 from truewheel.checks.subject import WheelSubject
 from truewheel.errors import Finding
 from truewheel.limits import MIB
@@ -31,6 +32,13 @@ _ENTRY_POINT = re.compile(r"[\w.]+\s*(:\s*[\w.]+)?\s*(\[.*\])?")
 def contents(subject: WheelSubject) -> Iterator[Finding]:
     """RECORD, and binaries that cannot be read. A repair can make up for a missing row; an upload cannot."""
     return (replace(f, severity="error") if f.code in ("unrecorded", "symlink") else f for f in subject.scan.findings)
+
+
+def openings(subject: WheelSubject) -> Iterator[Finding]:
+    for name in subject.wheel.misread_files():
+        yield bad_opening(
+            f"{subject.wheel.dist_info}/{name}", "`truewheel repair` corrects it, as does building again."
+        )
 
 
 def tags_agree(subject: WheelSubject) -> Iterator[Finding]:
@@ -196,6 +204,6 @@ def pypi_platform(subject: WheelSubject) -> Iterator[Finding]:
 
 
 RULES = (
-    *(contents, tags_agree, no_binaries, purelib, one_member_for_each_place, duplicate_files),
+    *(contents, openings, tags_agree, no_binaries, purelib, one_member_for_each_place, duplicate_files),
     *(normal_names, zip_layout, entry_points, pypi_platform),
 )

@@ -15,6 +15,7 @@ from truewheel.config import Settings
 from truewheel.errors import Finding
 from truewheel.limits import MIB
 from truewheel.text import human_size
+from truewheel.wheel.headers import from_first_header
 from truewheel.wheel.wheelfile import Wheel
 
 _FIX = "Correct it in pyproject.toml and build again."
@@ -28,13 +29,18 @@ _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
 
 
 def parse(content: bytes) -> tuple[RawMetadata, dict[str, list[str]]]:
-    raw, unparsed = parse_email(content.removeprefix(b"\xef\xbb\xbf").lstrip(b"\r\n").replace(b"\r\n", b"\n"))
+    raw, unparsed = parse_email(from_first_header(content).replace(b"\r\n", b"\n"))
     if raw.get("metadata_version") in _BEFORE_LICENSE_FILES:
         raw.pop("license_files", None)  # setuptools wrote this field early, with another meaning.
     # Python refuses to convert such a number, with an error that none of packaging's parsers expects.
     for field in [field for field, value in raw.items() if field != "description" and _HUGE_NUMBER.search(str(value))]:
         unparsed[field] = [str(cast(dict[str, Any], raw).pop(field))]
     return raw, unparsed
+
+
+def bad_opening(file: str, hint: str) -> Finding:
+    cause = "opens with a byte order mark or a blank line, so installers cannot read it"
+    return Finding("bad-metadata", "error", file, cause, hint)
 
 
 def from_wheel(wheel: Wheel, settings: Settings, for_pypi: bool) -> Distribution:

@@ -1,17 +1,17 @@
 """Rules for a wheel's binaries: the tag is true, the wheel is self-contained, and it is clean."""
 
-import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache, partial
 
 from truewheel.checks.subject import Native, WheelSubject
 from truewheel.errors import Finding, TruewheelError
 from truewheel.graph import Link, Node
-from truewheel.platforms.auditing import is_pythons, listed
-from truewheel.python_tags import python_tag_findings
 from truewheel.survey import by_library, name_users, unresolved
 from truewheel.wheel import places
+from truewheel.wheel.archive import is_executable
+from truewheel.wheel.requirements import requirements
 from truewheel.wheel.wheelfile import Wheel
 
 _CUDA = (
@@ -25,9 +25,8 @@ _KNOWN_PROVIDERS = {
     r"intel-.*": r"(lib)?(iomp|imf|svml|intlc|irng|sycl)",
 }
 _SHORTEST_STEM = 3
-_RUN_TIME_SEARCH = re.compile(
-    rb"add_dll_directory|AddDllDirectory|SetDllDirectory|environ\[.PATH.\]|CDLL\(|WinDLL\(|LoadLibrary"
-)
+_OPENS_A_LIBRARY = re.compile(rb"DLL\(|LoadLibrary|load_library\(")
+_LISTS_FILES = re.compile(rb"glob\(|listdir\(|scandir\(|iterdir\(|walk\(")
 
 
 def platform_tag(native: Native) -> Iterator[Finding]:
@@ -43,60 +42,16 @@ def any_tag(native: Native) -> Iterator[Finding]:
     return _binaries_under_any(native.subject)
 
 
-def python_tag(native: Native) -> Iterator[Finding]:
-    return python_tag_findings(native.subject.wheel.name, native.survey.graph, native.survey.platform)
-
-
-def stable_abi(native: Native) -> Iterator[Finding]:
-    name = native.subject.wheel.name
-    versions = [(3, int(match[1])) for tag in name.pythons if (match := re.fullmatch(r"cp3(\d+)", tag))]
-    if not {"abi3", "abi3t"} & set(name.abis) or not versions:
-        return
-    import abi3info
-
-    stable = {
-        s.name: (item.added.major, item.added.minor)
-        for t in (abi3info.FUNCTIONS, abi3info.DATAS)
-        for s, item in t.items()
-    }
-    major, minor = min(versions)
-    for node in native.survey.graph.links:
-        used = _python_symbols(native, node)
-        if outside := used - stable.keys():
-            cause = f"uses {listed(outside)}, outside the stable ABI that the abi3 tag promises"
-            yield Finding(
-                "abi3", "error", node.location, cause, "Build it with Py_LIMITED_API, or tag it for one Python."
-            )
-        if newer := {symbol: stable[symbol] for symbol in used - outside if stable[symbol] > (major, minor)}:
-            needed = max(newer.values())[1]
-            cause = f"uses {listed(newer)}, which the stable ABI has only from 3.{needed}, but the tag says 3.{minor}"
-            yield Finding(
-                "abi3", "error", node.location, cause, f"Tag it cp3{needed}-abi3, or set Py_LIMITED_API lower."
-            )
-
-
-def narrow_tag(native: Native) -> Iterator[Finding]:
-    name, nodes = native.subject.wheel.name, native.survey.graph.links
-    uses_python = any(node.images[0].modules or _python_symbols(native, node) for node in nodes)
-    if not uses_python and all(python.startswith("cp") for python in name.pythons):
-        cause = f"is tagged {name.pythons[0]}-{name.abis[0]}, though none of its binaries uses Python's C API"
-        yield Finding(
-            "narrow-tag",
-            "note",
-            native.subject.distribution.path.name,
-            cause,
-            "py3-none would do, and serve every Python.",
-        )
-
-
 def missing_libraries(native: Native) -> Iterator[Finding]:
     found = native.survey
     wheel = native.subject.wheel
-    requirements = wheel.requirements() - {wheel.name.distribution.replace("_", "-")}
     missing = by_library(found, found.graph.all_links("missing"))
+    required = requirements(wheel, found.platform.markers) if missing else {}
+    installed = {name for name, when in required.items() if when == "always"}
+    installed.discard(wheel.name.distribution.replace("_", "-"))
     for name, users in missing.items():
         needed = f"is needed by {name_users(found.graph, users)}"
-        if provider := next((r for r in sorted(requirements) if _plausibly_provides(r, name, users, wheel)), None):
+        if provider := next((r for r in sorted(installed) if _plausibly_provides(r, name, users, wheel)), None):
             cause = (
                 f"{needed} and is not in the wheel; it may come from the dependency {provider}, which is unknown here"
             )
@@ -111,21 +66,31 @@ def missing_libraries(native: Native) -> Iterator[Finding]:
 
 def unreachable_libraries(native: Native) -> Iterator[Finding]:
     links = [(node, link) for node, link in native.survey.graph.all_links("wheel") if not link.reachable]
-    loader_code = links and _module_that_loads_libraries(native.subject)
+    code_for = cache(partial(_code_that_may_load, native, dict(_loading_code(native)) if links else {}))
     for node, link in links:
         assert link.target
         cause = (
             f"needs {link.need.name}, which is in the wheel at {link.target.location}, where the loader does not look"
         )
         finding = Finding("unreachable-library", "error", node.location, cause, "`truewheel repair` links the two.")
-        if loader_code:
+        if loader_code := code_for(link.target):
             cause += f"; whether {loader_code} makes up for that at run time is unknown"
             finding = replace(finding, severity="warning", message=cause)
         yield finding
 
 
+def executable_programs(native: Native) -> Iterator[Finding]:
+    """Only a warning: some packages set the bit themselves, at first use."""
+    members = native.subject.wheel.archive.members
+    for node in native.survey.graph.links if native.survey.platform.has_execute_bit else ():
+        if node.is_program and not is_executable(members[node.location]):
+            cause = "is a program, but is installed without permission to run"
+            yield Finding("not-executable", "warning", node.location, cause, "`truewheel repair` sets the bit.")
+
+
 def system_rules(native: Native) -> Iterator[Finding]:
-    return native.survey.platform.audit(native.survey.graph)
+    yield from native.survey.platform.audit(native.survey.graph)
+    yield from native.survey.platform.audit_symbols(native.survey.graph)
 
 
 def instead_of_a_survey(subject: WheelSubject, error: TruewheelError) -> Iterator[Finding]:
@@ -142,12 +107,6 @@ def _binaries_under_any(subject: WheelSubject) -> Iterator[Finding]:
             yield Finding(
                 "any-tag", "error", node.location, "is native code, in a wheel that claims any platform", hint
             )
-
-
-def _python_symbols(native: Native, node: Node) -> set[str]:
-    own = [link.target.images[0].exports or () for link in native.survey.graph.links[node] if link.target]
-    imported = {symbol for image in node.images for symbol in image.imported_symbols() if is_pythons(symbol)}
-    return {symbol for symbol in imported if not any(symbol in exports for exports in own)}
 
 
 def _plausibly_provides(requirement: str, library: str, users: list[tuple[Node, Link]], wheel: Wheel) -> bool:
@@ -168,22 +127,25 @@ def _plausibly_provides(requirement: str, library: str, users: list[tuple[Node, 
     )
 
 
-def _module_that_loads_libraries(subject: WheelSubject) -> str | None:
-    """A package that opens its libraries by hand, at import, in the right order, needs no search path."""
-    for name in subject.wheel.archive.members:
-        is_early = posixpath.basename(name).startswith("_") and name.endswith(".py")
-        if is_early and _RUN_TIME_SEARCH.search(subject.wheel.archive.read_small(name)):
-            return name
-    return None
+def _loading_code(native: Native) -> Iterator[tuple[str, bytes]]:
+    archive, widens_search = native.subject.wheel.archive, native.survey.platform.widens_search
+    for name in (name for name in archive.members if name.endswith((".py", ".pth"))):
+        source = archive.read_small(name)
+        if _OPENS_A_LIBRARY.search(source) or (widens_search and widens_search.search(source)):
+            yield name, source
 
 
-RULES = (
-    platform_tag,
-    any_tag,
-    python_tag,
-    stable_abi,
-    narrow_tag,
-    missing_libraries,
-    unreachable_libraries,
-    system_rules,
-)
+def _code_that_may_load(native: Native, sources: Mapping[str, bytes], library: Node) -> str | None:
+    """A package that opens its libraries by hand, in the right order, needs no search path."""
+    graph, widens_search = native.survey.graph, native.survey.platform.widens_search
+    loaders = [library]
+    for node in loaders:
+        users = (user for user, link in graph.all_links("wheel") if link.target is node and link.reachable)
+        loaders += [user for user in dict.fromkeys(users) if user not in loaders]
+    stems = (re.escape(node.name.partition(".")[0].removeprefix("lib")) for node in loaders if not node.is_extension)
+    names_one = re.compile(rf"""['"/\\](lib)?({"|".join(stems)})['".]""".encode(), re.IGNORECASE)
+    signs = [names_one, _LISTS_FILES, *filter(None, [widens_search])]
+    return next((name for name, source in sources.items() if any(sign.search(source) for sign in signs)), None)
+
+
+RULES = (platform_tag, any_tag, missing_libraries, unreachable_libraries, executable_programs, system_rules)

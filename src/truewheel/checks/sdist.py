@@ -13,6 +13,7 @@ from truewheel.checks.subject import Distribution
 from truewheel.config import Settings
 from truewheel.errors import Finding, problem
 from truewheel.files import os_problem
+from truewheel.wheel.headers import from_first_header
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _REBUILD = "Build the sdist again with a current build backend."
@@ -53,6 +54,8 @@ def read_sdist(path: Path, settings: Settings, for_pypi: bool, findings: list[Fi
         settings=settings,
         for_pypi=for_pypi,
     )
+    if from_first_header(pkg_info) != pkg_info:
+        findings.append(metadata.bad_opening(distribution.metadata_file, _REBUILD))
     findings += _layout(distribution, top, members)
     return distribution
 

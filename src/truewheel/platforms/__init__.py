@@ -53,6 +53,12 @@ def runs_on(tag: str, machine: Machine) -> bool:
     return tag == "any" or (Kind(machine.system, machine.arch) in (claimed_kinds(tag) or ()) and machine.meets(tag))
 
 
+def platform_of(machine: Machine, wheel: Wheel, settings: Settings) -> Platform:
+    """For a wheel that has no binaries to tell."""
+    claims = (f"musllinux_1_2_{machine.arch}",) if machine.system == "linux" and not machine.version else ()
+    return _platform(machine.system, Target((machine.arch,), claims, settings, wheel), [])
+
+
 def choose_platform(file: str, nodes: Sequence[Node], wheel: Wheel | None, settings: Settings) -> Choice:
     """Match the claimed systems and architectures with those of the binaries, of which there is at least one."""
     claims = wheel.name.platforms if wheel else ()

@@ -1,6 +1,8 @@
 """The interface behind which the three systems differ."""
 
 import copy
+import posixpath
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -65,11 +67,23 @@ class Placement:
     node: Node
     place: str
     links: tuple[tuple[Link, str | None], ...]
-    run_time_folders: tuple[str, ...]  # Where the libraries are that it may open by name.
+    included: tuple[str, ...]  # The places of the libraries that it may open by name.
 
     @property
     def is_copy(self) -> bool:
         return self.place != self.node.place
+
+    @property
+    def run_time_folders(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(posixpath.dirname, self.included)))
+
+    def rebased(self, route: str) -> str | None:
+        """A relative search path of the file's, from its final folder. None in a copy, whose old layout is gone."""
+        if not self.is_copy:
+            return route
+        if self.node.place and self.node.is_program:
+            return places.route(posixpath.dirname(self.place), places.follow(self.node.folder, route))
+        return None
 
 
 @dataclass(frozen=True)
@@ -85,6 +99,12 @@ class Platform(ABC):
     # Whether a process shares loaded libraries by name, so that bundled ones need names of their own.
     renames_libraries = True
     can_strip = True
+    has_execute_bit = True
+    # The endings under which some Python of this system imports an extension.
+    extension_suffix = re.compile(r"(\.(abi3t?(-[\w-]+)?|cpython-3\d+[a-z]*-[\w-]+|(pypy|graalpy)[\w-]+))?\.so")
+    # Python code that makes the loader search more folders, where the system has a way to.
+    widens_search: re.Pattern[bytes] | None = None
+    markers: Mapping[str, str]  # What requirements' markers see of this system.
     search_hint = "Add its folder with -L DIR"
 
     def __init__(self, target: Target) -> None:
@@ -130,7 +150,7 @@ class Platform(ABC):
         """The paths on this machine to try, in order."""
 
     @abstractmethod
-    def objection(self, image: Image, chain: Chain) -> str | None:
+    def objection(self, need: Need, image: Image, chain: Chain) -> str | None:
         """Why an image of the right architecture still cannot serve, if it cannot."""
 
     # Which tag is true.
@@ -146,11 +166,15 @@ class Platform(ABC):
 
     @abstractmethod
     def audit(self, graph: Graph) -> Iterator[Finding]:
-        """This system's own rules. The graph's images must have their symbols."""
+        """This system's own rules, other than for symbols."""
 
     @abstractmethod
-    def is_system_file(self, path: str) -> bool:
-        """Whether the system loads this file of its own accord, beyond the libraries that the tag names."""
+    def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
+        """Symbols of the wheel's own binaries that nothing defines. They must have been read with their symbols."""
+
+    @abstractmethod
+    def loaded_kind(self, path: str, names: Iterable[str]) -> LinkKind | None:
+        """ "system" or "external" for a file in a running process that no wheel is expected to bring."""
 
     # How to relink.
 

@@ -16,7 +16,7 @@ from truewheel.repairing.plan import Plan, make_plan
 from truewheel.repairing.write import entries_for, sbom_entries
 from truewheel.results import Bundled, Dependency, Progress, RepairResult
 from truewheel.scan import Scan, scan
-from truewheel.survey import Survey, survey, unresolved
+from truewheel.survey import Survey, survey, symbol_warnings, unresolved
 from truewheel.text import human_size
 from truewheel.wheel.wheelfile import Wheel, open_wheel
 from truewheel.wheel.writer import Fresh, write_wheel
@@ -62,6 +62,7 @@ def repair(
         findings += [
             replace(f, severity="warning") for f in python_tag_findings(wheel.name, found.graph, found.platform)
         ]
+        findings += symbol_warnings(found)
         output = wheel_dir / str(plan.name)
         if any(_is_same_file(output, other) for other in keep):
             cause = f"would replace {output}, which is another input or output of this call"

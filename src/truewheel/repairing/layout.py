@@ -1,7 +1,6 @@
 """Decides where every binary goes, and under what name."""
 
 import hashlib
-import posixpath
 from collections import deque
 from collections.abc import Callable
 from fnmatch import fnmatchcase
@@ -42,8 +41,8 @@ class _Layout:
             node, place, folder = self._queue.popleft()
             links = tuple((link, self._target(node, place, link, folder)) for link in self._graph.links[node])
             included = [library.place or self._copy(library, folder) for library in self._graph.included]
-            reachable = [posixpath.dirname(path) for path in included if self._platform.can_reach(node, place, path)]
-            placements.append(Placement(node, place, links, tuple(dict.fromkeys(reachable))))
+            reachable = tuple(path for path in included if self._platform.can_reach(node, place, path))
+            placements.append(Placement(node, place, links, reachable))
         return placements
 
     def _final_place(self, node: Node, place: str) -> str:
@@ -84,7 +83,7 @@ class _Layout:
         key = self._platform.key
         must_keep_name = (
             node.place is not None
-            or node in self._graph.included
+            or (node in self._graph.included and not self._replaces_a_system_library(node))
             or any(fnmatchcase(key(node.name), key(glob)) for glob in self._platform.target.settings.no_rename)
         )
         is_marked = self._platform.renames_libraries and not must_keep_name
@@ -100,6 +99,11 @@ class _Layout:
             self._taken[place.lower()] = node
             self._queue.append((node, place, folder))
         return place
+
+    def _replaces_a_system_library(self, node: Node) -> bool:
+        """Under its own name, it would give way to the system's copy in any process that had loaded that."""
+        is_linked = any(link.target is node for _, link in self._graph.all_links("host"))
+        return is_linked and self._platform.loaded_kind(node.name, [node.name]) == "system"
 
     def _place(self, node: Node, folder: str, distinction: str | None) -> str:
         if distinction is None:

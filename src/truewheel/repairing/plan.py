@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import partial
 
 from truewheel.errors import Finding, misuse, problem
@@ -16,6 +17,7 @@ from truewheel.repairing.layout import lay_out
 from truewheel.repairing.strip import Strip
 from truewheel.scan import Scan
 from truewheel.survey import Survey
+from truewheel.text import some
 from truewheel.wheel import manifest, places
 from truewheel.wheel.headers import with_headers
 from truewheel.wheel.record import SIGNATURE_FILES
@@ -93,7 +95,7 @@ def make_plan(wheel: Wheel, scanned: Scan, found: Survey) -> Plan:
     wheel_text = with_headers(wheel.wheel_text, {"Root-Is-Purelib": ["false"], "Tag": sorted(set(name.tags))})
     credits = plan_credits(wheel, placements, found.platform.target.settings)
     generated = {"WHEEL": wheel_text.encode(), manifest.FILE_NAME: manifest.format_manifest(recorded)}
-    metadata = _dist_info(wheel, {**generated, **credits.files})
+    metadata = _dist_info(wheel, {**wheel.misread_files(), **generated, **credits.files})
     planned = (*members, *copies, *metadata)
     if strip := found.platform.target.settings.strip:
         if not found.platform.can_strip:
@@ -134,7 +136,8 @@ def _existing(
             yield Planned(name, name, content=_LAUNCHER.format(program=moved).encode(), executable=True)
             yield Planned(moved, name, placement.node, edits.get(placement.place), executable=True)
         else:
-            yield Planned(new_name, name, placement.node, edits.get(placement.place))
+            is_program = placement.node.is_program
+            yield Planned(new_name, name, placement.node, edits.get(placement.place), executable=is_program)
 
 
 def _out_of_purelib(wheel: Wheel, scanned: Scan, name: str) -> str:
@@ -165,10 +168,19 @@ def _manifest(wheel: Wheel, scanned: Scan, found: Survey, copies: Sequence[Plann
         old,
         bundled={**old.bundled, **{copy.name: copy.node.name for copy in copies if copy.node}},
         external=tuple(sorted({*old.external, *external})),
+        external_globs=(*old.external_globs, *_unmatched_externals(found)),
         provided={**old.provided, **provided},
         data=tuple(_out_of_purelib(wheel, scanned, name) for name in scanned.payload),
         cpu_level=max(old.cpu_level, *platform.target.settings.support.get("cpu", (1,))),
     )
+
+
+def _unmatched_externals(found: Survey) -> list[str]:
+    """Globs for folders are left out: they speak of this machine."""
+    platform = found.platform
+    linked = {platform.key(platform.file_name(link.need)) for links in found.graph.links.values() for link in links}
+    globs = (glob for glob in platform.target.settings.external if "/" not in glob)
+    return [glob for glob in globs if not any(fnmatchcase(name, platform.key(glob)) for name in linked)]
 
 
 def _require_distinct(wheel: Wheel, members: Sequence[Planned]) -> None:
@@ -188,6 +200,13 @@ def _remarks(wheel: Wheel, found: Survey, recorded: manifest.Manifest) -> Iterat
     for name in SIGNATURE_FILES:
         if (member := f"{wheel.dist_info}/{name}") in wheel.archive.members:
             yield Finding("signature", "note", member, "is left out: it signs the wheel as it was")
+    for glob in _unmatched_externals(found):
+        cause = "matches no library that is linked, so it is recorded for those that are opened at run time"
+        yield Finding("unused-external", "note", glob, cause)
+    relinked = (link.target for _, link in found.graph.all_links("wheel") if link.target and not link.reachable)
+    if locations := list(dict.fromkeys(node.location for node in relinked)):
+        cause = "was in the wheel, where the loader did not look; this copy is now linked"
+        yield Finding("unreachable-library", "note", some(locations), cause)
     providers = {provider.distribution for provider in recorded.provided.values()}
     for distribution in found.platform.target.settings.provided_by:
         if canonicalize_name(distribution) not in providers:

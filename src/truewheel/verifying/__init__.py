@@ -52,7 +52,7 @@ def _verify_in(
     room: Room, wheel: Wheel, found: Survey | None, settings: Settings, project: Path, progress: Progress | None
 ) -> Verification:
     interpreter, file = rooms.describe(room), wheel.archive.path
-    if not interpreter.accepts(wheel.name):
+    if not interpreter.accepts(wheel):
         hint = "Verify it on its own platform, or pass --python, with --runner for QEMU or Wine."
         reason = Finding("cannot-run", "warning", file.name, f"is not for this Python ({interpreter})", hint)
         return Verification(room.base_python, str(interpreter), "not verified", (), (), False, (reason,))
@@ -62,7 +62,7 @@ def _verify_in(
     if findings := tuple(_install(room, interpreter, file.name, [os.path.abspath(file)])):
         return Verification(room.base_python, str(interpreter), "failed", (), (), False, findings)
 
-    trial = Trial(room, interpreter, wheel, found, settings.jobs)
+    trial = Trial(room, interpreter, wheel, found, settings)
     trial.load_everything(progress)
     is_tested = bool(settings.test) and not trial.has_failed and not trial.absent_externals
     if settings.test and is_tested:

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from packaging import tags
+from packaging.specifiers import SpecifierSet
 
 from truewheel.config import Version, dotted
 from truewheel.platforms import runs_on
 from truewheel.platforms.machine import Machine
-from truewheel.wheel.wheelfile import WheelName
+from truewheel.wheel.headers import metadata_values
+from truewheel.wheel.wheelfile import Wheel, WheelName
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,14 @@ class Interpreter:
         name = "CPython" if self.implementation == "cpython" else self.implementation
         return f"{name} {dotted(self.version)}, {self.machine}"
 
-    def accepts(self, wheel: WheelName) -> bool:
+    def accepts(self, wheel: Wheel) -> bool:
+        try:
+            allowed = SpecifierSet(",".join(metadata_values(wheel.metadata_text(), "Requires-Python")))
+        except ValueError:
+            allowed = SpecifierSet()  # The installer will say what it makes of it.
+        return allowed.contains(dotted(self.version)) and self._takes_tags(wheel.name)
+
+    def _takes_tags(self, wheel: WheelName) -> bool:
         platforms = [tag for tag in wheel.platforms if runs_on(tag, self.machine)]
         version = self.version[:2]
         short = f"{tags.INTERPRETER_SHORT_NAMES.get(self.implementation, self.implementation)}{version[0]}{version[1]}"

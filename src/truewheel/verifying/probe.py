@@ -7,9 +7,13 @@ from __future__ import annotations
 
 import os
 import sys
+from types import FrameType
 
 REPORTS = "TRUEWHEEL_REPORTS"
 _LONGEST_WINDOWS_PATH, _MOST_WINDOWS_MODULES = 32768, 8192
+
+# What ctypes was asked to open, each with the files of the calls that led to it, as far as the nearest import.
+_opened: list[tuple[str, list[str], bool]] = []
 
 
 def loaded_libraries() -> list[str]:
@@ -57,6 +61,32 @@ def describe() -> dict[str, object]:
     }
 
 
+def _note_opening(event: str, arguments: tuple[object, ...]) -> None:
+    if event == "ctypes.dlopen" and isinstance(arguments[0], (str, bytes, os.PathLike)):
+        frame: FrameType | None = sys._getframe()
+        callers, is_importing = [], False
+        while frame and not is_importing:
+            callers.append(os.path.abspath(frame.f_code.co_filename))
+            is_importing = frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
+            frame = frame.f_back
+        _opened.append((os.fsdecode(arguments[0]), callers, is_importing))
+
+
+def _listen() -> None:
+    if hasattr(sys, "addaudithook"):
+        sys.addaudithook(_note_opening)
+
+
+def _importers(error: BaseException) -> list[str]:
+    """The modules that were being imported when it was raised."""
+    names, step = [], error.__traceback__
+    while step:
+        if step.tb_frame.f_code.co_name == "<module>":
+            names.append(step.tb_frame.f_globals.get("__name__", ""))
+        step = step.tb_next
+    return names
+
+
 def report(**facts: object) -> None:
     libraries = loaded_libraries()
     modules = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
@@ -65,6 +95,7 @@ def report(**facts: object) -> None:
     facts.update(
         libraries=libraries,
         modules={name: os.path.abspath(file) for name, file in modules.items() if isinstance(file, str)},
+        opened=_opened,
         base_prefix=sys.base_prefix,
     )
     name = os.path.join(os.environ[REPORTS], os.urandom(8).hex())
@@ -78,12 +109,14 @@ def watch() -> None:
     if REPORTS in os.environ:
         import atexit
 
+        _listen()
         atexit.register(report)
 
 
 def main(steps: list[str]) -> None:
     """Each step is describe, import:MODULE or load:LIBRARY. One that starts with "?" may fail."""
     facts: dict[str, object] = {}
+    _listen()
     for step in steps:
         action, _, subject = step.lstrip("?").partition(":")
         try:
@@ -101,6 +134,7 @@ def main(steps: list[str]) -> None:
         except BaseException as error:
             if not step.startswith("?"):
                 facts["error"] = f"{type(error).__name__}: {error}"
+                facts["importers"] = _importers(error)
                 break
     report(**facts)
 

@@ -1,7 +1,8 @@
 """What in a wheel can be imported or loaded."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from truewheel.graph import Node
 from truewheel.wheel import places
@@ -13,9 +14,11 @@ class Targets:
     packages: tuple[str, ...]  # The outermost regular packages, and the modules that are in none.
     extensions: dict[str, Node]  # By module name.
     libraries: tuple[Node, ...]
+    skipped: tuple[str, ...]
 
 
-def find_targets(wheel: Wheel, nodes: Iterable[Node]) -> Targets:
+def find_targets(wheel: Wheel, nodes: Collection[Node], skip: Sequence[str]) -> Targets:
+    """`skip` has globs for modules' names and members' paths."""
     extensions, libraries = {}, []
     for node in nodes:
         if node.place and node.is_extension and (module := _module(node.place)):
@@ -25,9 +28,25 @@ def find_targets(wheel: Wheel, nodes: Iterable[Node]) -> Targets:
     sources = [wheel.place_of(member) for member in wheel.archive.members if member.endswith(".py")]
     modules = {module for place in sources if (module := _module(place))}
     regular = {_module(place) for place in sources if place.endswith("/__init__.py")}
-    # In a namespace package, loose modules are as often scripts and examples as they are API.
-    outermost = [m for m in modules if (m in regular or "." not in m) and not regular & set(_parents(m))]
-    return Targets(tuple(sorted(outermost)), extensions, tuple(libraries))
+    # In a namespace package, loose modules are as often examples as they are API. Those above a binary are API.
+    above_binaries = {
+        parent for n in nodes for parent in _parents(places.in_site_path(n.folder).replace("/", ".") + ".")
+    }
+    outermost = [
+        module
+        for module in sorted(modules)
+        if (module in regular or module.rpartition(".")[0] in {"", *above_binaries})
+        and not regular & set(_parents(module))
+    ]
+    names = {**{m: [m] for m in outermost}, **{m: [m, node.location] for m, node in extensions.items()}}
+    names |= {node.location: [node.location] for node in libraries}
+    skipped = [key for key, own in names.items() if any(fnmatchcase(name, glob) for name in own for glob in skip)]
+    return Targets(
+        packages=tuple(module for module in outermost if module not in skipped),
+        extensions={module: node for module, node in extensions.items() if module not in skipped},
+        libraries=tuple(node for node in libraries if node.location not in skipped),
+        skipped=tuple(skipped),
+    )
 
 
 def _module(place: str) -> str | None:

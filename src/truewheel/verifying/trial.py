@@ -1,19 +1,23 @@
 """Imports and loads everything in an installed wheel, each in a process of its own, and weighs the outcome."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from truewheel.config import Settings
 from truewheel.errors import Finding
-from truewheel.graph import Node
+from truewheel.graph import Link, Node
 from truewheel.limits import MIB
 from truewheel.parallel import run_in_order
+from truewheel.platforms import platform_of
 from truewheel.platforms.auditing import loaded_with
 from truewheel.python_tags import misnamed_extensions
-from truewheel.results import Loaded, Progress, Verification
+from truewheel.results import Progress, Verification
 from truewheel.survey import Survey
+from truewheel.text import some
 from truewheel.verifying import room as rooms
 from truewheel.verifying.interpreter import Interpreter
 from truewheel.verifying.origins import Origins
@@ -32,21 +36,30 @@ class _Attempt(NamedTuple):
     node: Node | None
 
 
+def _library_stem(path: str) -> str:
+    """A process shows the file that a link leads to: libfoo.so.1.2, for libfoo.so.1."""
+    return re.split(r"[/\\]", path)[-1].partition(".")[0].lower()
+
+
 class Trial:
-    def __init__(self, room: Room, interpreter: Interpreter, wheel: Wheel, survey: Survey | None, jobs: int) -> None:
+    def __init__(
+        self, room: Room, interpreter: Interpreter, wheel: Wheel, survey: Survey | None, settings: Settings
+    ) -> None:
         self._room = room
         self._interpreter = interpreter
         self._survey = survey
-        self._jobs = jobs
+        self._wheel = wheel
+        self._settings = settings
         self._python = interpreter.machine.python_in(room.environment)
         self._site = interpreter.machine.site_in(room.environment)
-        self._nodes = list(survey.graph.links) if survey else []
-        self._targets = find_targets(wheel, self._nodes)
+        self._links = survey.graph.links if survey else {}
+        self._targets = find_targets(wheel, self._links, settings.skip)
         self._reports: list[Report] = []
         self._passed: list[str] = []
         # Such an extension is not in the graph, so nothing below would try it.
         self.findings = [finding for finding in (survey.findings if survey else ()) if finding.code == "wrong-arch"]
         self.absent_externals: list[str] = []
+        self._is_test_unproven = False
 
     @property
     def has_failed(self) -> bool:
@@ -55,14 +68,17 @@ class Trial:
     def load_everything(self, progress: Progress | None) -> None:
         modules = {**dict.fromkeys(self._targets.packages), **self._targets.extensions}
         imports = [_Attempt(module, f"import:{module}", node) for module, node in modules.items()]
-        loads = [_Attempt(node.location, f"load:{self._installed(node)}", node) for node in self._targets.libraries]
+        loads = [
+            _Attempt(node.location, f"load:{self._installed(node.place)}", node) for node in self._targets.libraries
+        ]
         attempts = [*imports, *loads]
-        failures = {}
+        failures, importers = {}, {}
         for done, (attempt, probed) in enumerate(zip(attempts, self._probe([[a.step] for a in attempts]), strict=True)):
             if progress:
                 progress("Loading", done + 1, len(attempts))
             if failure := probed.failure or self._stand_in(attempt, probed):
                 failures[attempt] = failure
+                importers[attempt] = [name for report in probed.reports for name in report.get("importers", ())]
             else:
                 self._passed.append(attempt.subject)
 
@@ -76,15 +92,16 @@ class Trial:
                 self.findings.append(
                     Finding("load-order", "note", attempt.subject, "loads only after its package was imported")
                 )
-        for attempt in [a for a in imports if a in failures and self._is_imported_otherwise(a, failures[a])]:
+        for attempt in [a for a in imports if a in failures and self._is_imported_otherwise(a, importers[a])]:
             del failures[attempt]
             cause = "cannot be imported first and by this name, but its package has its own way"
             self.findings.append(Finding("load-order", "note", attempt.subject, cause))
-        if failures:
-            self._find_absent_externals()
+        self._find_absent_externals()
         self.findings += [self._failure(attempt, cause) for attempt, cause in failures.items()]
         self.findings += self._incomplete_programs()
         self.findings += misnamed_extensions(self._survey.graph) if self._survey else ()
+        if skipped := self._targets.skipped:
+            self.findings.append(Finding("skipped", "note", some(skipped), "was not loaded, as --skip says"))
 
     def run_tests(self, command: str, project: Path) -> None:
         probed = rooms.run_tests(self._room, self._interpreter, command, project)
@@ -94,19 +111,23 @@ class Trial:
             self.findings.append(
                 Finding("tests", "error", command, cause, "Run it by hand against the installed wheel.")
             )
-        elif not probed.reports:
+        elif not probed.reports and not self._starts_own_program(command):
+            self._is_test_unproven = True
             cause = "passed, but no Python of the new environment reported, so what it tested is unknown"
-            self.findings.append(Finding("tests", "warning", command, cause, "Start the tests with `python -m ...`."))
+            hint = "Start the tests with `python -m ...`, and name their runner in --test-requires."
+            self.findings.append(Finding("tests", "warning", command, cause, hint))
 
     def conclude(self, is_tested: bool) -> Verification:
-        loaded: list[Loaded] = []
-        if self._survey:
-            installed = {node: self._installed(node) for node in self._nodes}
-            origins = Origins(self._survey, self._interpreter.machine, self._room.environment, installed)
-            reports = list(self._reports)
-            loaded, objections = origins.judge(reports, next(self._probe([[]])).reports[0])
-            self.findings += objections
-        self.findings += self._foreign_modules()
+        machine = self._interpreter.machine
+        platform = self._survey.platform if self._survey else platform_of(machine, self._wheel, self._settings)
+        sources = (self._wheel.place_of(name) for name in self._wheel.archive.members if name.endswith(".py"))
+        own: dict[Path, Sequence[Link]] = dict.fromkeys(map(self._installed, sources), ())
+        own |= {self._installed(node.place).resolve(): links for node, links in self._links.items()}
+        reports = list(self._reports)
+        baseline = next(self._probe([[]])).reports[0]
+        loaded, objections = Origins(platform, machine, self._room.environment, own).judge(reports, baseline)
+        self.findings += [*objections, *self._foreign_modules()]
+        is_unproven = self.absent_externals or self._is_test_unproven
         for name in self.absent_externals:
             hint = "Verify on a machine that has it. If this one does, name its folder with -L DIR."
             self.findings.append(
@@ -115,21 +136,26 @@ class Trial:
         return Verification(
             python=self._room.base_python,
             description=str(self._interpreter),
-            status="failed" if self.has_failed else "not verified" if self.absent_externals else "verified",
+            status="failed" if self.has_failed else "not verified" if is_unproven else "verified",
             exercised=tuple(self._passed),
             loaded=tuple(loaded),
-            tested=is_tested,
+            tested=is_tested and not self._is_test_unproven,
             findings=tuple(self.findings),
         )
 
     def _probe(self, step_lists: Sequence[Sequence[str]]) -> Iterator[Probed]:
         jobs = ((MIB, partial(self._room.probe, self._python, steps)) for steps in step_lists)
-        for probed in run_in_order(jobs, self._jobs):
+        for probed in run_in_order(jobs, self._settings.jobs):
             self._reports += probed.reports
             yield probed
 
-    def _installed(self, node: Node) -> Path:
-        place = node.place or ""
+    def _starts_own_program(self, command: str) -> bool:
+        """A native program of the wheel's reports nothing, but is what was to be tested."""
+        scripts = (self._installed(n.place) for n in self._links if n.is_program and places.is_script(n.place or ""))
+        return any(command.split()[:1] in ([script.name], [script.stem]) for script in scripts)
+
+    def _installed(self, place: str | None) -> Path:
+        assert place
         if places.in_site(place):
             return self._site / places.in_site_path(place)
         # With a runner the wheel is installed by --target, which puts the other folders below that one.
@@ -144,23 +170,24 @@ class Trial:
             else None
         )
 
-    def _is_imported_otherwise(self, attempt: _Attempt, cause: str) -> bool:
+    def _is_imported_otherwise(self, attempt: _Attempt, importers: Sequence[str]) -> bool:
         if not attempt.node:
             return False
-        # Its init function ran, and imported a module that imports it back.
-        if f"partially initialized module '{attempt.subject}'" in cause:
+        # Its init function may import a module that imports it back, which works if that one comes first.
+        orders = [[f"import:{name}", attempt.step] for name in importers if name not in ("", attempt.subject)]
+        if any(not probed.failure and not self._stand_in(attempt, probed) for probed in self._probe(orders)):
             return True
         held = (file for report in self._reports if "error" not in report for file in report.get("held", ()) if file)
-        return os.path.realpath(self._installed(attempt.node)) in map(self._interpreter.machine.host_path, held)
+        return os.path.realpath(self._installed(attempt.node.place)) in map(self._interpreter.machine.host_path, held)
 
     def _find_absent_externals(self) -> None:
         links = self._survey.graph.all_links("external") if self._survey else ()
-        names = sorted(
-            {
-                link.need.name if link.need.name.startswith("/") else os.path.basename(link.need.name)
-                for _, link in links
-            }
-        )
+        wanted = {
+            link.need.name if link.need.name[:1] == "/" else os.path.basename(link.need.name) for _, link in links
+        }
+        # The wheel may have its own way to one, which a bare name does not take.
+        seen = {_library_stem(path) for report in self._reports for path in report["libraries"]}
+        names = sorted(name for name in wanted if _library_stem(name) not in seen)
         outcomes = zip(names, self._probe([[f"load:{name}"] for name in names]), strict=True)
         self.absent_externals = [name for name, probed in outcomes if probed.failure]
 
@@ -183,7 +210,7 @@ class Trial:
             return Finding(
                 "load-failure", "warning", attempt.subject, f"{action} it {cause}", "An absent external may be why."
             )
-        hint = "Run `truewheel check` on the wheel, and see that it declares every dependency."
+        hint = "Run `truewheel check`, and see that every dependency is declared. If this is optional, --skip it."
         return Finding("load-failure", "error", attempt.subject, f"{action} it {cause}", hint)
 
     def _incomplete_programs(self) -> Iterator[Finding]:

@@ -23,6 +23,7 @@ class Provider(NamedTuple):
 class Manifest:
     bundled: Mapping[str, str] = field(default_factory=dict)  # Member → the library's own name.
     external: tuple[str, ...] = ()
+    external_globs: tuple[str, ...] = ()  # Those of --external that matched no link: they are for run-time loads.
     provided: Mapping[str, Provider] = field(default_factory=dict)  # By library name.
     data: tuple[str, ...] = ()
     cpu_level: int = 1
@@ -41,6 +42,8 @@ def format_manifest(manifest: Manifest) -> bytes:
         "data": sorted(set(manifest.data)),
         "cpu_level": manifest.cpu_level,
     }
+    if manifest.external_globs:
+        document["external_globs"] = sorted(set(manifest.external_globs))
     if manifest.override_variables:
         document["override_variables"] = sorted(manifest.override_variables)
     if manifest.variant_of:
@@ -59,6 +62,7 @@ def parse_manifest(text: str) -> Manifest:
     return Manifest(
         bundled={member: _typed(name, str) for member, name in _typed(document.pop("bundled", {}), dict).items()},
         external=_texts(document.pop("external", [])),
+        external_globs=_texts(document.pop("external_globs", [])),
         provided={
             name: Provider(*(_typed(_typed(entry, dict).get(key), str) for key in Provider._fields))
             for name, entry in provided.items()

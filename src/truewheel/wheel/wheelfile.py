@@ -1,7 +1,7 @@
 """An archive understood as a wheel: its name, its tags and its .dist-info folder."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+import codecs
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,12 +13,17 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from truewheel.errors import FormatError, problem
 from truewheel.wheel import manifest, places
 from truewheel.wheel.archive import Archive, open_archive
-from truewheel.wheel.headers import header_values, metadata_values
+from truewheel.wheel.headers import from_first_header, header_values
 from truewheel.wheel.record import Row, parse_record
 
 T = TypeVar("T")
 
 _REBUILD = "Build the wheel again with a standard build backend."
+_READ_BY_INSTALLERS: Mapping[str, Callable[[bytes], bytes]] = {
+    "METADATA": from_first_header,
+    "WHEEL": from_first_header,
+    "entry_points.txt": lambda content: content.removeprefix(codecs.BOM_UTF8),
+}
 
 
 @dataclass(frozen=True)
@@ -82,10 +87,15 @@ class Wheel:
     def metadata_text(self) -> str:
         return _parse(self.archive, f"{self.dist_info}/METADATA", str)
 
-    def requirements(self) -> set[str]:
-        """The normalised names in Requires-Dist."""
-        lines = metadata_values(self.metadata_text(), "Requires-Dist")
-        return {canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in lines}
+    def misread_files(self) -> dict[str, bytes]:
+        """The files of .dist-info whose opening keeps installers from reading them, each as it should be."""
+        names = [name for name in _READ_BY_INSTALLERS if f"{self.dist_info}/{name}" in self.archive.members]
+        contents = {name: self.archive.read_small(f"{self.dist_info}/{name}") for name in names}
+        return {
+            name: clean
+            for name, content in contents.items()
+            if (clean := _READ_BY_INSTALLERS[name](content)) != content
+        }
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from types import MappingProxyType
 
 from truewheel.binary.image import Image, Need
 from truewheel.errors import Finding
@@ -12,6 +13,7 @@ from truewheel.platforms.linux.libc import Libc, as_elf
 from truewheel.platforms.linux.policy import policies
 from truewheel.platforms.linux.relink import relink
 from truewheel.platforms.linux.search import Search, triplet_cpu
+from truewheel.platforms.linux.symbols import undefined_symbols
 from truewheel.platforms.linux.tags import judge
 from truewheel.results import LinkKind
 from truewheel.wheel import places
@@ -31,6 +33,7 @@ def linux_platform(target: Target, nodes: Sequence[Node]) -> "Linux":
 
 class Linux(Platform):
     search_hint = "Add its folder with -L DIR (or the target's root with --sysroot DIR)"
+    markers = MappingProxyType({"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"})
 
     def __init__(self, target: Target, libc: Libc | None) -> None:
         """`libc` is None while no binary has shown which one it uses."""
@@ -54,7 +57,7 @@ class Linux(Platform):
     def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
         name = self.file_name(need)
         if _LIBPYTHON.fullmatch(name):
-            return "external" if image.is_program else "interpreter"
+            return "external" if root.is_program else "interpreter"
         if _DRIVERS.fullmatch(name):
             return "external"
         if libcs.is_part_of_libc(name, self.libc):
@@ -71,7 +74,7 @@ class Linux(Platform):
     def host_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         return self._search.on_host(need, chain)
 
-    def objection(self, image: Image, chain: Chain) -> str | None:
+    def objection(self, need: Need, image: Image, chain: Chain) -> str | None:
         libc = libcs.libc_of(as_elf(image))
         if self.proven_libc and libc and libc != self.proven_libc:
             return f"it is for {libc}, not {self.proven_libc}"
@@ -89,10 +92,16 @@ class Linux(Platform):
     def audit(self, graph: Graph) -> Iterator[Finding]:
         from truewheel.platforms.linux.audit import audit
 
-        return audit(graph, self.libc, self.target.claims)
+        return audit(graph, self.libc)
 
-    def is_system_file(self, path: str) -> bool:
-        return bool(_SYSTEM_PLUGINS.search(path))
+    def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
+        return undefined_symbols(graph, self.libc)
+
+    def loaded_kind(self, path: str, names: Iterable[str]) -> LinkKind | None:
+        if any(map(_DRIVERS.fullmatch, names)):
+            return "external"
+        is_listed = any(name in self.policies.libraries or libcs.is_part_of_libc(name, self.libc) for name in names)
+        return "system" if is_listed or _SYSTEM_PLUGINS.search(path) else None
 
     def bundle_folder(self, node: Node, place: str) -> str:
         assert self.target.wheel

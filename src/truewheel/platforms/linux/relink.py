@@ -51,8 +51,7 @@ def _rpath(placement: Placement, image: ElfImage, libc: Libc) -> tuple[str, ...]
     """None if the search path can stay. A new one is an RPATH, which LD_LIBRARY_PATH cannot override."""
     old = image.runpath if image.runpath is not None else image.rpath or ()
     folder = posixpath.dirname(placement.place)
-    # Relative entries are the author's own, and stay. In a copy they describe the layout it was taken from.
-    entries = [e for e in old if after_origin(e) is not None and not is_void((e,), libc) and not placement.is_copy]
+    entries = [kept for entry in old if not is_void((entry,), libc) and (kept := _kept(placement, entry))]
     routes = [after_origin(entry) or "" for entry in entries]
     reached = {places.follow(folder, route) for route in routes if not places.detours(folder, route)}
     wanted = [posixpath.dirname(target) for _, target in placement.links if target]
@@ -66,6 +65,13 @@ def _rpath(placement: Placement, image: ElfImage, libc: Libc) -> tuple[str, ...]
                 raise problem("bad-member", placement.node.location, cause, "Rename that folder.")
             entries.append(f"$ORIGIN{route}")
     return None if tuple(entries) == old and not stray_entries(image) else tuple(entries)
+
+
+def _kept(placement: Placement, entry: str) -> str | None:
+    """Relative entries are the author's own, and go on leading where they led."""
+    if (route := after_origin(entry)) is None or (rebased := placement.rebased(route)) is None:
+        return None
+    return entry if rebased == route else f"$ORIGIN{rebased}"
 
 
 def _remarks(placement: Placement, image: ElfImage, edit: ElfEdit) -> Iterator[Finding]:

@@ -13,6 +13,7 @@ from truewheel.graph import Graph, Node
 from truewheel.platforms.base import FalseClaim, Requirement, Target, Verdict, explain, reasons_for
 from truewheel.platforms.linux.libc import Libc, as_elf, is_loader, libc_of, libc_of_claims
 from truewheel.platforms.linux.policy import NEVER, Policies, policies
+from truewheel.platforms.linux.symbols import unversioned_from_glibc
 
 _ALIASES: dict[Version, str] = {(2, 5): "manylinux1", (2, 12): "manylinux2010", (2, 17): "manylinux2014"}
 _PREFIXES = {"glibc": "manylinux", "musl": "musllinux"}
@@ -51,7 +52,12 @@ def judge(graph: Graph, target: Target, proven_libc: Libc | None) -> Verdict:
             ),
         )
     declared = target.settings.support.get(libc)
-    findings = (*_blockers(graph, floor, declared), *_machine_demands(graph, target), *_undefined_versions(graph, libc))
+    findings = (
+        *_blockers(graph, floor, declared),
+        *_machine_demands(graph, target),
+        *_undefined_versions(graph, libc),
+        *_system_names(graph, floor.policies),
+    )
     true_claims, false_claims = _sort_claims(graph, target, proven_libc, floor)
     if floor.version == NEVER:
         return Verdict((), (), false_claims, findings)
@@ -135,6 +141,8 @@ def _requirements(graph: Graph, node: Node, libc: Libc, rules: Policies, oldest:
             if symbol in image.imports and symbol not in image.weak_imports:
                 demands.append((first, f"{symbol} from {library}"))
     demands += _other_demands(image, libc)
+    if libc == "glibc":
+        demands += unversioned_from_glibc(graph, node, oldest)
     return (Requirement(version, node, needs) for version, needs in demands if version > oldest)
 
 
@@ -184,6 +192,15 @@ def _undefined_versions(graph: Graph, libc: Libc) -> Iterator[Finding]:
             yield Finding(
                 "undefined-symbol", "error", node.location, cause, "Ship the build that it was linked against."
             )
+
+
+def _system_names(graph: Graph, rules: Policies) -> Iterator[Finding]:
+    """The tag does not count what the wheel's own copy provides, but the loader goes by the name."""
+    links = (link for _, link in graph.all_links("wheel") if link.need.name in rules.libraries)
+    for location in dict.fromkeys(link.target.location for link in links if link.target):
+        cause = "is linked by a system library's name, so a process that has loaded the system's uses that instead"
+        hint = "Leave it out of the build, and let `truewheel repair --include` bundle it under a name of its own."
+        yield Finding("system-name", "warning", location, cause, hint)
 
 
 def _machine_demands(graph: Graph, target: Target) -> Iterator[Finding]:

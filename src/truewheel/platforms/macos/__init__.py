@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from types import MappingProxyType
 
 from packaging.utils import canonicalize_name
 
@@ -25,6 +26,7 @@ _SYSTEM_BY_RPATH = re.compile(r"@rpath/lib(swift\w+|c\+\+(abi)?(\.1)?|System(\.B
 class MacOS(Platform):
     can_strip = False
     renames_libraries = False  # dyld goes by path, so equal names do no harm.
+    markers = MappingProxyType({"sys_platform": "darwin", "platform_system": "Darwin", "os_name": "posix"})
 
     def __init__(self, target: Target, nodes: Sequence[Node]) -> None:
         super().__init__(target)
@@ -45,10 +47,11 @@ class MacOS(Platform):
     def host_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         return search.on_host(need.name, chain, self.target.settings)
 
-    def objection(self, image: Image, chain: Chain) -> str | None:
+    def objection(self, need: Need, image: Image, chain: Chain) -> str | None:
         if (platform := as_macho(image).platform) != "macOS":
             return f"it is for {platform}, not macOS"
-        return None if image.name else "it is not a dylib"
+        # A bundle can be opened at run time, but not linked.
+        return None if image.name or (need.delayed and not image.is_program) else "it is not a dylib"
 
     def judge(self, graph: Graph) -> Verdict:
         return judge(graph, self.target)
@@ -61,8 +64,13 @@ class MacOS(Platform):
 
         return audit(graph)
 
-    def is_system_file(self, path: str) -> bool:
-        return search.is_system(path)
+    def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
+        from truewheel.platforms.macos.audit import undefined_symbols
+
+        return undefined_symbols(graph)
+
+    def loaded_kind(self, path: str, names: Iterable[str]) -> LinkKind | None:
+        return "system" if search.is_system(path) else None
 
     def bundle_folder(self, node: Node, place: str) -> str:
         assert self.target.wheel

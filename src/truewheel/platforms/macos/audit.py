@@ -7,17 +7,18 @@ from truewheel.binary.macho.reader import MachOImage
 from truewheel.errors import Finding
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import auditing
-from truewheel.platforms.macos.relink import needs_signing, python_links, stray_rpaths
+from truewheel.platforms.macos.relink import needs_signing, python_links, serving_externals, stray_rpaths
 from truewheel.platforms.macos.search import as_macho
 
 _REPAIR = "`truewheel repair` fixes this."
 
 
 def audit(graph: Graph) -> Iterator[Finding]:
+    serving = serving_externals(graph.links)
     for node, links in graph.links.items():
         yield from python_links(node, links)
         for image in map(as_macho, node.images):
-            if stray := stray_rpaths(image, links):
+            if stray := stray_rpaths(image, node in serving):
                 yield auditing.stray_paths(node, stray)
             for entry in (entry for entry, count in Counter(image.rpaths).items() if count > 1):
                 cause = f"has the rpath {entry} twice, which recent versions of macOS refuse to load"
@@ -29,6 +30,11 @@ def audit(graph: Graph) -> Iterator[Finding]:
                 yield Finding(
                     "bad-signature", "error" if image.arch == "arm64" else "warning", node.location, cause, _REPAIR
                 )
+
+
+def undefined_symbols(graph: Graph) -> Iterator[Finding]:
+    for node in (node for node in graph.links if node.place):
+        for image in map(as_macho, node.images):
             yield from _symbols(graph, node, image)
 
 
@@ -41,8 +47,8 @@ def _symbols(graph: Graph, node: Node, image: MachOImage) -> Iterator[Finding]:
                 yield auditing.undefined(node, left, f"nothing in {link.target.location}")
     flat = {symbol for symbol in image.imports.get("", ()) if not auditing.is_pythons(symbol)} - {"dyld_stub_binder"}
     for other in graph.links:
-        if flat and (other_image := other.image(image.arch)):
-            flat -= flat & (other_image.exports or set())
+        if flat:
+            flat -= flat & (other.exports(image.arch) or set())
     if flat:
         yield auditing.unknown(node, flat, "it names no library for it, and there is no list of macOS's symbols")
 
@@ -53,9 +59,9 @@ def _exports(graph: Graph, link: Link) -> frozenset[str] | None:
     queue, seen = [link.target], {link.target}
     for node in queue:
         image = node and node.image(link.arch)
-        if not node or not image or image.exports is None:
+        if not node or not image or (exports := node.exports(link.arch)) is None:
             return None
-        names = names | image.exports if names else image.exports
+        names = names | exports if names else exports
         inner = [
             i.target for i in graph.links[node] if i.arch == link.arch and i.need.name in as_macho(image).reexports
         ]

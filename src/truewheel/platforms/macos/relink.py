@@ -1,7 +1,7 @@
 """The edits that make each Mach-O file find its libraries from its final place, by itself."""
 
 import posixpath
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from truewheel.binary.macho.editor import MachOEdit, SliceEdit
@@ -18,13 +18,15 @@ from truewheel.wheel import places
 def relink(placements: Sequence[Placement], distribution: str) -> Relinked:
     edits: dict[str, Edit] = {}
     findings: list[Finding] = []
+    serving = serving_externals({p.node: [link for link, _ in p.links] for p in placements})
     for placement in placements:
         slices = {}
         for image in map(as_macho, placement.node.images):
-            edit = _fitted(_edit(placement, image, distribution), image)
+            stray = stray_rpaths(image, placement.node in serving)
+            edit = _fitted(_edit(placement, image, distribution, stray), image)
             if edit != SliceEdit() or needs_signing(image):
                 slices[image.arch] = edit
-                findings += _remarks(placement, image, edit)
+                findings += _remarks(placement, image, edit, stray)
         findings += _link_remarks(placement)
         if slices:
             is_bundled = placement.node.place is None
@@ -38,10 +40,22 @@ def needs_signing(image: MachOImage) -> bool:
     return image.signature == "invalid" or (image.signature == "none" and image.arch == "arm64")
 
 
-def stray_rpaths(image: MachOImage, links: Iterable[Link]) -> list[str]:
+def serving_externals(links: Mapping[Node, Sequence[Link]]) -> set[Node]:
+    """The files whose absolute rpaths may be the only way to an external library: its users, and theirs in turn."""
+    users: dict[Node | None, list[Node]] = {}
+    queue = []
+    for node, own in links.items():
+        for link in own:
+            users.setdefault(link.target, []).append(node)
+            if link.kind == "external" and link.need.name.startswith(search.RPATH):
+                queue.append(node)
+    for node in queue:
+        queue += users.pop(node, [])
+    return set(queue)
+
+
+def stray_rpaths(image: MachOImage, serves_external: bool) -> list[str]:
     """Entries that name the build machine's folders, or depend on the current one."""
-    # An external library that is asked for by @rpath can only be found through an absolute entry.
-    serves_external = any(link.kind == "external" and link.need.name.startswith(search.RPATH) for link in links)
     return [
         entry
         for entry in dict.fromkeys(image.rpaths)
@@ -51,14 +65,10 @@ def stray_rpaths(image: MachOImage, links: Iterable[Link]) -> list[str]:
     ]
 
 
-def _edit(placement: Placement, image: MachOImage, distribution: str) -> SliceEdit:
+def _edit(placement: Placement, image: MachOImage, distribution: str, stray: Sequence[str]) -> SliceEdit:
     links = [(link, target) for link, target in placement.links if link.arch == image.arch]
     folder = posixpath.dirname(placement.place)
-    stray = stray_rpaths(image, (link for link, _ in links))
-    # In a copy, relative entries describe the layout that it was taken from.
-    rpaths = [
-        e for e in image.rpaths if e not in stray and not (placement.is_copy and search.is_relative_to_a_binary(e))
-    ]
+    rpaths = [kept for entry in image.rpaths if entry not in stray and (kept := _kept(placement, entry))]
     rpaths += [LOADER_PATH + places.route(folder, target) for target in placement.run_time_folders]
     # dyld refuses an image that has an rpath twice.
     new_rpaths = tuple(dict.fromkeys(rpaths))
@@ -80,6 +90,14 @@ def _edit(placement: Placement, image: MachOImage, distribution: str) -> SliceEd
     return SliceEdit(new_id, renames, None if new_rpaths == image.rpaths else new_rpaths)
 
 
+def _kept(placement: Placement, entry: str) -> str | None:
+    if not search.is_relative_to_a_binary(entry):
+        return entry
+    anchor, slash, rest = entry.partition("/")
+    route = placement.rebased(slash + rest)
+    return None if route is None else anchor + route
+
+
 def _fitted(edit: SliceEdit, image: MachOImage) -> SliceEdit:
     """Nothing is looked up by a bundled library's id, so that is what can be shortened."""
     if edit.install_name and edit.shortfall(image.commands, image.command_room):
@@ -87,7 +105,7 @@ def _fitted(edit: SliceEdit, image: MachOImage) -> SliceEdit:
     return edit
 
 
-def _remarks(placement: Placement, image: MachOImage, edit: SliceEdit) -> Iterator[Finding]:
+def _remarks(placement: Placement, image: MachOImage, edit: SliceEdit, stray: Sequence[str]) -> Iterator[Finding]:
     file = placement.node.location
     if shortfall := edit.shortfall(image.commands, image.command_room):
         cause = f"has no room in its {image.arch} header for the new library paths: {shortfall} bytes are lacking"
@@ -97,7 +115,7 @@ def _remarks(placement: Placement, image: MachOImage, edit: SliceEdit) -> Iterat
         yield Finding("signature", "warning", file, cause, "If it must be signed, sign it after the repair.")
     elif image.signature == "invalid":
         yield Finding("signature", "note", file, "had an invalid signature, and now has a valid ad-hoc one")
-    if placement.node.place and (stray := stray_rpaths(image, (link for link, _ in placement.links))):
+    if placement.node.place and stray:
         yield Finding("stray-rpath", "note", file, f"no longer searches {listed_paths(stray)}")
 
 

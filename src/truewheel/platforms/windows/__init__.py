@@ -2,7 +2,9 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from types import MappingProxyType
 
 from truewheel.binary.image import Image, Need
 from truewheel.errors import Finding
@@ -20,6 +22,10 @@ TAGS = {"x86": "win32", "amd64": "win_amd64", "arm64": "win_arm64"}
 
 class Windows(Platform):
     launches_scripts = False  # A program's DLLs lie beside it instead.
+    has_execute_bit = False
+    extension_suffix = re.compile(r"(\.(cp3\d+t?-\w+|(pypy|graalpy)[\w-]+))?\.pyd", re.IGNORECASE)
+    widens_search = re.compile(rb"add_dll_directory|AddDllDirectory|SetDllDirectory|environ\[.PATH.\]")
+    markers = MappingProxyType({"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt"})
 
     def __init__(self, target: Target, nodes: Sequence[Node]) -> None:
         super().__init__(target)
@@ -54,7 +60,7 @@ class Windows(Platform):
         for folder in filter(None, folders):
             yield os.path.join(folder, self._listing(folder).get(need.name.lower(), need.name))
 
-    def objection(self, image: Image, chain: Chain) -> str | None:
+    def objection(self, need: Need, image: Image, chain: Chain) -> str | None:
         return system.outdated_runtime(as_pe(image), map(as_pe, [*self._own_images, *(user for _, user in chain)]))
 
     def judge(self, graph: Graph) -> Verdict:
@@ -75,10 +81,16 @@ class Windows(Platform):
     def audit(self, graph: Graph) -> Iterator[Finding]:
         from truewheel.platforms.windows.audit import audit
 
-        return audit(graph)
+        return audit(graph, self.packages)
 
-    def is_system_file(self, path: str) -> bool:
-        return system.is_in_windows_folder(path)
+    def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
+        from truewheel.platforms.windows.audit import undefined_symbols
+
+        return undefined_symbols(graph)
+
+    def loaded_kind(self, path: str, names: Iterable[str]) -> LinkKind | None:
+        kinds = (system.provided_kind(name.lower(), self.target.architectures[0]) for name in names)
+        return next(filter(None, kinds), "system" if system.is_in_windows_folder(path) else None)
 
     def bundle_folder(self, node: Node, place: str) -> str:
         return self._libs_folder() if self.packages.hook_for(place) else posixpath.dirname(place)

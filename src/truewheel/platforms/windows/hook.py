@@ -15,7 +15,7 @@ _ARGUMENTS = re.compile(rb"[\r\n]_truewheel_find_dlls\((.*)\)")
 # It runs on any Python 3, and leaves no name behind in the package.
 _TEMPLATE = f"""\
 {_BEGIN}. Lets Windows find the DLLs that this package needs.
-def _truewheel_find_dlls(folders, delay_loaded):
+def _truewheel_find_dlls(folders, preloaded):
     import os
 
     here = os.path.dirname(os.path.abspath(__file__))
@@ -26,8 +26,8 @@ def _truewheel_find_dlls(folders, delay_loaded):
                 os.add_dll_directory(folder)
             else:
                 os.environ["PATH"] = folder + os.pathsep + os.environ.get("PATH", "")
-    # Delay-loading does not search those folders, but it takes a DLL that is loaded already.
-    for dll in delay_loaded if os.name == "nt" else ():
+    # A plain LoadLibrary does not search those folders, but it takes a DLL that is loaded already.
+    for dll in preloaded if os.name == "nt" else ():
         import ctypes
 
         try:
@@ -36,7 +36,7 @@ def _truewheel_find_dlls(folders, delay_loaded):
             pass  # It may be optional. If it is not, its first use will say so.
 
 
-_truewheel_find_dlls({{folders!a}}, {{delay_loaded!a}})
+_truewheel_find_dlls({{folders!a}}, {{preloaded!a}})
 del _truewheel_find_dlls
 {_END}
 """
@@ -49,7 +49,7 @@ class Hook(NamedTuple):
     """Paths from the package's folder."""
 
     folders: tuple[str, ...] = ()
-    delay_loaded: tuple[str, ...] = ()
+    preloaded: tuple[str, ...] = ()
 
 
 def read_hook(source: bytes) -> Hook:
@@ -68,7 +68,7 @@ def read_hook(source: bytes) -> Hook:
 def with_hook(source: bytes, hook: Hook) -> bytes:
     """Every byte of `source` stays. The hook comes after what must be first: the docstring and __future__ imports."""
     line_end = match[0] if (match := re.search(rb"\r\n|\r|\n", source)) else b"\n"
-    block = _TEMPLATE.format(folders=list(hook.folders), delay_loaded=list(hook.delay_loaded))
+    block = _TEMPLATE.format(folders=list(hook.folders), preloaded=list(hook.preloaded))
     encoded = block.encode().replace(b"\n", line_end)
     if old := _BLOCK.search(source):
         return source[: old.start()] + encoded + source[old.end() :]

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from truewheel.graph import Node
 from truewheel.platforms.windows.hook import read_hook
@@ -12,6 +13,7 @@ from truewheel.wheel.wheelfile import Wheel
 # Several distributions ship such a file under one name, and the last one installed wins.
 _OLD_STYLE_NAMESPACE = re.compile(rb"extend_path\(|declare_namespace\(")
 _ADDS_FOLDERS = re.compile(rb"add_dll_directory|AddDllDirectory")
+_OWN_FOLDER = re.compile(rb"__file__|__path__")
 _EARLY_MODULES = ("__init__.py", "_distributor_init.py")
 
 
@@ -43,11 +45,33 @@ class Packages:
                 return f"{folder}/__init__.py"
         return None
 
+    def outermost_hooks(self) -> set[str]:
+        """Every package that may be the first of the wheel's to be imported."""
+        sources = (place for place in self._python_files() if place.endswith("/__init__.py"))
+        return set(filter(None, map(self.hook_for, sources)))
+
+    @cached_property
+    def chooses_load_mode(self) -> bool:
+        """Whether any code passes ctypes a `winmode`, which can switch off the folders that a hook adds."""
+        return any(b"winmode" in (self.source(place) or b"") for place in self._python_files())
+
+    def preloaded(self, root: Node) -> set[str]:
+        """The places of the DLLs that a hook has loaded by the time that `root` loads."""
+        hooks = {
+            folder: read_hook(self.source(f"{folder}/__init__.py") or b"") for folder in _enclosing(root.place or "")
+        }
+        return {places.follow(folder, path) for folder, hook in hooks.items() for path in hook.preloaded}
+
     def added_folders(self, root: Node) -> list[str]:
         """The folders that are on the DLL search path by the time that `root` loads."""
         if root.is_program or not root.place:
             return []
         return [added for folder in _enclosing(root.place) for added in self._added_by(folder)]
+
+    def _python_files(self) -> list[str]:
+        wheel = self._wheel
+        found = [wheel.place_of(name) for name in wheel.archive.members if name.endswith(".py")] if wheel else []
+        return list(filter(places.in_site, found))
 
     def _added_by(self, package: str) -> list[str]:
         if package not in self._added:
@@ -55,7 +79,7 @@ class Packages:
             added = [places.follow(package, path) for path in read_hook(sources[0]).folders]
             # Another tool's hook, or the author's own, names the folder that it adds.
             for source in filter(_ADDS_FOLDERS.search, sources):
-                added += [f for f in self._dll_folders if re.search(_quoted(posixpath.basename(f)), source)]
+                added += [folder for folder in self._dll_folders if _names(source, posixpath.basename(folder))]
             self._added[package] = added
         return self._added[package]
 
@@ -68,5 +92,7 @@ def _enclosing(place: str) -> Iterator[str]:
         yield folder
 
 
-def _quoted(name: str) -> bytes:
-    return rb"['\"/\\]" + re.escape(name.encode()) + rb"['\"]"
+def _names(source: bytes, folder: str) -> bool:
+    """A name as common as "bin" may be any SDK's folder, unless its line starts from the package's own."""
+    lines = re.findall(rb"(?m)^.*['\"/\\]" + re.escape(folder.encode()) + rb"['\"].*", source)
+    return any(folder.endswith((".libs", "_libs")) or _OWN_FOLDER.search(line) for line in lines)

@@ -22,9 +22,13 @@ def relink(placements: Sequence[Placement], packages: Packages) -> Relinked:
     for root in (placement for placement in placements if not placement.is_copy):
         hook_place = packages.hook_for(root.place)
         closure = list(_closure(root, by_place))
+        is_opened_by_path = not (root.node.is_extension or root.node.is_program or root.place in targets)
         if hook_place:
-            hooks[hook_place] = _extended(hooks.get(hook_place, Hook()), posixpath.dirname(hook_place), root, closure)
-        elif not root.node.is_program and (root.node.is_extension or root.place not in targets):
+            folders, preloaded = _needs_of(root, closure, is_opened_by_path and packages.chooses_load_mode)
+            # Any of the wheel's packages can open a DLL by its path, without importing the one that holds it.
+            for place in {hook_place, *(packages.outermost_hooks() if is_opened_by_path and folders else ())}:
+                hooks[place] = _extended(hooks.get(place, Hook()), posixpath.dirname(place), folders, preloaded)
+        elif root.node.is_extension or is_opened_by_path:
             for user, link, target in closure:
                 if link.need.delayed and not _is_imported_too(link, user):
                     load_at_once.setdefault(user.place, set()).add(link.need.name.lower())
@@ -42,7 +46,7 @@ def relink(placements: Sequence[Placement], packages: Packages) -> Relinked:
 
 def _closure(root: Placement, by_place: Mapping[str, Placement]) -> Iterator[tuple[Placement, Link, str]]:
     """Every link to a DLL with a place that loading `root` can lead to."""
-    included = [p for p in by_place.values() if p.is_copy and posixpath.dirname(p.place) in root.run_time_folders]
+    included = [by_place[place] for place in root.included if place != root.place]
     queue, seen = [root, *included], {root.place, *(placement.place for placement in included)}
     for user in queue:
         for link, target in user.links:
@@ -53,19 +57,21 @@ def _closure(root: Placement, by_place: Mapping[str, Placement]) -> Iterator[tup
                 queue.append(by_place[target])
 
 
-def _extended(hook: Hook, package: str, root: Placement, closure: Sequence[tuple[Placement, Link, str]]) -> Hook:
+def _needs_of(
+    root: Placement, closure: Sequence[tuple[Placement, Link, str]], has_plain_search: bool
+) -> tuple[set[str], set[str]]:
+    """The folders to add for `root`, and the DLLs to load first, since a plain LoadLibrary ignores those folders."""
     # Python searches the folder of the file that it loads, but not for what that opens later.
     folders = {posixpath.dirname(target) for _, _, target in closure} - {posixpath.dirname(root.place)}
-    delayed = {target for _, link, target in closure if link.need.delayed}
-    return _merged(
-        hook,
-        Hook(
-            tuple(
-                f".{places.route(package, folder)}".removeprefix("./") for folder in {*folders, *root.run_time_folders}
-            ),
-            tuple(places.route(package, target).removeprefix("/") for target in delayed),
-        ),
-    )
+    preloaded = {target for user, link, target in closure if link.need.delayed or (has_plain_search and user is root)}
+    return {*folders, *root.run_time_folders}, {*preloaded, *root.included}
+
+
+def _extended(hook: Hook, package: str, folders: set[str], preloaded: set[str]) -> Hook:
+    def from_package(wanted: set[str]) -> tuple[str, ...]:
+        return tuple(f".{places.route(package, place)}".removeprefix("./") for place in wanted)
+
+    return _merged(hook, Hook(from_package(folders), from_package(preloaded)))
 
 
 def _merged(one: Hook, other: Hook) -> Hook:
@@ -73,7 +79,7 @@ def _merged(one: Hook, other: Hook) -> Hook:
 
 
 def _hooked_sources(hooks: Mapping[str, Hook], packages: Packages) -> Iterator[tuple[str, bytes]]:
-    for place, hook in hooks.items():
+    for place, hook in sorted(hooks.items()):
         source = packages.source(place) or b""
         if (old := read_hook(source)) == (new := _merged(old, hook)):
             continue

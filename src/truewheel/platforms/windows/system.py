@@ -35,11 +35,15 @@ def outside_kind(need: Need, user: PeImage, is_for_program: bool, pythons: Seque
     # A program does not run in Python's process, so it does not get the runtime that Python ships.
     if not is_for_program and name in _shipped_with_python(user.arch, pythons):
         return "interpreter"
-    if _DRIVERS.fullmatch(name):
-        return "external"
     # Only the parallel algorithms make msvcp140 load it, and their users import it themselves.
     is_unused = need.delayed and name == "concrt140.dll" and (user.name or "").lower().startswith("msvcp140")
-    return "system" if is_unused or _API_SET.fullmatch(name) or name in _system_dlls(user.arch) else None
+    return "system" if is_unused else provided_kind(name, user.arch)
+
+
+def provided_kind(name: str, arch: str) -> LinkKind | None:
+    if _DRIVERS.fullmatch(name):
+        return "external"
+    return "system" if _API_SET.fullmatch(name) or name in _system_dlls(arch) else None
 
 
 def is_in_windows_folder(path: str) -> bool:

@@ -1,0 +1,103 @@
+"""Who provides an ELF file's undefined symbols. They name no library, so anything in the process may."""
+
+import os
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+
+from truewheel.config import Version
+from truewheel.errors import Finding
+from truewheel.graph import Graph, Link, Node
+from truewheel.platforms import auditing
+from truewheel.platforms.linux.libc import Libc, as_elf, is_part_of_libc
+
+_GLIBC_PARTS = tuple(
+    f"lib{part}." for part in ("c", "m", "mvec", "dl", "rt", "pthread", "util", "nsl", "resolv", "anl")
+)
+
+
+def unversioned_from_glibc(graph: Graph, node: Node, oldest: Version) -> list[tuple[Version, str]]:
+    """A file that was linked without -lm asks for no version of libm's symbols, and needs them all the same."""
+    image, first = as_elf(node.images[0]), _first_glibc_with()
+    left = {symbol for symbol in first.keys() & image.imports if not image.imports[symbol] and first[symbol] > oldest}
+    if left := left - image.weak_imports:
+        left = _undefined_in([*_scope(graph, node), *graph.links], left)
+    return [(first[symbol], symbol) for symbol in sorted(left)]
+
+
+def undefined_symbols(graph: Graph, libc: Libc) -> Iterator[Finding]:
+    """A symbol may come from anything that is loaded along with the same entry point."""
+    wanted = {node: _needing_a_provider(node, links) for node, links in graph.links.items() if node.place}
+    for root in graph.roots:
+        links = [link for _, link in auditing.loaded_with(graph, root, root.images[0].arch)]
+        scope = _scope(graph, root)
+        for node in scope:
+            left = _undefined_in(scope, wanted.get(node, set()))
+            if left and (finding := _unprovided(graph, node, left, links, libc)):
+                del wanted[node]
+                yield finding
+
+
+def _scope(graph: Graph, root: Node) -> list[Node]:
+    links = auditing.loaded_with(graph, root, root.images[0].arch)
+    return list(dict.fromkeys([root, *(link.target for _, link in links if link.target)]))
+
+
+def _undefined_in(providers: Iterable[Node], symbols: set[str]) -> set[str]:
+    for provider in providers:
+        if not symbols:
+            break
+        symbols = symbols - (symbols & (provider.exports(provider.images[0].arch) or set()))
+    return symbols
+
+
+def _needing_a_provider(node: Node, links: Sequence[Link]) -> set[str]:
+    image = as_elf(node.images[0])
+    # A symbol with a system library's version was seen there by the linker, and the tag vouches for the version.
+    settled = {v for link in links if link.kind == "system" for v in image.version_needs.get(link.need.name, ())}
+    wanted = {symbol for symbol, version in image.imports.items() if version not in settled} - image.weak_imports
+    return wanted if image.is_program else {symbol for symbol in wanted if not auditing.is_pythons(symbol)}
+
+
+def _unprovided(graph: Graph, node: Node, left: set[str], links: Sequence[Link], libc: Libc) -> Finding | None:
+    lists = _export_lists()
+    system = {posixpath.basename(link.need.name) for link in links if link.kind == "system"}
+    system = {name for name in system if not is_part_of_libc(name, libc) and not name.startswith(_GLIBC_PARTS)}
+    # The interpreter has the C library loaded, whether or not the file asks for it.
+    for group in (*system, *(group for group in lists if group.startswith(libc))):
+        left = left - (left & lists.get(group, frozenset()))
+    if not left or any(link.kind == "missing" for link in links):
+        return None  # A missing library is reported already, and is the likely provider.
+    unlisted = [link.need.name for link in links if link.kind in ("external", "provided")]
+    if unlisted := [*dict.fromkeys(unlisted), *sorted(system - lists.keys())]:
+        return auditing.unknown(node, left, f"{', '.join(unlisted)} cannot be looked into here")
+    if not _undefined_in(graph.links, left):
+        return auditing.unknown(node, left, "only a file of the wheel that it does not link has it")
+    if libc == "musl" and node.images[0].arch != "x86_64" and all(symbol.startswith("_") for symbol in left):
+        return auditing.unknown(node, left, f"there is no list of musl's own symbols for {node.images[0].arch}")
+    return auditing.undefined(node, left)
+
+
+@cache
+def _first_glibc_with() -> Mapping[str, Version]:
+    first: dict[str, Version] = {}
+    for group, names in _rows():
+        if not group.startswith("glibc "):
+            break  # They come first, and the rest is ten times as long.
+        first |= dict.fromkeys(names, tuple(map(int, group.removeprefix("glibc ").split("."))))
+    return first
+
+
+@cache
+def _export_lists() -> Mapping[str, set[str]]:
+    lists: dict[str, set[str]] = {}
+    for group, names in _rows():
+        lists.setdefault(group, set()).update(names)
+    return lists
+
+
+def _rows() -> Iterator[tuple[str, list[str]]]:
+    """exports.txt is written by scripts/update-exports."""
+    with open(os.path.join(os.path.dirname(__file__), "exports.txt"), encoding="utf-8") as file:
+        for group, _, names in (line.partition(":") for line in file if not line.startswith("#")):
+            yield group, names.split()
