@@ -139,7 +139,6 @@ def verify(
     test_requires: Sequence[str] = (),
     timeout: float = limits.IMPORT_SECONDS,
     skip: Sequence[str] = (),
-    ignore: Sequence[str] = (),
     lib_path: Sequence[StrPath] = (),
     external: Sequence[str] = (),
     data: Sequence[str] = (),
@@ -158,7 +157,6 @@ def verify(
         test=test,
         test_requires=test_requires,
         skip=skip,
-        ignore=ignore,
         external=external,
         data=data,
         jobs=jobs,
@@ -226,6 +224,7 @@ def build(
         strip=strip,
         jobs=jobs,
         ignore=(),
+        skip=(),
     )
     loaded = load_project(project, use_config=use_config)
     request = pipeline.Request(
@@ -339,6 +338,7 @@ def publish(
         max_size=max_size,
         test=test,
         test_requires=test_requires,
+        skip=(),
         jobs=jobs,
     )
     is_unattended = os.environ.get("TWINE_NON_INTERACTIVE", "").lower() not in ("", "0", "false", "no")

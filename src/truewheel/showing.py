@@ -20,7 +20,7 @@ from truewheel.resolver import host_node
 from truewheel.results import Dependency, Library, Share, ShowResult
 from truewheel.savings import sole_users
 from truewheel.scan import scan
-from truewheel.survey import Survey, survey, unresolved
+from truewheel.survey import Survey, survey, symbol_warnings, unresolved
 from truewheel.wheel import codec
 from truewheel.wheel.wheelfile import Wheel, open_wheel
 
@@ -31,7 +31,7 @@ def show(path: Path, settings: Settings, arch: str | None = None, *, detailed: b
     """`arch` picks one slice of a bare library. `detailed` adds what takes time: owners and compressed sizes."""
     if path.suffix == ".whl" or (path.exists() and not path.is_file()):
         with open_wheel(path) as wheel:
-            scanned = scan(wheel, settings, verify=False, detail=Detail.LINKS)
+            scanned = scan(wheel, settings, verify=False, detail=Detail.SYMBOLS)
             raise_errors(scanned.findings)
             if not scanned.nodes:
                 return ShowResult(path, None, wheel.name.platforms, ("any",), (), (), (), tuple(_shares(wheel, [])), ())
@@ -46,7 +46,7 @@ def show(path: Path, settings: Settings, arch: str | None = None, *, detailed: b
 
 def _result(path: Path, found: Survey, wheel: Wheel | None, detailed: bool) -> ShowResult:
     graph, verdict = found.graph, found.verdict
-    findings = [*unresolved(found), *found.findings]
+    findings = [*unresolved(found), *found.findings, *symbol_warnings(found)]
     findings += [
         Finding(
             "false-tag",

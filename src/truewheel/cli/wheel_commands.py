@@ -124,7 +124,7 @@ def _verify_arguments(parser: ArgumentParser) -> None:
         "--timeout", metavar="SECONDS", type=float, default=limits.IMPORT_SECONDS, help="for each import (%(default)s)"
     )
     parser.add_argument("--json", action="store_true", help="print a JSON list with one object for each wheel")
-    add_shared(parser, "test", "test_requires", "skip", "ignore", "lib_path", "external", "data", "jobs")
+    add_shared(parser, "test", "test_requires", "skip", "lib_path", "external", "data", "jobs")
 
 
 def _verify(args: Namespace) -> int:
