@@ -36,7 +36,7 @@ def build_editable(wheel_directory: str, config_settings: Config = None, metadat
 
 def build_sdist(sdist_directory: str, config_settings: Config = None) -> str:
     with _reported():
-        return str(wrapping.inner_hook("build_sdist")(sdist_directory, wrapping.inner_config(config_settings)))
+        return wrapping.build_sdist(Path(sdist_directory).absolute(), config_settings)
 
 
 def _requires(kind: str, config: Config) -> list[str]:

@@ -3,7 +3,7 @@
 import errno
 import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -68,6 +68,25 @@ def copy_into(file: Path, folder: Path) -> Path:
     except OSError as error:
         raise os_problem(error, file, "read") from None
     return folder / file.name
+
+
+def walk_files(root: Path, is_skipped: Callable[[Path], bool]) -> Iterator[Path]:
+    """In a fixed order. Links to folders are followed, except those that lead back up."""
+    pending: list[tuple[Path, tuple[Path, ...]]] = [(root, ())]
+    while pending:
+        folder, above = pending.pop()
+        real = folder.resolve()
+        if any(outer.is_relative_to(real) for outer in above):
+            continue
+        try:
+            entries = sorted(folder.iterdir())
+        except OSError as error:
+            raise os_problem(error, folder, "read") from None
+        for entry in entries:
+            if not os.path.isdir(entry):
+                yield entry
+            elif not is_skipped(entry):
+                pending.append((entry, (*above, real)))
 
 
 @contextmanager

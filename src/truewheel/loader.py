@@ -23,6 +23,8 @@ _PE_MACHINES = {0x14C: "x86", 0x8664: "x64", 0xAA64: "arm64"}
 _PT_LOAD, _LC_SEGMENT_64 = 1, 0x19
 _HEADER_BYTES = 1 << 16
 _NOTE_SUFFIX = ".truewheel"
+_DIGITS = "0123456789"
+_PRE_RELEASES = {"a": "a", "alpha": "a", "b": "b", "beta": "b", "rc": "rc", "pre": "rc", "dev": "dev"}
 
 
 def load(
@@ -43,10 +45,11 @@ def load(
             what = "a folder" if os.path.isdir(path) else "a file that does not exist"
             raise RuntimeError(f"{env} names {what}: {path}. Set it to the {name} library's file, or unset it.")
         path = os.path.abspath(path)
-        for dependency in filter(None, os.environ.get(env + "_NEEDS", "").split(os.pathsep)):
-            _open(dependency, arch, note)
+        needs = os.environ.get(env + "_NEEDS", "")
     else:
-        path = _bundled(folder, name, arch, env)
+        path, needs = _bundled(folder, name, arch, env), note.get("needs", "")
+    for dependency in filter(os.path.isfile, needs.split(os.pathsep)):
+        _open(dependency, arch, note)
     library = _open(path, arch, note)
     expected = version or note.get("version")
     if version_function and expected:
@@ -147,20 +150,21 @@ def _require_version(library: ctypes.CDLL, path: str, function_name: str, expect
 
 
 def is_same_version(one: str, other: str) -> bool:
-    """By their numbers, so that "Name v1.2" is the same as "1.2.0"."""
+    """By their numbers and pre-release stage, so that "Name v1.2-RC1" is the same as "1.2.0rc1"."""
+    return _version_parts(one) == _version_parts(other)
 
-    def numbers(text: str) -> list[int]:
-        words = "".join(c if c in "0123456789." else " " for c in text).split()
-        parts = [
-            int(part)
-            for part in next((w for w in words if "." in w.strip(".")), "".join(words[-1:])).split(".")
-            if part
-        ]
-        while parts[-1:] == [0]:
-            parts.pop()
-        return parts
 
-    return numbers(one) == numbers(other)
+def _version_parts(text: str) -> tuple[list[int], tuple[str, str] | None]:
+    """Without `re`, which would take longer to import than all the rest takes to run."""
+    words = "".join(c if c in _DIGITS + "." else " " for c in text).split()
+    release = next((word for word in words if "." in word.strip(".")), "".join(words[-1:]))
+    numbers = [int(part) for part in release.split(".") if part]
+    while numbers[-1:] == [0]:
+        numbers.pop()
+    tail = text[text.find(release) + len(release) :].lower().replace(".", "")
+    word = "".join("".join(c if c.isalnum() else " " for c in tail).split()[:1])
+    stage = word.rstrip(_DIGITS)
+    return numbers, (_PRE_RELEASES[stage], word[len(stage) :].lstrip("0")) if stage in _PRE_RELEASES else None
 
 
 def _fault_in_file(path: str, arch: str) -> str | None:

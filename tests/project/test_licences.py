@@ -112,6 +112,9 @@ install -D {elf.library()} %buildroot/usr/lib64/libdep.so\ninstall -D {elf.sourc
         ("LGPL-2.1-only", "MIT", False),
         ("GPL-2.0-only OR MIT", "MIT", False),
         ("GPL-3.0-only WITH GCC-exception-3.1", "MIT", False),
+        ("(MIT OR Apache-2.0) AND GPL-2.0-only", "MIT", True),
+        ("(MIT AND GPL-2.0-only) OR Zlib", "MIT", False),
+        ("GPL-2.0-only AND GPL-3.0-only WITH GCC-exception-3.1", "MIT", True),
         ("GPL-3.0-only", "GPL-3.0-only", False),
     ],
 )

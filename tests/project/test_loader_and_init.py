@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from support import elf as tools
-from support.rigs import rig, run
+from support.rigs import REPOSITORY, rig, run
 from support.workshop import cli
 from truewheel import loader
 
@@ -69,6 +69,26 @@ def test_d3_another_sdk_version(load, elf):
     assert "has no version()" in load(elf.library())
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("Sdk2 v1.2", "1.2.0", True),
+        ("1.2.0-RC.1 (Linux)", "1.2rc1", True),
+        ("1.2.0-b2f3c", "1.2.0", True),
+        ("1.2.0-rc1", "1.2.0", False),
+        ("1.2.0 beta2", "1.2.0b1", False),
+        ("1.2.0.dev1", "1.2.0", False),
+    ],
+)
+def test_how_versions_compare(one, other, is_same):
+    assert loader.is_same_version(one, other) == is_same
+
+
+def test_the_examples_loader_is_current():
+    copy = REPOSITORY / "examples/facesdk/src/facesdk/_truewheel_loader.py"
+    assert copy.read_text() == Path(loader.__file__).read_text()
+
+
 def test_a_missing_dependency_and_an_old_glibc(load, elf):
     elf.library("leaf")
     message = load(elf.library(calls=["leaf"]))
@@ -107,6 +127,22 @@ class TestInit:
         Path("src/my_sdk/__init__.py").write_text(f"{call}\nassert library.MySdk() == 42\n")
         outcome = cli("build", "--sdk", elf.library("MySdk"))
         assert outcome.out.startswith("verified"), outcome.err
+
+    @pytest.mark.parametrize(("folder", "module"), [("src/my/sdk", "my.sdk"), ("bindings/python/my_sdk", "my_sdk")])
+    def test_other_layouts(self, wrapper, folder, module):
+        Path(folder).parent.mkdir(parents=True)
+        Path("src/my_sdk").rename(folder)
+        assert f"from {module}._truewheel_loader import load" in cli("init").out
+        assert f'into = "{module.replace(".", "/")}/libs/' in Path("pyproject.toml").read_text()
+        assert Path(folder, "_truewheel_loader.py").is_file() and cli("init").status == 0
+
+    @pytest.mark.parametrize(("features", "pythons"), [("", '["3.13", "3.14"]'), ('"abi3-py313"', '["3.13"]')])
+    def test_the_workflow_builds_for_each_python_that_needs_a_wheel(self, features, pythons):
+        system = '[build-system]\nrequires = ["maturin"]\nbuild-backend = "maturin"\n'
+        Path("pyproject.toml").write_text(f'{system}[project]\nrequires-python = ">=3.13"\n')
+        Path("Cargo.toml").write_text(f"[dependencies]\npyo3.features = [{features}]\n")
+        assert cli("init").status == 0
+        assert f"python: {pythons}\n" in Path(".github/workflows/release.yml").read_text()
 
     def test_it_does_not_guess(self, wrapper):
         Path("src/my_sdk/more.py").write_text('"libOther.dylib"')

@@ -362,3 +362,134 @@ def test_an_unpacked_sdist_builds_its_wheel_and_no_second_sdist():
     _, sdist = truewheel.build(make_project(), "dist", isolation=False).built
     shutil.unpack_archive(sdist.path, "unpacked")
     assert [built.status for built in truewheel.build("unpacked/demo-1.0", isolation=False).built] == ["verified"]
+
+
+@pytest.mark.parametrize("backend", ["setuptools", "scikit-build-core"])
+def test_a_changed_recipe_is_never_met_with_an_old_build_folder(backend):
+    project = make_project(backend, recipe=RECIPE + '[tool.scikit-build]\nbuild-dir = "build"\n')
+    write(project, {".gitignore": "build"})
+    assert truewheel.build(project, "dist", isolation=False).ok
+    tiny(project / "tiny", offset=1)
+    result = truewheel.build(
+        project, "dist", isolation=False, test="python -c 'import demo; assert demo.value() == 43'"
+    )
+    assert result.ok, result
+
+
+def test_the_cache_follows_linked_folders_licences_and_what_is_needed(own_cache):
+    top = '[tool.truewheel.deps.top]\npath = "top"\nneeds = ["tiny"]\ncommands = ["true"]\nlicense-files = ["TOP"]\n'
+    project = make_project(recipe=top + commands_recipe("true") + 'env = { A = "1" }\n')
+    write(project, {"shared/x.c": "1", "TOP": "1", "top/x": ""})
+    (project / "top/shared").symlink_to("../shared")
+    prefixes = {prefix_of(project)}
+    for file in ("shared/x.c", "TOP", "pyproject.toml"):
+        (project / file).write_text((project / file).read_text().replace('A = "1"', 'A = "2"') + "\n")
+        prefixes.add(prefix_of(project))
+    assert len(prefixes) == 4
+
+
+def test_neither_built_wheels_nor_our_own_variables_cause_a_rebuild(own_cache, monkeypatch):
+    project = make_project(recipe=RECIPE.replace('path = "tiny"', 'path = "."\nsubdirectory = "tiny"'))
+    variables = truewheel.env(project)
+    write(project, {"dist/demo-1.0-py3-none-any.whl": "", "dist/demo-1.0.tar.gz": "", "demo.egg-info/PKG-INFO": ""})
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert truewheel.env(project) == {}
+
+
+def test_an_sdist_that_could_not_be_built_is_not_written():
+    project = make_project()
+    (project / "MANIFEST.in").unlink()
+    wheel, sdist = truewheel.build(project, "dist", isolation=False).built
+    assert (wheel.status, sdist.status, list(Path("dist").iterdir())) == ("verified", "failed", [wheel.path])
+    assert "lacks the source of tiny" in sdist.findings[0].message
+
+
+def test_the_sdist_does_not_take_in_the_wheels():
+    project = make_project("scikit-build-core")
+    _, sdist = truewheel.build(project, isolation=False).built
+    assert ".whl" not in run("tar", "-tf", sdist.path).stdout and not sdist.findings
+    _, sdist = truewheel.build(project, isolation=False).built
+    assert "holds the earlier wheels in dist" in sdist.findings[0].message
+
+
+def test_the_sdist_of_a_workspace_with_pyproject_at_its_root():
+    project = make_project("maturin", recipe=RECIPE + '[tool.maturin]\nmanifest-path = "project/Cargo.toml"\n')
+    for name in ("pyproject.toml", "tiny"):
+        (project / name).rename(project.parent / name)
+    with (project.parent / "pyproject.toml").open("a") as file:
+        file.write('include = [{ path = "tiny/*", format = "sdist" }]\n')
+    _, sdist = truewheel.build(project.parent, "dist").built
+    assert sdist.status == "checked", sdist
+    shutil.unpack_archive(sdist.path, "unpacked")
+    assert prefix_of("unpacked/demo-1.0") == prefix_of(project.parent)
+
+
+@pytest.mark.parametrize(
+    ("table", "settings"), [("all-features = true", {}), ("", {"build-args": "--features extra"})], ids=["table", "-C"]
+)
+def test_crates_behind_a_feature_and_vendored_ones_are_credited(table, settings):
+    project = make_project("maturin", recipe=f"{RECIPE}[tool.maturin]\n{table}\n")
+    manifest = (project / "Cargo.toml").read_text()
+    optional = 'extra = { path = "extra", optional = true }\nown = { path = "own" }\n[package.metadata]'
+    write(project, {"Cargo.toml": manifest.replace("[package.metadata]", optional), "extra/LICENSE": "extra's licence"})
+    for name in ("extra", "own"):
+        write(project / name, {"Cargo.toml": f'[package]\nname = "{name}"\nversion = "2.0.0"\n', "src/lib.rs": ""})
+    wheel = truewheel.build(project, "dist", config_settings=settings).built[0].path
+    assert wheels.read(wheel, "extra-2.0.0/LICENSE") == b"extra's licence"
+    credited = {
+        Path(member).parent.name.rpartition("-")[0] for member in wheels.members(wheel) if "third-party" in member
+    }
+    assert "pyo3-ffi" in credited and "own" not in credited
+
+
+def test_what_a_static_recipe_contains_is_credited_without_a_licence_of_its_own():
+    recipe = RECIPE.replace("ANSWER = 42", "ANSWER = 42, BUILD_SHARED_LIBS = false")
+    project = make_project(recipe=recipe.replace('license = "Zlib"\nlicense-files = ["COPYING"]\n', ""))
+    built = truewheel.build(project, "dist", isolation=False).built[0]
+    assert wheels.read(built.path, "inner/INNER") == b"inner's licence"
+    assert ("no-license-text", "tiny") in [(finding.code, finding.file) for finding in built.findings]
+
+
+def test_a_local_wheel_finds_the_recipes_other_library(wrapper, venv):
+    second = "add_library(part part.c)\ntarget_link_libraries(tiny part)\ninstall(TARGETS part DESTINATION lib64)\n"
+    files = {"tiny.c": "int part(void); int tiny(void) { return part(); }", "part.c": "int part(void) { return 7; }"}
+    write(wrapper / "tiny", {**files, "CMakeLists.txt": CMAKE + second})
+    run("uv", "pip", "install", "--python", venv, truewheel.build(wrapper, local=True).built[0].path)
+    assert run(venv, "-c", "import pkg; print(pkg.value())").stdout == "7\n"
+
+
+def test_a_variants_cmake_options_are_not_dropped_silently(wrapper):
+    file = wrapper / "pyproject.toml"
+    file.write_text(file.read_text().replace("cmake = { ANSWER = 42 }", 'commands = ["true"]'))
+    with pytest.raises(truewheel.UsageError, match="does not run CMake for tiny"):
+        truewheel.build(wrapper, variant="big")
+
+
+def test_the_backend_takes_the_version_from_the_version_file(wrapper):
+    head = '[build-system]\nrequires = ["truewheel", "hatchling"]\nbuild-backend = "truewheel.backend"\n'
+    head += '[project]\nname = "pkg"\ndynamic = ["version"]\n'
+    head += '[tool.truewheel]\nbackend = "hatchling"\nversion = { sdk-file = "version.txt" }\n'
+    write(wrapper, {"pyproject.toml": head + RECIPE + LIBRARY, "version.txt": "4.1"})
+    run(sys.executable, "-m", "build", "-nx", "-o", "dist", wrapper)
+    assert [path.name[:8] for path in sorted(Path("dist").iterdir())] == ["pkg-4.1-", "pkg-4.1."]
+
+
+def test_develop_with_meson_outlives_the_command(venv):
+    assert cli("develop", make_project("meson-python"), "--python", venv).status == 0
+    Path("workspace/project/meson.build").touch()  # So that the import runs meson, not only ninja.
+    assert answer(venv) == "42"
+
+
+def test_another_packages_version_is_not_taken_for_the_prefixs(tmp_path):
+    write("prefix", {"lib/pkgconfig/tinyxml.pc": "Version: 9.0\n"})
+    recipe = f'[tool.truewheel.deps.tiny]\nprefix = "{tmp_path}/prefix"\nmin-version = "4.0"\n'
+    assert "has no pkg-config or CMake file that shows tiny" in cli("env", make_project(recipe=recipe)).err
+
+
+def test_a_cxx_compiler_is_asked_for_only_where_it_may_be_needed(own_cache, monkeypatch):
+    monkeypatch.setenv("CXX", "absent++")
+    project = make_project()
+    assert cli("env", project).status == 0
+    write(project / "tiny", {"CMakeLists.txt": CMAKE.replace("tiny C)", "tiny)")})
+    assert "absent++: is needed for this build" in cli("env", project).err

@@ -154,6 +154,7 @@ def test_a_wheel_whose_test_fails_never_reaches_dist(project, linux_sdk):
         (b"1.4.0", "", "1.4.0"),
         (b"\xef\xbb\xbfv1.4.0\r\n\r\n", "post3\r\n", "1.4.0.post3"),
         (b"GCC Version: 12.2\nFace SDK Version: V1.4.0\nBuilt: 2026\n", "3", "1.4.0.post3"),
+        (b"FaceSDK Version: 1.4.0 (build 77)\nCUDA Version: 12.1\n", "", "1.4.0"),
         ("Name Version: 1.4.0\r\n".encode("utf-16"), "\ufeff.post0", "1.4.0.post0"),
     ],
 )
@@ -170,6 +171,9 @@ def test_version_files(project, linux_sdk, sdk_text, suffix, version):
         ("sdk/version.txt", "unknown", "holds no version"),
         ("sdk/version.txt", "1.4.0\n1.5.0", "holds 1.4.0 and 1.5.0"),
         ("sdk/version.txt", "1.5.0", "reports 1.4.0 from face_version(), but its version file says 1.5.0"),
+        ("sdk/version.txt", "1.4.0-rc1", "reports 1.4.0 from face_version(), but its version file says 1.4.0rc1"),
+        ("sdk/version.txt", "Face Version: 1.4.0 (build 77)\nCUDA Version: 12.1", "holds 1.4.0 and 12.1"),
+        ("sdk/version.txt", "Face Version: 1.4.0 beta\nCUDA Version: 12.1", "whose version is not clear"),
         ("my project/post", "three", "cannot follow the version"),
         ("my project/post", None, "post: cannot be read"),
     ],
@@ -294,3 +298,103 @@ def test_the_backend_can_ask_git_from_a_worktrees_subfolder(project, linux_sdk, 
     for step in (["init", "-q"], ["add", "."], commit, ["worktree", "add", "-q", "../worktree"]):
         run("git", *step, cwd="repository")
     assert build(tmp_path / "worktree/python", "--sdk", linux_sdk, "--local")
+
+
+def test_a_version_made_from_git_or_from_a_file_above_is_the_real_trees(project, linux_sdk, tmp_path):
+    configure(project, 'version = { sdk-file = "version.txt", suffix-file = "post" }', "")
+    asks = "subprocess.check_output(['git', 'describe', '--tags', '--dirty=+edited'], text=True).strip()"
+    version = f"{asks} + open('../SUFFIX').read()"
+    (project / "setup.py").write_text(f"import subprocess, setuptools; setuptools.setup(version={version})")
+    shutil.copytree(project, "repository/python")
+    Path("repository/README").write_text("tracked")
+    commit = ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qm", "x"]
+    for step in (["init", "-q"], ["add", "."], commit, ["tag", "2.5"]):
+        run("git", *step, cwd="repository")
+    Path("repository/SUFFIX").write_text(".post1")
+    assert build(tmp_path / "repository/python", "--sdk", linux_sdk, "--local")[0].name.startswith("facesdk-2.5.post1-")
+
+
+def test_a_file_above_a_project_without_git(project, linux_sdk, tmp_path):
+    (tmp_path / "README.md").write_text("From above.")
+    (project / "setup.py").write_text("import setuptools; open('../README.md'); setuptools.setup()")
+    assert build(project, "--sdk", linux_sdk, "--local")
+
+
+def test_local_is_for_this_machines_slice_alone(project, sdks):
+    assert "but this machine is Linux x86_64" in refusal(project, "--sdk", sdks / "cpu/macosx-arm64", "--local")
+    assert [wheels.platform_tags(wheel) for wheel in build(project, "--sdk", sdks / "cpu", "--local")] == [
+        ["linux_x86_64"]
+    ]
+
+
+def test_an_sdk_inside_the_project_keeps_the_files_that_the_project_packages(project, linux_sdk):
+    inside = shutil.copytree(linux_sdk, project / "sdk/linux", symlinks=True)
+    (inside / "EULA").write_text("terms")
+    configure(project, "requires-python", 'license-files = ["sdk/linux/EULA"]\nrequires-python')
+    assert wheels.read(*build(project, "--sdk", inside), "EULA") == b"terms"
+
+
+@pytest.mark.parametrize("content", [b"", b"version https://git-lfs.github.com/spec/v1\n"])
+def test_a_slice_whose_library_is_not_one(project, linux_sdk, content):
+    (linux_sdk / "windows").mkdir()
+    (linux_sdk / "windows/FaceSDK.dll").write_bytes(content)
+    assert "windows/FaceSDK.dll: is not a shared library" in refusal(project, "--sdk", linux_sdk)
+
+
+def test_linked_slices_are_followed_and_loops_are_not(project, sdks):
+    Path("all").mkdir()
+    for name, target in {"mac": sdks / "cpu/macosx-arm64", "loop": ".", "up": ".."}.items():
+        Path("all", name).symlink_to(target)
+    assert len(build(project, "--sdk", "all")) == 1
+
+
+def test_leftovers_of_other_variants_stay_out_and_an_extension_is_refused(project, linux_sdk, elf):
+    configure(project, "[tool.truewheel]\n", '[tool.setuptools.package-data]\n"*" = ["**/*"]\n[tool.truewheel]\n')
+    package = project / "src/facesdk"
+    (package / "libs").mkdir()
+    for name in ("libFaceSDK_trt.so", "libnpurt.so.2", "libs/libother.so", "libown.so"):
+        shutil.copy(elf.library(), package / name)
+    (wheel,) = build(project, "--sdk", linux_sdk, "--local")
+    assert {Path(name).name for name in wheels.members(wheel) if ".so" in name} == {"libFaceSDK.so", "libown.so"}
+    wheel.unlink()
+    shutil.copy(elf.library(), package / "facesdk.cpython-311-x86_64-linux-gnu.so")
+    assert "is an extension module" in refusal(project, "--sdk", linux_sdk, "--local")
+
+
+def test_a_version_function_that_crashes(project, elf):
+    code = "const char *face_version(void) { return *(char **)0; }"
+    assert "face_version() crashed" in refusal(
+        project, "--sdk", elf.library("x", code, file="libFaceSDK.so"), "--local"
+    )
+
+
+def test_a_variant_from_the_plain_sdk_and_an_extra_that_names_its_own_project(project, linux_sdk):
+    extras = 'optional-dependencies = { a = ["facesdk-models"], all = ["FaceSDK[a]"] }'
+    configure(project, "requires-python", f"{extras}\nrequires-python")
+    outcome = cli("build", project, "--no-isolation", "-o", "dist", "--sdk", linux_sdk, "--variant", "npu")
+    assert "links none of the variant's externals (libnpurt.so.*)" in outcome.err
+    metadata = wheels.read(*Path("dist").iterdir(), "METADATA")
+    assert b"Requires-Dist: facesdk-npu[a]" in metadata and b"Requires-Dist: facesdk-models" in metadata
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_develop_has_the_sdks_version_and_the_real_folder(project, linux_sdk, tmp_path, backend):
+    configure(project, '"setuptools>=77"', BACKENDS[backend][0])
+    configure(project, "setuptools.build_meta", BACKENDS[backend][1])
+    (project / "src/facesdk").rename(project / "facesdk")  # For this layout, setuptools writes an import hook.
+    shutil.rmtree(project / "src"), shutil.rmtree(project / "sdk")
+    project = project.rename(tmp_path / "it's mine")
+    run("uv", "venv", "-q", "--python", sys.executable, tmp_path / "venv")
+    outcome = cli("develop", project, "--sdk", linux_sdk, "--python", python := tmp_path / "venv/bin/python")
+    assert outcome.status == 0, outcome.err
+    code = "import facesdk, importlib.metadata as m; print(m.version('facesdk'), facesdk.__file__)"
+    assert run(python, "-c", code).stdout == f"1.4.0.post3 {project}/facesdk/__init__.py\n"
+
+
+def test_develop_does_not_install_into_truewheels_own_environment(project, linux_sdk, tmp_path, monkeypatch):
+    (tmp_path / "uv-receipt.toml").touch()
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(truewheel.UsageError, match="no virtual environment is active"):
+        truewheel.develop(project, sdk=[linux_sdk])

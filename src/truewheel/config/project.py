@@ -65,6 +65,10 @@ class Recipe:
     licensing: Licensing
     contains: Mapping[str, Licensing]
 
+    @property
+    def license_files(self) -> list[str]:
+        return [file for licensing in (self.licensing, *self.contains.values()) for file in licensing.files]
+
 
 @dataclass(frozen=True)
 class Project:
@@ -156,7 +160,7 @@ def load_project(folder: str | os.PathLike[str], *, use_config: bool = True) -> 
     deps = top.tables("deps", _RECIPE_KEYS)
     if top.text("toolchain") not in ("", "conda"):
         raise misuse(f"{top.where}.toolchain", f"{top.text('toolchain')!r} is not known", 'The only one is "conda".')
-    licenses, sources = top.table("licenses"), _original_folder(root, document)
+    licenses, homes = top.table("licenses"), _home_folders(root, document)
     return Project(
         root=root,
         document=document,
@@ -175,21 +179,25 @@ def load_project(folder: str | os.PathLike[str], *, use_config: bool = True) -> 
             for name, t in top.tables("variants", ("external", "hint", "dependencies", "cmake")).items()
         },
         recipes={
-            system: {name: _recipe(name, t, system, deps, sources) for name, t in deps.items()} for system in SYSTEMS
+            system: {name: _recipe(name, t, system, deps, homes) for name, t in deps.items()} for system in SYSTEMS
         },
         licenses={
-            glob: _declared(licenses.table(glob, ("name", "version", *_LICENSE_KEYS)), glob, sources)
+            glob: _declared(licenses.table(glob, ("name", "version", *_LICENSE_KEYS)), glob, homes)
             for glob in licenses.values
         },
     )
 
 
-def _original_folder(root: Path, document: Mapping[str, Any]) -> Path:
-    """What relative paths count from. In the sdist of a workspace's crate, maturin lifts pyproject.toml out of it."""
+def _home_folders(root: Path, document: Mapping[str, Any]) -> list[Path]:
+    """What relative paths count from. In an sdist, maturin may have lifted pyproject.toml out of its crate."""
     maturin = document.get("tool", {}).get("maturin") if isinstance(document.get("tool"), dict) else None
     manifest = maturin.get("manifest-path") if isinstance(maturin, dict) else None
-    is_lifted = isinstance(manifest, str) and (root / "PKG-INFO").is_file() and (root / "Cargo.toml").is_file()
-    return (root / str(manifest)).parent if is_lifted else root
+    return [(root / manifest).parent, root] if isinstance(manifest, str) and (root / "PKG-INFO").is_file() else [root]
+
+
+def _locate(path: str, homes: list[Path]) -> str:
+    candidates = [os.path.normpath(home / os.path.expanduser(path)) for home in homes]
+    return next(filter(os.path.exists, candidates), candidates[-1])
 
 
 def component_from(name: str, licensing: Licensing, folders: list[Path], where: str) -> Component:
@@ -205,9 +213,9 @@ def component_from(name: str, licensing: Licensing, folders: list[Path], where: 
     )
 
 
-def _declared(table: _Table, glob: str, root: Path) -> Component:
+def _declared(table: _Table, glob: str, homes: list[Path]) -> Component:
     name = table.text("name") or re.split(r"[.*?\[]", glob)[0] or glob
-    return component_from(name, table.licensing(), [root], table.where)
+    return component_from(name, table.licensing(), homes, table.where)
 
 
 def _requirements(table: _Table) -> tuple[str, ...]:
@@ -232,7 +240,7 @@ def _library(name: str, table: _Table, deps: Mapping[str, _Table]) -> Library:
     return Library(name, into, env, table.text("version-function"), recipe, table.licensing())
 
 
-def _recipe(name: str, shared: _Table, system: str, deps: Mapping[str, _Table], root: Path) -> Recipe:
+def _recipe(name: str, shared: _Table, system: str, deps: Mapping[str, _Table], homes: list[Path]) -> Recipe:
     override = shared.table(system, _OVERRIDABLE)
     values = {
         key: value
@@ -258,7 +266,7 @@ def _recipe(name: str, shared: _Table, system: str, deps: Mapping[str, _Table], 
         version=table.text("version"),
         min_version=table.text("min-version"),
         source_kind=kind,
-        source=os.path.normpath(root / os.path.expanduser(source)) if kind in ("path", "prefix") else source,
+        source=_locate(source, homes) if kind in ("path", "prefix") else source,
         rev=table.text("rev"),
         sha256=table.text("sha256").lower(),
         subdirectory=table.text("subdirectory"),

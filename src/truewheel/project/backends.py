@@ -1,14 +1,18 @@
 """Calls a project's own build backend (PEP 517), in an environment of its own."""
 
+import configparser
 import os
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import pyproject_hooks
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from truewheel import environments, processes
 from truewheel.config.project import Project
@@ -44,6 +48,27 @@ def is_wrapped(project: Project) -> bool:
     return _build_system(project).get("build-backend") == OWN_BACKEND
 
 
+def requires(project: Project) -> dict[str, list[str]]:
+    """The build requirements, by normalised name."""
+    by_name: dict[str, list[str]] = {}
+    for text in _texts(project, _build_system(project).get("requires", _DEFAULT_SYSTEM["requires"])):
+        by_name.setdefault(_name(text), []).append(text)
+    return by_name
+
+
+def with_fresh_build_folder(variables: Mapping[str, str], config: ConfigSettings, folder: Path) -> dict[str, str]:
+    """setuptools and CMake reuse what is in a project's build folder, though a recipe has changed since."""
+    extra = configparser.RawConfigParser()
+    extra.read(variables.get("DIST_EXTRA_CONFIG", []), "utf-8")
+    extra.read_dict({"build": {"build_base": str(folder / "setuptools").replace("%", "%%")}})
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "setuptools.cfg").open("w", encoding="utf-8") as file:
+        extra.write(file)
+    is_chosen = any(key.endswith("build-dir") for key in config)
+    for_cmake = {} if is_chosen else {"SKBUILD_BUILD_DIR": str(folder / "cmake")}
+    return {**for_cmake, **variables, "DIST_EXTRA_CONFIG": str(folder / "setuptools.cfg")}
+
+
 @dataclass(frozen=True)
 class Backend:
     project: Project
@@ -55,12 +80,18 @@ class Backend:
     def build(self, kind: Literal["wheel", "sdist", "editable"], source: Path, folder: Path) -> Path:
         name = inner_backend(self.project)
         search = _build_system(self.project).get("backend-path")
-        hooks = pyproject_hooks.BuildBackendHookCaller(str(source), name, search, self._run, self.python)  # type: ignore[arg-type]
+        variables = self.variables
+        if kind == "wheel":
+            variables = with_fresh_build_folder(variables, self.config_settings, folder / "work")
+        runner = partial(self._run, variables)
+        hooks = pyproject_hooks.BuildBackendHookCaller(str(source), name, search, runner, self.python)  # type: ignore[arg-type]
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            if self.is_isolated:
-                self.install(getattr(hooks, f"get_requires_for_build_{kind}")(self.config_settings))
-            return folder / str(getattr(hooks, f"build_{kind}")(str(folder), self.config_settings))
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # The backend's own, which go unseen with the rest of its output.
+                if self.is_isolated:
+                    self.install(getattr(hooks, f"get_requires_for_build_{kind}")(self.config_settings))
+                return folder / str(getattr(hooks, f"build_{kind}")(str(folder), self.config_settings))
         except pyproject_hooks.BackendUnavailable:
             hint = "List it in [build-system] requires. With --no-isolation, install it yourself."
             raise problem("build", self.project.file, f"its build backend, {name}, cannot be imported", hint) from None
@@ -79,9 +110,13 @@ class Backend:
                 )
 
     def _run(
-        self, command: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
+        self,
+        variables: Mapping[str, str],
+        command: Sequence[str],
+        cwd: str | None = None,
+        extra_environ: Mapping[str, str] | None = None,
     ) -> None:
-        finished = processes.run(command, env={**self.variables, **(extra_environ or {})}, cwd=Path(cwd or os.curdir))
+        finished = processes.run(command, env={**variables, **(extra_environ or {})}, cwd=Path(cwd or os.curdir))
         if finished.status != 0:
             cause = f"{inner_backend(self.project)} {finished.ending()}:\n{finished.tail(_LOG_LINES)}"
             raise problem(
@@ -109,8 +144,7 @@ def prepare_backend(
     backend = Backend(project, python, variables, config_settings, isolation is not None)
     if isolation:
         # We are the wrapper here, so the build needs no truewheel of its own.
-        requires = _build_system(project).get("requires", _DEFAULT_SYSTEM["requires"])
-        backend.install([text for text in _texts(project, requires) if _name(text) != "truewheel"])
+        backend.install([text for name, texts in requires(project).items() if name != "truewheel" for text in texts])
     return backend
 
 
@@ -129,6 +163,6 @@ def _texts(project: Project, value: object) -> list[str]:
 
 def _name(requirement: str) -> str:
     try:
-        return Requirement(requirement).name.lower()
+        return canonicalize_name(Requirement(requirement).name)
     except InvalidRequirement:
         return ""  # The installer will say what is wrong with it.

@@ -1,27 +1,34 @@
 """develop: an editable install that finds its native libraries where they are built."""
 
 import os
+import re
+import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from truewheel import environments, processes, showing
 from truewheel.config import Settings
 from truewheel.config.project import Project, Variant
-from truewheel.errors import misuse, problem
+from truewheel.errors import TruewheelError, misuse, problem
 from truewheel.files import scratch_folder
-from truewheel.platforms.building import host_target
-from truewheel.project.backends import ConfigSettings, prepare_backend
+from truewheel.project.backends import ConfigSettings, inner_backend, prepare_backend
 from truewheel.project.native import Native, build_native
 from truewheel.project.pipeline import require_buildable
+from truewheel.project.recipes.cache import cache_folder, key_of
 from truewheel.project.recipes.toolchain import base_variables
-from truewheel.project.sdk import SdkLibrary, find_slices
+from truewheel.project.sdk import SdkLibrary, find_slices, for_this_machine
+from truewheel.project.staging import stage
 from truewheel.project.unpack import ARCHIVE_SUFFIXES
+from truewheel.project.versions import decide_versions
 from truewheel.project.wrap import load_order, sdk_settings
 from truewheel.results import DevelopResult, Progress
 from truewheel.wheel.rewrite import rewrite
-from truewheel.wheel.wheelfile import open_wheel
-from truewheel.wheel.writer import literal
+from truewheel.wheel.wheelfile import Wheel, open_wheel
+from truewheel.wheel.writer import Fresh, literal
+
+# An environment with one of these was made by pipx or uv for truewheel alone.
+_TOOL_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
 
 
 def develop(
@@ -47,11 +54,12 @@ def develop(
         if progress:
             progress("Building", 0, 1)
         variables = native.variables if native else base_variables()
-        backend = prepare_backend(project, python, variables, config_settings, scratch / "env" if is_isolated else None)
-        wheel = backend.build("editable", project.root, scratch / "built")
-        wheel = with_libraries(
-            wheel, scratch / "finished", project, native, libraries, sdk_settings(settings, libraries, variant)
-        )
+        isolation = _build_environment(project, python, scratch) if is_isolated else None
+        backend = prepare_backend(project, python, variables, config_settings, isolation)
+        source = versioned_source(project, libraries.values(), scratch)
+        wheel = backend.build("editable", source, scratch / "built")
+        settings = sdk_settings(settings, libraries, variant)
+        wheel = with_libraries(wheel, source, scratch / "finished", project, native, libraries, settings)
         uv = environments.find_uv()
         install = environments.install_command(python, uv)
         # The first installs the dependencies; the second replaces an install that has the same version.
@@ -64,15 +72,28 @@ def develop(
     return DevelopResult(python, tuple(library.path for library in libraries.values()))
 
 
+def versioned_source(project: Project, libraries: Iterable[SdkLibrary], scratch: Path) -> Path:
+    """The project's folder, or a copy that states the version if the project leaves that to its SDK."""
+    try:
+        versions = decide_versions(project, libraries)
+    except TruewheelError:  # A library in a build folder has no version file above it.
+        versions = decide_versions(project, ())
+    return stage(project, scratch / "source", versions.wheel, (), None) if versions else project.root
+
+
 def with_libraries(
     wheel: Path,
+    source: Path,
     folder: Path,
     project: Project,
     native: Native | None,
     libraries: Mapping[str, SdkLibrary],
     settings: Settings,
 ) -> Path:
-    """Adds a .pth file that sets each library's override variable, unless the user has set it."""
+    """Adds a .pth file that sets each library's override variable, unless the user has set it.
+
+    `source` is the folder that the wheel was built from.
+    """
     lines = [native.target.editable_line([prefix.bin for prefix in native.prefixes])] if native else []
     for library in project.libraries:
         path = libraries[library.name].path
@@ -81,13 +102,39 @@ def with_libraries(
         lines.append(f"import os; os.environ.get({library.env!a}) or os.environ.update({values!a})\n")
     with open_wheel(wheel) as opened:
         files = {f"_truewheel_{opened.name.distribution}.pth": literal("".join(lines).encode())} if any(lines) else {}
+        if source != project.root:
+            files |= _pointed_home(opened, source, project.root)
         return rewrite(opened, folder, opened.name, files=files)
+
+
+def _pointed_home(wheel: Wheel, copy: Path, home: Path) -> dict[str, Fresh]:
+    """An editable wheel names the source folder in a .pth file, or in a string in its import hook."""
+    files = {}
+    for member in wheel.archive.members:
+        if member.endswith((".pth", ".py")):
+            text = os.fsdecode(wheel.archive.read_small(member))
+            if member.endswith(".py"):
+                old, new = repr(str(copy))[1:-1], re.sub(r"""[\\'"]""", r"\\\g<0>", str(home))
+            else:
+                old, new = str(copy), str(home)
+            files[member] = literal(os.fsencode(text.replace(old, new)))
+    return files
+
+
+def _build_environment(project: Project, python: str, scratch: Path) -> Path:
+    """meson-python's editable installs run the build tools again at each import, so those must stay."""
+    if inner_backend(project) != "mesonpy":
+        return scratch / "env"
+    folder = cache_folder() / "develop" / key_of(str(project.root), python)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def _active_python() -> str:
     if root := os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
         return str(environments.python_in(Path(root)))
-    if sys.prefix == sys.base_prefix:
+    if sys.prefix == sys.base_prefix or any(Path(sys.prefix, marker).exists() for marker in _TOOL_MARKERS):
         raise misuse(
             "develop", "no virtual environment is active", "Activate one, or name its interpreter with --python."
         )
@@ -102,8 +149,5 @@ def _for_this_machine(project: Project, sdks: Sequence[Path], scratch: Path) -> 
             raise misuse(
                 sdk, "is an archive, and develop uses the library where it lies", "Unpack it, and name the folder."
             )
-    slices, host = find_slices(sdks, project.libraries, scratch), host_target()
-    if host not in slices:
-        cause = f"is for {' and '.join(map(str, slices))}, but this machine is {host}"
-        raise problem("sdk", sdks[0], cause, "Name the SDK for this machine.")
-    return slices[host]
+    (libraries,) = for_this_machine(find_slices(sdks, project.libraries, scratch), sdks).values()
+    return libraries

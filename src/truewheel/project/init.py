@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import tomlkit
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from truewheel import loader
 from truewheel.config.project import Project, load_project
 from truewheel.errors import misuse
 from truewheel.files import atomic_output
 from truewheel.project.backends import inner_backend
+from truewheel.project.cargo import built_crates
 from truewheel.project.workflow import release_workflow
 from truewheel.results import Change, InitResult
 
@@ -23,7 +25,16 @@ _OPENED_NAME = re.compile(
     r"""["'/]lib([A-Za-z]\w+)\.(?:so|dylib|dll)\b|(?:find_library|load_library)\(\s*["'](\w+)["']"""
 )
 _NOT_THE_SDK = {"c", "m", "dl", "pthread", "System", "kernel32"}
-_NOT_THE_PACKAGE = {"tests", "test", "docs", "examples", "scripts", "benchmarks"}
+_NOT_THE_PACKAGE = {"tests", "test", "docs", "examples", "scripts", "benchmarks", "build"}
+_PACKAGE_FOLDERS = ("", "src", "lib", "python", "bindings", "bindings/python")  # Each after those above it.
+_PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
+_ABI3 = re.compile(rb'abi3|py-api\s*=\s*"cp|limited[-_]api')
+_FOR_AN_SDK = '[tool.truewheel]\nsupport = { glibc = "2.28", macos = "11.0" }\n'
+_FOR_SOURCE = """\
+[tool.truewheel]
+support = { macos = "11.0" }
+# For an older Linux than the build machine's, add glibc = "2.28" above, and toolchain = "conda".
+"""
 
 
 def init(folder: Path, library: str | None) -> InitResult:
@@ -33,16 +44,14 @@ def init(folder: Path, library: str | None) -> InitResult:
     is_wrapper = bool(project.libraries or library) or not _compiles(project)
     wanted: dict[Path, str] = {}
     steps = []
-    addition = (
-        ""
-        if "truewheel" in project.document.get("tool", {})
-        else '[tool.truewheel]\nsupport = { glibc = "2.28", macos = "11.0" }\n'
-    )
+    is_new = "truewheel" not in project.document.get("tool", {})
+    needs_sdk = is_wrapper and not (project.libraries and all(known.recipe for known in project.libraries))
+    addition = (_FOR_AN_SDK if needs_sdk else _FOR_SOURCE) * is_new
     if is_wrapper:
         known = next((known for known in project.libraries if library in (None, known.name)), None)
-        package = _package(project, known.into.partition("/")[0] if known else None)
+        import_path, package = _package(project, known.into if known else None)
         name = known.name if known else library or _library_name(package)
-        into = known.into if known else f"{package.name}/libs/{{os}}/{{arch}}"
+        into = known.into if known else f"{import_path}/libs/{{os}}/{{arch}}"
         if not known:
             if not re.fullmatch(r"[A-Za-z0-9]\w*(-\w+)*", name, re.ASCII):
                 raise misuse(
@@ -57,14 +66,15 @@ def init(folder: Path, library: str | None) -> InitResult:
                 else ""
             )
             call = f'library, path = load("{name}", "{into}"{extra})'
-            steps.append(f"In the wrapper: from {package.name}.{Path(LOADER_FILE).stem} import load; {call}")
+            module = f"{import_path}/{Path(LOADER_FILE).stem}".replace("/", ".")
+            steps.append(f"In the wrapper: from {module} import load; {call}")
         steps.append("Build with: truewheel build" + " --sdk PATH" * (not known or not known.recipe))
     else:
         steps.append("Declare native dependencies under [tool.truewheel.deps], then: truewheel build")
-    needs_sdk = is_wrapper and not (project.libraries and all(known.recipe for known in project.libraries))
     repository = next((f for f in (project.root, *project.root.parents) if (f / ".git").exists()), project.root)
     workflow = repository / ".github" / "workflows" / "release.yml"
-    wanted[workflow] = release_workflow(project.root.relative_to(repository).as_posix(), needs_sdk=needs_sdk)
+    pythons = _pythons(project, is_one_enough=is_wrapper or _is_abi3(project))
+    wanted[workflow] = release_workflow(project.root.relative_to(repository).as_posix(), pythons, needs_sdk=needs_sdk)
     return InitResult((*_extend_config(project, addition), *_create(wanted)), tuple(steps))
 
 
@@ -75,17 +85,39 @@ def _compiles(project: Project) -> bool:
     return bool(has_extension or declared) or inner_backend(project).startswith(_COMPILING_BACKENDS)
 
 
-def _package(project: Project, name: str | None) -> Path:
-    found = [
-        file.parent
-        for pattern in ("*/__init__.py", "src/*/__init__.py", "python/*/__init__.py")
-        for file in sorted(project.root.glob(pattern))
-        if file.parent.name not in _NOT_THE_PACKAGE
-    ]
-    name = name or re.sub(r"[-.]", "_", str(project.document.get("project", {}).get("name", ""))).lower()
-    chosen = [package for package in found if package.name.lower() == name.lower()] or found
+def _is_abi3(project: Project) -> bool:
+    files = [project.file, project.root / "setup.py", *(crate.manifest for crate in built_crates(project, {}, {}))]
+    return any(_ABI3.search(file.read_bytes()) for file in files if file.is_file())
+
+
+def _pythons(project: Project, *, is_one_enough: bool) -> list[str]:
+    try:
+        allowed = SpecifierSet(str(project.document.get("project", {}).get("requires-python", "")))
+    except InvalidSpecifier:
+        allowed = SpecifierSet()  # The backend will say what is wrong with it.
+    versions = [version for version in _PYTHONS if f"{version}.99" in allowed] or list(_PYTHONS)
+    return versions[:1] if is_one_enough else versions
+
+
+def _package(project: Project, into: str | None) -> tuple[str, Path]:
+    """The wrapper's package: its path in the wheel, and its folder."""
+    bases = [project.root / name for name in _PACKAGE_FOLDERS]
+    found = {
+        file.parent: file.parent.relative_to(base).as_posix()
+        for base in bases
+        for pattern in ("*/__init__.py", "*/*/__init__.py")  # The second is for a namespace package.
+        for file in sorted(base.glob(pattern))
+        if not _NOT_THE_PACKAGE.intersection(file.relative_to(base).parts)
+        and not (file.parent.parent / "__init__.py").exists()
+    }
+    name = re.sub(r"[-.]", "_", str(project.document.get("project", {}).get("name", ""))).lower()
+    chosen = [
+        (path, folder)
+        for folder, path in found.items()
+        if (f"{into}/".startswith(f"{path}/") if into else path.replace("/", "_").lower() == name)
+    ] or [(path, folder) for folder, path in found.items()]
     if len(chosen) != 1:
-        cause = f"has the packages {', '.join(package.name for package in chosen)}" if chosen else "has no package"
+        cause = f"has the packages {', '.join(path for path, _ in chosen)}" if chosen else "has no package"
         hint = (
             'Write [tool.truewheel.library.NAME] with into = "PACKAGE/libs/{os}/{arch}" yourself, then run init again.'
         )

@@ -8,7 +8,8 @@ from truewheel.config import Settings
 from truewheel.config.project import Project, Variant
 from truewheel.errors import raise_errors
 from truewheel.platforms.building import BuildTarget
-from truewheel.project.backends import inner_backend
+from truewheel.project.backends import ConfigSettings
+from truewheel.project.cargo import built_crates
 from truewheel.project.recipes.builder import build_recipes
 from truewheel.project.recipes.environment import rust_target, with_prefixes, with_rust
 from truewheel.project.recipes.prefix import Prefix
@@ -25,15 +26,16 @@ class Native:
     prefixes: tuple[Prefix, ...]
     variables: Mapping[str, str]  # The whole environment for the backend.
 
-    def repair_settings(self, settings: Settings) -> Settings:
+    def repair_settings(self, settings: Settings, config_settings: ConfigSettings) -> Settings:
         """Call it after the build: by then cargo has written its lock file and fetched the crates."""
-        linked = [prefix.component for prefix in self.prefixes if prefix.component.texts or prefix.component.license]
-        if manifest := cargo_manifest(self.project):
-            features = _maturin_table(self.project).get("features", [])
-            features = (
-                [feature for feature in features if isinstance(feature, str)] if isinstance(features, list) else []
-            )
-            linked += linked_crates(manifest, rust_target(self.variables, manifest), features, self.variables)
+        # A recipe that declares neither libraries nor licences is a tool for the build.
+        linked = [
+            prefix.component
+            for prefix in self.prefixes
+            if prefix.libs or prefix.component.license or prefix.component.texts or prefix.component.contains
+        ]
+        for manifest, options in built_crates(self.project, config_settings, self.variables):
+            linked += linked_crates(manifest, rust_target(self.variables, manifest), options, self.variables)
         folders = [folder for prefix in self.prefixes for folder in (prefix.lib, prefix.bin) if folder.is_dir()]
         return replace(settings, lib_path=(*folders, *settings.lib_path), linked=(*settings.linked, *linked))
 
@@ -52,8 +54,8 @@ class Native:
 def build_native(
     project: Project, settings: Settings, variant: Variant | None, progress: Progress | None, *, for_release: bool
 ) -> Native:
-    manifest = cargo_manifest(project)
-    raise_errors(missing_tools(project, manifest, for_release=for_release))
+    manifest = next((crate.manifest for crate in built_crates(project, {}, {})), None)
+    raise_errors(missing_tools(project, settings.support, manifest, for_release=for_release))
     if progress:
         progress("Preparing the toolchain", 0, 1)
     toolchain = prepare_toolchain(project, settings.support, for_release=for_release)
@@ -66,13 +68,3 @@ def build_native(
         if "--auditwheel" not in (arguments := variables.get("MATURIN_PEP517_ARGS", "")):
             variables["MATURIN_PEP517_ARGS"] = f"{arguments} --auditwheel skip".strip()
     return Native(project, toolchain.target, tuple(prefixes), variables)
-
-
-def cargo_manifest(project: Project) -> Path | None:
-    manifest = project.root / str(_maturin_table(project).get("manifest-path", "Cargo.toml"))
-    return manifest if inner_backend(project) == "maturin" and manifest.is_file() else None
-
-
-def _maturin_table(project: Project) -> Mapping[str, object]:
-    table = project.document.get("tool", {}).get("maturin", {})
-    return table if isinstance(table, dict) else {}

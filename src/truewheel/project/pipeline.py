@@ -13,7 +13,8 @@ from truewheel.project import backends
 from truewheel.project.backends import Backend, ConfigSettings, prepare_backend
 from truewheel.project.native import build_native
 from truewheel.project.recipes.toolchain import base_variables
-from truewheel.project.sdk import find_slices
+from truewheel.project.sdist import judge_contents
+from truewheel.project.sdk import find_slices, for_this_machine
 from truewheel.project.staging import stage
 from truewheel.project.versions import decide_versions
 from truewheel.project.wrap import sdk_components, sdk_settings, wrap
@@ -63,13 +64,14 @@ def _wrapper_wheels(request: Request, scratch: Path) -> Iterator[Built]:
     project, settings = request.project, request.settings
     if request.sdks:
         slices = find_slices(request.sdks, project.libraries, scratch)
+        slices = for_this_machine(slices, request.sdks) if request.is_local else slices
     else:
         native = build_native(project, settings, request.variant, request.progress, for_release=not request.is_local)
-        slices, settings = dict([native.built_libraries(scratch)]), native.repair_settings(settings)
+        slices, settings = dict([native.built_libraries(scratch)]), native.repair_settings(settings, {})
     versions = decide_versions(project, [library for libraries in slices.values() for library in libraries.values()])
 
     request.announce("Building the wrapper")
-    source = stage(project, scratch / "source", versions and versions.wheel, [*request.sdks, request.out_dir])
+    source = stage(project, scratch / "source", versions and versions.wheel, request.sdks, request.out_dir)
     backend = _backend(request, None, base_variables(), scratch / "env")
     pure = backend.build("wheel", source, scratch / "pure")
     is_whole = True
@@ -77,7 +79,9 @@ def _wrapper_wheels(request: Request, scratch: Path) -> Iterator[Built]:
         folder, own = scratch / f"wheel{index}", sdk_settings(settings, libraries, request.variant)
         own = replace(own, linked=(*own.linked, *sdk_components(project, libraries, versions)))
         try:
-            wheel = wrap(pure, folder, project, target, libraries, request.variant, versions, own)
+            wheel = wrap(
+                pure, folder, project, target, libraries, request.variant, versions, own, is_local=request.is_local
+            )
             built = _finish(request, wheel, own, request.pythons, folder)
         except UsageError:
             raise
@@ -87,7 +91,7 @@ def _wrapper_wheels(request: Request, scratch: Path) -> Iterator[Built]:
         yield built
     # Without the SDK or a way to build it, an sdist could only install a wrapper around nothing.
     if is_whole and not request.sdks and not request.variant and backends.is_wrapped(project):
-        yield from _sdist(request, backend, source, scratch)
+        yield from _deliver(request, _sdist(request, backend, source, scratch))
 
 
 def _compiled_wheels(request: Request, scratch: Path) -> Iterator[Built]:
@@ -96,18 +100,21 @@ def _compiled_wheels(request: Request, scratch: Path) -> Iterator[Built]:
     built: dict[str, Built] = {}
     pythons: Sequence[str | None] = request.pythons or [None]
     for index, python in enumerate(pythons):
-        request.announce("Building the wheel")
         backend = _backend(request, python, dict(native.variables), scratch / f"env{index}")
+        if index == 0:  # Before there are wheels in the project's folder for it to take in.
+            sdist = _sdist(request, backend, project.root, scratch)
+        request.announce("Building the wheel")
         wheel = backend.build("wheel", project.root, scratch / f"wheel{index}")
         # An abi3 wheel serves every Python at once, so it is built once and verified under all.
         is_shared = "-abi3" in wheel.name or "-none-" in wheel.name
         verify_with = request.pythons if is_shared else request.pythons[index : index + 1]
-        built[wheel.name] = _finish(request, wheel, native.repair_settings(request.settings), verify_with, wheel.parent)
+        settings = native.repair_settings(request.settings, request.config_settings)
+        built[wheel.name] = _finish(request, wheel, settings, verify_with, wheel.parent)
         if is_shared:
             break
     yield from built.values()
     if all(item.status != "failed" for item in built.values()):
-        yield from _sdist(request, backend, project.root, scratch)
+        yield from _deliver(request, sdist)
 
 
 def _backend(request: Request, python: str | None, variables: dict[str, str], folder: Path) -> Backend:
@@ -124,6 +131,10 @@ def _finish(request: Request, wheel: Path, settings: Settings, pythons: Sequence
     try:
         repaired = repairing.repair(wheel, scratch / "repaired", settings, dry_run=False, progress=request.progress)
         wheel, findings = repaired.output, list(repaired.findings)
+        if request.variant and request.variant.external and not repaired.external:
+            cause = f"links none of the variant's externals ({', '.join(request.variant.external)})"
+            hint = "Check that the SDK is this variant's. If it opens them at run time, all is well."
+            findings.append(Finding("sdk", "warning", wheel.name, cause, hint))
     except UsageError:
         raise
     except TruewheelError as error:
@@ -151,16 +162,25 @@ def _finish(request: Request, wheel: Path, settings: Settings, pythons: Sequence
     return Built(wheel.name, path, status, tuple(dict.fromkeys(findings)))
 
 
-def _sdist(request: Request, backend: Backend, source: Path, scratch: Path) -> Iterator[Built]:
+def _sdist(request: Request, backend: Backend, source: Path, scratch: Path) -> Built | None:
+    """Still in the scratch folder. Its failure is not raised, since the wheels are of use without it."""
     # An unpacked sdist has one already, and maturin refuses to make another from it.
     if request.is_local or (source / "PKG-INFO").is_file():
-        return
+        return None
     request.announce("Building the sdist")
     try:
         sdist = backend.build("sdist", source, scratch / "sdist")
-    except TruewheelError as error:  # The wheels are in place by now, and the summary must still say so.
-        yield Built("the sdist", None, "failed", error.findings)
-        return
-    (checked,) = checks.check([sdist], replace(request.settings, max_size=None), for_pypi=False, strict=False).files
-    path = copy_into(sdist, request.out_dir) if checked.ok else None
-    yield Built(sdist.name, path, "checked" if checked.ok else "failed", checked.findings)
+        (checked,) = checks.check([sdist], replace(request.settings, max_size=None), for_pypi=False, strict=False).files
+        findings = checked.findings
+        if checked.ok:
+            findings += tuple(judge_contents(sdist, request.project, request.out_dir, scratch / "unpacked"))
+    except TruewheelError as error:
+        return Built("the sdist", None, "failed", error.findings)
+    if any(finding.severity == "error" for finding in findings):
+        return Built(sdist.name, None, "failed", findings)
+    return Built(sdist.name, sdist, "checked", findings)
+
+
+def _deliver(request: Request, sdist: Built | None) -> Iterator[Built]:
+    if sdist:
+        yield replace(sdist, path=sdist.path and copy_into(sdist.path, request.out_dir))

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from truewheel.config.project import Library
 from truewheel.errors import TruewheelError, problem
-from truewheel.platforms.building import BuildTarget, target_of
+from truewheel.files import walk_files
+from truewheel.platforms.building import BuildTarget, host_target, target_of
 from truewheel.project.unpack import ARCHIVE_SUFFIXES, unpack
 from truewheel.resolver import host_node
 
@@ -51,6 +52,13 @@ def find_slices(paths: Sequence[Path], libraries: Sequence[Library], scratch: Pa
     return dict(sorted(slices.items()))
 
 
+def for_this_machine(slices: Slices, paths: Sequence[Path]) -> Slices:
+    if (host := host_target()) not in slices:
+        cause = f"is for {' and '.join(map(str, slices))}, but this machine is {host}"
+        raise problem("sdk", paths[0], cause, "Name the SDK for this machine.")
+    return {host: slices[host]}
+
+
 def search_folders(libraries: Mapping[str, SdkLibrary]) -> list[Path]:
     """An SDK's own dependencies lie beside its library, or in a lib or bin folder above it."""
     beside = [
@@ -80,23 +88,26 @@ def _candidates(
         unpack(path, root := scratch)
     is_bare = root.is_file()
     files = [root] if is_bare else _walk(root)
-    is_empty = True
+    usable: set[tuple[Path, str]] = set()
+    named: dict[tuple[Path, str], str] = {}
     for file in files:
         library = next((library for library in libraries if _is_named(file.name, library.name)), None)
         if library := library or (libraries[0] if is_bare and len(libraries) == 1 else None):
             label = str(path) if is_bare else os.path.join(path, file.relative_to(root))
+            named.setdefault((file.parent, library.name), label)
             for target in _targets(file):
-                is_empty = False
+                usable.add((file.parent, library.name))
                 yield library, SdkLibrary(file, label, () if is_bare else _homes(file, root)), target
-    if is_empty:
+    # Beside a real library, such a file is only a symlink that some tool turned into text.
+    if not is_bare and (labels := [label for place, label in named.items() if place not in usable]):
+        hint = "It may be a Git LFS pointer, a broken link or a failed download. Fetch the SDK again."
+        raise problem("sdk", labels[0], "is not a shared library, so its platform would get no wheel", hint)
+    if not usable:
         raise _unusable(path, root, libraries)
 
 
 def _walk(root: Path) -> list[Path]:
-    files = []
-    for folder, subfolders, names in os.walk(root):
-        subfolders[:] = [name for name in subfolders if not name.endswith((*_BUNDLES, ".dSYM"))]
-        files += [Path(folder, name) for name in names]
+    files = walk_files(root, lambda folder: folder.name.endswith((*_BUNDLES, ".dSYM")))
     return sorted(files, key=lambda file: (len(file.name), file))
 
 

@@ -4,58 +4,100 @@ import codecs
 import os
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import tomlkit
 
+from truewheel import processes
+from truewheel.binary import MAGIC_SIZE, looks_like_binary
 from truewheel.config.project import Project
+from truewheel.files import map_file
 
 _LEFT_BEHIND = re.compile(r"\.(git|hg|tox|nox|\w+_cache)|__pycache__|node_modules|.*\.egg-info")
 _OUTPUT_FOLDERS = ("build", "dist", "wheelhouse")
+_FOLDERS_WITHOUT_GIT = 3  # The project's own, and two above it.
 
 
-def stage(project: Project, folder: Path, version: str | None, leave_out: Collection[Path]) -> Path:
-    excluded = {os.path.realpath(path) for path in leave_out}
-    root = os.path.realpath(project.root)
-    folder = _inside_repository(Path(root), folder)
+def stage(project: Project, folder: Path, version: str | None, sdks: Sequence[Path], out_dir: Path | None) -> Path:
+    """Of an SDK inside the project only the binaries are left out: the project may package its other files."""
+    root = project.root.resolve()
+    repository = next((parent for parent in (root, *root.parents) if (parent / ".git").exists()), None)
+    top = repository or [root, *root.parents][:_FOLDERS_WITHOUT_GIT][-1]
+    copy = folder / root.relative_to(top)
+    _copy_project(root, copy, [path.resolve() for path in sdks], out_dir and out_dir.resolve())
+    if repository:
+        _point_to_git(repository, folder)
+        if not version and "version" not in project.document.get("project", {}):
+            _copy_tracked_files(repository, folder)
+    for above in root.parents:
+        if above.is_relative_to(top):
+            _link_entries(above, folder / above.relative_to(top))
+    if project.document and (version or project.file.read_bytes().startswith(codecs.BOM_UTF8)):
+        _rewrite(copy / "pyproject.toml", version)
+    return copy
+
+
+def _copy_project(root: Path, copy: Path, sdks: Sequence[Path], out_dir: Path | None) -> None:
     for parent, subfolders, files in os.walk(root):
-        target = folder / os.path.relpath(parent, root)
+        target = copy / os.path.relpath(parent, root)
         target.mkdir(parents=True, exist_ok=True)
-        subfolders[:] = [name for name in subfolders if not _is_left_behind(Path(parent, name), root, excluded)]
+        subfolders[:] = [name for name in subfolders if not _is_left_behind(Path(parent, name), root, out_dir)]
         for name in (*files, *subfolders):
             source = Path(parent, name)
+            if name == ".git" or (any(map(source.is_relative_to, sdks)) and _is_binary(source)):
+                continue
             if source.is_symlink():
-                is_inner = Path(os.path.realpath(source)).is_relative_to(root) and not os.path.isabs(
-                    os.readlink(source)
-                )
-                (target / name).symlink_to(
-                    os.readlink(source) if is_inner else os.path.realpath(source), source.is_dir()
-                )
-            elif source.is_file() and str(source) not in excluded and name != ".git":
+                link, real = os.readlink(source), os.path.realpath(source)
+                is_inner = Path(real).is_relative_to(root) and not os.path.isabs(link)
+                (target / name).symlink_to(link if is_inner else real, source.is_dir())
+            elif source.is_file():
                 shutil.copy2(source, target / name)
-    if project.document and (version or project.file.read_bytes().startswith(codecs.BOM_UTF8)):
-        _rewrite(folder / "pyproject.toml", version)
-    return folder
 
 
-def _inside_repository(root: Path, folder: Path) -> Path:
-    """Where the copy goes, so that backends which ask git for the version or the files get their answer."""
-    top = next((parent for parent in (root, *root.parents) if (parent / ".git").exists()), None)
-    if top is None:
-        return folder
-    git = top / ".git"
+def _is_binary(file: Path) -> bool:
+    return file.is_file() and (file.suffix in (".a", ".lib") or looks_like_binary(bytes(map_file(file)[:MAGIC_SIZE])))
+
+
+def _point_to_git(repository: Path, folder: Path) -> None:
+    """So that backends which ask git for the version or the files get their answer."""
+    git = repository / ".git"
     if git.is_file():  # In a worktree or a submodule, it only points to the repository.
-        git = top / git.read_text("utf-8").removeprefix("gitdir:").strip()
-    folder.mkdir(parents=True)
+        git = repository / git.read_text("utf-8").removeprefix("gitdir:").strip()
     (folder / ".git").write_text(f"gitdir: {git}\n", "utf-8")
-    return folder / root.relative_to(top)
 
 
-def _is_left_behind(folder: Path, root: str, excluded: set[str]) -> bool:
-    is_output = folder.name in _OUTPUT_FOLDERS and str(folder.parent) == root and not (folder / "__init__.py").exists()
+def _copy_tracked_files(repository: Path, folder: Path) -> None:
+    """Git takes a tree with any of them missing for an edited one, and that changes a version made from it."""
+    if not shutil.which("git"):
+        return
+    listing = bytearray()
+    command = ["git", "ls-files", "-z"]
+    if processes.run(command, env=processes.child_environment(), cwd=repository, on_output=listing.extend).status:
+        return
+    for name in map(os.fsdecode, bytes(listing).split(b"\0")):
+        source, target = repository / name, folder / name
+        if os.path.lexists(source) and not os.path.lexists(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.is_dir() and not source.is_symlink():  # A submodule.
+                target.mkdir()
+            else:
+                shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _link_entries(source: Path, target: Path) -> None:
+    """For a setup.py that reads ../VERSION. Where links are not allowed, the backend names the file it lacks."""
+    with suppress(OSError):
+        for entry in source.iterdir():
+            if not os.path.lexists(target / entry.name):
+                (target / entry.name).symlink_to(entry, os.path.isdir(entry))
+
+
+def _is_left_behind(folder: Path, root: Path, out_dir: Path | None) -> bool:
+    is_output = folder.name in _OUTPUT_FOLDERS and folder.parent == root and not (folder / "__init__.py").exists()
     is_generated = any((folder / marker).exists() for marker in ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"))
-    return is_output or is_generated or str(folder) in excluded or bool(_LEFT_BEHIND.fullmatch(folder.name))
+    return is_output or is_generated or folder == out_dir or bool(_LEFT_BEHIND.fullmatch(folder.name))
 
 
 def _rewrite(file: Path, version: str | None) -> None:

@@ -13,7 +13,7 @@ from truewheel.project.sdk import SdkLibrary
 from truewheel.text import decode_saved
 
 _VERSION = r"v?(\d[\w.+!-]*)"
-_LABELLED = re.compile(rf"(.*?)\bversion\s*[:=]?\s*[\"']?{_VERSION}[\"']?", re.IGNORECASE)
+_LABELLED = re.compile(rf"(.*?)\bversion\s*[:=]?\s*[\"']?{_VERSION}[\"']?\s*([(\[,;#].*)?", re.IGNORECASE)
 _SUFFIX = re.compile(r"\.?(?:post)?(\d+)|(\.?dev\d+|\.?post\d+\.?dev\d+)", re.IGNORECASE)
 _LONGEST_FILE = 1 << 16
 
@@ -24,11 +24,12 @@ class Versions(NamedTuple):
 
 
 def decide_versions(project: Project, libraries: Iterable[SdkLibrary]) -> Versions | None:
-    """None if the project keeps a version of its own."""
-    if not project.sdk_version_file:
+    """None if the project keeps a version of its own. With no libraries, the project's version file decides."""
+    if not (project.sdk_version_file and project.libraries):
         return None
     names = [library.name for library in project.libraries]
     files = dict.fromkeys(_version_file(project, library) for library in libraries)
+    files = files or {_own_version_file(project): None}
     found = {_read_version(file, names): label for file, label in files}
     if len(found) > 1:
         listed = ", ".join(f"{version} ({label})" for version, label in found.items())
@@ -53,10 +54,14 @@ def decide_versions(project: Project, libraries: Iterable[SdkLibrary]) -> Versio
         ) from None
 
 
+def _own_version_file(project: Project) -> tuple[Path, str]:
+    return project.root / project.sdk_version_file, str(project.root / project.sdk_version_file)
+
+
 def _version_file(project: Project, library: SdkLibrary) -> tuple[Path, str]:
     name = project.sdk_version_file
     if not library.homes:
-        return project.root / name, str(project.root / name)
+        return _own_version_file(project)
     if file := next((home / name for home in library.homes if (home / name).is_file()), None):
         return file, library.label
     hint = f"Add that file to the SDK, or name the library's file itself, to use the project's own {name}."
@@ -71,6 +76,9 @@ def _read_version(file: Path, names: list[str]) -> Version:
     bare = [match[1] for line in lines if (match := re.fullmatch(_VERSION, line, re.IGNORECASE))]
     texts = [match[2] for match in own] or bare or [match[2] for match in labelled]
     hint = f"Put one version in it: 1.2.3, or a line like '{names[0]} Version: 1.2.3'."
+    unclear = [line for line in lines if re.search(r"\bversion\b", line, re.I) and not _LABELLED.fullmatch(line)]
+    if unclear and not own and not bare:  # It may be the one that is meant.
+        raise problem("sdk-version", file, f"has a line whose version is not clear: {unclear[0][:80]!r}", hint)
     try:
         versions = sorted(set(map(Version, texts)))
     except InvalidVersion as error:

@@ -1,6 +1,7 @@
 """The GitHub Actions workflow that `init` writes."""
 
 import json
+from collections.abc import Sequence
 
 _CHECKOUT = "actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0"
 _SETUP_PYTHON = "actions/setup-python@e797f83bcb11b83ae66e0230d6156d7c80228e7c # v6.0.0"
@@ -11,13 +12,13 @@ _DOWNLOAD = "actions/download-artifact@634f93cb2916e3fdff6788551b99b062d0335ce0 
 _INSTALL = f"""\
       - uses: {_SETUP_PYTHON}
         with:
-          python-version: "3.13"
+          python-version: @PYTHON@
       - run: python -m pip install "${{TRUEWHEEL:?Set the repository variable TRUEWHEEL}}"
 """
 _FROM_SDK = """\
-      # Put this platform's SDK into sdk/PLATFORM before this step: download it, or build it.
+      # Put this platform's SDK into $RUNNER_TEMP/sdk before this step: download it, or build it.
       - name: Build, check and verify
-        run: truewheel build "$PROJECT" --sdk "sdk/$PLATFORM" --out-dir dist
+        run: truewheel build "$PROJECT" --sdk "$RUNNER_TEMP/sdk" --out-dir dist
 """
 _FROM_SOURCE = f"""\
       # Pull requests and branches share built dependencies. A release builds them afresh, so that nothing
@@ -32,7 +33,7 @@ _FROM_SOURCE = f"""\
         env:
           TRUEWHEEL_CACHE_DIR: ${{{{ runner.temp }}}}/truewheel
       - name: Keep one sdist
-        if: matrix.platform != 'linux-x64'
+        if: strategy.job-index != 0
         run: rm -f dist/*.tar.gz
 """
 _WORKFLOW = f"""\
@@ -59,10 +60,12 @@ defaults:
 
 jobs:
   build:
-    name: Build for ${{{{ matrix.platform }}}}
+    name: Build for ${{{{ matrix.platform }}}} and Python ${{{{ matrix.python }}}}
     strategy:
       fail-fast: false
       matrix:
+        platform: [linux-x64, linux-arm64, darwin-x64, darwin-arm64, windows-x64]
+        python: @PYTHONS@
         include:
           - {{ platform: linux-x64, runner: ubuntu-24.04 }}
           - {{ platform: linux-arm64, runner: ubuntu-24.04-arm }}
@@ -78,10 +81,10 @@ jobs:
       - uses: {_CHECKOUT}
         with:
           persist-credentials: false
-{_INSTALL}@BUILD@\
+{_INSTALL.replace("@PYTHON@", "${{ matrix.python }}")}@BUILD@\
       - uses: {_UPLOAD}
         with:
-          name: dist-${{{{ matrix.platform }}}}
+          name: dist-${{{{ matrix.platform }}}}-${{{{ matrix.python }}}}
           path: dist/
           if-no-files-found: error
 
@@ -93,18 +96,22 @@ jobs:
     environment: pypi
     permissions:
       id-token: write # For Trusted Publishing.
+      contents: read # For [tool.truewheel], which the checks before the upload read.
     steps:
+      - uses: {_CHECKOUT}
+        with:
+          persist-credentials: false
       - uses: {_DOWNLOAD}
         with:
           pattern: dist-*
           merge-multiple: true
-          path: dist
-{_INSTALL}\
-      - run: truewheel publish dist
+          path: ${{{{ runner.temp }}}}/dist
+{_INSTALL.replace("@PYTHON@", '"3.13"')}\
+      - run: cd "$PROJECT" && truewheel publish "$RUNNER_TEMP/dist"
 """
 
 
-def release_workflow(project_folder: str, *, needs_sdk: bool) -> str:
+def release_workflow(project_folder: str, pythons: Sequence[str], *, needs_sdk: bool) -> str:
     # A JSON string is a YAML string too.
     text = _WORKFLOW.replace("@BUILD@", _FROM_SDK if needs_sdk else _FROM_SOURCE)
-    return text.replace("@PROJECT@", json.dumps(project_folder))
+    return text.replace("@PYTHONS@", json.dumps(pythons)).replace("@PROJECT@", json.dumps(project_folder))

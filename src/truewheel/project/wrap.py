@@ -1,12 +1,16 @@
 """Puts an SDK's libraries into a wrapper's pure wheel, for one platform."""
 
+import os
 import posixpath
 import re
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from truewheel import loader, processes, showing
 from truewheel.binary import MAGIC_SIZE, looks_like_binary, slice_of
@@ -30,12 +34,14 @@ _ASK_VERSION = """
 import ctypes, sys
 for path in sys.argv[2:]:
     library = ctypes.CDLL(path)
+print("loaded", flush=True)
 function = getattr(library, sys.argv[1], None)
 if function:
     function.restype = ctypes.c_char_p
 print("version:", (function() or b"").decode() if function else "(no such function)")
 """
 _ASK_SECONDS = 60
+_EXTENSION = re.compile(r"\.(cpython-[^./]+|abi3|pypy[^./]+)\.so$|\.pyd$")
 
 
 def wrap(
@@ -47,9 +53,12 @@ def wrap(
     variant: Variant | None,
     versions: Versions | None,
     settings: Settings,
+    *,
+    is_local: bool = False,
 ) -> Path:
     """The wheel is not repaired yet. Its tag is the plainest that is true."""
     with open_wheel(pure) as wheel:
+        _require_no_extension(wheel, project, settings)
         base = "".join(metadata_values(wheel.metadata_text(), "Name"))
         distribution = f"{base}-{variant.name}" if variant else base
         name = replace(
@@ -74,13 +83,15 @@ def wrap(
                 _require_version(found, shown, library.version_function, versions.sdk)
             member = f"{into}/{target.opened_name(library.name, found.path.name)}"
             files[member] = Fresh(partial(_slice, found.path, target.arch), found.path.stat().st_size)
-            files[f"{into}/{library.name}.{name.distribution}.truewheel"] = literal(_note(shown, variant, versions))
+            files[f"{into}/{library.name}.{name.distribution}.truewheel"] = literal(
+                _note(shown, variant, versions, is_local)
+            )
         recorded = manifest.Manifest(
             override_variables=tuple(library.env for library in project.libraries),
             variant_of=wheel.name.distribution if variant else None,
         )
         requirements = [
-            *metadata_values(wheel.metadata_text(), "Requires-Dist"),
+            *(_renamed(text, base, distribution) for text in metadata_values(wheel.metadata_text(), "Requires-Dist")),
             *(variant.dependencies if variant else ()),
         ]
         return rewrite(
@@ -90,7 +101,7 @@ def wrap(
             files=files,
             dist_info_files={manifest.FILE_NAME: manifest.format_manifest(recorded)},
             metadata={"Name": [distribution], "Version": [name.version], "Requires-Dist": requirements},
-            leave_out=partial(_is_stale, wheel, project),
+            leave_out=partial(_is_stale, wheel, project, settings),
             threads=settings.jobs,
         )
 
@@ -135,7 +146,7 @@ def _slice(path: Path, arch: str) -> tuple[Buffer, list[Span]]:
     return data, [slice_of(data, arch)]
 
 
-def _note(shown: ShowResult, variant: Variant | None, versions: Versions | None) -> bytes:
+def _note(shown: ShowResult, variant: Variant | None, versions: Versions | None, is_local: bool) -> bytes:
     """What the loader reads. Lines of key=value cost it no import; it ignores keys that it does not know."""
     external = {
         posixpath.basename(n.name) for library in shown.libraries for n in library.needs if n.kind == "external"
@@ -143,9 +154,26 @@ def _note(shown: ShowResult, variant: Variant | None, versions: Versions | None)
     fields = {
         "version": versions.sdk if versions else "",
         "external": "/".join(sorted(external)),
-        "hint": variant.hint if variant else "",
+        "hint": " ".join(variant.hint.split()) if variant else "",
+        # The library has left its neighbours, and a local wheel does not bundle them.
+        "needs": os.pathsep.join(load_order(shown)[:-1]) if is_local else "",
     }
-    return "".join(f"{key}={' '.join(value.split())}\n" for key, value in fields.items() if value).encode()
+    return "".join(f"{key}={value}\n" for key, value in fields.items() if value).encode(errors="replace")
+
+
+def _renamed(requirement: str, base: str, distribution: str) -> str:
+    """An extra that gathers others names its own project. In a variant, that would install the base over it."""
+    name = re.match(r"[\w.-]*", requirement)
+    is_own = name and canonicalize_name(name[0]) == canonicalize_name(base)
+    return distribution + requirement[name.end() :] if name and is_own else requirement
+
+
+def _require_no_extension(wheel: Wheel, project: Project, settings: Settings) -> None:
+    for member in filter(_EXTENSION.search, wheel.archive.members):
+        if not any(fnmatchcase(member, glob) for glob in settings.data):
+            cause = f"is an extension module, but the wheels of {project.file.parent.name} are for every Python"
+            hint = "Delete it if it is left over. A project with an extension declares the SDK under `deps` instead."
+            raise problem("sdk", member, cause, hint)
 
 
 def _require_package(wheel: Wheel, project: Project, into: str) -> None:
@@ -160,6 +188,9 @@ def _require_version(library: SdkLibrary, shown: ShowResult, function: str, expe
     command = [sys.executable, "-I", "-c", _ASK_VERSION, function, *load_order(shown)]
     finished = processes.run(command, env=processes.child_environment(), cwd=library.path.parent, timeout=_ASK_SECONDS)
     reported = re.search(r"^version: (.*)", finished.output, re.MULTILINE)
+    if not reported and "loaded" in finished.output.splitlines():
+        hint = "`version-function` must name a function with no arguments that returns a C string."
+        raise problem("sdk-version", library.label, f"{function}() {finished.ending()}", hint)
     if reported and not loader.is_same_version(reported[1], expected):
         cause = f"reports {reported[1].strip()} from {function}(), but its version file says {expected}"
         raise problem(
@@ -167,16 +198,20 @@ def _require_version(library: SdkLibrary, shown: ShowResult, function: str, expe
         )
 
 
-def _is_stale(wheel: Wheel, project: Project, member: str) -> bool:
+def _is_stale(wheel: Wheel, project: Project, settings: Settings, member: str) -> bool:
     """A library or a note that an earlier build, for any target or variant, left in the source tree."""
     path = places.in_site_path(wheel.place_of(member))
+    name = posixpath.basename(path)
+    if any(fnmatchcase(member, glob) for glob in settings.data):
+        return False
+    is_ours = any(fnmatchcase(name, glob) for variant in project.variants.values() for glob in variant.external)
     for library in project.libraries:
-        folder = re.escape(library.into).replace(r"\{os\}", "[^/]+").replace(r"\{arch\}", "[^/]+")
-        is_inside = re.match(f"{folder}/", path)
-        is_named = re.match(rf"(lib)?{re.escape(library.name)}\b", posixpath.basename(path), re.IGNORECASE)
-        if (is_inside or is_named) and (
-            path.endswith((".truewheel", ".a", ".lib"))
-            or looks_like_binary(wheel.archive.head(wheel.archive.members[member], MAGIC_SIZE))
-        ):
-            return True
-    return False
+        # All of pkg/libs is for libraries, where `into` goes on below it. All of pkg is not.
+        fixed = library.into.partition("/{")[0]
+        folder = fixed if "/" in fixed else library.into
+        is_named = re.match(rf"(lib)?{re.escape(library.name)}[\W_]", name, re.IGNORECASE)
+        is_ours |= bool(is_named) or fnmatchcase(path, re.sub(r"{\w+}", "*", folder) + "/*")
+    return is_ours and (
+        name.endswith((".truewheel", ".a", ".lib"))
+        or looks_like_binary(wheel.archive.head(wheel.archive.members[member], MAGIC_SIZE))
+    )

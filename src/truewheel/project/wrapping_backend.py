@@ -14,8 +14,8 @@ from truewheel.config import REPAIR_OPTIONS, Settings, load_settings
 from truewheel.config.project import Project, load_project
 from truewheel.errors import Finding, TruewheelError, misuse
 from truewheel.files import scratch_folder
-from truewheel.project.backends import inner_backend
-from truewheel.project.editable import with_libraries
+from truewheel.project.backends import inner_backend, with_fresh_build_folder
+from truewheel.project.editable import versioned_source, with_libraries
 from truewheel.project.native import Native, build_native
 from truewheel.project.pipeline import require_buildable
 from truewheel.project.recipes.toolchain import base_variables
@@ -69,19 +69,29 @@ def build(kind: str, folder: Path, config: Config) -> tuple[str, list[Finding]]:
     require_buildable(project, (), None)
     native = build_native(project, settings, None, None, for_release=False)
     with scratch_folder() as scratch:
-        with _environment(native.variables):
+        variables, source = native.variables, versioned_source(project, (), scratch)
+        if kind == "wheel":
+            variables = with_fresh_build_folder(variables, config or {}, scratch / "work")
+        with _inside(source, variables):
             wheel = scratch / hook(str(scratch), inner_config(config))
         findings: list[Finding] = []
         if kind == "editable":
             libraries = native.built_libraries(scratch)[1] if project.libraries else {}
             wheel = with_libraries(
-                wheel, scratch / "out", project, native, libraries, sdk_settings(settings, libraries, None)
+                wheel, source, scratch / "out", project, native, libraries, sdk_settings(settings, libraries, None)
             )
         else:
-            wheel, findings = _repaired(wheel, project, native, native.repair_settings(settings), scratch)
+            settings = native.repair_settings(settings, config or {})
+            wheel, findings = _repaired(wheel, project, native, settings, scratch)
         folder.mkdir(parents=True, exist_ok=True)
         shutil.move(wheel, folder / wheel.name)
     return wheel.name, findings
+
+
+def build_sdist(folder: Path, config: Config) -> str:
+    hook = inner_hook("build_sdist")
+    with scratch_folder() as scratch, _inside(versioned_source(load_project(os.curdir), (), scratch), dict(os.environ)):
+        return str(hook(str(folder), inner_config(config)))
 
 
 def _repaired(
@@ -109,12 +119,14 @@ def _repaired(
 
 
 @contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    saved = dict(os.environ)
+def _inside(folder: Path, variables: Mapping[str, str]) -> Iterator[None]:
+    saved, start = dict(os.environ), Path.cwd()
+    os.chdir(folder)
     os.environ.clear()
     os.environ.update(variables)
     try:
         yield
     finally:
+        os.chdir(start)
         os.environ.clear()
         os.environ.update(saved)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,10 @@ from truewheel.provenance.reading import license_texts
 _LICENSE_FILE = re.compile(r"(UN)?LICEN[CS]E|COPYING|COPYRIGHT|NOTICE", re.IGNORECASE)
 
 
-def linked_crates(manifest: Path, target: str, features: list[str], env: Mapping[str, str]) -> list[Component]:
-    """Not build scripts' dependencies and macros, which only run at build time, nor the workspace's own."""
+def linked_crates(manifest: Path, target: str, options: Sequence[str], env: Mapping[str, str]) -> list[Component]:
+    """Not build scripts' dependencies and macros, which only run at build time."""
     command = ["cargo", "metadata", "--quiet", "--format-version=1", f"--filter-platform={target}"]
-    command += [f"--manifest-path={manifest}", *(f"--features={feature}" for feature in features)]
+    command += [f"--manifest-path={manifest}", *options]
     output = bytearray()
     finished = processes.run(command, env=env, cwd=manifest.parent, on_output=output.extend)
     documents = [line for line in output.splitlines() if line.startswith(b"{")]
@@ -34,7 +34,9 @@ def linked_crates(manifest: Path, target: str, features: list[str], env: Mapping
             is_macro = any("proc-macro" in built["kind"] for built in packages[dep["pkg"]]["targets"])
             if any(kind["kind"] is None for kind in dep["dep_kinds"]) and not is_macro and dep["pkg"] not in queue:
                 queue.append(dep["pkg"])
-    return [_component(packages[crate]) for crate in queue if crate not in metadata["workspace_members"]]
+    components = {crate: _component(packages[crate]) for crate in queue[1:]}
+    # A workspace's member is the project's own code, unless a licence file of its own shows it to be vendored.
+    return [found for crate, found in components.items() if found.texts or crate not in metadata["workspace_members"]]
 
 
 def _component(package: Mapping[str, Any]) -> Component:

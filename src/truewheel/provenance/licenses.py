@@ -24,7 +24,7 @@ def license_files(wheel: Wheel, components: Sequence[Component]) -> dict[str, by
     metadata = wheel.metadata_text()
     version = "".join(metadata_values(metadata, "Metadata-Version"))
     listed = metadata_values(metadata, "License-File")
-    if version < _FIRST_WITH_LICENSE_FILES:
+    if _numbers(version) < _numbers(_FIRST_WITH_LICENSE_FILES):
         # Before 2.4 these lines promised nothing. From it on, each needs its file in licenses/.
         version, old = _FIRST_WITH_LICENSE_FILES, {path: _old_text(wheel, path) for path in listed}
         texts = {path: text for path, text in old.items() if text is not None} | texts
@@ -76,6 +76,10 @@ def _texts(components: Sequence[Component]) -> Iterator[tuple[str, bytes]]:
                 yield path, _as_utf8(content)
 
 
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d{1,9}", version)]
+
+
 def _plain(name: str) -> str:
     return re.sub(r"[^\w.+-]|\.(?=\.|$)|^\.", "_", name, flags=re.ASCII)
 
@@ -104,5 +108,12 @@ def _own_license(metadata: str) -> str:
 
 
 def _is_only_gpl(expression: str) -> bool:
+    """Whether every way to meet the expression takes the GPL. It may be a package manager's free text."""
+    if (group := re.search(r"\(([^()]*\s(?:and|or)\s[^()]*)\)", expression, re.IGNORECASE)) is not None:
+        verdict = " GPL " if _is_only_gpl(group[1]) else " other "
+        return _is_only_gpl(expression[: group.start()] + verdict + expression[group.end() :])
     choices = re.split(r"\s+or\s+(?!later)", expression, flags=re.IGNORECASE)
-    return all(_GPL.search(choice) and "exception" not in choice.lower() for choice in choices)
+    return all(
+        any(_GPL.search(part) and "exception" not in part.lower() for part in re.split(r"\s+AND\s+", choice))
+        for choice in choices
+    )

@@ -14,6 +14,7 @@ from truewheel.component import Component, purl
 from truewheel.config import Settings
 from truewheel.config.project import Project, Recipe, Variant, component_from
 from truewheel.errors import misuse, problem
+from truewheel.files import map_file
 from truewheel.platforms.building import host_target
 from truewheel.project.recipes.cache import cached, key_of
 from truewheel.project.recipes.environment import with_prefixes
@@ -33,8 +34,9 @@ def build_recipes(
     project: Project, toolchain: Toolchain, settings: Settings, variant: Variant | None, progress: Progress | None
 ) -> list[Prefix]:
     recipes = dict(project.recipes[toolchain.target.system])
-    for name in {library.recipe for library in project.libraries if library.recipe and variant}:
-        recipes[name] = replace(recipes[name], cmake={**recipes[name].cmake, **(variant.cmake if variant else {})})
+    if variant:
+        for name in {library.recipe for library in project.libraries if library.recipe}:
+            recipes[name] = _for_variant(project, recipes[name], variant)
     try:
         order = list(
             graphlib.TopologicalSorter({name: recipe.needs for name, recipe in recipes.items()}).static_order()
@@ -51,6 +53,13 @@ def build_recipes(
             recipes[name], [prefixes[need] for need in below[name]], project, toolchain, settings, progress
         )
     return list(prefixes.values())
+
+
+def _for_variant(project: Project, recipe: Recipe, variant: Variant) -> Recipe:
+    if variant.cmake and (recipe.commands or recipe.source_kind == "prefix"):
+        cause = f"the variant {variant.name} has CMake options, but truewheel does not run CMake for {recipe.name}"
+        raise misuse(project.file, cause, "Make it a CMake recipe, or build the variant yourself and pass --sdk.")
+    return replace(recipe, cmake={**recipe.cmake, **variant.cmake})
 
 
 def _prefix(
@@ -73,9 +82,9 @@ def _prefix(
     }
     # Not where the source lies, nor what only the backend is told: neither changes what is built.
     inputs = replace(recipe, source="", env={}, libs=())
-    key = key_of(
-        inputs, source_identity(recipe), options, toolchain.identity, toolchain.target, [need.key for need in needs]
-    )
+    below = [(need.key, need.recipe.env, need.libs) for need in needs]
+    own_texts = [map_file(path)[:] for name in recipe.license_files if (path := project.root / name).is_file()]
+    key = key_of(inputs, source_identity(recipe), options, toolchain.identity, toolchain.target, below, own_texts)
     fill = partial(
         _build, recipe, options, with_prefixes(toolchain, needs), toolchain, settings.jobs, project, progress
     )

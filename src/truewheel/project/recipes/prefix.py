@@ -71,11 +71,14 @@ def installed_version(recipe: Recipe, root: Path) -> str:
     if not root.is_dir():
         raise problem("recipe", root, f"is not a folder, but is the prefix of {recipe.name}", "Correct `prefix`.")
     any_case = "".join(f"[{c.lower()}{c.upper()}]" for c in recipe.name)
+    # Not tinyxml.pc for tiny.
+    is_own = re.compile(rf"(lib)?{re.escape(recipe.name)}[-.\d]*(-?config)?(-?version)?", re.IGNORECASE)
     files = [
         file
         for pattern in _VERSION_FILES
         for start in ("", "lib")
         for file in sorted(root.glob(pattern.format(start + any_case)))
+        if is_own.fullmatch(file.stem)
     ]
     matches = (match for file in files if (match := _VERSION.search(file.read_text("utf-8", "replace"))))
     version = next((match[1] or match[2] for match in matches), "")

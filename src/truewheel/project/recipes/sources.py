@@ -2,16 +2,20 @@
 
 import hashlib
 import os
+import re
 from functools import partial
 from pathlib import Path
 
 from truewheel import processes
 from truewheel.config.project import Recipe
 from truewheel.errors import problem
+from truewheel.files import map_file, walk_files
 from truewheel.project.recipes.cache import cached, key_of
 from truewheel.project.unpack import unpack
 
-_NOT_SOURCE = (".git", "__pycache__")
+_NOT_SOURCE = re.compile(r"\.git|__pycache__|.*\.egg-info")
+_DIST_FILES = (".whl", ".tar.gz", ".gitignore")
+_OUTPUT_MARKERS = ("CMakeCache.txt", "CACHEDIR.TAG", "pyvenv.cfg")
 
 
 def source_identity(recipe: Recipe) -> str:
@@ -23,12 +27,9 @@ def source_identity(recipe: Recipe) -> str:
             "recipe", recipe.source, f"is not a folder, but is the source of {recipe.name}", "Correct `path`."
         )
     digest = hashlib.sha256()
-    for folder, subfolders, files in os.walk(recipe.source):
-        is_output = partial(_is_build_output, Path(folder))
-        subfolders[:] = sorted(name for name in subfolders if name not in _NOT_SOURCE and not is_output(name))
-        for path in (Path(folder, name) for name in sorted(files)):
-            if path.is_file():
-                digest.update(os.fsencode(path.relative_to(recipe.source)) + hashlib.sha256(path.read_bytes()).digest())
+    for path in walk_files(Path(recipe.source), _is_not_source):
+        if os.path.isfile(path):
+            digest.update(os.fsencode(path.relative_to(recipe.source)) + hashlib.sha256(map_file(path)).digest())
     return digest.hexdigest()
 
 
@@ -42,8 +43,11 @@ def fetch(recipe: Recipe) -> Path:
     return (entries[0] if is_wrapped else folder) / recipe.subdirectory
 
 
-def _is_build_output(parent: Path, name: str) -> bool:
-    return any((parent / name / marker).exists() for marker in ("CMakeCache.txt", "CACHEDIR.TAG", "pyvenv.cfg"))
+def _is_not_source(folder: Path) -> bool:
+    """The source may enclose the Python project, and so the wheels that were built from it."""
+    is_generated = any(os.path.exists(folder / marker) for marker in _OUTPUT_MARKERS)
+    is_dist = any(folder.glob("*.whl")) and all(path.name.endswith(_DIST_FILES) for path in folder.iterdir())
+    return is_generated or is_dist or bool(_NOT_SOURCE.fullmatch(folder.name))
 
 
 def _clone(recipe: Recipe, folder: Path) -> None:

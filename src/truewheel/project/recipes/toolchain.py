@@ -6,17 +6,17 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from truewheel import processes
 from truewheel.config import Version, dotted
-from truewheel.config.project import Project
+from truewheel.config.project import Project, Recipe
 from truewheel.errors import Finding, problem
 from truewheel.platforms.building import BuildTarget, host_glibc, host_target
-from truewheel.project.recipes.cache import cached
+from truewheel.project.recipes.cache import cache_folder, cached
 
 # GCC 8 has the newest C++ runtime that manylinux_2_28 allows. The runtime must be pinned along with it, or
 # the old compiler links against a new one.
@@ -24,6 +24,7 @@ _CONDA_SYSROOTS: tuple[Version, ...] = ((2, 28), (2, 17))
 _CONDA_GCC = "8.5"
 _CONDA_SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 _FLAG_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_TOOLCHAIN_FILE", "SDKROOT")
+_SEARCH_VARIABLES = ("PATH", "CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "CPATH", "LIBRARY_PATH", "INCLUDE", "LIB")
 _LIBCLANG_FOLDERS = (
     "/usr/lib/llvm*/lib",
     "/usr/lib*",
@@ -47,7 +48,8 @@ class Toolchain:
 def base_variables() -> dict[str, str]:
     """pip may have put CMake and Ninja beside our own interpreter."""
     variables = processes.child_environment()
-    return {**variables, "PATH": os.pathsep.join([variables.get("PATH", os.defpath), os.path.dirname(sys.executable)])}
+    folders = [*variables.get("PATH", os.defpath).split(os.pathsep), os.path.dirname(sys.executable)]
+    return {**variables, "PATH": os.pathsep.join(dict.fromkeys(folders))}
 
 
 def compiler_target(variables: Mapping[str, str]) -> BuildTarget:
@@ -61,9 +63,8 @@ def compiler_target(variables: Mapping[str, str]) -> BuildTarget:
 def prepare_toolchain(project: Project, support: Mapping[str, Version], *, for_release: bool) -> Toolchain:
     variables, linker = base_variables(), None
     target = compiler_target(variables)
-    floor, glibc = support.get("glibc"), host_glibc()
-    # Inside a manylinux image the system's own compiler meets the floor already.
-    if for_release and project.toolchain and target == host_target() and floor and glibc and glibc > floor:
+    variables = _without_earlier_prefixes(variables, project.recipes[target.system])
+    if floor := _conda_floor(project, target, support, for_release=for_release):
         prefix = _conda_toolchain(target, floor) / "env" / "bin" / f"{target.arch}-conda-linux-gnu"
         linker = f"{prefix}-gcc"
         variables |= {"CC": linker, "CXX": f"{prefix}-g++"}
@@ -72,13 +73,19 @@ def prepare_toolchain(project: Project, support: Mapping[str, Version], *, for_r
     return Toolchain(target, variables, (_ask_compiler(variables, "--version"), *flags), linker)
 
 
-def missing_tools(project: Project, cargo_manifest: Path | None, *, for_release: bool) -> Iterator[Finding]:
+def missing_tools(
+    project: Project, support: Mapping[str, Version], cargo_manifest: Path | None, *, for_release: bool
+) -> Iterator[Finding]:
     variables = base_variables()
     target = compiler_target(variables)
     recipes = [recipe for recipe in project.recipes[target.system].values() if recipe.source_kind != "prefix"]
     wanted = {}
-    if (recipes or cargo_manifest) and not target.is_msvc and not (for_release and project.toolchain):
-        wanted[_compiler(variables)[0]] = "Install a C and C++ compiler, or name one in CC."
+    has_own_compiler = bool(_conda_floor(project, target, support, for_release=for_release))
+    # Cargo's build scripts run on this machine, so they are linked by its compiler in any case.
+    if (cargo_manifest or (recipes and not has_own_compiler)) and not target.is_msvc:
+        wanted[_compiler(variables)[0]] = "Install a C compiler, or name one in CC."
+    if not has_own_compiler and not target.is_msvc and any(map(_may_need_cxx, recipes)):
+        wanted[_words(variables.get("CXX", ""), "c++")[0]] = "Install a C++ compiler, or name one in CXX."
     if any(not recipe.commands for recipe in recipes):
         wanted["cmake"] = "Install it, with `pip install cmake` for example."
         if "Ninja" in target.cmake_generator(has_compiler(variables)):
@@ -102,8 +109,45 @@ def has_compiler(variables: Mapping[str, str]) -> bool:
 
 
 def _compiler(variables: Mapping[str, str]) -> list[str]:
-    named = variables.get("CC", "").strip()
-    return [named] if os.path.isfile(named) else shlex.split(named) or ["cl" if host_target().is_msvc else "cc"]
+    return _words(variables.get("CC", ""), "cl" if host_target().is_msvc else "cc")
+
+
+def _words(command: str, default: str) -> list[str]:
+    return [command.strip()] if os.path.isfile(command.strip()) else shlex.split(command) or [default]
+
+
+def _may_need_cxx(recipe: Recipe) -> bool:
+    """CMake wants C++ unless a project names its languages, which is known beforehand only for a local source."""
+    if recipe.commands:
+        return False
+    lists = Path(recipe.source, recipe.subdirectory, "CMakeLists.txt")
+    is_known = recipe.source_kind == "path" and lists.is_file()
+    declared = re.search(rb"^\s*project\s*\(([^)]*)", lists.read_bytes(), re.I | re.M) if is_known else None
+    return not declared or b"CXX" in declared[1].split() or not {b"C", b"NONE"} & set(declared[1].split())
+
+
+def _without_earlier_prefixes(variables: Mapping[str, str], recipes: Iterable[str]) -> dict[str, str]:
+    """Takes out what `truewheel env` put into the shell: it would change the cache key, and may be out of date."""
+    ours = [str(cache_folder() / "deps" / f"{name}-") for name in recipes]
+    cleaned = dict(variables)
+    for name in variables.keys() & {*_SEARCH_VARIABLES, *_FLAG_VARIABLES}:
+        if any(start in variables[name] for start in ours):
+            is_list = name in _SEARCH_VARIABLES
+            items = variables[name].split(os.pathsep) if is_list else shlex.split(variables[name])
+            kept = [item for item in items if not any(start in item for start in ours)]
+            cleaned[name] = os.pathsep.join(kept) if is_list else shlex.join(kept)
+            if not kept:
+                del cleaned[name]
+    return cleaned
+
+
+def _conda_floor(
+    project: Project, target: BuildTarget, support: Mapping[str, Version], *, for_release: bool
+) -> Version | None:
+    """None where the machine's own compiler serves, as it does inside a manylinux image."""
+    floor, glibc = support.get("glibc"), host_glibc()
+    is_wanted = for_release and project.toolchain and target == host_target()
+    return floor if is_wanted and floor and glibc and glibc > floor else None
 
 
 def _ask_compiler(variables: Mapping[str, str], option: str) -> str:

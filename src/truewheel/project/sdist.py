@@ -1,0 +1,42 @@
+"""Whether a project's sdist holds what truewheel.backend will need to build it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from truewheel.config.project import Project, load_project
+from truewheel.errors import Finding, TruewheelError
+from truewheel.project.backends import is_wrapped
+from truewheel.project.unpack import unpack
+
+_HINT = "Have the backend include it: MANIFEST.in for setuptools, `include` or a commit for the others."
+
+
+def judge_contents(sdist: Path, project: Project, out_dir: Path, scratch: Path) -> Iterator[Finding]:
+    unpack(sdist, scratch)
+    top = scratch / sdist.name.removesuffix(".tar.gz")
+    if out_dir.resolve().is_relative_to(project.root.resolve()):
+        inner = out_dir.resolve().relative_to(project.root.resolve())
+        if any((top / inner).glob("*.whl")):
+            hint = f"Add {inner} to .gitignore, or empty it, and build again."
+            yield Finding("sdist-contents", "warning", sdist.name, f"holds the earlier wheels in {inner}", hint)
+    if is_wrapped(project):
+        try:
+            lacking = dict.fromkeys(_lacking(project, load_project(top)))
+        except TruewheelError as error:
+            lacking = {f"a file that its configuration names ({error.findings[0].message})": None}
+        for what in lacking:
+            yield Finding("sdist-contents", "error", sdist.name, f"cannot be built, since it lacks {what}", _HINT)
+
+
+def _lacking(project: Project, unpacked: Project) -> Iterator[str]:
+    recipes = [recipe for by_name in unpacked.recipes.values() for recipe in by_name.values()]
+    for recipe in recipes:
+        source = Path(recipe.source, recipe.subdirectory)
+        is_there = source.is_dir() if recipe.commands else (source / "CMakeLists.txt").is_file()
+        if recipe.source_kind == "path" and not (is_there and source.is_relative_to(unpacked.root)):
+            yield f"the source of {recipe.name}"
+    names = [project.sdk_version_file, project.suffix_file]
+    names += [name for library in project.libraries for name in library.licensing.files]
+    for recipe in recipes:
+        names += [name for name in recipe.license_files if not Path(recipe.source, recipe.subdirectory, name).is_file()]
+    yield from (name for name in names if (project.root / name).is_file() and not (unpacked.root / name).is_file())
