@@ -108,7 +108,7 @@ def show(
 
 
 def check(
-    *paths: StrPath,
+    *paths: StrPath | Sequence[StrPath],
     for_index: Literal["pypi"] | None = None,
     strict: bool = False,
     ignore: Sequence[str] = (),
@@ -127,7 +127,7 @@ def check(
     settings = load_settings(
         project, ignore=ignore, external=external, data=data, support=support, max_size=max_size, jobs=jobs
     )
-    return checks.check([Path(path) for path in paths], settings, for_pypi=for_index == "pypi", strict=strict)
+    return checks.check(_flattened(paths), settings, for_pypi=for_index == "pypi", strict=strict)
 
 
 def verify(
@@ -298,7 +298,7 @@ def init(project: StrPath = os.curdir, *, library: str | None = None) -> InitRes
 
 
 def publish(
-    *paths: StrPath,
+    *paths: StrPath | Sequence[StrPath],
     repository: str | None = None,
     repository_url: str | None = None,
     index_url: str | None = None,
@@ -312,6 +312,7 @@ def publish(
     attestations: bool = False,
     comment: str | None = None,
     allow_http: bool = False,
+    several_releases: bool = False,
     interactive: bool = False,
     dry_run: bool = False,
     ignore: Sequence[str] = (),
@@ -329,6 +330,21 @@ def publish(
     from truewheel import publishing
     from truewheel.publishing.repository import Access
 
+    places = {
+        "--repository": repository,
+        "--repository-url": repository_url,
+        "--index-url": index_url,
+        "--rehearse": rehearse,
+        "--config-file": config_file,
+    }
+    # An unset shell variable must not mean PyPI, or no rehearsal.
+    for flag in (flag for flag, place in places.items() if place is not None and not str(place).strip()):
+        raise misuse(flag, "is empty", "Give it a value, or leave it out.")
+    if rehearse is None and (test is not None or test_requires):
+        flag = "--test-requires" if test is None else "--test"
+        raise misuse(flag, "has no effect: only a rehearsal runs tests", "Add --rehearse REPOSITORY, or leave it out.")
+    if trusted_publishing not in ("auto", "always", "never"):
+        raise misuse("--trusted-publishing", f"{trusted_publishing!r} is not a choice", "Give auto, always or never.")
     settings = load_settings(
         project,
         ignore=ignore,
@@ -343,8 +359,8 @@ def publish(
     )
     is_unattended = os.environ.get("TWINE_NON_INTERACTIVE", "").lower() not in ("", "0", "false", "no")
     request = publishing.Request(
-        paths=[Path(path) for path in paths],
-        settings=settings,
+        paths=_flattened(paths),
+        settings=replace(settings, several_releases=several_releases),
         access=Access(
             repository, repository_url, index_url, username, password, cert, client_cert, config_file, allow_http
         ),
@@ -358,6 +374,10 @@ def publish(
         progress=progress,
     )
     return publishing.publish(request)
+
+
+def _flattened(paths: Sequence[StrPath | Sequence[StrPath]]) -> list[Path]:
+    return [Path(path) for group in paths for path in _several(group)]
 
 
 def _several(paths: Sequence[StrPath] | StrPath) -> list[str]:

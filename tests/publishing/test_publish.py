@@ -1,4 +1,5 @@
 import base64
+import io
 import json
 import os
 import pty
@@ -19,7 +20,8 @@ from support.elf import value_in
 from support.indexes import devpi, mock_index, pypiserver
 from support.rigs import run
 from support.workshop import cli
-from truewheel.publishing import client, credentials, repository
+from truewheel import network
+from truewheel.publishing import credentials, repository, retries
 
 TOKEN = "pypi-DummyTokenForTests"
 METADATA = """Summary: Démo
@@ -53,7 +55,7 @@ def waits(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.null.Keyring")
     monkeypatch.setitem(sys.modules, "keyring", None)
     slept = []
-    monkeypatch.setattr(client, "time", type("Clock", (), {"sleep": slept.append, "time": time.time}))
+    monkeypatch.setattr(retries, "time", type("Clock", (), {"sleep": slept.append}))
     return slept
 
 
@@ -87,6 +89,10 @@ def publish(index, *options, status=0):
     assert outcome.status == status, outcome
     assert TOKEN not in outcome.out + outcome.err and basic("__token__", TOKEN) not in outcome.err
     return outcome.out + outcome.err
+
+
+def last_upload(index):
+    return [(path, header) for method, path, header in index.requests if method == "POST"][-1]
 
 
 def test_no_test_can_reach_another_host(dead_end):
@@ -200,7 +206,7 @@ def test_pypirc_as_people_write_it_and_what_overrides_it(mock, monkeypatch, enco
             monkeypatch.setenv(name, value)
         mock.files = {}
         assert cli("publish", pure(), "-r", "ours", *options).status == 0
-        assert mock.requests[-1] == ("POST", "/legacy/", header)
+        assert last_upload(mock) == ("/legacy/", header)
     assert "Did you mean 'ours'?" in cli("publish", "dist", "-r", "our").err
 
 
@@ -229,9 +235,10 @@ def test_a_prompt_on_a_terminal_does_not_echo(mock):
 def test_credentials_stay_with_their_host(mock, monkeypatch):
     pure()
     with mock_index() as other:
+        other.files = mock.files
         monkeypatch.setenv("no_proxy", ""), monkeypatch.setenv("NO_PROXY", "")  # Loopback never goes by a proxy.
         publish(mock, "--index-url", f"{other.url}/simple/")
-    assert [header for _, _, header in other.requests] == [None]
+    assert {header for _, _, header in other.requests} == {None}
     outcome = cli("publish", "dist", "--repository-url", f"http://al:{TOKEN}@index.invalid/", "--dry-run")
     assert outcome.status == 2 and "--allow-http" in outcome.err and TOKEN not in outcome.err
 
@@ -254,8 +261,23 @@ def test_certificates(tmp_path):
     pure()
     with mock_index(context) as index:
         assert "--cert" in publish(index, "--client-cert", "client.pem", status=1)
-        publish(index, "--cert", "ca.pem", status=1)
+        assert "--cert" in publish(index, "--dry-run", status=1)
+        assert "--client-cert" in publish(index, "--cert", "ca.pem", status=1)
         publish(index, "--cert", "ca.pem", "--client-cert", "client.pem")
+
+
+def test_a_rehearsal_keeps_its_own_authority(index):
+    contexts = []
+    for name in ("real", "stage"):
+        authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        authority.issue_cert("127.0.0.1").configure_cert(context)
+        authority.cert_pem.write_to_path(f"{name}.pem")
+        contexts.append(context)
+    wheel = pure()
+    with mock_index(contexts[0]) as real, mock_index(contexts[1]) as stage:
+        Path(".pypirc").write_text(f"[stage]\nrepository = {stage.url}\nca_cert = stage.pem\n")
+        publish(real, "--cert", "real.pem", "--rehearse", "stage")
+    assert list(real.files) == list(stage.files) == [wheel.name]
 
 
 def test_trusted_publishing_sends_attestations(as_pypi, monkeypatch):
@@ -279,7 +301,7 @@ def test_trusted_publishing_sends_attestations(as_pypi, monkeypatch):
         monkeypatch.setenv(name, value)
     outcome = cli("publish", "dist/*")
     assert outcome.status == 0, outcome.err
-    assert (as_pypi.forms[0], as_pypi.requests[-1][2]) == ({"token": identity}, basic("__token__", TOKEN))
+    assert (as_pypi.forms[0], last_upload(as_pypi)[1]) == ({"token": identity}, basic("__token__", TOKEN))
     assert json.loads(dict(as_pypi.forms[1])["attestations"]) == [{"version": 1}]
     as_pypi.documents["/_/oidc/mint-token"] = {"errors": [{"code": "invalid-publisher", "description": "no match"}]}
     assert "invalid-publisher: no match" in cli("publish", "dist").err
@@ -341,8 +363,9 @@ truewheel.publish("dist", repository_url=sys.argv[1], username="alice", password
 def test_the_file_list_may_have_credentials_of_its_own(mock):
     pure()
     with mock_index() as other:
+        other.files = mock.files
         assert "reader" not in publish(mock, "--index-url", other.url.replace("//", "//reader:p%40ss@"))
-    assert [header for _, _, header in other.requests] == [basic("reader", "p@ss")]
+    assert {header for _, _, header in other.requests} == {basic("reader", "p@ss")}
 
 
 def test_quotes_and_comments_in_pypirc(mock):
@@ -350,7 +373,7 @@ def test_quotes_and_comments_in_pypirc(mock):
         f'[ours]\nrepository = "{mock.url}"  # new\nusername = \'al\'\npassword = "{TOKEN}" ; old\n'
     )
     assert cli("publish", pure(), "-r", "ours").status == 0
-    assert mock.requests[-1] == ("POST", "/", basic("al", TOKEN))
+    assert last_upload(mock) == ("/", basic("al", TOKEN))
 
 
 def test_the_real_pypi_and_testpypi_are_known_as_such_without_a_request():
@@ -358,3 +381,209 @@ def test_the_real_pypi_and_testpypi_are_known_as_such_without_a_request():
     assert [(one.username, one.url.endswith("/legacy/")) for one in found] == [("__token__", True)] * 2
     assert found[1].pypi_host == f"test.{found[0].pypi_host}"
     assert repository.find_repository(repository.Access("https://pypi.example.org/")).pypi_host is None
+
+
+class TestTheFileList:
+    @pytest.mark.parametrize("options", [[], ["--dry-run"]])
+    @pytest.mark.parametrize(("status", "reads"), [(401, 1), (403, 1), (500, 5), (429, 5)])
+    def test_one_that_cannot_be_read_stops_the_run(self, mock, status, reads, options):
+        mock.files = {pure().name: b"published"}
+        mock.list_answers = [(status, {})] * 9
+        assert f"/simple/demo/: answered {status}" in publish(mock, *options, status=1)
+        assert [method for method, _, _ in mock.requests] == ["GET"] * reads
+
+    def test_reads_are_retried(self, mock, waits):
+        mock.files = {pure().name: b"published"}
+        mock.list_answers = [(503, {}), (429, {"Retry-After": 7})]
+        assert "other contents" in publish(mock, status=1)
+        assert (waits, mock.forms) == ([1, 7], [])
+
+    @pytest.mark.parametrize("options", [[], ["--dry-run"]])
+    def test_having_none_is_a_warning(self, mock, waits, options):
+        pure()
+        mock.has_list = False
+        assert f"warning: {mock.url}/legacy/: shows no file list" in publish(mock, *options)
+        assert not waits
+
+    def test_it_can_be_done_without(self, mock):
+        pure()
+        assert "shows no file list" in publish(mock, "--index-url", "none")
+        assert [method for method, _, _ in mock.requests] == ["POST"]
+
+    @pytest.mark.filterwarnings("error")
+    @pytest.mark.parametrize("answers", [[], [(404, {})]])
+    def test_an_empty_page_or_a_new_project_is_no_warning(self, mock, answers):
+        pure()
+        mock.list_answers = answers
+        assert "warning" not in publish(mock, "--dry-run").lower()
+
+    @pytest.mark.parametrize("status", [200, 202])
+    def test_it_must_confirm_an_upload(self, mock, waits, status):
+        pure()
+        mock.answers = [(status, {}, False), (status, {}, True)]
+        assert "its file list does not show it" in publish(mock, status=1) and sum(waits) == 60
+        assert "uploaded" in publish(mock)
+
+    def test_it_may_lag(self, mock, waits):
+        pure()
+        mock.list_answers = [(200, {})] * 3
+        assert "warning" not in publish(mock) and waits == [5, 5]
+
+    def test_pypis_may_lag_for_longer(self, as_pypi):
+        pure()
+        as_pypi.list_answers = [(200, {})] * 20
+        assert "warning: dist/demo-1.0-py3-none-any.whl: was accepted" in publish(as_pypi)
+
+    def test_a_login_page_is_no_upload_even_without_one(self, mock):
+        pure()
+        mock.has_list, mock.answers, mock.answer_text = False, [(200, {}, False)], '<input name=p type="password">'
+        assert "login page" in publish(mock, status=1)
+
+    def test_what_devpi_inherits_is_not_published(self, tmp_path):
+        pure()
+        with devpi(tmp_path / "devpi") as base:
+            results = [
+                truewheel.publish("dist", repository_url=url, username="alice", password="s3cret")
+                for url in (base, *[base.replace("/dev/", "/child/")] * 2)
+            ]
+        assert [result.files[0].status for result in results] == ["uploaded", "uploaded", "skipped"]
+        assert not any(result.findings for result in results)
+
+    @pytest.mark.parametrize(
+        ("kind", "page"),
+        [
+            ("text/html", '<base href="/f/"><a href="a%2Bb.whl?x=1&amp;y#sha256=AB">\n<b>a+b</b>.whl </a> 1 kB'),
+            (
+                "application/vnd.pypi.simple.v1+json",
+                '{"meta": {"api-version": "1.0"}, "name": "demo", "files": '
+                '[{"filename": "a+b.whl", "url": "../../f/a%2Bb.whl?x=1&y", "hashes": {"sha256": "AB"}}]}',
+            ),
+        ],
+    )
+    def test_both_formats(self, mock, kind, page):
+        mock.list_answers = [(200, {"Content-Type": kind}, page.encode())]
+        with network.new_session() as session:
+            files = network.list_files(session, f"{mock.url}/simple", "Demo")
+        assert files == [("a+b.whl", f"{mock.url}/f/a%2Bb.whl?x=1&y", {"sha256": "AB"})]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[ours]\nrepository = {url}\n  username = al\n\tpassword = {token}\n  colour = red\n",
+        "[distutils]\nindex-servers =\n  ours\n  [ours]\n   username: al\n    password: {token}\n     repository: {url}\n",
+        "[ours]\nrepository =\n  {url}\nusername = al\npassword =\n  {token}\n",
+    ],
+)
+def test_indentation_in_pypirc(mock, text):
+    Path(".pypirc").write_text(text.format(url=f"{mock.url}/legacy/", token=TOKEN))
+    outcome = cli("publish", pure(), "-r", "ours")
+    assert last_upload(mock) == ("/legacy/", basic("al", TOKEN)) and TOKEN not in outcome.out + outcome.err
+
+
+@pytest.mark.parametrize("gap", ["\n  ", " password = "])
+def test_a_stray_token_in_pypirc_is_no_part_of_the_address(mock, gap):
+    Path(".pypirc").write_text(f"[ours]\nrepository = {mock.url}/{gap}{TOKEN}\n")
+    outcome = cli("publish", pure(), "-r", "ours")
+    assert (outcome.status, mock.requests) == (2, []) and TOKEN not in outcome.err
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *([flag, ""] for flag in ("--rehearse", "--repository-url", "--repository", "--index-url", "--config-file")),
+        *([flag, "pytest"] for flag in ("--test", "--test-requires")),
+        *(["--index-url", url] for url in ("http://[", "simple", "http://127.0.0.1:port/", "http://a..b/")),
+    ],
+)
+def test_a_wrong_call_sends_nothing(as_pypi, options):
+    outcome = cli("publish", pure(), *options)
+    assert (outcome.status, as_pypi.requests) == (2, []) and f"error: {options[0]}: " in outcome.err
+
+
+@pytest.mark.parametrize("options", [{"trusted_publishing": True}, {"project": "nonesuch"}])
+def test_a_wrong_keyword_sends_nothing(as_pypi, options):
+    with pytest.raises(truewheel.UsageError):
+        truewheel.publish(pure(), **options)
+    assert not as_pypi.requests
+
+
+def test_a_configured_test_needs_no_rehearsal(mock):
+    pure()
+    Path("pyproject.toml").write_text('[tool.truewheel]\ntest = "false"\n')
+    publish(mock)
+
+
+def test_a_token_in_the_query_is_sent_and_never_shown(mock):
+    pure()
+    mock.answers = [(400, {}, False)]
+    for status in (1, 0):
+        outcome = cli("publish", "dist", "--repository-url", f"{mock.url}/legacy/?token=hush", "-v")
+        assert outcome.status == status and "hush" not in outcome.out + outcome.err
+    assert set(mock.targets) == {"/legacy/?token=hush", "/simple/demo/?token=hush"}
+
+
+def test_a_stalled_body_outlasts_the_time_to_connect(mock, monkeypatch, waits):
+    wheels.pack("dist", {"pkg/data": random.Random(0).randbytes(16 << 20)}, "py3-none-any", method=0)
+    monkeypatch.setattr(network, "TIMEOUT", (0.1, 300))
+    mock.before_body = lambda: time.sleep(0.5)
+    publish(mock)
+    assert not waits
+
+
+@pytest.mark.parametrize("options", [["-u", "al", "-p", ""], ["-u", "al"]])
+def test_a_user_name_without_a_password(mock, options):
+    assert cli("publish", pure(), "--repository-url", mock.url, *options).status == 0
+    assert last_upload(mock)[1] == basic("al", "")
+
+
+def test_a_password_that_is_not_utf_8_goes_as_it_is(mock, monkeypatch):
+    monkeypatch.setenv("TWINE_PASSWORD", os.fsdecode(b"caf\xe9"))
+    assert cli("publish", pure(), "--repository-url", mock.url, "-u", "al").status == 0
+    assert base64.b64decode(last_upload(mock)[1].split()[1]) == b"al:caf\xe9"
+
+
+def test_end_of_input_at_the_prompt(mock, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", type("Terminal", (io.StringIO,), {"isatty": lambda self: True})())
+    outcome = cli("publish", pure(), "--repository-url", mock.url)
+    assert (outcome.status, mock.requests) == (2, []) and "at the prompt" in outcome.err
+
+
+def test_an_upload_through_a_proxy(mock, monkeypatch):
+    """The mock is the proxy. The index's name is never resolved."""
+    for name in ("http_proxy", "HTTP_PROXY"):
+        monkeypatch.setenv(name, mock.url)
+    wheel = pure()
+    outcome = cli("publish", wheel, "--repository-url", "http://index.invalid/legacy/", "--allow-http", "-p", TOKEN)
+    assert outcome.status == 0 and mock.files == {wheel.name: wheel.read_bytes()}
+    assert last_upload(mock) == ("http://index.invalid/legacy/", basic("__token__", TOKEN))
+
+
+def test_an_attestation_that_is_named_is_sent_or_spoken_of(mock):
+    attestation = Path(f"{pure().name}.publish.attestation")
+    attestation.write_text('{"version": 1}')
+    command = ("publish", "--repository-url", mock.url, "dist")
+    assert f"warning: {attestation}: is not sent" in cli(*command, attestation).err
+    mock.files = {}
+    assert cli(*command, attestation, "--attestations").err == ""
+    assert [dict(form).get("attestations") for form in mock.forms] == [None, b'[{"version": 1}]']
+    assert "belongs to none" in cli(*command, "other-1.0.tar.gz.publish.attestation").err
+
+
+def test_an_obsolete_sdist_in_a_folder_is_not_passed_over(mock):
+    pure()
+    Path("dist/notes.zip").touch()
+    publish(mock, "--dry-run")
+    Path("dist/demo-1.0.zip").touch()
+    assert "demo-1.0.zip" in publish(mock, status=1) and not mock.forms
+
+
+def test_only_twines_dialect_takes_several_releases_unasked(mock):
+    files = [pure(), pure(version="2.0"), pure(name="other")]
+    publish(mock, status=1)
+    publish(mock, "--several-releases", "--dry-run")
+    assert cli("twine", "check", "dist/*").status == 0
+    assert cli("twine", "upload", "--repository-url", mock.url, "dist/*").status == 0
+    assert set(mock.files) == {file.name for file in files}
+    pure(tag="py2-none-any", metadata="Requires-Dist: extra\n")
+    assert "differs from" in cli("twine", "upload", "--repository-url", mock.url, "dist/*").err

@@ -13,6 +13,7 @@ import threading
 import time
 import urllib.request
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 from support.rigs import rig, run, tool
 
@@ -39,31 +40,44 @@ class MockIndex:
     def __init__(self):
         self.url = None
         self.files, self.forms, self.requests, self.answers = {}, [], [], []
+        self.list_answers = []  # (status, headers, and maybe a body) for the next reads of a page.
+        self.has_list = True
+        self.answer_text = None
+        self.before_body = lambda: None
+        self.targets = []  # Each request's target as it was sent: with its query, or whole if we are the proxy.
         self.documents = {}  # Fixed JSON answers, by path.
+
+
+class _QuietHandler(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def reply(self, status, body=b"", headers=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), "Content-Type": "text/html", **(headers or {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
 
 
 @contextlib.contextmanager
 def mock_index(context=None):
     index = MockIndex()
 
-    class Handler(BaseHTTPRequestHandler):
-        def log_message(self, *arguments):
-            pass
-
-        def reply(self, status, body=b"", headers=None):
-            self.send_response(status)
-            for name, value in {"Content-Length": len(body), "Content-Type": "text/html", **(headers or {})}.items():
-                self.send_header(name, str(value))
-            self.end_headers()
-            self.wfile.write(body)
-
+    class Handler(_QuietHandler):
         def do_GET(self):
-            path = self.path.partition("?")[0]
+            path = urlsplit(self.path).path
+            index.targets.append(self.path)
             index.requests.append((self.command, path, self.headers.get("Authorization")))
             if path in index.documents:
                 self.reply(200, json.dumps(index.documents[path]).encode())
             elif path.startswith("/files/"):
                 self.reply(200, index.files[path.removeprefix("/files/")])
+            elif index.list_answers:
+                status, headers, *body = index.list_answers.pop(0)
+                self.reply(status, *body, headers=headers)
+            elif not index.has_list:
+                self.reply(404)
             else:
                 links = (
                     f'<a href="/files/{name}#sha256={hashlib.sha256(data).hexdigest()}">{name}</a>'
@@ -72,6 +86,8 @@ def mock_index(context=None):
                 self.reply(200, "\n".join(links).encode())
 
         def do_POST(self):
+            index.targets.append(self.path)
+            index.before_body()
             body = self.rfile.read(int(self.headers["Content-Length"]))
             if len(body) < int(self.headers["Content-Length"]):
                 return None
@@ -86,7 +102,8 @@ def mock_index(context=None):
             if stores:
                 content = dict(parts)["content"]
                 index.files[content.get_filename()] = content.get_payload(decode=True)
-            return self.reply(status, f"<p>You sent {self.headers.get('Authorization')}</p>".encode(), headers)
+            text = index.answer_text or f"<p>You sent {self.headers.get('Authorization')} to {self.path}</p>"
+            return self.reply(status, text.encode(), headers)
 
     with _serving(Handler, context) as index.url:
         yield index
@@ -130,7 +147,7 @@ def pypiserver(folder, *options):
 
 @contextlib.contextmanager
 def devpi(folder):
-    """Yields the address of an index that "alice" may upload to with the password "s3cret"."""
+    """Yields the address of alice/dev, the base of alice/child. "alice" may upload with the password "s3cret"."""
     run(rig("devpi") / "bin/devpi-init", "--serverdir", folder, "--no-root-pypi", "--root-passwd", "admin")
     with _server(
         rig("devpi") / "bin/devpi-server",
@@ -150,6 +167,7 @@ def devpi(folder):
         for path, body in (
             ("alice", {"password": "s3cret"}),
             ("alice/dev", {"bases": [], "volatile": False, "acl_upload": ["alice"]}),
+            ("alice/child", {"bases": ["alice/dev"], "volatile": False, "acl_upload": ["alice"]}),
         ):
             request = urllib.request.Request(f"{url}/{path}", json.dumps(body).encode(), headers, method="PUT")
             urllib.request.urlopen(request).close()

@@ -1,9 +1,12 @@
 """check: every rule, over every file. docs/checks.md explains each code."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
+
+from packaging.utils import canonicalize_name, canonicalize_version
 
 from truewheel.binary.image import Detail
 from truewheel.checks import archive, credits, metadata, native, python_api, release, sdist
@@ -20,7 +23,8 @@ from truewheel.wheel.wheelfile import open_wheel
 T = TypeVar("T")
 
 _USUAL_EXPANSION = 4
-_DISTRIBUTION_SUFFIXES = (".whl", ".tar.gz")
+# An sdist in an obsolete format counts, so that it is refused and not passed over.
+_DISTRIBUTION_NAME = re.compile(r".*\.(whl|tar\.gz)|.+-\d[\w.!+]*\.(zip|tgz|tar\.bz2|tar\.xz)", re.DOTALL)
 
 
 def check(paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: bool) -> CheckResult:
@@ -37,7 +41,8 @@ def examine(
     jobs = ((_weight(file), partial(_check_file, file, settings, for_pypi)) for file in files)
     checked = list(run_in_order(jobs, settings.jobs))
     distributions = [distribution for distribution, _ in checked if distribution]
-    disagreements = release.disagreements(distributions)
+    batches = _by_release(distributions) if settings.several_releases else [distributions]
+    disagreements = {file: found for batch in batches for file, found in release.disagreements(batch).items()}
     reports = []
     for file, (_, findings) in zip(files, checked, strict=True):
         kept = [f for f in dict.fromkeys([*findings, *disagreements.get(file, ())]) if f.code not in settings.ignore]
@@ -45,6 +50,13 @@ def examine(
         failing = ("error", "warning") if strict else ("error",)
         reports.append(CheckedFile(file, not any(finding.severity in failing for finding in kept), tuple(kept)))
     return CheckResult(all(report.ok for report in reports), tuple(reports)), distributions
+
+
+def _by_release(distributions: Iterable[Distribution]) -> list[list[Distribution]]:
+    releases: dict[tuple[str, str], list[Distribution]] = {}
+    for dist in distributions:
+        releases.setdefault((canonicalize_name(dist.name), canonicalize_version(dist.version)), []).append(dist)
+    return list(releases.values())
 
 
 def _weight(file: Path) -> int:
@@ -58,9 +70,7 @@ def distribution_files(paths: Sequence[Path]) -> list[Path]:
         raise misuse("check", "was given no files", "Name wheels, sdists or a folder of them.")
     files = []
     for path in paths:
-        inside = (
-            sorted(p for p in path.glob("*") if p.name.endswith(_DISTRIBUTION_SUFFIXES)) if path.is_dir() else [path]
-        )
+        inside = sorted(p for p in path.glob("*") if _DISTRIBUTION_NAME.fullmatch(p.name)) if path.is_dir() else [path]
         if not inside:
             raise problem("io", path, "holds no wheel or sdist", "Build first, or name another folder.")
         files += inside

@@ -48,19 +48,23 @@ def upload(args: Namespace, paths: list[str], loudness: int, *, has_bar: bool = 
 def _arguments(parser: ArgumentParser) -> None:
     parser.add_argument("paths", metavar="DIST", nargs="+", help="a wheel, an sdist or a folder of them")
     add_access_options(parser)
-    parser.add_argument("--index-url", metavar="URL", help="the repository's file list, if it is not in a usual place")
+    parser.add_argument(
+        "--index-url", metavar="URL", help="the repository's file list, if not in a usual place; or none"
+    )
     parser.add_argument(
         "--rehearse", metavar="REPOSITORY", help="upload there, download and verify, before the real upload"
     )
     parser.add_argument("--trusted-publishing", choices=["auto", "always", "never"], default="auto")
     parser.add_argument("--allow-http", action="store_true", help="let credentials travel over plain HTTP")
+    parser.add_argument("--several-releases", action="store_true", help="accept more than one project or version")
     parser.add_argument("--dry-run", action="store_true", help="check and compare, and send nothing")
     add_shared(parser, "ignore", "external", "data", "support", "max_size", "test", "test_requires", "jobs")
 
 
 def _publish(args: Namespace) -> int:
     own = {
-        name: getattr(args, name) for name in ("index_url", "rehearse", "trusted_publishing", "allow_http", "dry_run")
+        name: getattr(args, name)
+        for name in ("index_url", "rehearse", "trusted_publishing", "allow_http", "several_releases", "dry_run")
     }
     return upload(args, args.paths, verbosity(args), **own, **shared_arguments(args))
 

@@ -9,6 +9,7 @@ from typing import Any
 from truewheel.component import Component
 from truewheel.config import values
 from truewheel.config.values import Version, unknown_key
+from truewheel.errors import misuse
 from truewheel.parallel import core_count
 
 __all__ = ["REPAIR_OPTIONS", "Settings", "Version", "dotted", "load_settings", "unknown_key"]
@@ -39,12 +40,14 @@ class Settings:
     licenses: Mapping[str, Component] = field(default_factory=dict)  # By a glob for the library's name.
     linked: tuple[Component, ...] = ()  # What the build put inside the wheel's own binaries.
     jobs: int = field(default_factory=core_count)
+    several_releases: bool = False  # Whether a batch may hold more than one project or version.
     # What only the other tools' dialects can ask for.
     lib_suffix: str | None = None
     compression_level: int | None = None
     required_tag: str | None = None
     only_required_tag: bool = False
     searches_system: bool = True
+    strips_own_binaries: bool = True
     namespace_packages: tuple[str, ...] = ()
 
 
@@ -55,6 +58,8 @@ def load_settings(project: str | os.PathLike[str] | None, **options: object) -> 
     """
     settings = Settings()
     if project is not None:
+        if not os.path.isdir(project):
+            raise misuse(project, "is not a folder", "Name the project's folder, which holds its pyproject.toml.")
         file = Path(project, "pyproject.toml")
         table = values.own_table(file, values.read_toml(file))
         values.table_value(table, f"{file}: tool.truewheel", {*_READERS, *_PROJECT_KEYS})

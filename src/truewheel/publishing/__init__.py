@@ -1,7 +1,6 @@
 """publish: check the whole batch, rehearse if asked, then upload what the repository lacks."""
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -10,17 +9,15 @@ from pathlib import Path
 
 from truewheel import checks
 from truewheel.config import Settings
-from truewheel.errors import Finding, TruewheelError, misuse, problem, raise_errors
-from truewheel.files import scratch_folder
-from truewheel.publishing import form
+from truewheel.errors import Finding, Severity, TruewheelError, problem, raise_errors
+from truewheel.publishing import form, sidecars
 from truewheel.publishing.client import Client, name_is_taken
 from truewheel.publishing.credentials import TrustedPublishing
 from truewheel.publishing.form import Upload
+from truewheel.publishing.rehearsal import fetch_and_verify, rehearsal_repository
 from truewheel.publishing.repository import Access, find_repository, with_environment
+from truewheel.publishing.retries import for_a_minute
 from truewheel.results import Progress, Published, PublishResult, VerifyResult
-
-_SIDECARS = (".attestation", ".asc")
-_LISTING_ATTEMPTS, _LISTING_WAIT = 12, 5
 
 
 @dataclass(frozen=True)
@@ -44,19 +41,8 @@ def publish(request: Request) -> PublishResult:
         real = stack.enter_context(closing(Client(find_repository(access), request.trusted, request.may_prompt)))
         clients = [real]
         if request.rehearse:
-            # The options and variables hold the real target's credentials, which must not go here.
-            own = Access(
-                request.rehearse, cert=access.cert, config_file=access.config_file, allow_http=access.allow_http
-            )
-            clients.append(
-                stack.enter_context(closing(Client(find_repository(own), request.trusted, request.may_prompt)))
-            )
-            if clients[1].repository.url.rstrip("/") == real.repository.url.rstrip("/"):
-                raise misuse(
-                    "--rehearse",
-                    "names the real target, so there would be no rehearsal",
-                    "Name another, like testpypi.",
-                )
+            rehearsal = rehearsal_repository(request.rehearse, access, real.repository)
+            clients.append(stack.enter_context(closing(Client(rehearsal, request.trusted, request.may_prompt))))
         uploads, findings = _checked(request, for_pypi=any(client.repository.pypi_host for client in clients))
         for client in clients:
             if not (request.dry_run and client.repository.pypi_host):
@@ -65,10 +51,13 @@ def publish(request: Request) -> PublishResult:
         present = [_already_there(client, uploads) for client in clients]
         rehearsed: list[VerifyResult] = []
         if request.rehearse and not request.dry_run:
-            _send_all(request, clients[1], uploads, present[1])
-            rehearsed = list(_fetch_and_verify(request, clients[1], uploads))
+            findings += _send_all(request, clients[1], uploads, present[1])
+            rehearsed = list(fetch_and_verify(clients[1], uploads, request.settings, request.project, request.progress))
         if not request.dry_run:
-            _send_all(request, real, uploads, present[0])
+            findings += _send_all(request, real, uploads, present[0])
+        findings += [warning for client in clients for warning in client.file_list.warnings()]
+        is_attested = request.send_attestations or real.is_trusted_publishing is not False
+        findings += sidecars.left_out(request.paths, is_attested=is_attested)
     files = (
         Published(u.path, "skipped" if u.path in present[0] else "pending" if request.dry_run else "uploaded")
         for u in uploads
@@ -77,7 +66,8 @@ def publish(request: Request) -> PublishResult:
 
 
 def _checked(request: Request, *, for_pypi: bool) -> tuple[list[Upload], list[Finding]]:
-    paths = checks.distribution_files([path for path in request.paths if path.suffix not in _SIDECARS])
+    paths = checks.distribution_files([path for path in request.paths if path.suffix not in sidecars.SUFFIXES])
+    sidecars.require_owners(request.paths, paths)
     # The checks hold the interpreter's lock for much of their time, and hashing does not.
     hasher = ThreadPoolExecutor(1)
     digests = {path: hasher.submit(form.digests_of, path) for path in paths if path.is_file()}
@@ -93,14 +83,16 @@ def _checked(request: Request, *, for_pypi: bool) -> tuple[list[Upload], list[Fi
     raise_errors(findings)
     # Wheels first: while a release has only its sdist, everyone who installs it has to compile.
     ordered = sorted(distributions, key=lambda dist: dist.is_sdist)
-    uploads = [Upload(dist, digests[dist.path].result()) for dist in ordered]
+    uploads = [
+        Upload(dist, digests[dist.path].result(), sidecars.attestations(dist.path, request.paths)) for dist in ordered
+    ]
     by_name: dict[str, Upload] = {}
     for upload in uploads:
         if by_name.setdefault(upload.path.name, upload).digests != upload.digests:
             raise problem(
                 "name-taken", upload.path, f"has the same name as {by_name[upload.path.name].path}", "Leave one out."
             )
-        if not form.attestations(upload.path) and request.send_attestations:
+        if not upload.attestations and request.send_attestations:
             raise problem("attestation", upload.path, "has no attestation beside it", "Make one, or upload without.")
     return list(by_name.values()), findings
 
@@ -119,59 +111,42 @@ def _already_there(client: Client, uploads: Sequence[Upload]) -> set[Path]:
     return {upload.path for upload, _ in listed}
 
 
-def _send_all(request: Request, client: Client, uploads: Sequence[Upload], present: set[Path]) -> None:
+def _send_all(request: Request, client: Client, uploads: Sequence[Upload], present: set[Path]) -> list[Finding]:
     sent: list[Finding] = []
-    for upload in (upload for upload in uploads if upload.path not in present):
-        is_attested = request.send_attestations or client.log_in().is_trusted_publishing
-        rows = form.fields(upload, request.comment, form.attestations(upload.path) if is_attested else [])
+    missing = [upload for upload in uploads if upload.path not in present]
+    for upload in missing:
+        rows = form.fields(upload, request.comment, request.send_attestations or client.log_in().is_trusted_publishing)
         try:
             client.send(upload, rows, partial(_report, request.progress, upload))
         except TruewheelError as error:
             raise TruewheelError(*sent, *error.findings) from None
         sent.append(
-            Finding(
-                "uploaded", "note", str(upload.path), f"was uploaded to {client.repository.url} before this failure"
-            )
+            Finding("uploaded", "note", str(upload.path), f"was sent to {client.repository.url} before this failure")
         )
+    return _confirm(client, missing)
+
+
+def _confirm(client: Client, sent: Sequence[Upload]) -> list[Finding]:
+    """A 200 may come from a login page or a gateway. Only the file list shows that a file is stored."""
+    url = client.repository.url
+    for _ in for_a_minute():
+        try:
+            shown = _already_there(client, sent)
+        except TruewheelError as error:
+            note = Finding("uploaded", "note", url, "accepted the files, but its file list does not confirm them")
+            raise TruewheelError(note, *error.findings) from None
+        sent = [upload for upload in sent if upload.path not in shown]
+        if not sent or not client.file_list.is_expected:
+            return []
+    # PyPI answers 200 only for a stored file, and its list comes through a cache that may lag for longer.
+    severity: Severity = "warning" if client.repository.pypi_host else "error"
+    cause = f"was accepted by {url}, but its file list does not show it"
+    hint = "Check the upload address, or name the right list with --index-url. Publishing again sends what is missing."
+    findings = [Finding("unconfirmed", severity, str(upload.path), cause, hint) for upload in sent]
+    raise_errors(findings)
+    return findings
 
 
 def _report(progress: Progress | None, upload: Upload, sent: int) -> None:
     if progress:
         progress(f"Uploading {upload.path.name}", sent, upload.distribution.size)
-
-
-def _fetch_and_verify(request: Request, client: Client, uploads: Sequence[Upload]) -> Iterator[VerifyResult]:
-    """The copies are installed as files, so their dependencies come from the normal index."""
-    from truewheel import verifying
-
-    with scratch_folder() as folder:
-        for upload in uploads:
-            copy = folder / upload.path.name
-            if _download(client, upload, copy) != upload.digests["sha256"]:
-                cause = f"came back from {client.repository.url} with other contents"
-                raise problem("rehearsal", upload.path, cause, "Nothing was sent to the real target. Check that index.")
-            if not upload.distribution.is_sdist:
-                result = verifying.verify(
-                    copy,
-                    request.settings,
-                    project=request.project,
-                    progress=request.progress,
-                )
-                if errors := [
-                    finding for run in result.runs for finding in run.findings if finding.severity == "error"
-                ]:
-                    hint = "Nothing was sent to the real target. The next rehearsal needs a new version."
-                    raise TruewheelError(
-                        *errors, Finding("rehearsal", "error", str(upload.path), "failed its rehearsal", hint)
-                    )
-                yield replace(result, wheel=upload.path)
-            copy.unlink()
-
-
-def _download(client: Client, upload: Upload, path: Path) -> str:
-    for _ in range(_LISTING_ATTEMPTS):
-        if file := client.listed(upload.distribution.name).get(upload.path.name):
-            return client.download(file, path)
-        time.sleep(_LISTING_WAIT)  # Caches in front of an index lag.
-    cause = f"was uploaded to {client.repository.url}, but its file list does not show it"
-    raise problem("rehearsal", upload.path, cause, "Nothing was sent to the real target. Run this again in a minute.")

@@ -3,9 +3,8 @@
 import hashlib
 import html
 import re
-import time
 from collections.abc import Callable
-from email.utils import parsedate_to_datetime
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -14,18 +13,17 @@ from urllib.parse import urljoin
 import requests
 
 from truewheel import network
-from truewheel.errors import TruewheelError, problem
+from truewheel.errors import Finding, TruewheelError, problem
 from truewheel.files import scratch_folder
 from truewheel.network import IndexFile
 from truewheel.publishing import form
 from truewheel.publishing.credentials import Credentials, TrustedPublishing
 from truewheel.publishing.form import Upload
+from truewheel.publishing.listing import FileList
 from truewheel.publishing.repository import Repository, is_loopback
+from truewheel.publishing.retries import retried
 
-_ATTEMPTS = 5
-_FIRST_WAIT, _LONGEST_WAIT = 1.0, 300.0
-_TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-_STORED = (HTTPStatus.OK, HTTPStatus.CREATED, HTTPStatus.NO_CONTENT)
+_ACCEPTED = (HTTPStatus.OK, HTTPStatus.CREATED, HTTPStatus.ACCEPTED, HTTPStatus.NO_CONTENT)
 _QUOTED = 400
 
 
@@ -47,7 +45,7 @@ class Client:
         self._session.verify, self._session.cert = repository.cert or True, repository.client_cert
         self._how = (trusted, may_prompt)
         self._credentials: Credentials | None = None
-        self._candidates = repository.index_candidates()
+        self.file_list = FileList(repository, self._session)
 
     def close(self) -> None:
         self._session.close()
@@ -57,18 +55,13 @@ class Client:
             self._session.auth = self._credentials = Credentials(self.repository, self._session, *self._how)
         return self._credentials
 
+    @property
+    def is_trusted_publishing(self) -> bool | None:
+        """None before logging in."""
+        return self._credentials.is_trusted_publishing if self._credentials else None
+
     def listed(self, project: str) -> dict[str, IndexFile]:
-        for index in self._candidates:
-            try:
-                files = network.list_files(self._session, index, project)
-            except TruewheelError:
-                if self.repository.index_url:
-                    raise
-                continue  # Only a guess, and the upload will tell if the server is down.
-            if files:
-                self._candidates = [index]
-                return {file.name: file for file in files}
-        return {}
+        return retried(partial(self.file_list.files, project))
 
     def holds(self, upload: Upload, file: IndexFile) -> bool:
         """Whether the listed file has our bytes."""
@@ -80,37 +73,32 @@ class Client:
             return self.download(file, folder / "file") == upload.digests["sha256"]
 
     def download(self, file: IndexFile, path: Path) -> str:
-        return network.download(self._session, file.url, path)
+        return retried(partial(network.download, self._session, file.url, path))
 
     def send(self, upload: Upload, rows: list[tuple[str, str]], advance: Callable[[int], None]) -> None:
-        for attempt in range(_ATTEMPTS):
-            body, url = form.Body(upload, rows, advance), self.repository.url
-            wait = _FIRST_WAIT * 2**attempt
-            try:
-                headers = {"Content-Type": body.content_type}
-                response = self._session.post(
-                    url, data=body, headers=headers, timeout=network.TIMEOUT, allow_redirects=False
-                )
-            except requests.RequestException as error:
-                failure, may_pass = network.failure(url, error), not isinstance(error, requests.exceptions.SSLError)
-            else:
-                if response.status_code in _STORED:
-                    return
-                failure = self._refusal(upload, response)
-                may_pass = (
-                    response.status_code in _TRY_AGAIN or response.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR
-                )
-                wait = _retry_after(response.headers.get("Retry-After", "")) or wait
-            # The index may have stored the file and then failed, or somebody may have been quicker.
-            if self._has_arrived(upload):
+        retried(partial(self._attempt, upload, rows, advance))
+
+    def _attempt(self, upload: Upload, rows: list[tuple[str, str]], advance: Callable[[int], None]) -> None:
+        body, url = form.Body(upload, rows, advance), self.repository.upload_url
+        headers = {"Content-Type": body.content_type}
+        try:
+            # The body is written under the time-out for connecting, which a slow link would run into.
+            response = self._session.post(
+                url, data=body, headers=headers, timeout=max(network.TIMEOUT), allow_redirects=False
+            )
+        except requests.RequestException as error:
+            failure = network.failure(url, error)
+        else:
+            if response.status_code in _ACCEPTED and not network.asks_for_password(response):
                 return
-            if not may_pass or attempt + 1 == _ATTEMPTS or wait > _LONGEST_WAIT:
-                raise failure
-            time.sleep(wait)
+            failure = self._refusal(upload, response)
+        # The index may have stored the file and then failed, or somebody may have been quicker.
+        if not self._has_arrived(upload):
+            raise failure
 
     def _has_arrived(self, upload: Upload) -> bool:
         try:
-            file = self.listed(upload.distribution.name).get(upload.path.name)
+            file = self.file_list.files(upload.distribution.name).get(upload.path.name)
             is_ours = file is not None and self.holds(upload, file)
         except TruewheelError:
             return False
@@ -124,14 +112,18 @@ class Client:
             target = network.public(urljoin(response.url, response.headers["Location"]))
             cause = redact(f"was not uploaded: {self.repository.url} redirects to {target}")
             return problem("upload", upload.path, cause, "If that is the repository's upload address, use it instead.")
+        if response.ok and network.asks_for_password(response):
+            cause = f"was not uploaded: {self.repository.url} answered with a login page"
+            return problem("upload", upload.path, cause, "Check the upload address and the credentials.")
         text = " ".join(
             html.unescape(re.sub(r"(?s)<(head|style|script).*?</\1>|<[^>]*>", " ", response.text[:20_000])).split()
         )
         said = redact(f"{response.status_code} {response.reason}") + (f"\n{redact(text)[:_QUOTED]}" if text else "")
         hint = "Publishing again sends only what is missing. If the file is there, name the list with --index-url."
-        if response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        if response.status_code in network.FORBIDDING:
             hint = "Check the credentials, and that they may upload to this project."
-        return problem("upload", upload.path, f"was refused by {self.repository.url}: {said}", hint)
+        cause = f"was refused by {self.repository.url}: {said}"
+        return network.refusal(response, Finding("upload", "error", str(upload.path), cause, hint))
 
 
 def name_is_taken(upload: Upload, repository: Repository) -> TruewheelError:
@@ -139,14 +131,3 @@ def name_is_taken(upload: Upload, repository: Repository) -> TruewheelError:
     return problem(
         "name-taken", upload.path, cause, "A published file cannot be replaced. Raise the version and build again."
     )
-
-
-def _retry_after(value: str) -> float | None:
-    try:
-        return (
-            float(value)
-            if value.strip().isdecimal()
-            else max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-        )
-    except ValueError:
-        return None

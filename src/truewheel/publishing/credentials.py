@@ -19,6 +19,7 @@ TrustedPublishing = Literal["auto", "always", "never"]
 
 _TOKEN_USER = "__token__"
 _TOKEN_PREFIX = "pypi-"
+_SHORTEST_TOKEN = 16
 _TOKEN_LIFETIME, _RENEW_BEFORE = 15 * 60, 5 * 60
 _MACAROON_LOCATION_AT = 3  # After the format's version, the field's type and its length.
 
@@ -32,7 +33,8 @@ class Credentials(requests.auth.AuthBase):
         self._repository = repository
         self._session = session
         self._expires = float("inf")
-        self._secrets: set[str] = set()
+        values = {pair.rpartition("=")[2] for pair in repository.query.split("&")} | {repository.query}
+        self._secrets = {text for value in values for text in (value, unquote(value)) if len(text) > 1}
         self.is_trusted_publishing = False
         self._username, self._password = repository.username, repository.password if trusted != "always" else None
         if self._password is None and trusted != "always":
@@ -42,9 +44,7 @@ class Credentials(requests.auth.AuthBase):
         ):
             self._mint()
         if self._password is None and may_prompt and sys.stdin.isatty() and not repository.client_cert:
-            print(f"Credentials for {repository.url}", file=sys.stderr)
-            self._username = self._username or input("Username: ")
-            self._password = getpass.getpass("API token: " if self._username == _TOKEN_USER else "Password: ")
+            self._prompt()
         if not self._password and repository.pypi_host:
             hint = "Put it in TWINE_PASSWORD, ~/.pypirc or keyring (an extra), or use Trusted Publishing."
             raise misuse(repository.url, "needs an API token, and none was found", hint)
@@ -52,6 +52,10 @@ class Credentials(requests.auth.AuthBase):
             self._username = self._username or _TOKEN_USER
             self._secrets.add(self._password)
             self._require_own_host(self._password)
+        elif len(self._username or "") >= _SHORTEST_TOKEN:
+            # Some indexes take their token as the user name.
+            self._secrets.add(self._username or "")
+            self._require_own_host(self._username or "")
 
     def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         # Once a session has its own authentication, requests ignores any in an address.
@@ -60,14 +64,18 @@ class Credentials(requests.auth.AuthBase):
             return self._signed(request, unquote(index.username), unquote(index.password or ""))
         # PyPI's lists are public, and a minted token is only good for uploads.
         is_wanted = request.method == "POST" or not (self._repository.pypi_host or self.is_trusted_publishing)
-        if self._password and is_wanted and origin(request.url or "") == origin(self._repository.url):
+        if (
+            (self._username or self._password)
+            and is_wanted
+            and origin(request.url or "") == origin(self._repository.url)
+        ):
             if time.time() > self._expires - _RENEW_BEFORE:
                 self._mint()
-            return self._signed(request, self._username or "", self._password)
+            return self._signed(request, self._username or "", self._password or "")
         return request
 
     def _signed(self, request: requests.PreparedRequest, username: str, password: str) -> requests.PreparedRequest:
-        encoded = base64.b64encode(f"{username}:{password}".encode()).decode()
+        encoded = base64.b64encode(f"{username}:{password}".encode(errors="surrogateescape")).decode()
         self._secrets.add(encoded)
         request.headers["Authorization"] = f"Basic {encoded}"
         return request
@@ -78,13 +86,22 @@ class Credentials(requests.auth.AuthBase):
             text = text.replace(secret, "****")
         return text
 
+    def _prompt(self) -> None:
+        print(f"Credentials for {self._repository.url}", file=sys.stderr)
+        try:
+            self._username = self._username or input("Username: ")
+            self._password = getpass.getpass("API token: " if self._username == _TOKEN_USER else "Password: ")
+        except (EOFError, UnicodeError):
+            hint = "Type them, or put them in TWINE_USERNAME and TWINE_PASSWORD."
+            raise misuse(self._repository.url, "no credentials were read at the prompt", hint) from None
+
     def _ask_keyring(self) -> None:
         try:
             import keyring  # type: ignore[import-not-found, unused-ignore]
 
             if self._username:
-                self._password = keyring.get_password(self._repository.url, self._username)
-            elif stored := keyring.get_credential(self._repository.url, None):
+                self._password = keyring.get_password(self._repository.upload_url, self._username)
+            elif stored := keyring.get_credential(self._repository.upload_url, None):
                 self._username, self._password = stored.username, stored.password
         except Exception:  # Not installed, no backend, or locked: each backend fails in its own way.
             return

@@ -1,6 +1,5 @@
 """One file's upload form, streamed so that its size does not matter."""
 
-import glob
 import hashlib
 import json
 import os
@@ -27,6 +26,7 @@ _FORM_NAMES = {
 class Upload:
     distribution: Distribution
     digests: dict[str, str]  # By the names that indexes use.
+    attestations: tuple[object, ...]
 
     @property
     def path(self) -> Path:
@@ -48,17 +48,7 @@ def digest_of(path: Path, algorithm: str) -> str:
     return hasher.hexdigest()
 
 
-def attestations(path: Path) -> list[object]:
-    found = []
-    for file in sorted(glob.glob(f"{glob.escape(str(path))}.*.attestation")):
-        try:
-            found.append(json.loads(Path(file).read_bytes()))
-        except (OSError, ValueError):
-            raise problem("attestation", file, "is not a JSON attestation", "Make it again, or remove it.") from None
-    return found
-
-
-def fields(upload: Upload, comment: str | None, attested: list[object]) -> list[tuple[str, str]]:
+def fields(upload: Upload, comment: str | None, is_attested: bool) -> list[tuple[str, str]]:
     dist = upload.distribution
     rows = [(":action", "file_upload"), ("protocol_version", "1")]
     for key, value in dist.metadata.items():
@@ -73,7 +63,7 @@ def fields(upload: Upload, comment: str | None, attested: list[object]) -> list[
     rows += [("pyversion", "source" if dist.is_sdist else dist.path.stem.split("-")[-3])]
     rows += [(f"{name}_digest", digest) for name, digest in upload.digests.items()]
     rows += [("comment", comment)] if comment else []
-    return rows + ([("attestations", json.dumps(attested))] if attested else [])
+    return rows + ([("attestations", json.dumps(upload.attestations))] if is_attested and upload.attestations else [])
 
 
 class Body:

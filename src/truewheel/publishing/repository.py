@@ -1,21 +1,19 @@
 """Where to upload, from the options, the TWINE_* variables and .pypirc."""
 
-import configparser
 import ipaddress
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from truewheel import network
-from truewheel.config import unknown_key
 from truewheel.errors import misuse
-from truewheel.text import decode_saved
+from truewheel.publishing import pypirc
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-_KEYS = ("repository", "username", "password", "ca_cert", "client_cert")
+_PUBLIC_NAMES = ("pypi", "testpypi")
+_NO_LIST = "none"
 
 
 @dataclass(frozen=True)
@@ -35,8 +33,9 @@ class Access:
 
 @dataclass(frozen=True)
 class Repository:
-    url: str  # Never with credentials in it.
-    index_url: str | None
+    url: str  # As it may be shown: without credentials or a query.
+    query: str = field(repr=False)
+    index_url: str | None = field(repr=False)
     pypi_host: str | None  # For PyPI and TestPyPI: the host that their tokens name.
     username: str | None
     password: str | None = field(repr=False)
@@ -44,14 +43,21 @@ class Repository:
     client_cert: str | None
     allow_http: bool
 
+    @property
+    def upload_url(self) -> str:
+        return self._with_query(self.url)
+
     def index_candidates(self) -> list[str]:
         """Where the usual servers keep their file lists: Warehouse and Azure, devpi, and the rest."""
         base = self.url.rstrip("/")
         if self.index_url:
-            return [self.index_url]
+            return [] if self.index_url == _NO_LIST else [self.index_url]
         if base.endswith(("/legacy", "/upload")):
-            return [f"{base.rpartition('/')[0]}/simple/"]
-        return [f"{base}/simple/", f"{base}/+simple/"]
+            return [self._with_query(f"{base.rpartition('/')[0]}/simple/")]
+        return [self._with_query(f"{base}/{folder}/") for folder in ("simple", "+simple")]
+
+    def _with_query(self, url: str) -> str:
+        return f"{url}?{self.query}" if self.query else url
 
 
 def public_repositories() -> dict[str, tuple[str, str]]:
@@ -79,35 +85,44 @@ def find_repository(access: Access) -> Repository:
     else:
         section = _section(name, access.config_file)
         url = section["repository"]
-    try:
-        parts = urlsplit(url)
-        is_sound = parts.scheme in _DEFAULT_PORTS and bool(origin(url)[1])
-    except ValueError:
-        is_sound = False
-    if not is_sound:
-        raise misuse(
-            "repository", "its address is not an http or https URL", "Write it like https://example.org/legacy/."
-        )
+    _require_url(url, "repository", "legacy")
+    if access.index_url and access.index_url != _NO_LIST:
+        _require_url(access.index_url, "--index-url", "simple")
+    parts = urlsplit(url)
     index = _public_index(url)
+    # An empty password is one, except for PyPI, where it is a CI secret that was never set.
+    passwords = (access.password, parts.password and unquote(parts.password), section.get("password"))
     repository = Repository(
-        url=parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(),
+        url=network.public(url),
+        query=parts.query,
         index_url=access.index_url or index,
         pypi_host=urlsplit(index).hostname if index else None,
         username=access.username
         or unquote(parts.username or "")
         or ("__token__" if index else section.get("username")),
-        password=access.password or unquote(parts.password or "") or section.get("password") or None,
+        password=next((text for text in passwords if text or (text == "" and not index)), None),
         cert=_existing(access.cert or section.get("ca_cert")),
         client_cert=_existing(access.client_cert or section.get("client_cert")),
         allow_http=access.allow_http,
     )
-    for address in filter(None, (url, access.index_url if "@" in (access.index_url or "") else None)):
+    for address in filter(None, (url, access.index_url if {"@", "?"} & set(access.index_url or "") else None)):
         if address.lower().startswith("http:") and not is_loopback(address) and not access.allow_http:
             cause = "is plain HTTP, so credentials would travel in the clear"
             raise misuse(
                 network.public(address), cause, "Use https, or pass --allow-http for a network that you trust."
             )
     return repository
+
+
+def _require_url(url: str, where: str, example: str) -> None:
+    """The message leaves the address out: in a malformed one, nothing tells where the credentials are."""
+    try:
+        scheme, host, _ = origin(url)
+        is_sound = scheme in _DEFAULT_PORTS and bool(host.encode("idna")) and url.isprintable()
+    except ValueError:
+        is_sound = False
+    if not is_sound or " " in url:
+        raise misuse(where, "its address is not an http or https URL", f"Write it like https://example.org/{example}/.")
 
 
 def _public_index(url: str) -> str | None:
@@ -140,43 +155,12 @@ def _existing(path: str | None) -> str | None:
 
 
 def _section(name: str, config_file: str | None) -> dict[str, str]:
-    file = Path(config_file or "~/.pypirc").expanduser()
-    parser = _read_pypirc(file) if config_file or file.exists() else configparser.RawConfigParser()
-    defaults = {known: {"repository": upload} for known, (upload, _) in public_repositories().items()}
-    sections = {
-        section.strip(): section for section in parser.sections() if section not in ("distutils", "server-login")
-    }
-    if name not in sections and name not in defaults:
-        raise unknown_key(str(file), name, {*sections, *defaults}, "repository")
-    values = defaults.get(name, {})
-    for section in ("server-login", sections.get(name, "")):
-        values |= {
-            key: _as_meant(key, parser.get(section, key)) for key in _KEYS if parser.has_option(section or "-", key)
-        }
+    file = Path(os.path.expanduser(config_file or "~/.pypirc"))
+    values = pypirc.read_section(file, name, must_exist=bool(config_file), built_in=_PUBLIC_NAMES)
+    if name in _PUBLIC_NAMES and "repository" not in values:
+        values["repository"] = public_repositories()[name][0]
     if not values.get("repository"):
         raise misuse(
             file, f"[{name}] has no repository address", "Add a line like repository = https://example.org/legacy/."
         )
     return values
-
-
-def _read_pypirc(file: Path) -> configparser.RawConfigParser:
-    parser = configparser.RawConfigParser(strict=False)
-    try:
-        parser.read_file(decode_saved(file.read_bytes()).splitlines())
-    except OSError as error:
-        raise misuse(file, f"cannot be read: {error.strerror}", "Check the path and its permissions.") from None
-    except configparser.Error as error:
-        # The parser's own message quotes the line, which may be the one with the token.
-        line = getattr(error, "lineno", None) or getattr(error, "errors", [("?",)])[0][0]
-        raise misuse(
-            file, f"line {line} cannot be read", "Each line is `key = value`, under a heading such as [pypi]."
-        ) from None
-    return parser
-
-
-def _as_meant(key: str, value: str) -> str:
-    """People add quotes and trailing comments. A password that is not a token may really hold those."""
-    bare = re.sub(r"\s+[#;].*", "", value.strip(), flags=re.DOTALL)
-    bare = bare[1:-1] if len(bare) > 1 and bare[0] == bare[-1] and bare[0] in "\"'" else bare
-    return value.strip() if key == "password" and not bare.startswith("pypi-") else bare

@@ -37,13 +37,16 @@ def run(arguments: Sequence[str]) -> int:
         os.environ["NO_COLOR"] = "1"
     if args.command == "check":
         return _check(args)
-    return upload(args, args.paths, args.verbose, has_bar=not args.disable_progress_bar, project=os.curdir)
+    return upload(
+        args, args.paths, args.verbose, has_bar=not args.disable_progress_bar, several_releases=True, project=os.curdir
+    )
 
 
 def _check(args: Namespace) -> int:
     """twine's --strict is about the description, so it does not turn our other warnings into failures."""
     paths = [Path(path) for path in expand(args.paths) if not path.endswith((".asc", ".attestation"))]
-    result, distributions = checks.examine(paths, shared.settings_with(ignore=None), for_pypi=False, strict=False)
+    settings = replace(shared.settings_with(ignore=None), several_releases=True)
+    result, distributions = checks.examine(paths, settings, for_pypi=False, strict=False)
     lacking = {
         dist.path: Finding(
             "description", "error" if args.strict else "warning", dist.metadata_file, f"has no {field}", "Set `readme`."
