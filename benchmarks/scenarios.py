@@ -11,6 +11,7 @@ from pathlib import Path
 import truewheel.loader
 from benchmarks import workloads
 from benchmarks.measure import compare, measure, show
+from support import wheels
 from support.elf import ElfWorkshop
 from support.indexes import pypiserver
 from support.macho import cctools_path
@@ -120,18 +121,23 @@ def show_torch():
 
 
 def publish():
-    """Publish to pypiserver on loopback"""
+    """Publish to a pypiserver on loopback that holds an older release"""
+
+    files = workloads.release()
 
     def to_a_fresh_index(*command):
         with tempfile.TemporaryDirectory() as folder, pypiserver(Path(folder)) as url:
+            for file in files:
+                wheels.pack(folder, {}, file.stem.split("-", 2)[2], name="pillow", version="1.0")
             return measure(*command, "--repository-url", url, "-u", "user", "-p", "password", runs=1)
 
-    def median(*command):
-        return sorted((to_a_fresh_index(*command) for _ in range(7)), key=lambda measured: measured.seconds)[3]
-
-    files = workloads.release()
     print(f" {len(files)} files, {sum(file.stat().st_size for file in files) / 1e6:.0f} MB")
-    compare(median("truewheel", "publish", *files), {"twine upload": median("twine", "upload", *files)})
+    # In turns, so that a busy spell of the machine falls on both.
+    turns = [
+        [to_a_fresh_index(*tool, *files) for tool in (("truewheel", "publish"), ("twine", "upload"))] for _ in range(7)
+    ]
+    ours, twine = (sorted(runs, key=lambda measured: measured.seconds)[3] for runs in zip(*turns, strict=True))
+    compare(ours, {"twine upload": twine})
     show(
         "one wheel of 1 GB",
         to_a_fresh_index("truewheel", "publish", "--external", "libdep.so", workloads.large_wheel(1000)),

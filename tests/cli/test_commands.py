@@ -93,6 +93,60 @@ def test_show_refuses_other_files(elf):
     assert outcome.status == 1 and "neither a wheel nor a binary" in outcome.err
 
 
+@pytest.mark.parametrize("page", ["dist/a-1.0-py3-none-any.whl", "dist/liba.so", ".", "", "new/", "dist"])
+def test_a_page_never_replaces_another_kind_of_file(page):
+    first, second = (wheels.pack("dist", {"a.py": ""}, "py3-none-any", name=name) for name in "ab")
+    Path("dist/liba.so").write_bytes(before := first.read_bytes())
+    outcome = cli("show", "--html", page, second)
+    assert outcome.status == 2 and "is not a page to write" in outcome.err
+    assert first.read_bytes() == Path("dist/liba.so").read_bytes() == before
+    assert [cli("show", "--html", "page.html", second).status for _ in range(2)] == [0, 0]
+
+
+def test_why_answers_for_every_kind_of_library(elf, wheel):
+    repaired = elf.repair(wheel, "--external", "libleaf.so")
+
+    def why(name):
+        return snapshot(elf, cli("show", repaired, "--why", name).out)
+
+    assert "because   _ext.so → libdep-MARK.so\n" in why("libdep.so")
+    assert why("libleaf.so") == (
+        "libleaf.so  external: users' machines must provide it\n"
+        "  because   _ext.so → libdep-MARK.so → libleaf.so\n"
+        "  needed by libdep-MARK.so\n"
+    )
+    assert why("libm.so").startswith("libm.so.6  the system provides it\n")
+    assert cli("show", wheel, "--why", "libdep").out.startswith("libdep.so  NOT FOUND\n")
+
+
+def test_why_fails_aloud(elf, wheel):
+    outcome = cli("show", wheel, "--why", "_ext.so")
+    assert outcome.status == 1 and "error: libdep.so" in outcome.err
+    outcome = cli("show", wheel, "-L", elf.libs, "--why", "nonesuch", "--json")
+    assert (outcome.status, outcome.json) == (1, []) and "error: nonesuch" in outcome.err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "check any.whl --token pypi-Secret1",
+        "check --token=pypi-Secret1 any.whl",
+        "check any.whl -tpypi-Secret1",
+        "--token pypi-Secret1 check any.whl",
+        "twine --token pypi-Secret1 check any.whl",
+        "twine upload any.whl -u al pypi-Secret1",
+    ],
+)
+def test_a_wrong_call_repeats_no_value(line):
+    outcome = cli(*line.split())
+    assert outcome.status == 2 and "Secret1" not in outcome.err
+
+
+def test_check_takes_a_list_too():
+    wheel = wheels.pack("dist", {"a.py": ""}, "py3-none-any")
+    assert truewheel.check([wheel]) == truewheel.check(wheel)
+
+
 def test_several_wheels_with_one_failure_and_an_unexpanded_glob(elf, wheel):
     ext = elf.extension()
     for name in ("one", "two"):

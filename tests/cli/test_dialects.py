@@ -34,6 +34,7 @@ def bundle(wheel):
             f"auditwheel repair {flag}"
             for flag in ("--no-update-tags", "--patcher=none", "--plat=linux_x86_64", "--unheard-of")
         ),
+        *(f"auditwheel repair --plat={tag}" for tag in ("manylinux_2_82_x86_64", "manylinux_2_28_x86", "manylinux")),
         *(f"delocate-wheel {flag}" for flag in ("-d", "--dylibs-only", "--executable-path=x", "--no-sanitize-rpaths")),
         *(
             f"delvewheel repair {flag}"
@@ -46,6 +47,30 @@ def test_a_flag_that_is_not_honoured_is_refused_by_name(line):
     *command, flag = line.split()
     outcome = cli(*command, "any.whl", flag)
     assert outcome.status == 2 and flag.partition("=")[0] in outcome.err
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["auditwheel lddtree a.so", "delvewheel needed a.dll", "delvewheel replace-needed -change a b c", "twine register"],
+)
+def test_a_subcommand_that_is_not_honoured_is_refused_by_name(line):
+    outcome = cli(*line.split())
+    assert outcome.status == 2 and f"{' '.join(line.split()[:2])}: is not supported" in outcome.err
+
+
+def test_hints_name_what_the_dialect_takes(simple, win):
+    assert cli("auditwheel", "repair", simple).err.endswith(
+        "hint: Add its folder with AUDITWHEEL_LD_LIBRARY_PATH (or the target's root with `sysroot` in "
+        "[tool.truewheel]). If users' machines provide it, pass --exclude 'libdep.so'; "
+        "if another wheel does, `provided-by` in [tool.truewheel].\n"
+    )
+    for command in (["auditwheel", "show"], ["twine", "check"]):
+        outcome = cli(*command, simple)
+        assert 'use `external = ["libdep.so"]` in [tool.truewheel]' in outcome.out + outcome.err
+    win.library()
+    assert "with --add-path DIR" in cli("delvewheel", "repair", win.wheel(win.extension())).err
+    outcome = cli("twine", "upload", "--repository-url", "http://index.invalid/", simple)
+    assert "or use `truewheel publish --allow-http`" in outcome.err
 
 
 @pytest.mark.parametrize(
@@ -102,6 +127,19 @@ class TestAuditwheel:
             cli("auditwheel", "show", "--json", wheel).json["overall_tag"] for wheel in (simple, elf.repair(simple))
         ]
         assert tags == ["linux_x86_64", "manylinux_2_5_x86_64"]
+
+    def test_a_platform_wheel_without_binaries_is_not_pure(self, elf):
+        hollow = elf.pack({"pkg/__init__.py": ""}, "py3-none-linux_x86_64")
+        for command in ("repair", "show"):
+            outcome = cli("auditwheel", command, "--allow-pure-python-wheel", hollow)
+            assert outcome.status == 1 and "holds no native code" in outcome.err
+        assert not Path("wheelhouse").exists()
+
+    def test_the_output_may_replace_the_input(self, elf, repair):
+        wheel = repair()
+        assert output("auditwheel", "repair", "--strip", "-w", "out", wheel) == wheel
+        site = elf.install(wheel)
+        assert ".symtab" not in run("readelf", "-S", site / "pkg/_ext.so").stdout and value_in(site) == 42
 
     def test_strip(self, elf, repair):
         assert b".symtab" in (elf.libs / "libdep.so").read_bytes()
@@ -167,6 +205,14 @@ class TestDelocate:
         (mac.libs / "libdep.dylib").unlink()
         assert bundle(output("delocate-wheel", "-w", "out", *options, wheel)) == {}
 
+    @pytest.mark.parametrize(("text", "is_bundled"), [("vendor", False), ("vendor/x", False), ("other", True)])
+    def test_exclude_goes_by_where_an_rpath_leads(self, mac, text, is_bundled):
+        folder = mac.root / "vendor/x"
+        library = mac.library(folder=folder, install_name="@rpath/libdep.dylib")
+        wheel = mac.wheel(mac.extension("-rpath", folder, links=[library]))
+        repaired = output("delocate-wheel", "-w", "out", "-e", text, wheel)
+        assert bool(bundle(repaired)) == is_bundled and cli("check", repaired).status == 0
+
     def test_listdeps(self, mac, wheel):
         library = mac.libs / "libdep.dylib"
         assert cli("delocate-listdeps", "-v", wheel).out == f"{library}\n"
@@ -200,6 +246,22 @@ class TestDelvewheel:
     def test_options(self, win, repair, options, members):
         win.library("extra")
         assert list(bundle(repair("--add-path", f"/absent{os.pathsep}{win.libs}", *options.split()))) == members
+
+    def test_the_output_may_replace_the_input(self, win):
+        win.library()
+        wheel = win.wheel(win.extension())
+        repaired = output(
+            "delvewheel", "repair", "--add-path", win.libs, "-w", wheel.parent, wheel, folder=wheel.parent
+        )
+        assert repaired == wheel and win.value(wheel) == 42
+
+    def test_strip_leaves_the_wheels_own_binaries(self, win):
+        win.library("dep", "-g")
+        wheel = win.wheel(win.extension("-g"))
+        site = win.install(output("delvewheel", "repair", "--strip", "--add-path", win.libs, "-w", "out", wheel))
+        files = (bundled_dll(site, "dep"), site / "pkg/_ext.pyd")
+        assert [parse(file).FILE_HEADER.NumberOfSymbols > 0 for file in files] == [False, True]
+        assert windows_value_in(site) == 42
 
     def test_show(self, win):
         outcome = cli("delvewheel", "show", "-vv", win.wheel(win.extension()))
@@ -235,15 +297,33 @@ class TestTwine:
         assert list(index.files) == [wheel.name]
 
 
-def test_completion_in_real_shells():
-    for shell in ("bash", "zsh", "fish"):
-        Path(shell).write_text(cli("completion", shell).out)
-    ask = "source ./bash; COMP_WORDS=(truewheel repair --dry); COMP_CWORD=2; _truewheel; echo $COMPREPLY"
-    assert run("bash", "-c", ask).stdout == "--dry-run\n"
-    ask = "compdef() { :; }; compadd() { echo $@; }; source ./zsh; words=(truewheel check --); CURRENT=3; _truewheel"
-    assert "--strict" in run("zsh", "-fc", ask).stdout.split()
-    ask = "source ./fish; complete -C 'truewheel repair --strip '"
-    assert [line.split()[0] for line in run("fish", "--no-config", "-c", ask).stdout.splitlines()] == ["all", "debug"]
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_completion_in_real_shells(shell):
+    Path("script").write_text(cli("completion", shell).out)
+
+    def offers(line):
+        *before, current = f"truewheel {line}".split(" ")
+        words = f"({' '.join(before)} '{current}')"
+        if shell == "fish":
+            lines = run("fish", "--no-config", "-c", f"source ./script; complete -C 'truewheel {line}'").stdout
+            return sorted(line.split()[0] for line in lines.splitlines())
+        ask = {
+            "bash": f"source ./script; COMP_WORDS={words}; COMP_CWORD={len(before)}; "
+            f"_truewheel; echo ${{COMPREPLY[@]}}",
+            "zsh": "compdef() { :; }; compadd() { shift; echo $@; }; source ./script; "
+            f"words={words}; CURRENT={len(before) + 1}; _truewheel",
+        }[shell]
+        return sorted(word for word in run(shell, "-fc", ask).stdout.split() if word.startswith(current))
+
+    assert offers("delv") == ["delvewheel"]
+    assert offers("repair --dry") == ["--dry-run"]
+    assert offers("repair --strip ") == ["all", "debug"]
+    assert offers("completion ") == ["bash", "fish", "zsh"]
+    assert offers("auditwheel -v ") == ["repair", "show"]
+    assert offers("auditwheel repair --pla") == ["--plat"]
+    assert offers("delocate-wheel --require-ar") == ["--require-archs"]
+    assert offers("twine upload --sk") == ["--skip-existing"]
+    assert "--sign" not in offers("twine upload --")
 
 
 def test_this_repositorys_workflow_passes_actionlint_and_zizmor():

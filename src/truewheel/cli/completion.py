@@ -1,11 +1,20 @@
-"""Shell completion scripts, made from the parser so that they cannot fall behind it."""
+"""Shell completion scripts, made from the parsers so that they cannot fall behind them."""
 
 import shlex
 import sys
 from argparse import Action, ArgumentParser, Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-Commands = Mapping[str, ArgumentParser]
+from truewheel.cli import dialects
+
+
+class _Context(NamedTuple):
+    """What may follow a command, such as "truewheel twine upload"."""
+
+    command: str
+    words: Mapping[str, str]  # Its subcommands or choices, each with a description.
+    options: Sequence[Action]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -13,43 +22,67 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    script = {"bash": _bash, "zsh": _zsh, "fish": _fish}[args.shell](args.commands)
+    script = {"bash": _bash, "zsh": _zsh, "fish": _fish}[args.shell](list(_contexts("truewheel", args.parser)))
     sys.stdout.write("\n".join(script) + "\n")
     return 0
 
 
-def _options(parser: ArgumentParser) -> list[Action]:
-    return [action for action in parser._actions if action.option_strings]
+def _contexts(command: str, parser: ArgumentParser) -> Iterator[_Context]:
+    words: dict[str, str] = {}
+    for action in (action for action in parser._actions if not action.option_strings):
+        if not isinstance(action.choices, dict):
+            words |= dict.fromkeys(action.choices or (), "")
+            continue
+        for name, inner in action.choices.items():
+            if inner.description != dialects.NOT_SUPPORTED:
+                words[name] = inner.description or ""
+                yield from _contexts(f"{command} {name}", dialects.parser(name) if name in dialects.DIALECTS else inner)
+    yield _Context(
+        command, words, [a for a in parser._actions if a.option_strings and a.help != dialects.NOT_SUPPORTED]
+    )
 
 
-def _words(parser: ArgumentParser) -> str:
-    return " ".join(flag for action in _options(parser) for flag in action.option_strings)
+def _choose_words(contexts: Sequence[_Context]) -> Iterator[str]:
+    """For bash and zsh: sets `offer` from `before`, the words so far, and from `previous` and `current`."""
+    yield '    for word in "${before[@]}"; do\n        case "$command $word" in'
+    yield f"            {'|'.join(shlex.quote(context.command) for context in contexts)})"
+    yield '                command="$command $word" ;;\n        esac\n    done'
+    yield '    case "$command:$previous:$current" in'
+    for command, words, options in contexts:
+        for action in (action for action in options if action.choices):
+            patterns = "|".join(f"'{command}:{flag}:'*" for flag in action.option_strings)
+            yield f"        {patterns}) offer='{' '.join(action.choices or ())}' ;;"
+        yield f"        '{command}:'*:-*) offer='{' '.join(flag for a in options for flag in a.option_strings)}' ;;"
+        if words:
+            yield f"        '{command}:'*) offer='{' '.join(words)}' ;;"
+    yield "    esac"
 
 
-def _bash(commands: Commands) -> Iterator[str]:
-    yield "_truewheel() {\n    local word=${COMP_WORDS[COMP_CWORD]} words="
-    yield f"    if ((COMP_CWORD == 1)); then\n        words='{' '.join(commands)} --help --version'"
-    yield "    elif [[ $word == -* ]]; then\n        case ${COMP_WORDS[1]} in"
-    yield from (f"            {name}) words='{_words(parser)}' ;;" for name, parser in commands.items())
-    yield '        esac\n    fi\n    COMPREPLY=($(compgen -W "$words" -- "$word"))\n}'
+def _bash(contexts: Sequence[_Context]) -> Iterator[str]:
+    yield "_truewheel() {\n    local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}"
+    yield '    local command=truewheel offer= word before=("${COMP_WORDS[@]:0:COMP_CWORD}")'
+    yield from _choose_words(contexts)
+    yield '    COMPREPLY=($(compgen -W "$offer" -- "$current"))\n}'
     yield "complete -o default -F _truewheel truewheel"
 
 
-def _zsh(commands: Commands) -> Iterator[str]:
-    yield "_truewheel() {"
-    yield f"    if ((CURRENT == 2)); then\n        compadd -- {' '.join(commands)} --help --version"
-    yield "    elif [[ $words[CURRENT] == -* ]]; then\n        case $words[2] in"
-    yield from (f"            {name}) compadd -- {_words(parser)} ;;" for name, parser in commands.items())
-    yield "        esac\n    else\n        _files\n    fi\n}\ncompdef _truewheel truewheel"
+def _zsh(contexts: Sequence[_Context]) -> Iterator[str]:
+    yield "_truewheel() {\n    local current=$words[CURRENT] previous=$words[CURRENT-1]"
+    yield "    local command=truewheel offer= word=\n    local -a before\n    before=($words[1,CURRENT-1])"
+    yield from _choose_words(contexts)
+    yield "    if [[ -n $offer ]]; then compadd -- ${=offer}; else _files; fi\n}\ncompdef _truewheel truewheel"
 
 
-def _fish(commands: Commands) -> Iterator[str]:
-    for name, parser in commands.items():
-        yield f"complete -c truewheel -f -n __fish_use_subcommand -a {name} -d {shlex.quote(parser.description or '')}"
-        for action in _options(parser):
+def _fish(contexts: Sequence[_Context]) -> Iterator[str]:
+    yield "function __truewheel_in\n    set -l command truewheel\n    for word in (commandline -opc)"
+    yield f'        if contains -- "$command $word" {shlex.join(context.command for context in contexts)}'
+    yield '            set command "$command $word"\n        end\n    end\n    test $command = "$argv"\nend'
+    for command, words, options in contexts:
+        start = f"complete -c truewheel -n '__truewheel_in {command}'"
+        yield from (f"{start} -f -a {word} -d {shlex.quote(description)}" for word, description in words.items())
+        for action in options:
             flags = " ".join(
                 f"-l {flag[2:]}" if flag.startswith("--") else f"-s {flag[1:]}" for flag in action.option_strings
             )
             values = f" -x -a '{' '.join(action.choices)}'" if action.choices else " -r" * (action.nargs != 0)
-            condition = f"-n '__fish_seen_subcommand_from {name}'"
-            yield f"complete -c truewheel {condition} {flags}{values} -d {shlex.quote(action.help or '')}"
+            yield f"{start} {flags}{values} -d {shlex.quote(action.help or '')}"

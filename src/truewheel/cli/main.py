@@ -1,11 +1,11 @@
 """Parses the command line, and turns every error into a message and an exit status."""
 
-import argparse
 from collections.abc import Sequence
 
 from truewheel._version import __version__
 from truewheel.cli import completion, dialects, project_commands, publish_command, wheel_commands
 from truewheel.cli.options import Command
+from truewheel.cli.parser import Parser
 from truewheel.errors import TruewheelError, UsageError
 from truewheel.files import os_problem
 from truewheel.report.terminal import write_findings
@@ -15,7 +15,7 @@ def main(arguments: Sequence[str]) -> int:
     try:
         if arguments and arguments[0] in dialects.DIALECTS:
             return dialects.run(arguments[0], arguments[1:])
-        args = build_parser().parse_args(arguments)
+        args = build_parser().read(arguments)
         return int(args.run(args))
     except SystemExit as stop:  # argparse's way to end after --help or a wrong call.
         return int(stop.code or 0)
@@ -29,8 +29,8 @@ def main(arguments: Sequence[str]) -> int:
         return 1
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def build_parser() -> Parser:
+    parser = Parser(
         prog="truewheel",
         description="Take native code to a wheel that is self-contained, truthfully tagged, proven and published.",
         epilog="Exit status: 0 fine, 1 the wheel or project has a problem, 2 the call or configuration is wrong.",
@@ -47,5 +47,5 @@ def build_parser() -> argparse.ArgumentParser:
     for name in dialects.DIALECTS:
         summary = f"take {name}'s command line"
         subparsers.add_parser(name, help=summary, description=summary)
-    parser.set_defaults(commands=subparsers.choices)
+    parser.set_defaults(parser=parser)
     return parser

@@ -7,6 +7,7 @@ from typing import Any
 from truewheel import api
 from truewheel.cli.options import Command, add_shared, expand, shared_arguments, verbosity
 from truewheel.report.terminal import progress_bar, write, write_findings
+from truewheel.results import PublishResult
 
 ACCESS_OPTIONS = (
     "repository",
@@ -34,12 +35,15 @@ def add_access_options(parser: ArgumentParser) -> None:
     parser.add_argument("-c", "--comment", help="a comment to store with each file")
 
 
-def upload(args: Namespace, paths: list[str], loudness: int, *, has_bar: bool = True, **options: Any) -> int:
+def upload(args: Namespace, loudness: int, **options: Any) -> PublishResult:
+    options |= {name: getattr(args, name) for name in (*ACCESS_OPTIONS, "attestations")}
+    with progress_bar(loudness, starts_at="Uploading") as progress:
+        return api.publish(*expand(args.paths), interactive=not args.non_interactive, progress=progress, **options)
+
+
+def report(result: PublishResult, loudness: int) -> int:
     from truewheel.report.publish import publish_lines
 
-    options |= {name: getattr(args, name) for name in (*ACCESS_OPTIONS, "attestations")}
-    with progress_bar(loudness if has_bar else -1, starts_at="Uploading") as progress:
-        result = api.publish(*expand(paths), interactive=not args.non_interactive, progress=progress, **options)
     write_findings(result.findings, loudness)
     write(sys.stdout, publish_lines(result, loudness))
     return 0
@@ -66,7 +70,7 @@ def _publish(args: Namespace) -> int:
         name: getattr(args, name)
         for name in ("index_url", "rehearse", "trusted_publishing", "allow_http", "several_releases", "dry_run")
     }
-    return upload(args, args.paths, verbosity(args), **own, **shared_arguments(args))
+    return report(upload(args, verbosity(args), **own, **shared_arguments(args)), verbosity(args))
 
 
 COMMANDS = {"publish": Command("check a release, then upload what the index lacks", _arguments, _publish)}

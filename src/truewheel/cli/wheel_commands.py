@@ -13,7 +13,7 @@ from truewheel.cli.options import GRAPH_OPTIONS, Command, add_shared, expand, sh
 from truewheel.errors import Finding, TruewheelError, UsageError, misuse
 from truewheel.files import atomic_output
 from truewheel.report.as_json import write_json
-from truewheel.report.terminal import progress_bar, write, write_commands, write_findings
+from truewheel.report.terminal import Line, progress_bar, write, write_commands, write_findings
 from truewheel.results import RepairResult, ShowResult, VerifyResult
 
 T = TypeVar("T")
@@ -59,23 +59,38 @@ def _show(args: Namespace) -> int:
 
     files = expand(args.files)
     results: list[ShowResult] = []
-    if args.html and (len(files) > 1 or os.path.realpath(args.html) == os.path.realpath(files[0])):
-        raise misuse(
-            "--html", "describes one file, in another", "Name one wheel or library, and a new file for the page."
-        )
-    options = {"detailed": bool(args.html or args.why), **shared_arguments(args)}
-    for result in _each(files, lambda file: api.show(file, **options)):
+    if args.html is not None:
+        _require_room_for_page(args.html, files)
+
+    def show_one(file: str) -> tuple[ShowResult, Iterable[Line | str]]:
+        result = api.show(file, detailed=bool(args.html or args.why), **shared_arguments(args))
+        return result, list(why_lines(result, args.why)) if args.why else show_lines(result, verbosity(args))
+
+    for result, lines in _each(files, show_one):
         if args.html:
             _write_page(result, args)
-        if args.why and not args.json:
-            write(sys.stdout, why_lines(result, args.why))
-        elif not args.json:
-            write(sys.stdout, [*[""][: len(results)], *show_lines(result, verbosity(args))])
-            write_findings(result.findings, verbosity(args))
+        if not args.json:
+            gap = [""] if results else []
+            write(sys.stdout, [*gap, *lines])
+            # --why asks one thing, but an error decides the exit status.
+            write_findings((f for f in result.findings if not args.why or f.severity == "error"), verbosity(args))
         results.append(result)
     if args.json:
         write_json(results)
     return int(len(results) < len(files) or any(_has_errors(result.findings) for result in results))
+
+
+def _require_room_for_page(page: str, files: Sequence[str]) -> None:
+    """In `--html dist/*.whl`, the shell makes the first wheel the page."""
+    is_named_as_page = page.lower().endswith((".html", ".htm"))
+    is_other_file = not is_named_as_page and (os.path.lexists(page) or page.endswith(".whl"))
+    if is_other_file or os.path.isdir(page) or not os.path.basename(page).strip("."):
+        raise misuse(
+            "--html", f"{page!r} is not a page to write", "Put the page's name first: --html report.html WHEEL."
+        )
+    if len(files) > 1 or os.path.realpath(page) == os.path.realpath(files[0]):
+        hint = "Name one wheel or library, and a new file for the page."
+        raise misuse("--html", "describes one file, in another", hint)
 
 
 def _write_page(result: ShowResult, args: Namespace) -> None:

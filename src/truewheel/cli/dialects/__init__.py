@@ -1,18 +1,42 @@
 """The other tools' command lines, translated. docs/migrating.md lists each difference in behaviour."""
 
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Callable, Sequence
 from importlib import import_module
+from typing import NamedTuple
 
-# The command, and the module and function that speak it.
+from truewheel.cli.parser import Parser
+
+NOT_SUPPORTED = "not supported"  # The help of a flag or a subcommand that is only there to be refused.
+
+# The command, and the module and name of its Dialect.
 DIALECTS = {
-    "auditwheel": ("auditwheel", "run"),
-    "delocate-wheel": ("delocate", "run_wheel"),
-    "delocate-listdeps": ("delocate", "run_listdeps"),
-    "delvewheel": ("delvewheel", "run"),
-    "twine": ("twine", "run"),
+    "auditwheel": ("auditwheel", "DIALECT"),
+    "delocate-wheel": ("delocate", "WHEEL"),
+    "delocate-listdeps": ("delocate", "LISTDEPS"),
+    "delvewheel": ("delvewheel", "DIALECT"),
+    "twine": ("twine", "DIALECT"),
 }
 
 
+class Dialect(NamedTuple):
+    parser: Callable[[], Parser]
+    run: Callable[[Namespace], int]
+
+
+def parser(name: str) -> Parser:
+    return _dialect(name).parser()
+
+
 def run(name: str, arguments: Sequence[str]) -> int:
-    module, function = DIALECTS[name]
-    return int(getattr(import_module(f"{__name__}.{module}"), function)(arguments))
+    from truewheel.cli.dialects.hints import rewording_errors
+
+    args = parser(name).read(arguments)
+    with rewording_errors(args.spellings):
+        return _dialect(name).run(args)
+
+
+def _dialect(name: str) -> Dialect:
+    module, attribute = DIALECTS[name]
+    dialect: Dialect = getattr(import_module(f"{__name__}.{module}"), attribute)
+    return dialect

@@ -1,23 +1,25 @@
 """truewheel auditwheel ..."""
 
 import os
-from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
 from truewheel import showing
-from truewheel.cli.dialects import shared
+from truewheel.cli.dialects import Dialect, shared
 from truewheel.cli.options import expand
-from truewheel.config import Settings
-from truewheel.errors import misuse
+from truewheel.cli.parser import Parser
+from truewheel.config import Settings, dotted
+from truewheel.errors import misuse, problem
+from truewheel.platforms import claimed_kinds
+from truewheel.platforms.linux.policy import policies
+from truewheel.platforms.linux.tags import parse_claim
 from truewheel.report.as_json import write_json
 
 _LEVELS = tuple(map(str, range(10)))
 
 
-def run(arguments: Sequence[str]) -> int:
-    args = _parser().parse_args(arguments)
+def _run(args: Namespace) -> int:
     settings = shared.settings_with(
         lib_path=shared.folders(os.environ.get("AUDITWHEEL_LD_LIBRARY_PATH"), args.ldpaths),
         support={"cpu": "x86-64-v4"} if args.disable_isa_ext_check else None,
@@ -28,7 +30,7 @@ def run(arguments: Sequence[str]) -> int:
     return _repair(args, settings) if args.command == "repair" else _show(args, settings)
 
 
-def _parser() -> ArgumentParser:
+def _parser() -> Parser:
     parser = shared.new_parser("auditwheel")
     parser.add_argument("-v", "--verbose", action="count", default=0)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -43,6 +45,9 @@ def _parser() -> ArgumentParser:
     repair.add_argument("--strip", action="store_true")
     shared.refuse(repair, "--no-update-tags", hint="Leave it out: a repaired wheel always carries its true tag.")
     shared.refuse(repair, "--patcher", hint="Leave it out: truewheel edits binaries itself.")
+    repair.set_defaults(spellings={"-L": "AUDITWHEEL_LD_LIBRARY_PATH", "--external": "--exclude"})
+    show.set_defaults(spellings={"-L": "AUDITWHEEL_LD_LIBRARY_PATH"})
+    shared.refuse_command(commands, "lddtree", "Use `truewheel show LIBRARY`, with --json for a script.")
     show.add_argument("wheel")
     show.add_argument("--json", action="store_true")
     for command in (repair, show):
@@ -59,10 +64,8 @@ def _repair(args: Namespace, settings: Settings) -> int:
         )
     if args.zip_compression_level not in (None, *_LEVELS):
         raise misuse("--zip-compression-level", f"{args.zip_compression_level!r} is not a level", "Give 0 to 9.")
-    if args.plat != "auto" and not args.plat.startswith(("manylinux", "musllinux")):
-        raise misuse(
-            "--plat", f"{args.plat} is not supported by truewheel", "Give a manylinux or musllinux tag, or auto."
-        )
+    if args.plat != "auto":
+        _require_policy(args.plat)
     settings = replace(
         settings,
         lib_suffix=args.lib_sdir,
@@ -72,16 +75,14 @@ def _repair(args: Namespace, settings: Settings) -> int:
     )
     keep = [Path(wheel) for wheel in expand(args.wheels)]
     for wheel in tuple(keep):
-        shared.repair(
-            wheel, Path(args.wheel_dir), settings, args.verbose, keep, allow_pure=args.allow_pure_python_wheel
-        )
+        shared.repair(wheel, settings, args, keep, allow_pure=_may_be_pure(wheel, args))
     return 0
 
 
 def _show(args: Namespace, settings: Settings) -> int:
     result = showing.show(Path(args.wheel), settings)
     if not args.json:
-        shared.show([args.wheel], settings, args.verbose)
+        shared.show([args.wheel], settings, args)
     else:
         outside = {library.name: library.location for library in result.libraries if not library.in_wheel}
         outside |= {need.name: "" for library in result.libraries for need in library.needs if need.kind == "missing"}
@@ -91,4 +92,26 @@ def _show(args: Namespace, settings: Settings) -> int:
         write_json(
             {"wheel": result.path.name, "overall_tag": tag, "external_libs": {k: v or None for k, v in outside.items()}}
         )
-    return int(not result.libraries and not args.allow_pure_python_wheel)
+    if not result.libraries and not _may_be_pure(Path(args.wheel), args):
+        hint = "Check what the build packages. --allow-pure-python-wheel accepts a wheel that is tagged `any`."
+        raise problem("no-binaries", args.wheel, "holds no native code", hint)
+    return 0
+
+
+def _may_be_pure(wheel: Path, args: Namespace) -> bool:
+    """A wheel that names a platform and holds no binary has lost it, or has a false tag."""
+    return bool(args.allow_pure_python_wheel) and wheel.name.endswith("-any.whl")
+
+
+def _require_policy(tag: str) -> None:
+    """Any later version would be a true tag, so a typo would give a wheel that no installer takes."""
+    claim, kinds = parse_claim(tag), claimed_kinds(tag)
+    known = policies(claim[0], kinds[0][1]).versions if claim and kinds else ()
+    if not claim or not known:
+        raise misuse("--plat", f"{tag} is not supported by truewheel", "Give a manylinux or musllinux tag, or auto.")
+    if claim[1] not in known:
+        hint = f"Give auto, or one for {claim[0]} {', '.join(map(dotted, known))}."
+        raise misuse("--plat", f"{tag} is not a known policy", hint)
+
+
+DIALECT = Dialect(_parser, _run)

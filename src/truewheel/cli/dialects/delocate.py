@@ -3,23 +3,24 @@
 import glob
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from truewheel import showing
-from truewheel.cli.dialects import shared
+from truewheel.cli.dialects import Dialect, shared
 from truewheel.cli.options import expand
+from truewheel.cli.parser import Parser
 from truewheel.config import Settings
 from truewheel.errors import TruewheelError, problem
-from truewheel.files import copy_into, scratch_folder
 from truewheel.report.terminal import write
 from truewheel.results import ShowResult
 
 _GROUPS = {"universal2": "x86_64,arm64", "intel": "i386,x86_64"}
 
 
-def run_wheel(arguments: Sequence[str]) -> int:
+def _wheel_parser() -> Parser:
     parser = shared.new_parser("delocate-wheel")
     shared.add_folder_options(parser, None)
     parser.add_argument("-v", "--verbose", action="count", default=0)
@@ -34,25 +35,31 @@ def run_wheel(arguments: Sequence[str]) -> int:
         parser, "--executable-path", hint="Put that folder's libraries on DYLD_FALLBACK_LIBRARY_PATH instead."
     )
     shared.refuse(parser, "--no-sanitize-rpaths", hint="Leave it out. Rpaths that an excluded library needs are kept.")
-    args = parser.parse_args(arguments)
+    parser.set_defaults(spellings={"-L": "DYLD_FALLBACK_LIBRARY_PATH", "--external": "--exclude"})
+    return parser
+
+
+def _run_wheel(args: Namespace) -> int:
     floor = args.require_target_macos_version
     settings = shared.settings_with(
-        external=[f"*{glob.escape(text)}*" for text in args.exclude], support={"macos": floor} if floor else None
+        external=[pattern for text in args.exclude for pattern in _containing(text)],
+        support={"macos": floor} if floor else None,
     )
     settings = replace(settings, lib_suffix=args.lib_sdir)
     keep = [Path(wheel) for wheel in expand(args.wheels)]
     for wheel in tuple(keep):
-        keep.remove(wheel)
         own = _prepared(wheel, settings, args.require_archs, args.ignore_missing_dependencies)
-        if args.wheel_dir and not (os.path.isdir(args.wheel_dir) and os.path.samefile(args.wheel_dir, wheel.parent)):
-            shared.repair(wheel, Path(args.wheel_dir), own, args.verbose, keep, allow_pure=True)
-            continue
-        # This dialect replaces its input.
-        with scratch_folder() as scratch:
-            output = shared.repair(copy_into(wheel, scratch), wheel.parent, own, args.verbose, keep, allow_pure=True)
-            if not os.path.samefile(output, wheel):
-                wheel.unlink()
+        output = shared.repair(wheel, own, args, keep, allow_pure=True)
+        # In the input's folder, this dialect leaves only the output, whatever its name.
+        if shared.is_beside(wheel, output.parent) and not output.samefile(wheel):
+            wheel.unlink()
     return 0
+
+
+def _containing(text: str) -> list[str]:
+    """Only a glob with a slash is also held against the path at which a library was found."""
+    pattern = f"*{glob.escape(text)}*"
+    return [pattern] if "/" in text else [pattern, f"*/{pattern}"]
 
 
 def _prepared(wheel: Path, settings: Settings, architectures: str, ignores_missing: bool) -> Settings:
@@ -70,13 +77,16 @@ def _prepared(wheel: Path, settings: Settings, architectures: str, ignores_missi
     return replace(settings, external=(*settings.external, *missing)) if ignores_missing else settings
 
 
-def run_listdeps(arguments: Sequence[str]) -> int:
+def _listdeps_parser() -> Parser:
     parser = shared.new_parser("delocate-listdeps")
     parser.add_argument("paths", metavar="WHEEL_OR_FOLDER", nargs="+")
     parser.add_argument("-a", "--all", action="store_true")
     parser.add_argument("-d", "--depending", action="store_true")
     parser.add_argument("-v", "--verbose", action="count", default=0)
-    args = parser.parse_args(arguments)
+    return parser
+
+
+def _run_listdeps(args: Namespace) -> int:
     paths, settings = expand(args.paths), shared.settings_with()
     indent = "   " * (len(paths) > 1)
     for path in paths:
@@ -104,3 +114,7 @@ def _shown(path: Path, settings: Settings) -> Iterator[ShowResult]:
         except TruewheelError as error:
             if file == path or error.findings[0].code != "not-a-binary":
                 raise
+
+
+WHEEL = Dialect(_wheel_parser, _run_wheel)
+LISTDEPS = Dialect(_listdeps_parser, _run_listdeps)

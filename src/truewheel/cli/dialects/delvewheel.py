@@ -2,37 +2,42 @@
 
 import os
 import re
-from argparse import ArgumentParser
+from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from truewheel.cli.dialects import shared
+from truewheel.cli.dialects import Dialect, shared
 from truewheel.cli.options import expand
+from truewheel.cli.parser import Parser
 
 
-def run(arguments: Sequence[str]) -> int:
-    args = _parser().parse_args(arguments)
+def _run(args: Namespace) -> int:
     options = {
         "lib_path": shared.folders(*args.add_path),
         "include": _names(args.include),
         "external": _names(args.exclude),
     }
     if args.command == "show":
-        return shared.show(args.wheels, shared.settings_with(**options), args.v)
+        return shared.show(args.wheels, shared.settings_with(**options), args)
     settings = shared.settings_with(
         **options,
         no_rename=["*"] if args.no_mangle_all else _names(args.no_mangle),
         strip="all" if args.strip else None,
     )
-    settings = replace(settings, lib_suffix=args.lib_sdir, namespace_packages=tuple(_names(args.namespace_pkg)))
+    settings = replace(
+        settings,
+        lib_suffix=args.lib_sdir,
+        namespace_packages=tuple(_names(args.namespace_pkg)),
+        strips_own_binaries=not args.strip,
+    )
     keep = [Path(wheel) for wheel in expand(args.wheels)]
     for wheel in tuple(keep):
-        shared.repair(wheel, Path(args.wheel_dir), settings, args.v, keep, allow_pure=True)
+        shared.repair(wheel, settings, args, keep, allow_pure=True)
     return 0
 
 
-def _parser() -> ArgumentParser:
+def _parser() -> Parser:
     parser = shared.new_parser("delvewheel")
     commands = parser.add_subparsers(dest="command", required=True)
     repair, show = (commands.add_parser(name, allow_abbrev=False) for name in ("repair", "show"))
@@ -42,7 +47,8 @@ def _parser() -> ArgumentParser:
         command.add_argument("--add-path", action="append", default=[])
         command.add_argument("--include", "--add-dll", action="append", default=[])
         command.add_argument("--exclude", "--no-dll", action="append", default=[])
-        command.add_argument("-v", action="count", default=0)
+        command.add_argument("-v", dest="verbose", action="count", default=0)
+        command.set_defaults(spellings={"-L": "--add-path", "--external": "--exclude", "--include": "--include"})
         always = ("--ignore-existing", "--ignore-in-wheel", "--analyze-existing", "--analyze-existing-exes")
         command.add_argument(*always, action="store_true", help="always done")
         shared.refuse(command, "--extract-dir", hint="Leave it out: truewheel does not unpack the wheel.")
@@ -53,8 +59,13 @@ def _parser() -> ArgumentParser:
     repair.add_argument("--with-mangle", "--no-diagnostic", action="store_true", help="always done")
     shared.refuse(repair, "--custom-patch", hint="Leave it out: the hook goes at the top of the outermost __init__.py.")
     shared.refuse(repair, "--include-symbols", "--include-imports", hint="Have the build package those files itself.")
+    shared.refuse_command(commands, "needed", "Use `truewheel show FILE`, with --json for a script.")
+    shared.refuse_command(commands, "replace-needed", "truewheel renames DLLs only as part of a repair.")
     return parser
 
 
 def _names(lists: Sequence[str]) -> list[str]:
     return [name.strip() for text in lists for name in re.split(f"[;{os.pathsep}]", text) if name.strip()]
+
+
+DIALECT = Dialect(_parser, _run)

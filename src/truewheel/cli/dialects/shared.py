@@ -5,22 +5,28 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from truewheel import repairing, showing
 from truewheel._version import __version__
+from truewheel.cli.dialects import NOT_SUPPORTED
+from truewheel.cli.dialects.hints import reworded
 from truewheel.cli.options import expand
+from truewheel.cli.parser import Parser
 from truewheel.config import REPAIR_OPTIONS, Settings, load_settings
 from truewheel.errors import TruewheelError, misuse
-from truewheel.files import copy_into
+from truewheel.files import copy_into, scratch_folder
 from truewheel.report.repair import repair_lines
 from truewheel.report.show import show_lines
 from truewheel.report.terminal import progress_bar, write, write_findings
 
 
-def new_parser(name: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=f"truewheel {name}", allow_abbrev=False)
+def new_parser(name: str) -> Parser:
+    parser = Parser(prog=f"truewheel {name}", allow_abbrev=False)
+    parser.set_defaults(spellings={})  # For hints: a command sets those that it has.
     parser.add_argument("-V", "--version", action="version", version=f"truewheel {__version__}, speaking as {name}")
     return parser
 
@@ -32,7 +38,15 @@ def refuse(parser: argparse.ArgumentParser, *flags: str, hint: str) -> None:
         def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
             raise misuse(option_string, "is not supported by truewheel", hint)
 
-    parser.add_argument(*flags, action=Refusal, nargs="?", help="not supported")
+    parser.add_argument(*flags, action=Refusal, nargs="?", help=NOT_SUPPORTED)
+
+
+def refuse_command(commands: "argparse._SubParsersAction[Parser]", name: str, hint: str) -> None:
+    class Refusal(argparse.Action):
+        def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+            raise misuse(parser.prog.removeprefix("truewheel "), "is not supported by truewheel", hint)
+
+    commands.add_parser(name, description=NOT_SUPPORTED).add_argument("anything", nargs="*", action=Refusal)
 
 
 def add_folder_options(parser: argparse.ArgumentParser, wheel_dir: str | None) -> None:
@@ -50,30 +64,42 @@ def folders(*lists: str | None) -> list[str]:
     return [folder for text in lists for folder in (text or "").split(os.pathsep) if os.path.isdir(folder)]
 
 
-def repair(
-    wheel: Path, folder: Path, settings: Settings, verbosity: int, keep: list[Path], *, allow_pure: bool
-) -> Path:
-    """`keep` holds the call's inputs and its outputs so far, none of which may be replaced. This output joins them."""
+def repair(wheel: Path, settings: Settings, args: argparse.Namespace, keep: list[Path], *, allow_pure: bool) -> Path:
+    """As with the other tools, the output may replace its own input.
+
+    `keep` holds the call's inputs and its outputs so far, and no other of them may be replaced. This output joins them.
+    """
+    folder, others = Path(args.wheel_dir or wheel.parent), list(keep)
+    others.remove(wheel)
+    is_in_place = is_beside(wheel, folder)
     try:
-        with progress_bar(verbosity) as progress:
-            result = repairing.repair(wheel, folder, settings, dry_run=False, progress=progress, keep=keep)
+        with ExitStack() as stack:
+            # Windows cannot replace a file that is open.
+            source = copy_into(wheel, stack.enter_context(scratch_folder())) if is_in_place else wheel
+            progress = stack.enter_context(progress_bar(args.verbose))
+            result = repairing.repair(source, folder, settings, dry_run=False, progress=progress, keep=others)
     except TruewheelError as error:
         if not allow_pure or [finding.code for finding in error.findings] != ["no-binaries"]:
-            raise
+            named = (replace(f, file=str(wheel)) if Path(f.file).name == wheel.name else f for f in error.findings)
+            raise type(error)(*named) from None
         write(sys.stdout, [f"{wheel.name} holds no native code, and is passed on as it is"])
-        return copy_into(wheel, folder)
-    write_findings(result.findings, verbosity)
-    write(sys.stdout, repair_lines(result, verbosity))
+        return wheel if is_in_place else copy_into(wheel, folder)
+    write_findings(reworded(result.findings, args.spellings), args.verbose)
+    write(sys.stdout, repair_lines(result, args.verbose))
     keep.append(result.output)
     return result.output
 
 
-def show(patterns: Sequence[str], settings: Settings, verbosity: int) -> int:
+def is_beside(wheel: Path, folder: Path) -> bool:
+    return wheel.is_file() and folder.is_dir() and folder.samefile(wheel.parent)
+
+
+def show(patterns: Sequence[str], settings: Settings, args: argparse.Namespace) -> int:
     """As with the other tools, what is found does not change the exit status."""
     for path in expand(patterns):
         result = showing.show(Path(path), settings)
-        write(sys.stdout, show_lines(result, verbosity))
-        write_findings(result.findings, verbosity)
+        write(sys.stdout, show_lines(result, args.verbose))
+        write_findings(reworded(result.findings, args.spellings), args.verbose)
     return 0
 
 

@@ -3,21 +3,22 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from truewheel import checks
-from truewheel.cli.dialects import shared
+from truewheel.cli.dialects import Dialect, shared
+from truewheel.cli.dialects.hints import reworded
 from truewheel.cli.options import expand
-from truewheel.cli.publish_command import add_access_options, upload
+from truewheel.cli.parser import Parser
+from truewheel.cli.publish_command import add_access_options, report, upload
 from truewheel.errors import Finding
 from truewheel.report.check import check_lines
 from truewheel.report.terminal import write
 from truewheel.results import CheckResult
 
 
-def run(arguments: Sequence[str]) -> int:
+def _parser() -> Parser:
     parser = shared.new_parser("twine")
     parser.add_argument("--no-color", action="store_true")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -32,14 +33,18 @@ def run(arguments: Sequence[str]) -> int:
     )
     for command in (check, send):
         command.add_argument("paths", metavar="DIST", nargs="+")
-    args = parser.parse_args(arguments)
+    shared.refuse_command(commands, "register", "Leave it out: the first upload registers a project.")
+    return parser
+
+
+def _run(args: Namespace) -> int:
     if args.no_color:
         os.environ["NO_COLOR"] = "1"
     if args.command == "check":
         return _check(args)
-    return upload(
-        args, args.paths, args.verbose, has_bar=not args.disable_progress_bar, several_releases=True, project=os.curdir
-    )
+    loudness = -1 if args.disable_progress_bar else args.verbose
+    result = upload(args, loudness, several_releases=True, project=os.curdir)
+    return report(replace(result, findings=reworded(result.findings, args.spellings)), args.verbose)
 
 
 def _check(args: Namespace) -> int:
@@ -61,6 +66,10 @@ def _check(args: Namespace) -> int:
         else file
         for file in result.files
     )
+    files = tuple(replace(file, findings=reworded(file.findings, args.spellings)) for file in files)
     result = CheckResult(all(file.ok for file in files), files)
     write(sys.stdout, check_lines(result, 0))
     return int(not result.ok)
+
+
+DIALECT = Dialect(_parser, _run)

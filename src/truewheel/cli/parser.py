@@ -1,0 +1,20 @@
+"""An argument parser whose errors repeat no values: the one after a mistaken flag may be a token."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import NoReturn
+
+
+class Parser(argparse.ArgumentParser):
+    def read(self, arguments: Sequence[str]) -> argparse.Namespace:
+        args, unknown = self.parse_known_args(arguments)
+        if flags := [match[0] for word in unknown if (match := re.match(r"--[\w-]+|-\w", word))]:
+            self.error(f"unrecognized arguments: {' '.join(flags)}")
+        if unknown:
+            self.error("too many arguments, or options between the file names")
+        return args
+
+    def error(self, message: str) -> NoReturn:
+        # Before the command, that value is taken for the command. Only what reads like a word is shown.
+        super().error(re.sub(r"(?s)(invalid choice): (?!'[a-z-]{1,16}' ).* (?=\(choose from)", r"\1 ", message))
