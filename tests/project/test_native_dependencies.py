@@ -493,3 +493,13 @@ def test_a_cxx_compiler_is_asked_for_only_where_it_may_be_needed(own_cache, monk
     assert cli("env", project).status == 0
     write(project / "tiny", {"CMakeLists.txt": CMAKE.replace("tiny C)", "tiny)")})
     assert "absent++: is needed for this build" in cli("env", project).err
+
+
+def test_setuptools_rust():
+    project = make_project("maturin")
+    head = '[build-system]\nrequires = ["setuptools_rust"]\n[project]\nname = "demo"\nversion = "1.0"\n'
+    tables = '[tool.setuptools]\npackages = []\n[[tool.setuptools-rust.ext-modules]]\ntarget = "demo"\nbinding = "NoBinding"\n'
+    write(project, {"pyproject.toml": head + tables + RECIPE})
+    wheel, sdist = truewheel.build(project, "dist").built
+    assert wheel.status == "verified" and b"pyo3-ffi" in wheels.read(wheel.path, "truewheel.cdx.json")
+    assert "lacks Cargo.toml" in sdist.findings[0].message

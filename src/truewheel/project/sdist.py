@@ -1,4 +1,4 @@
-"""Whether a project's sdist holds what truewheel.backend will need to build it."""
+"""Whether a project's sdist holds the files that its configuration names."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from truewheel.config.project import Project, load_project
 from truewheel.errors import Finding, TruewheelError
 from truewheel.project.backends import is_wrapped
+from truewheel.project.cargo import built_crates
 from truewheel.project.unpack import unpack
 
 _HINT = "Have the backend include it: MANIFEST.in for setuptools, `include` or a commit for the others."
@@ -19,16 +20,23 @@ def judge_contents(sdist: Path, project: Project, out_dir: Path, scratch: Path) 
         if any((top / inner).glob("*.whl")):
             hint = f"Add {inner} to .gitignore, or empty it, and build again."
             yield Finding("sdist-contents", "warning", sdist.name, f"holds the earlier wheels in {inner}", hint)
+    for what in dict.fromkeys(_lacking(project, top)):
+        yield Finding("sdist-contents", "error", sdist.name, f"cannot be built, since it lacks {what}", _HINT)
+
+
+def _lacking(project: Project, top: Path) -> Iterator[str]:
+    try:
+        unpacked = load_project(top, use_config=is_wrapped(project))
+    except TruewheelError as error:
+        yield f"a file that its configuration names ({error.findings[0].message})"
+        return
+    if len(built_crates(unpacked, {}, {})) < len(built_crates(project, {}, {})):
+        yield "Cargo.toml"
     if is_wrapped(project):
-        try:
-            lacking = dict.fromkeys(_lacking(project, load_project(top)))
-        except TruewheelError as error:
-            lacking = {f"a file that its configuration names ({error.findings[0].message})": None}
-        for what in lacking:
-            yield Finding("sdist-contents", "error", sdist.name, f"cannot be built, since it lacks {what}", _HINT)
+        yield from _lacking_for_our_backend(project, unpacked)
 
 
-def _lacking(project: Project, unpacked: Project) -> Iterator[str]:
+def _lacking_for_our_backend(project: Project, unpacked: Project) -> Iterator[str]:
     recipes = [recipe for by_name in unpacked.recipes.values() for recipe in by_name.values()]
     for recipe in recipes:
         source = Path(recipe.source, recipe.subdirectory)
