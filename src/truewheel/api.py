@@ -327,7 +327,11 @@ def publish(
     progress: Progress | None = None,
 ) -> PublishResult:
     """Check a release and upload the files that the repository lacks. If any fails the check, none is sent."""
-    from truewheel import publishing
+    from truewheel.publishing.digests import Digests
+
+    files = _flattened(paths)
+    digests = Digests(files)  # Another core hashes while this one imports.
+    from truewheel.publishing import release
     from truewheel.publishing.repository import Access
 
     places = {
@@ -358,8 +362,9 @@ def publish(
         jobs=jobs,
     )
     is_unattended = os.environ.get("TWINE_NON_INTERACTIVE", "").lower() not in ("", "0", "false", "no")
-    request = publishing.Request(
-        paths=_flattened(paths),
+    request = release.Request(
+        paths=files,
+        digests=digests,
         settings=replace(settings, several_releases=several_releases),
         access=Access(
             repository, repository_url, index_url, username, password, cert, client_cert, config_file, allow_http
@@ -373,7 +378,7 @@ def publish(
         project=Path(project or os.curdir).absolute(),
         progress=progress,
     )
-    return publishing.publish(request)
+    return release.publish(request)
 
 
 def _flattened(paths: Sequence[StrPath | Sequence[StrPath]]) -> list[Path]:

@@ -18,6 +18,7 @@ from truewheel.files import scratch_folder
 from truewheel.network import IndexFile
 from truewheel.publishing import form
 from truewheel.publishing.credentials import Credentials, TrustedPublishing
+from truewheel.publishing.digests import digest_of
 from truewheel.publishing.form import Upload
 from truewheel.publishing.listing import FileList
 from truewheel.publishing.repository import Repository, is_loopback
@@ -67,7 +68,7 @@ class Client:
         """Whether the listed file has our bytes."""
         for algorithm in sorted(file.digests.keys() & hashlib.algorithms_guaranteed, key=lambda name: name != "sha256"):
             return file.digests[algorithm].lower() == (
-                upload.digests.get(algorithm) or form.digest_of(upload.path, algorithm)
+                upload.digests.get(algorithm) or digest_of(upload.path, algorithm)
             )
         with scratch_folder() as folder:
             return self.download(file, folder / "file") == upload.digests["sha256"]

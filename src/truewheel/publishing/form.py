@@ -9,7 +9,7 @@ from pathlib import Path
 
 from truewheel.checks.subject import Distribution
 from truewheel.errors import problem
-from truewheel.files import os_problem
+from truewheel.publishing.digests import chunks
 
 _CHUNK = 1 << 20
 # The form's names for the fields that packaging names otherwise.
@@ -31,21 +31,6 @@ class Upload:
     @property
     def path(self) -> Path:
         return self.distribution.path
-
-
-def digests_of(path: Path) -> dict[str, str]:
-    sha256, blake2 = hashlib.sha256(), hashlib.blake2b(digest_size=32)
-    for chunk in _chunks(path):
-        sha256.update(chunk)
-        blake2.update(chunk)
-    return {"sha256": sha256.hexdigest(), "blake2_256": blake2.hexdigest()}
-
-
-def digest_of(path: Path, algorithm: str) -> str:
-    hasher = hashlib.new(algorithm, usedforsecurity=False)
-    for chunk in _chunks(path):
-        hasher.update(chunk)
-    return hasher.hexdigest()
 
 
 def fields(upload: Upload, comment: str | None, is_attested: bool) -> list[tuple[str, str]]:
@@ -86,7 +71,7 @@ class Body:
     def __iter__(self) -> Iterator[bytes]:
         yield self._head
         size, sent, digest = self._upload.distribution.size, 0, hashlib.sha256()
-        for chunk in _chunks(self._upload.path):
+        for chunk in chunks(self._upload.path, _CHUNK):
             digest.update(chunk)
             sent += len(chunk)
             # Not every index checks the digest, so other bytes than were checked must never arrive whole.
@@ -98,11 +83,3 @@ class Body:
             raise problem(
                 "io", self._upload.path, "changed after it was checked", "Publish again once the build is done."
             )
-
-
-def _chunks(path: Path) -> Iterator[bytes]:
-    try:
-        with path.open("rb") as file:
-            yield from iter(lambda: file.read(_CHUNK), b"")
-    except OSError as error:
-        raise os_problem(error, path, "read") from None
