@@ -392,6 +392,15 @@ class TestTheFileList:
         assert f"/simple/demo/: answered {status}" in publish(mock, *options, status=1)
         assert [method for method, _, _ in mock.requests] == ["GET"] * reads
 
+    @pytest.mark.parametrize(
+        ("kind", "page"),
+        [("application/vnd.pypi.simple.v1+json", b'{"files": ['), ("text/html", b"<input type=password>")],
+    )
+    def test_a_broken_page_or_a_login_page_is_not_an_empty_one(self, mock, kind, page):
+        pure()
+        mock.list_answers = [(200, {"Content-Type": kind}, page)]
+        assert "/simple/demo/: is " in publish(mock, status=1) and not mock.forms
+
     def test_reads_are_retried(self, mock, waits):
         mock.files = {pure().name: b"published"}
         mock.list_answers = [(503, {}), (429, {"Retry-After": 7})]

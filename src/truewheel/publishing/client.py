@@ -15,7 +15,7 @@ import requests
 from truewheel import network
 from truewheel.errors import Finding, TruewheelError, problem
 from truewheel.files import scratch_folder
-from truewheel.network import IndexFile
+from truewheel.network.pages import IndexFile
 from truewheel.publishing import form
 from truewheel.publishing.credentials import Credentials, TrustedPublishing
 from truewheel.publishing.digests import digest_of

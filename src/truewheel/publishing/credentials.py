@@ -64,11 +64,9 @@ class Credentials(requests.auth.AuthBase):
             return self._signed(request, unquote(index.username), unquote(index.password or ""))
         # PyPI's lists are public, and a minted token is only good for uploads.
         is_wanted = request.method == "POST" or not (self._repository.pypi_host or self.is_trusted_publishing)
-        if (
-            (self._username or self._password)
-            and is_wanted
-            and origin(request.url or "") == origin(self._repository.url)
-        ):
+        # With a client certificate, a user name by itself is a leftover.
+        is_known = self._password or (self._username and not self._repository.client_cert)
+        if is_known and is_wanted and origin(request.url or "") == origin(self._repository.url):
             if time.time() > self._expires - _RENEW_BEFORE:
                 self._mint()
             return self._signed(request, self._username or "", self._password or "")

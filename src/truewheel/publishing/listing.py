@@ -6,7 +6,7 @@ import requests
 
 from truewheel import network
 from truewheel.errors import Finding, TruewheelError
-from truewheel.network import IndexFile
+from truewheel.network.pages import IndexFile
 from truewheel.publishing.repository import Repository
 
 _ELSEWHERE = "Name the file list with --index-url."

@@ -1,24 +1,22 @@
 """HTTP: a session, an index's file list, and downloads."""
 
 import hashlib
-import json
 import os
 import re
 import ssl
 import time
 from email.utils import parsedate_to_datetime
 from functools import partial
-from html.parser import HTMLParser
 from http import HTTPStatus
 from http.client import responses
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import parse_qsl, urldefrag, urljoin, urlsplit, urlunsplit
+from urllib.parse import urlsplit, urlunsplit
 
 import requests
 
 from truewheel._version import __version__
-from truewheel.errors import Finding, TruewheelError, problem
+from truewheel.errors import Finding, FormatError, TruewheelError, problem
+from truewheel.network.pages import IndexFile, read_page
 
 TIMEOUT = (15, 300)  # Seconds to connect, and to wait for each read.
 
@@ -28,12 +26,6 @@ _REDIRECTS = 5
 _TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 _NO_PAGES = (HTTPStatus.BAD_REQUEST, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.GONE, HTTPStatus.NOT_IMPLEMENTED)
 FORBIDDING = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
-
-
-class IndexFile(NamedTuple):
-    name: str
-    url: str
-    digests: dict[str, str]
 
 
 class PassingError(TruewheelError):
@@ -129,16 +121,12 @@ def list_files(session: requests.Session, index: str, project: str) -> list[Inde
     kind = response.headers.get("Content-Type", "text/html").partition(";")[0].strip().lower()
     wrong = Finding("network", "error", public(url), "is not a package index's file list", "Check the index's address.")
     try:
-        if kind == "application/vnd.pypi.simple.v1+json":
-            files = json.loads(response.content)["files"]
-            return [IndexFile(f["filename"], urljoin(response.url, f["url"]), dict(f["hashes"])) for f in files]
-        if kind in ("text/html", "application/vnd.pypi.simple.v1+html"):
-            links = _Links(response.url)
-            links.feed(response.content.decode(errors="replace"))
-            return links.files
-    except (ValueError, KeyError, TypeError):
+        files = read_page(kind, response.content, response.url)
+    except FormatError:
         raise TruewheelError(wrong) from None
-    raise NoIndexError(wrong)
+    if files is None:
+        raise NoIndexError(wrong)
+    return files
 
 
 def has_page(session: requests.Session, index: str) -> bool:
@@ -191,33 +179,6 @@ def _page(session: requests.Session, url: str, *, stream: bool) -> requests.Resp
     except (requests.RequestException, ValueError) as error:
         raise failure(url, error) from None
     return response
-
-
-class _Links(HTMLParser):
-    """A file list as HTML. The libraries that read these take longer to import than a release does to check."""
-
-    def __init__(self, base: str) -> None:
-        super().__init__()
-        self.files: list[IndexFile] = []
-        self._base = base
-        self._is_open = False
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if not (href := dict(attrs).get("href")):
-            return
-        if tag == "base":
-            self._base = urljoin(self._base, href)
-        elif tag == "a":
-            url, fragment = urldefrag(urljoin(self._base, href))
-            self.files.append(IndexFile("", url, dict(parse_qsl(fragment))))
-            self._is_open = True
-
-    def handle_data(self, data: str) -> None:
-        if self._is_open:
-            self.files[-1] = self.files[-1]._replace(name=(self.files[-1].name + data).strip())
-
-    def handle_endtag(self, tag: str) -> None:
-        self._is_open = self._is_open and tag != "a"
 
 
 def _seconds(retry_after: str) -> float | None:

@@ -1,0 +1,58 @@
+"""An index's file list, as JSON or HTML. The libraries for this are slow to import, and publish would wait."""
+
+import json
+from html.parser import HTMLParser
+from typing import NamedTuple
+from urllib.parse import parse_qsl, urldefrag, urljoin
+
+from truewheel.errors import FormatError
+
+
+class IndexFile(NamedTuple):
+    name: str
+    url: str
+    digests: dict[str, str]
+
+
+def read_page(content_type: str, content: bytes, url: str) -> list[IndexFile] | None:
+    """None for a type that no index uses."""
+    try:
+        if content_type == "application/vnd.pypi.simple.v1+json":
+            return [
+                IndexFile(
+                    str(file["filename"]), urljoin(url, file["url"]), {k: str(v) for k, v in file["hashes"].items()}
+                )
+                for file in json.loads(content)["files"]
+            ]
+        if content_type in ("text/html", "application/vnd.pypi.simple.v1+html"):
+            links = _Links(url)
+            links.feed(content.decode(errors="replace"))
+            return links.files
+    except (ValueError, KeyError, TypeError, AttributeError, AssertionError):  # The last is HTMLParser's.
+        raise FormatError("it is not a file list") from None
+    return None
+
+
+class _Links(HTMLParser):
+    def __init__(self, base: str) -> None:
+        super().__init__()
+        self.files: list[IndexFile] = []
+        self._base = base
+        self._is_open = False
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if not (href := dict(attrs).get("href")):
+            return
+        if tag == "base":
+            self._base = urljoin(self._base, href)
+        elif tag == "a":
+            url, fragment = urldefrag(urljoin(self._base, href))
+            self.files.append(IndexFile("", url, dict(parse_qsl(fragment))))
+            self._is_open = True
+
+    def handle_data(self, data: str) -> None:
+        if self._is_open:
+            self.files[-1] = self.files[-1]._replace(name=(self.files[-1].name + data).strip())
+
+    def handle_endtag(self, tag: str) -> None:
+        self._is_open = self._is_open and tag != "a"
