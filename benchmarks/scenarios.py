@@ -2,6 +2,7 @@
 
 import compileall
 import os
+import shlex
 import shutil
 import statistics
 import sys
@@ -133,11 +134,12 @@ def publish():
 
     print(f" {len(files)} files, {sum(file.stat().st_size for file in files) / 1e6:.0f} MB")
     # In turns, so that a busy spell of the machine falls on both.
-    turns = [
-        [to_a_fresh_index(*tool, *files) for tool in (("truewheel", "publish"), ("twine", "upload"))] for _ in range(7)
-    ]
-    ours, twine = (sorted(runs, key=lambda measured: measured.seconds)[3] for runs in zip(*turns, strict=True))
-    compare(ours, {"twine upload": twine})
+    with_check = ("sh", "-c", f'twine check --strict {shlex.join(map(str, files))} && twine upload "$@"', "sh")
+    tools = (("truewheel", "publish"), with_check, ("twine", "upload"))
+    turns = [[to_a_fresh_index(*tool, *files) for tool in tools] for _ in range(9)]
+    ours, checked, bare = (sorted(runs, key=lambda measured: measured.seconds)[4] for runs in zip(*turns, strict=True))
+    compare(ours, {"twine check + twine upload": checked})
+    compare(ours, {"twine upload, with no check": bare})
     show(
         "one wheel of 1 GB",
         to_a_fresh_index("truewheel", "publish", "--external", "libdep.so", workloads.large_wheel(1000)),

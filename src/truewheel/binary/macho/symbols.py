@@ -62,7 +62,8 @@ def _walk(trie: bytes) -> list[bytes]:
         if position in seen or budget < 0:
             raise ValueError
         seen.add(position)
-        require_count(len(seen), limits.SYMBOLS, "exports")
+        if len(seen) > limits.SYMBOLS:
+            require_count(len(seen), limits.SYMBOLS, "exports")
         terminal_size, position = _number(trie, position)
         if terminal_size:
             names.append(prefix)
@@ -77,6 +78,10 @@ def _walk(trie: bytes) -> list[bytes]:
 
 def _number(trie: bytes, position: int) -> tuple[int, int]:
     """A ULEB128 number, and the position after it."""
+    if (first := trie[position]) < _CONTINUES:  # Nearly all take one byte or two.
+        return first, position + 1
+    if (second := trie[position + 1]) < _CONTINUES:
+        return first & _PAYLOAD | second << _PAYLOAD_BITS, position + 2
     value = 0
     for shift in range(0, 64, _PAYLOAD_BITS):
         byte, position = trie[position], position + 1
