@@ -18,7 +18,7 @@ from truewheel.parallel import run_in_order
 from truewheel.pieces import Buffer, Span, release_pages, stream
 from truewheel.resolver import unreadable
 from truewheel.wheel import codec
-from truewheel.wheel.archive import Member, is_symlink
+from truewheel.wheel.archive import IN_MEMORY_BYTES, Member, is_symlink
 from truewheel.wheel.record import ALGORITHMS, SIGNATURE_FILES, Row, hash_text
 from truewheel.wheel.wheelfile import Wheel
 
@@ -61,7 +61,7 @@ def scan(
             if _LIBRARY_NAME.search(member.filename) or looks_like_binary(wheel.archive.head(member, MAGIC_SIZE))
         ]
     look = partial(_look_at, wheel, settings, record, detail)
-    jobs = ((member.file_size, partial(look, member)) for member in members)
+    jobs = ((_memory_for(member), partial(look, member)) for member in members)
     results = {}
     # Results are small, so only the threads bound the memory here.
     for member, seen in zip(members, run_in_order(jobs, settings.jobs, 256 << 20), strict=True):
@@ -80,6 +80,11 @@ def scan(
         hashes={name: seen.hash for name, seen in ordered},
         findings=tuple(findings),
     )
+
+
+def _memory_for(member: Member) -> int:
+    """A large member goes to disk in chunks, so it need not keep the other cores waiting."""
+    return member.file_size if member.file_size <= IN_MEMORY_BYTES else codec.CHUNK_BYTES
 
 
 def _look_at(

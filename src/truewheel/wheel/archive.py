@@ -25,7 +25,7 @@ _UNSAFE_NAME = re.compile(r"^/|^[A-Za-z]:|(^|/)\.{1,2}(/|$)|//|[\x00-\x1f\x7f\\]
 # Enough to hold the largest Huffman tables that a deflate block can open with.
 _HEAD_INPUT = 1024
 # Members up to this size are inflated in memory; larger ones go to a temporary file.
-_IN_MEMORY_BYTES = 64 * limits.MIB
+IN_MEMORY_BYTES = 64 * limits.MIB
 
 
 class Archive:
@@ -94,9 +94,9 @@ class Archive:
         self._require_intact(member, size, crc)
 
     def read(self, member: Member) -> Buffer:
-        if member.file_size > _IN_MEMORY_BYTES or member.compress_size > _IN_MEMORY_BYTES:
+        if member.file_size > IN_MEMORY_BYTES or member.compress_size > IN_MEMORY_BYTES:
             return self._spool(member)
-        data: Buffer = b"".join(self.compressed_chunks(member, _IN_MEMORY_BYTES))
+        data: Buffer = b"".join(self.compressed_chunks(member, IN_MEMORY_BYTES))
         if member.compress_type == zf.DEFLATED and isinstance(data, bytes):
             try:
                 data = codec.decompress(data, member.file_size)
