@@ -70,6 +70,13 @@ def copy_into(file: Path, folder: Path) -> Path:
     return folder / file.name
 
 
+def grouped_names(beside: str, name: str) -> Iterator[tuple[str, list[str]]]:
+    """The `group: name name ...` lines of a generated list that lies beside the module file `beside`."""
+    with open(os.path.join(os.path.dirname(beside), name), encoding="utf-8") as file:
+        for group, _, names in (line.partition(":") for line in file if not line.startswith("#")):
+            yield group, names.split()
+
+
 def walk_files(root: Path, is_skipped: Callable[[Path], bool]) -> Iterator[Path]:
     """In a fixed order. Links to folders are followed, except those that lead back up."""
     pending: list[tuple[Path, tuple[Path, ...]]] = [(root, ())]

@@ -5,7 +5,6 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import NamedTuple
 
@@ -92,7 +91,7 @@ def _look_at(
 ) -> _Seen:
     archive, name = wheel.archive, member.filename
     place = wheel.place_of(name)
-    is_payload = name in wheel.manifest.data or any(fnmatchcase(name, glob) for glob in settings.data)
+    is_payload = name in wheel.manifest.data or settings.is_data(name)
     is_large = member.file_size > codec.WHOLE_FILE_BYTES
     data = None if is_large else archive.read(member)
     head = archive.head(member, len(_LFS_POINTER)) if data is None else bytes(data[: len(_LFS_POINTER)])

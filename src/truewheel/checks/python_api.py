@@ -1,12 +1,12 @@
 """Rules for the Python half of a tag: the claimed interpreters have what the binaries use of them."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 
 from truewheel.checks.subject import Native
 from truewheel.errors import Finding
+from truewheel.files import grouped_names
 from truewheel.graph import Node
 from truewheel.platforms.auditing import is_pythons, listed, loaded_with, undefined
 from truewheel.python_tags import python_tag_findings
@@ -85,10 +85,9 @@ def _stable_since() -> Mapping[str, int]:
 def _public_symbols() -> Mapping[str, set[str]]:
     """By ABI tag. python_exports.txt is written by scripts/update-python-exports."""
     symbols: dict[str, set[str]] = {}
-    with open(os.path.join(os.path.dirname(__file__), "python_exports.txt"), encoding="utf-8") as file:
-        for abis, _, names in (line.partition(":") for line in file if not line.startswith("#")):
-            for abi in abis.split():
-                symbols.setdefault(abi, set()).update(names.split())
+    for abis, names in grouped_names(__file__, "python_exports.txt"):
+        for abi in abis.split():
+            symbols.setdefault(abi, set()).update(names)
     return symbols
 
 

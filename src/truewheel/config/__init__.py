@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,9 @@ class Settings:
     searches_system: bool = True
     strips_own_binaries: bool = True
     namespace_packages: tuple[str, ...] = ()
+
+    def is_data(self, member: str) -> bool:
+        return any(fnmatchcase(member, glob) for glob in self.data)
 
 
 def load_settings(project: str | os.PathLike[str] | None, **options: object) -> Settings:

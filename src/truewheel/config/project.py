@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from truewheel.component import Component, purl
-from truewheel.config.values import own_table, read_toml, table_value, text_value, texts_value, unknown_key
+from truewheel.config.values import own_table, read_toml, table_value, text_value, texts_value, tool_table, unknown_key
 from truewheel.errors import misuse
 
 SYSTEMS = ("linux", "macos", "windows")
@@ -190,8 +190,7 @@ def load_project(folder: str | os.PathLike[str], *, use_config: bool = True) -> 
 
 def _home_folders(root: Path, document: Mapping[str, Any]) -> list[Path]:
     """What relative paths count from. In an sdist, maturin may have lifted pyproject.toml out of its crate."""
-    maturin = document.get("tool", {}).get("maturin") if isinstance(document.get("tool"), dict) else None
-    manifest = maturin.get("manifest-path") if isinstance(maturin, dict) else None
+    manifest = tool_table(document, "maturin").get("manifest-path")
     return [(root / manifest).parent, root] if isinstance(manifest, str) and (root / "PKG-INFO").is_file() else [root]
 
 

@@ -45,6 +45,13 @@ def read_toml(file: Path) -> dict[str, Any]:
         raise misuse(file, f"is not valid TOML: {error}", "Fix that, or pass --no-config.") from None
 
 
+def tool_table(document: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    """Another tool's. If it is malformed, that tool will say so."""
+    tool = document.get("tool")
+    table = tool.get(name) if isinstance(tool, dict) else None
+    return table if isinstance(table, dict) else {}
+
+
 def own_table(file: Path, document: Mapping[str, Any]) -> dict[str, object]:
     tool = document.get("tool", {})
     table = tool.get("truewheel", {}) if isinstance(tool, dict) else {}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from truewheel.config.project import Project
+from truewheel.config.values import tool_table
 from truewheel.project.backends import ConfigSettings, inner_backend, requires
 
 _SWITCHES = ("all-features", "no-default-features")
@@ -20,13 +21,13 @@ class Crate(NamedTuple):
 
 def built_crates(project: Project, config_settings: ConfigSettings, variables: Mapping[str, str]) -> list[Crate]:
     if inner_backend(project) == "maturin":
-        table = _tool_table(project, "maturin")
+        table = tool_table(project.document, "maturin")
         given = next((config_settings[key] for key in _ARGUMENT_SETTINGS if key in config_settings), None)
         text = variables.get("MATURIN_PEP517_ARGS", "") if given is None else given
         options = [*_feature_options(table), *_feature_arguments(shlex.split(text) if isinstance(text, str) else text)]
         crates = [Crate(project.root / str(table.get("manifest-path", "Cargo.toml")), tuple(dict.fromkeys(options)))]
     elif "setuptools-rust" in requires(project):
-        table = _tool_table(project, "setuptools-rust")
+        table = tool_table(project.document, "setuptools-rust")
         targets = [item for key in ("ext-modules", "bins") for item in _list(table.get(key)) if isinstance(item, dict)]
         crates = [
             Crate(project.root / str(target.get("path", "Cargo.toml")), _feature_options(target))
@@ -35,11 +36,6 @@ def built_crates(project: Project, config_settings: ConfigSettings, variables: M
     else:
         return []
     return [crate for crate in crates if crate.manifest.is_file()]
-
-
-def _tool_table(project: Project, name: str) -> Mapping[str, Any]:
-    table = project.document.get("tool", {}).get(name, {})
-    return table if isinstance(table, dict) else {}
 
 
 def _list(value: object) -> list[Any]:

@@ -15,6 +15,7 @@ from truewheel.errors import misuse
 from truewheel.files import atomic_output
 from truewheel.project.backends import inner_backend
 from truewheel.project.cargo import built_crates
+from truewheel.project.staging import repository_of
 from truewheel.project.workflow import release_workflow
 from truewheel.results import Change, InitResult
 
@@ -71,7 +72,7 @@ def init(folder: Path, library: str | None) -> InitResult:
         steps.append("Build with: truewheel build" + " --sdk PATH" * (not known or not known.recipe))
     else:
         steps.append("Declare native dependencies under [tool.truewheel.deps], then: truewheel build")
-    repository = next((f for f in (project.root, *project.root.parents) if (f / ".git").exists()), project.root)
+    repository = repository_of(project.root) or project.root
     workflow = repository / ".github" / "workflows" / "release.yml"
     pythons = _pythons(project, is_one_enough=is_wrapper or _is_abi3(project))
     wanted[workflow] = release_workflow(project.root.relative_to(repository).as_posix(), pythons, needs_sdk=needs_sdk)

@@ -15,7 +15,7 @@ from truewheel.project.unpack import ARCHIVE_SUFFIXES, unpack
 from truewheel.resolver import host_node
 
 _BUNDLES = (".framework", ".xcframework")
-_STATIC_SUFFIXES = (".a", ".lib")
+STATIC_SUFFIXES = (".a", ".lib")
 _LIBRARY_FOLDERS = ("lib", "lib64", "bin")
 _HEAD = 4096
 
@@ -81,7 +81,7 @@ def _candidates(
 ) -> Iterator[tuple[Library, SdkLibrary, BuildTarget | str]]:
     if not path.exists():
         raise problem("sdk", path, "does not exist", "Name a library, an SDK's folder or an archive of one.")
-    if path.suffix in _STATIC_SUFFIXES or any(part.endswith(_BUNDLES) for part in path.absolute().parts):
+    if path.suffix in STATIC_SUFFIXES or any(part.endswith(_BUNDLES) for part in path.absolute().parts):
         raise _unusable(path, path, libraries)
     root = path.absolute()
     if path.name.endswith(ARCHIVE_SUFFIXES) and path.is_file():
@@ -137,7 +137,7 @@ def _unusable(path: Path, root: Path, libraries: Sequence[Library]) -> Truewheel
     if bundle := next((item for item in inside if item.suffix in _BUNDLES), None):
         hint = f"Pass the raw dylib's folder from the macOS slice instead, such as SDKs/macosx-arm64/{name}/lib."
         return problem("sdk", path, f"has {name} only as the {bundle.suffix} {bundle.name}, which is for Xcode", hint)
-    if any(item.suffix in _STATIC_SUFFIXES and (item == root or name.lower() in item.name.lower()) for item in inside):
+    if any(item.suffix in STATIC_SUFFIXES and (item == root or name.lower() in item.name.lower()) for item in inside):
         hint = f"Pass the shared library instead: lib{name}.so, lib{name}.dylib or {name}.dll."
         return problem("sdk", path, f"has {name} only as a static or import library, which ctypes cannot load", hint)
     names = " or ".join(library.name for library in libraries)

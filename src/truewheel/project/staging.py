@@ -11,9 +11,10 @@ from pathlib import Path
 import tomlkit
 
 from truewheel import processes
-from truewheel.binary import MAGIC_SIZE, looks_like_binary
+from truewheel.binary import looks_like_binary
 from truewheel.config.project import Project
 from truewheel.files import map_file
+from truewheel.project.sdk import STATIC_SUFFIXES
 
 _LEFT_BEHIND = re.compile(r"\.(git|hg|tox|nox|\w+_cache)|__pycache__|node_modules|.*\.egg-info")
 _OUTPUT_FOLDERS = ("build", "dist", "wheelhouse")
@@ -23,7 +24,7 @@ _FOLDERS_WITHOUT_GIT = 3  # The project's own, and two above it.
 def stage(project: Project, folder: Path, version: str | None, sdks: Sequence[Path], out_dir: Path | None) -> Path:
     """Of an SDK inside the project only the binaries are left out: the project may package its other files."""
     root = project.root.resolve()
-    repository = next((parent for parent in (root, *root.parents) if (parent / ".git").exists()), None)
+    repository = repository_of(root)
     top = repository or [root, *root.parents][:_FOLDERS_WITHOUT_GIT][-1]
     copy = folder / root.relative_to(top)
     _copy_project(root, copy, [path.resolve() for path in sdks], out_dir and out_dir.resolve())
@@ -37,6 +38,10 @@ def stage(project: Project, folder: Path, version: str | None, sdks: Sequence[Pa
     if project.document and (version or project.file.read_bytes().startswith(codecs.BOM_UTF8)):
         _rewrite(copy / "pyproject.toml", version)
     return copy
+
+
+def repository_of(folder: Path) -> Path | None:
+    return next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), None)
 
 
 def _copy_project(root: Path, copy: Path, sdks: Sequence[Path], out_dir: Path | None) -> None:
@@ -57,7 +62,7 @@ def _copy_project(root: Path, copy: Path, sdks: Sequence[Path], out_dir: Path | 
 
 
 def _is_binary(file: Path) -> bool:
-    return file.is_file() and (file.suffix in (".a", ".lib") or looks_like_binary(bytes(map_file(file)[:MAGIC_SIZE])))
+    return file.is_file() and (file.suffix in STATIC_SUFFIXES or looks_like_binary(map_file(file)))
 
 
 def _point_to_git(repository: Path, folder: Path) -> None:

@@ -21,7 +21,7 @@ from truewheel.errors import problem
 from truewheel.files import map_file
 from truewheel.pieces import Buffer, Span
 from truewheel.platforms.building import BuildTarget, host_target
-from truewheel.project.sdk import SdkLibrary, search_folders
+from truewheel.project.sdk import STATIC_SUFFIXES, SdkLibrary, search_folders
 from truewheel.project.versions import Versions
 from truewheel.results import ShowResult
 from truewheel.wheel import manifest, places
@@ -170,7 +170,7 @@ def _renamed(requirement: str, base: str, distribution: str) -> str:
 
 def _require_no_extension(wheel: Wheel, project: Project, settings: Settings) -> None:
     for member in filter(_EXTENSION.search, wheel.archive.members):
-        if not any(fnmatchcase(member, glob) for glob in settings.data):
+        if not settings.is_data(member):
             cause = f"is an extension module, but the wheels of {project.file.parent.name} are for every Python"
             hint = "Delete it if it is left over. A project with an extension declares the SDK under `deps` instead."
             raise problem("sdk", member, cause, hint)
@@ -202,7 +202,7 @@ def _is_stale(wheel: Wheel, project: Project, settings: Settings, member: str) -
     """A library or a note that an earlier build, for any target or variant, left in the source tree."""
     path = places.in_site_path(wheel.place_of(member))
     name = posixpath.basename(path)
-    if any(fnmatchcase(member, glob) for glob in settings.data):
+    if settings.is_data(member):
         return False
     is_ours = any(fnmatchcase(name, glob) for variant in project.variants.values() for glob in variant.external)
     for library in project.libraries:
@@ -212,6 +212,6 @@ def _is_stale(wheel: Wheel, project: Project, settings: Settings, member: str) -
         is_named = re.match(rf"(lib)?{re.escape(library.name)}[\W_]", name, re.IGNORECASE)
         is_ours |= bool(is_named) or fnmatchcase(path, re.sub(r"{\w+}", "*", folder) + "/*")
     return is_ours and (
-        name.endswith((".truewheel", ".a", ".lib"))
+        name.endswith((".truewheel", *STATIC_SUFFIXES))
         or looks_like_binary(wheel.archive.head(wheel.archive.members[member], MAGIC_SIZE))
     )

@@ -13,7 +13,6 @@ from truewheel.files import atomic_output
 from truewheel.platforms import claimed_kinds
 from truewheel.python_tags import python_tag_findings
 from truewheel.repairing.plan import Plan, make_plan
-from truewheel.repairing.strip import Strip
 from truewheel.repairing.write import entries_for, sbom_entries
 from truewheel.results import Bundled, Dependency, Progress, RepairResult
 from truewheel.scan import Scan, scan
@@ -50,8 +49,6 @@ def repair(
         found = _with_required_tag(found, path, settings)
         plan = make_plan(wheel, scanned, found)
         raise_errors(plan.findings)
-        if not settings.strips_own_binaries:
-            plan = _stripping_only_copies(plan)
         findings += [
             Finding(
                 "false-tag",
@@ -104,11 +101,6 @@ def _with_required_tag(found: Survey, path: Path, settings: Settings) -> Survey:
         raise problem("support", path, f"cannot be {tag}: {claim.cause}", claim.hint)
     tags = {*required.tags, *(() if settings.only_required_tag else found.verdict.tags)}
     return replace(found, verdict=replace(found.verdict, tags=tuple(sorted(tags))))
-
-
-def _stripping_only_copies(plan: Plan) -> Plan:
-    members = (replace(m, edit=m.edit.then) if m.original and isinstance(m.edit, Strip) else m for m in plan.members)
-    return replace(plan, members=tuple(members))
 
 
 def _write(wheel: Wheel, plan: Plan, scanned: Scan, output: Path, settings: Settings, progress: Progress | None) -> int:

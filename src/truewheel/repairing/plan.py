@@ -91,7 +91,8 @@ def make_plan(wheel: Wheel, scanned: Scan, found: Survey) -> Plan:
         for p in sorted(placements[own_count:], key=lambda p: (-p.node.size, p.place))
     ]
     name = replace(wheel.name, platforms=found.verdict.tags)
-    recorded = _manifest(wheel, scanned, found, copies)
+    unmatched = _unmatched_externals(found)
+    recorded = _manifest(wheel, scanned, found, copies, unmatched)
     wheel_text = with_headers(wheel.wheel_text, {"Root-Is-Purelib": ["false"], "Tag": sorted(set(name.tags))})
     credits = plan_credits(wheel, placements, found.platform.target.settings)
     generated = {"WHEEL": wheel_text.encode(), manifest.FILE_NAME: manifest.format_manifest(recorded)}
@@ -102,8 +103,11 @@ def make_plan(wheel: Wheel, scanned: Scan, found: Survey) -> Plan:
             raise misuse(
                 "--strip", "is not supported for this system's binaries", "Run `strip -x` in the build instead."
             )
+        strips_own = found.platform.target.settings.strips_own_binaries
         planned = tuple(
-            replace(m, edit=Strip(strip == "debug", m.edit)) if m.node and not isinstance(m.edit, Strip) else m
+            replace(m, edit=Strip(strip == "debug", m.edit))
+            if m.node and (strips_own or not m.original) and not isinstance(m.edit, Strip)
+            else m
             for m in planned
         )
     _require_distinct(wheel, planned)
@@ -112,7 +116,7 @@ def make_plan(wheel: Wheel, scanned: Scan, found: Survey) -> Plan:
         planned,
         credits.sboms,
         recorded,
-        (*relinked.findings, *credits.findings, *_remarks(wheel, found, recorded)),
+        (*relinked.findings, *credits.findings, *_remarks(wheel, found, recorded, unmatched)),
     )
 
 
@@ -156,7 +160,9 @@ def _dist_info(wheel: Wheel, files: Mapping[str, bytes]) -> list[Planned]:
     return [member for name, member in members.items() if name not in dropped]
 
 
-def _manifest(wheel: Wheel, scanned: Scan, found: Survey, copies: Sequence[Planned]) -> manifest.Manifest:
+def _manifest(
+    wheel: Wheel, scanned: Scan, found: Survey, copies: Sequence[Planned], unmatched: Sequence[str]
+) -> manifest.Manifest:
     old, platform = wheel.manifest, found.platform
     external = {platform.file_name(link.need) for _, link in found.graph.all_links("external")}
     provided = {
@@ -168,7 +174,7 @@ def _manifest(wheel: Wheel, scanned: Scan, found: Survey, copies: Sequence[Plann
         old,
         bundled={**old.bundled, **{copy.name: copy.node.name for copy in copies if copy.node}},
         external=tuple(sorted({*old.external, *external})),
-        external_globs=(*old.external_globs, *_unmatched_externals(found)),
+        external_globs=(*old.external_globs, *unmatched),
         provided={**old.provided, **provided},
         data=tuple(_out_of_purelib(wheel, scanned, name) for name in scanned.payload),
         cpu_level=max(old.cpu_level, *platform.target.settings.support.get("cpu", (1,))),
@@ -194,13 +200,13 @@ def _require_distinct(wheel: Wheel, members: Sequence[Planned]) -> None:
             raise problem("bad-member", member.original or member.name, cause, "Leave one of the two out of the build.")
 
 
-def _remarks(wheel: Wheel, found: Survey, recorded: manifest.Manifest) -> Iterator[Finding]:
+def _remarks(wheel: Wheel, found: Survey, recorded: manifest.Manifest, unmatched: Sequence[str]) -> Iterator[Finding]:
     from packaging.utils import canonicalize_name
 
     for name in SIGNATURE_FILES:
         if (member := f"{wheel.dist_info}/{name}") in wheel.archive.members:
             yield Finding("signature", "note", member, "is left out: it signs the wheel as it was")
-    for glob in _unmatched_externals(found):
+    for glob in unmatched:
         cause = "matches no library that is linked, so it is recorded for those that are opened at run time"
         yield Finding("unused-external", "note", glob, cause)
     relinked = (link.target for _, link in found.graph.all_links("wheel") if link.target and not link.reachable)

@@ -62,8 +62,7 @@ def _walk(trie: bytes) -> list[bytes]:
         if position in seen or budget < 0:
             raise ValueError
         seen.add(position)
-        if len(seen) > limits.SYMBOLS:
-            require_count(len(seen), limits.SYMBOLS, "exports")
+        require_count(len(seen), limits.SYMBOLS, "exports")
         terminal_size, position = _number(trie, position)
         if terminal_size:
             names.append(prefix)

@@ -82,7 +82,7 @@ def _repair(args: Namespace, settings: Settings) -> int:
 def _show(args: Namespace, settings: Settings) -> int:
     result = showing.show(Path(args.wheel), settings)
     if not args.json:
-        shared.show([args.wheel], settings, args)
+        shared.write_shown(result, args)
     else:
         outside = {library.name: library.location for library in result.libraries if not library.in_wheel}
         outside |= {need.name: "" for library in result.libraries for need in library.needs if need.kind == "missing"}

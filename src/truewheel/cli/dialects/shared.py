@@ -22,6 +22,7 @@ from truewheel.files import copy_into, scratch_folder
 from truewheel.report.repair import repair_lines
 from truewheel.report.show import show_lines
 from truewheel.report.terminal import progress_bar, write, write_findings
+from truewheel.results import ShowResult
 
 
 def new_parser(name: str) -> Parser:
@@ -34,19 +35,19 @@ def new_parser(name: str) -> Parser:
 def refuse(parser: argparse.ArgumentParser, *flags: str, hint: str) -> None:
     """A flag of the other tool's that we do not honour stops the run, by name."""
 
-    class Refusal(argparse.Action):
-        def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
-            raise misuse(option_string, "is not supported by truewheel", hint)
-
-    parser.add_argument(*flags, action=Refusal, nargs="?", help=NOT_SUPPORTED)
+    parser.add_argument(*flags, action=_refusal(hint), nargs="?", help=NOT_SUPPORTED)
 
 
 def refuse_command(commands: "argparse._SubParsersAction[Parser]", name: str, hint: str) -> None:
+    commands.add_parser(name, description=NOT_SUPPORTED).add_argument("anything", nargs="*", action=_refusal(hint))
+
+
+def _refusal(hint: str) -> type[argparse.Action]:
     class Refusal(argparse.Action):
         def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
-            raise misuse(parser.prog.removeprefix("truewheel "), "is not supported by truewheel", hint)
+            raise misuse(option_string or parser.prog.removeprefix("truewheel "), "is not supported by truewheel", hint)
 
-    commands.add_parser(name, description=NOT_SUPPORTED).add_argument("anything", nargs="*", action=Refusal)
+    return Refusal
 
 
 def add_folder_options(parser: argparse.ArgumentParser, wheel_dir: str | None) -> None:
@@ -97,10 +98,13 @@ def is_beside(wheel: Path, folder: Path) -> bool:
 def show(patterns: Sequence[str], settings: Settings, args: argparse.Namespace) -> int:
     """As with the other tools, what is found does not change the exit status."""
     for path in expand(patterns):
-        result = showing.show(Path(path), settings)
-        write(sys.stdout, show_lines(result, args.verbose))
-        write_findings(reworded(result.findings, args.spellings), args.verbose)
+        write_shown(showing.show(Path(path), settings), args)
     return 0
+
+
+def write_shown(result: ShowResult, args: argparse.Namespace) -> None:
+    write(sys.stdout, show_lines(result, args.verbose))
+    write_findings(reworded(result.findings, args.spellings), args.verbose)
 
 
 def _folder_suffix(text: str) -> str:

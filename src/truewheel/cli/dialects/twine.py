@@ -13,6 +13,7 @@ from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
 from truewheel.cli.publish_command import add_access_options, report, upload
 from truewheel.errors import Finding
+from truewheel.publishing import sidecars
 from truewheel.report.check import check_lines
 from truewheel.report.terminal import write
 from truewheel.results import CheckResult
@@ -49,7 +50,7 @@ def _run(args: Namespace) -> int:
 
 def _check(args: Namespace) -> int:
     """twine's --strict is about the description, so it does not turn our other warnings into failures."""
-    paths = [Path(path) for path in expand(args.paths) if not path.endswith((".asc", ".attestation"))]
+    paths = [Path(path) for path in expand(args.paths) if not path.endswith(sidecars.SUFFIXES)]
     settings = replace(shared.settings_with(ignore=None), several_releases=True)
     result, distributions = checks.examine(paths, settings, for_pypi=False, strict=False)
     lacking = {

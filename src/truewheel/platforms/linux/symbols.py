@@ -1,16 +1,17 @@
 """Who provides an ELF file's undefined symbols. They name no library, so anything in the process may."""
 
-import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 from truewheel.config import Version
 from truewheel.errors import Finding
+from truewheel.files import grouped_names
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import auditing
 from truewheel.platforms.linux.libc import Libc, as_elf, is_part_of_libc
 
+_EXPORTS = "exports.txt"  # Written by scripts/update-exports.
 _GLIBC_PARTS = tuple(
     f"lib{part}." for part in ("c", "m", "mvec", "dl", "rt", "pthread", "util", "nsl", "resolv", "anl")
 )
@@ -21,7 +22,7 @@ def unversioned_from_glibc(graph: Graph, node: Node, oldest: Version) -> list[tu
     image, first = as_elf(node.images[0]), _first_glibc_with()
     left = {symbol for symbol in first.keys() & image.imports if not image.imports[symbol] and first[symbol] > oldest}
     if left := left - image.weak_imports:
-        left = _undefined_in([*_scope(graph, node), *graph.links], left)
+        left = _undefined_in([*_scope(node, _links_from(graph, node)), *graph.links], left)
     return [(first[symbol], symbol) for symbol in sorted(left)]
 
 
@@ -29,8 +30,8 @@ def undefined_symbols(graph: Graph, libc: Libc) -> Iterator[Finding]:
     """A symbol may come from anything that is loaded along with the same entry point."""
     wanted = {node: _needing_a_provider(node, links) for node, links in graph.links.items() if node.place}
     for root in graph.roots:
-        links = [link for _, link in auditing.loaded_with(graph, root, root.images[0].arch)]
-        scope = _scope(graph, root)
+        links = _links_from(graph, root)
+        scope = _scope(root, links)
         for node in scope:
             left = _undefined_in(scope, wanted.get(node, set()))
             if left and (finding := _unprovided(graph, node, left, links, libc)):
@@ -38,9 +39,12 @@ def undefined_symbols(graph: Graph, libc: Libc) -> Iterator[Finding]:
                 yield finding
 
 
-def _scope(graph: Graph, root: Node) -> list[Node]:
-    links = auditing.loaded_with(graph, root, root.images[0].arch)
-    return list(dict.fromkeys([root, *(link.target for _, link in links if link.target)]))
+def _links_from(graph: Graph, root: Node) -> list[Link]:
+    return [link for _, link in auditing.loaded_with(graph, root, root.images[0].arch)]
+
+
+def _scope(root: Node, links: Sequence[Link]) -> list[Node]:
+    return list(dict.fromkeys([root, *(link.target for link in links if link.target)]))
 
 
 def _undefined_in(providers: Iterable[Node], symbols: set[str]) -> set[str]:
@@ -81,7 +85,7 @@ def _unprovided(graph: Graph, node: Node, left: set[str], links: Sequence[Link],
 @cache
 def _first_glibc_with() -> Mapping[str, Version]:
     first: dict[str, Version] = {}
-    for group, names in _rows():
+    for group, names in grouped_names(__file__, _EXPORTS):
         if not group.startswith("glibc "):
             break  # They come first, and the rest is ten times as long.
         first |= dict.fromkeys(names, tuple(map(int, group.removeprefix("glibc ").split("."))))
@@ -91,13 +95,6 @@ def _first_glibc_with() -> Mapping[str, Version]:
 @cache
 def _export_lists() -> Mapping[str, set[str]]:
     lists: dict[str, set[str]] = {}
-    for group, names in _rows():
+    for group, names in grouped_names(__file__, _EXPORTS):
         lists.setdefault(group, set()).update(names)
     return lists
-
-
-def _rows() -> Iterator[tuple[str, list[str]]]:
-    """exports.txt is written by scripts/update-exports."""
-    with open(os.path.join(os.path.dirname(__file__), "exports.txt"), encoding="utf-8") as file:
-        for group, _, names in (line.partition(":") for line in file if not line.startswith("#")):
-            yield group, names.split()

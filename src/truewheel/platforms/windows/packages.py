@@ -45,6 +45,7 @@ class Packages:
                 return f"{folder}/__init__.py"
         return None
 
+    @cached_property
     def outermost_hooks(self) -> set[str]:
         """Every package that may be the first of the wheel's to be imported."""
         sources = (place for place in self._python_files() if place.endswith("/__init__.py"))

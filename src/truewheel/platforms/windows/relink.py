@@ -26,7 +26,7 @@ def relink(placements: Sequence[Placement], packages: Packages) -> Relinked:
         if hook_place:
             folders, preloaded = _needs_of(root, closure, is_opened_by_path and packages.chooses_load_mode)
             # Any of the wheel's packages can open a DLL by its path, without importing the one that holds it.
-            for place in {hook_place, *(packages.outermost_hooks() if is_opened_by_path and folders else ())}:
+            for place in {hook_place, *(packages.outermost_hooks if is_opened_by_path and folders else ())}:
                 hooks[place] = _extended(hooks.get(place, Hook()), posixpath.dirname(place), folders, preloaded)
         elif root.node.is_extension or is_opened_by_path:
             for user, link, target in closure:

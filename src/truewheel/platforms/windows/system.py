@@ -1,6 +1,5 @@
 """Which DLLs Windows, CPython and device drivers provide, and the rule for the C++ runtime."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -9,6 +8,7 @@ from truewheel.binary.image import Image, Need
 from truewheel.binary.pe.reader import PeImage
 from truewheel.config import dotted
 from truewheel.errors import Finding
+from truewheel.files import grouped_names
 from truewheel.graph import Graph
 from truewheel.results import LinkKind
 
@@ -84,6 +84,5 @@ def _shipped_with_python(arch: str, pythons: Sequence[str]) -> tuple[str, ...]:
 @cache
 def _system_dlls(arch: str) -> frozenset[str]:
     """system_dlls.txt is written by scripts/update-windows-dlls."""
-    with open(os.path.join(os.path.dirname(__file__), "system_dlls.txt"), encoding="utf-8") as file:
-        rows = (line.partition(":") for line in file if not line.startswith("#"))
-        return frozenset(name for archs, _, names in rows if arch in archs.split(",") for name in names.split())
+    rows = grouped_names(__file__, "system_dlls.txt")
+    return frozenset(name for archs, names in rows if arch in archs.split(",") for name in names)
