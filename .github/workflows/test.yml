@@ -45,4 +45,4 @@ jobs:
           python-version: "3.13"
       - run: python -m pip install --require-hashes --requirement requirements.lock
       - run: python -m pip install --no-deps --no-build-isolation .
-      - run: python -m pytest tests/native tests/windows/test_hook.py
+      - run: python -m pytest tests/native tests/platforms/windows/test_hook.py

@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from truewheel import limits
 from truewheel.config import load_settings
 from truewheel.errors import misuse
 from truewheel.results import (
@@ -25,6 +24,7 @@ from truewheel.results import (
     ShowResult,
     VerifyResult,
 )
+from truewheel.util import limits
 
 StrPath = str | os.PathLike[str]
 
@@ -53,7 +53,7 @@ def repair(
 
     It is an error if that would replace `wheel` or one of the files in `keep`.
     """
-    from truewheel import repairing
+    from truewheel.commands import repair
 
     settings = load_settings(
         project,
@@ -70,7 +70,7 @@ def repair(
         jobs=jobs,
     )
     kept = [Path(path) for path in keep]
-    return repairing.repair(Path(wheel), Path(wheel_dir), settings, dry_run=dry_run, progress=progress, keep=kept)
+    return repair.repair(Path(wheel), Path(wheel_dir), settings, dry_run=dry_run, progress=progress, keep=kept)
 
 
 def show(
@@ -91,7 +91,7 @@ def show(
 
     `detailed` also finds each library's owner and compressed size, which takes about as long as a repair.
     """
-    from truewheel import showing
+    from truewheel.commands import show
 
     settings = load_settings(
         project,
@@ -104,7 +104,7 @@ def show(
         support=support,
         jobs=jobs,
     )
-    return showing.show(Path(path), settings, detailed=detailed)
+    return show.show(Path(path), settings, detailed=detailed)
 
 
 def check(
@@ -120,14 +120,14 @@ def check(
     project: StrPath | None = None,
 ) -> CheckResult:
     """Judge wheels and sdists, or folders of them, by their bytes. A bad file gives `ok=False`, not an exception."""
-    from truewheel import checks
+    from truewheel.commands import check
 
     if for_index not in (None, "pypi"):
         raise misuse("--for", f"{for_index!r} is not an index with rules of its own", "The only one is 'pypi'.")
     settings = load_settings(
         project, ignore=ignore, external=external, data=data, support=support, max_size=max_size, jobs=jobs
     )
-    return checks.check(_flattened(paths), settings, for_pypi=for_index == "pypi", strict=strict)
+    return check.check(_flattened(paths), settings, for_pypi=for_index == "pypi", strict=strict)
 
 
 def verify(
@@ -150,7 +150,7 @@ def verify(
 
     `runner` is the command to put before the interpreter, and `timeout` the seconds for each import.
     """
-    from truewheel import verifying
+    from truewheel.commands import verify
 
     settings = load_settings(
         project,
@@ -163,7 +163,7 @@ def verify(
     )
     # The configured lib-path is where the build's libraries are, which is just what must not be found here.
     settings = replace(settings, lib_path=load_settings(None, lib_path=lib_path).lib_path)
-    return verifying.verify(
+    return verify.verify(
         Path(wheel),
         settings,
         pythons=_several(python),
@@ -204,9 +204,9 @@ def build(
 
     A wheel that fails a step is not written, and makes `ok` false. This runs the project's code.
     """
+    from truewheel.commands import build
     from truewheel.config.project import load_project
-    from truewheel.environments import locate_python
-    from truewheel.project import pipeline
+    from truewheel.util.venvs import locate_python
 
     settings = load_settings(
         project if use_config else None,
@@ -227,7 +227,7 @@ def build(
         skip=(),
     )
     loaded = load_project(project, use_config=use_config)
-    request = pipeline.Request(
+    request = build.Request(
         project=loaded,
         settings=settings,
         out_dir=Path(project, "dist") if out_dir is None else Path(out_dir),
@@ -239,7 +239,7 @@ def build(
         is_local=local,
         progress=progress,
     )
-    return pipeline.build(request)
+    return build.build(request)
 
 
 def develop(
@@ -254,13 +254,13 @@ def develop(
     progress: Progress | None = None,
 ) -> DevelopResult:
     """Install a project in editable form for `python`, by default the active environment's."""
+    from truewheel.commands import develop
     from truewheel.config.project import load_project
-    from truewheel.environments import locate_python
-    from truewheel.project import editable
+    from truewheel.util.venvs import locate_python
 
     settings = load_settings(project, lib_path=(), external=(), support=None, jobs=jobs)
     loaded = load_project(project)
-    return editable.develop(
+    return develop.develop(
         loaded,
         settings,
         sdks=[Path(path) for path in _several(sdk)],
@@ -291,7 +291,7 @@ def env(
 
 def init(project: StrPath = os.curdir, *, library: str | None = None) -> InitResult:
     """Add what a project lacks of the configuration, the loader and a release workflow. Overwrites nothing."""
-    from truewheel.project.init import init as initialise
+    from truewheel.commands.init import init as initialise
 
     load_settings(project)  # A configuration that is already there must be sound.
     return initialise(Path(project), library)
@@ -327,12 +327,12 @@ def publish(
     progress: Progress | None = None,
 ) -> PublishResult:
     """Check a release and upload the files that the repository lacks. If any fails the check, none is sent."""
-    from truewheel.publishing.digests import Digests
+    from truewheel.commands.publish.digests import Digests
 
     files = _flattened(paths)
     digests = Digests(files)  # Another core hashes while this one imports.
-    from truewheel.publishing import release
-    from truewheel.publishing.repository import Access
+    from truewheel.commands.publish import release
+    from truewheel.commands.publish.repository import Access
 
     places = {
         "--repository": repository,

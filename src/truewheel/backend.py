@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from truewheel.commands import backend_hooks as wrapping
+from truewheel.commands.backend_hooks import Config
 from truewheel.errors import TruewheelError
-from truewheel.project import wrapping_backend as wrapping
-from truewheel.project.wrapping_backend import Config
 from truewheel.report.terminal import write_findings
 
 

@@ -8,8 +8,8 @@ from functools import cached_property
 from truewheel.binary import read_images
 from truewheel.binary.image import Detail, Image, Need
 from truewheel.errors import FormatError
-from truewheel.files import map_file
 from truewheel.results import LinkKind
+from truewheel.util.files import map_file
 from truewheel.wheel.manifest import Provider
 
 # Names that only extension modules are given. A plain .so may be anything.

@@ -11,7 +11,7 @@ from support import sources
 from support.elf import bundled, call, complaints, dynamic, segments, value_in
 from support.rigs import run
 from truewheel.binary.elf.editor import ElfEdit
-from truewheel.pieces import assemble
+from truewheel.util.pieces import assemble
 
 TOOLCHAINS = ["NATIVE", "GOLD", "LLD", "MUSL", "AARCH64", "I686", "S390X", "POWERPC"]
 LINKERS = ["bfd", "gold", "lld"]

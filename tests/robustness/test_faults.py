@@ -137,7 +137,7 @@ def test_table_counts_and_graph_depth(elf, monkeypatch):
     dynsym = next(at for at in range(sections, len(data), 64) if data[at + 4] == 11)
     struct.pack_into("<Q", data, dynsym + 32, 24 * 5_000_000)
     assert "5,000,000 symbols, past the limit" in elf.refusal(elf.wheel(bytes(data)))
-    monkeypatch.setattr("truewheel.limits.GRAPH_DEPTH", 2)
+    monkeypatch.setattr("truewheel.util.limits.GRAPH_DEPTH", 2)
     elf.library("b"), elf.library("a", calls=["b"])
     assert "nest deeper than 2" in elf.refusal(elf.wheel(elf.extension(calls=["a"])))
 

@@ -21,7 +21,7 @@ from truewheel.binary.macho.editor import MachOEdit, SliceEdit
 from truewheel.binary.pe.editor import PeEdit
 from truewheel.config import load_settings
 from truewheel.errors import FormatError
-from truewheel.pieces import Span, size_of, total_size
+from truewheel.util.pieces import Span, size_of, total_size
 
 SECONDS_FOR_ONE = 10
 # Each target's share of the inputs. The formats' parsers are quick; the others go through whole commands.

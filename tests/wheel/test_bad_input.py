@@ -6,7 +6,7 @@ import pytest
 from support import wheels
 from support.rigs import run
 from support.workshop import cli
-from truewheel import limits
+from truewheel.util import limits
 
 DIST_INFO = "demo-1.0.dist-info"
 

@@ -1,7 +1,7 @@
 """Binary formats: bytes become facts, and edits become pieces. Nothing here touches the file system."""
 
 from truewheel.binary.image import Detail, Image
-from truewheel.pieces import Buffer, Piece, Span, checked
+from truewheel.util.pieces import Buffer, Piece, Span, checked
 
 MAGIC_SIZE = 4
 

@@ -5,9 +5,9 @@ import struct
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
-from truewheel import limits
 from truewheel.errors import FormatError
-from truewheel.pieces import Buffer
+from truewheel.util import limits
+from truewheel.util.pieces import Buffer
 
 R = TypeVar("R", bound=tuple[Any, ...])
 

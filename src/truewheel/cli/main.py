@@ -7,8 +7,8 @@ from truewheel.cli import completion, dialects, project_commands, publish_comman
 from truewheel.cli.options import Command
 from truewheel.cli.parser import Parser
 from truewheel.errors import TruewheelError, UsageError
-from truewheel.files import os_problem
 from truewheel.report.terminal import write_findings
+from truewheel.util.files import os_problem
 
 
 def main(arguments: Sequence[str]) -> int:

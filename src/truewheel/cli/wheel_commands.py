@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from truewheel import api, limits
+from truewheel import api
 from truewheel.cli.options import GRAPH_OPTIONS, Command, add_shared, expand, shared_arguments, verbosity
 from truewheel.errors import Finding, TruewheelError, UsageError, misuse
-from truewheel.files import atomic_output
 from truewheel.report.as_json import write_json
 from truewheel.report.terminal import Line, progress_bar, write, write_commands, write_findings
 from truewheel.results import RepairResult, ShowResult, VerifyResult
+from truewheel.util import limits
+from truewheel.util.files import atomic_output
 
 T = TypeVar("T")
 

@@ -7,11 +7,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from truewheel.component import Component
 from truewheel.config import values
+from truewheel.config.component import Component
 from truewheel.config.values import Version, unknown_key
 from truewheel.errors import misuse
-from truewheel.parallel import core_count
+from truewheel.util.parallel import core_count
 
 __all__ = ["REPAIR_OPTIONS", "Settings", "Version", "dotted", "load_settings", "unknown_key"]
 

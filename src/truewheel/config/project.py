@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from truewheel.component import Component, purl
+from truewheel.config.component import Component, purl
 from truewheel.config.values import own_table, read_toml, table_value, text_value, texts_value, tool_table, unknown_key
 from truewheel.errors import misuse
 

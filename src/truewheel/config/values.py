@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from truewheel import limits
 from truewheel.errors import UsageError, misuse
+from truewheel.util import limits
 
 Version = tuple[int, ...]
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from truewheel.errors import Finding
 from truewheel.graph import Graph, Link, Node
-from truewheel.text import some
+from truewheel.util.text import some
 
 _PYTHON_SYMBOL = re.compile(r"_{0,2}(Py|HPy|GraalPy)")
 _NAMED = 5

@@ -12,8 +12,8 @@ from truewheel.binary.image import Image, Need
 from truewheel.config import Settings, Version
 from truewheel.errors import Finding
 from truewheel.graph import Graph, Link, Node
-from truewheel.pieces import Buffer, Piece
 from truewheel.results import LinkKind, Reason
+from truewheel.util.pieces import Buffer, Piece
 from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
 

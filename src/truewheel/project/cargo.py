@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from truewheel.config.project import Project
 from truewheel.config.values import tool_table
-from truewheel.project.backends import ConfigSettings, inner_backend, requires
+from truewheel.project.frontend import ConfigSettings, inner_backend, requires
 
 _SWITCHES = ("all-features", "no-default-features")
 _ARGUMENT_SETTINGS = ("maturin.build-args", "build-args")

@@ -8,13 +8,13 @@ from truewheel.config import Settings
 from truewheel.config.project import Project, Variant
 from truewheel.errors import raise_errors
 from truewheel.platforms.building import BuildTarget
-from truewheel.project.backends import ConfigSettings
 from truewheel.project.cargo import built_crates
+from truewheel.project.frontend import ConfigSettings
 from truewheel.project.recipes.builder import build_recipes
 from truewheel.project.recipes.environment import rust_target, with_prefixes, with_rust
 from truewheel.project.recipes.prefix import Prefix
 from truewheel.project.recipes.toolchain import missing_tools, prepare_toolchain
-from truewheel.project.sdk import SdkLibrary, find_slices
+from truewheel.project.sdk.find import SdkLibrary, find_slices
 from truewheel.provenance.crates import linked_crates
 from truewheel.results import Progress
 

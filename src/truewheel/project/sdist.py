@@ -5,8 +5,8 @@ from pathlib import Path
 
 from truewheel.config.project import Project, load_project
 from truewheel.errors import Finding, TruewheelError
-from truewheel.project.backends import is_wrapped
 from truewheel.project.cargo import built_crates
+from truewheel.project.frontend import is_wrapped
 from truewheel.project.unpack import unpack
 
 _HINT = "Have the backend include it: MANIFEST.in for setuptools, `include` or a commit for the others."

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import tomlkit
 
-from truewheel import processes
 from truewheel.binary import looks_like_binary
 from truewheel.config.project import Project
-from truewheel.files import map_file
-from truewheel.project.sdk import STATIC_SUFFIXES
+from truewheel.project.sdk.find import STATIC_SUFFIXES
+from truewheel.util import processes
+from truewheel.util.files import map_file
 
 _LEFT_BEHIND = re.compile(r"\.(git|hg|tox|nox|\w+_cache)|__pycache__|node_modules|.*\.egg-info")
 _OUTPUT_FOLDERS = ("build", "dist", "wheelhouse")

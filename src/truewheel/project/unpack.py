@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from truewheel import limits, tars
 from truewheel.errors import TruewheelError, problem
-from truewheel.files import os_problem
+from truewheel.util import limits, tars
+from truewheel.util.files import os_problem
 from truewheel.wheel.archive import is_executable, is_symlink
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from truewheel import processes
-from truewheel.component import Component, purl
+from truewheel.config.component import Component, purl
 from truewheel.errors import problem
 from truewheel.provenance.reading import license_texts
+from truewheel.util import processes
 
 _LICENSE_FILE = re.compile(r"(UN)?LICEN[CS]E|COPYING|COPYRIGHT|NOTICE", re.IGNORECASE)
 

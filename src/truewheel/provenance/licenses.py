@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from truewheel.component import Component
+from truewheel.config.component import Component
 from truewheel.errors import Finding
 from truewheel.graph import Node
-from truewheel.text import some
+from truewheel.util.text import some
 from truewheel.wheel.headers import metadata_values, with_metadata
 from truewheel.wheel.wheelfile import Wheel
 

@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from truewheel.component import Component, purl
 from truewheel.config import Settings
+from truewheel.config.component import Component, purl
 from truewheel.graph import Node
 from truewheel.provenance import system_packages
 from truewheel.provenance.reading import license_texts, read_text

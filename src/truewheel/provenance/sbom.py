@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from truewheel._version import __version__
-from truewheel.component import Component, purl
+from truewheel.config.component import Component, purl
 from truewheel.wheel.wheelfile import Wheel
 
 

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from truewheel.component import Component, purl
+from truewheel.config.component import Component, purl
 from truewheel.platforms.sysroot import real_path
 from truewheel.provenance.reading import license_texts, read_bytes, read_text
 
@@ -103,7 +103,7 @@ def _rpm(root: Path, wanted: Mapping[str, str]) -> Iterator[tuple[str, Component
     database = next((db for db in ("usr/lib/sysimage/rpm", "var/lib/rpm") if any((root / db).glob("*"))), None)
     if not database or not (rpm := shutil.which("rpm")):
         return
-    from truewheel import processes
+    from truewheel.util import processes
 
     done = set()
     for path in wanted:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from truewheel.report.terminal import Line
 from truewheel.results import BuildResult, DevelopResult, InitResult
-from truewheel.text import human_size
+from truewheel.util.text import human_size
 
 _STYLES = {"failed": "error", "not verified": "warning", "local": "warning"}
 _WHY = {"cannot-run": "this machine cannot run it", "absent-external": "its external libraries are not here"}

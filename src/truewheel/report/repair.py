@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from truewheel.report.terminal import Line, count
 from truewheel.results import Reason, RepairResult
-from truewheel.text import human_size, some
+from truewheel.util.text import human_size, some
 
 _LABEL_WIDTH = 10
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from truewheel.report.repair import reason_rows, row
 from truewheel.report.terminal import Line, count
 from truewheel.results import Dependency, Library, ShowResult
-from truewheel.text import human_size, some
+from truewheel.util.text import human_size, some
 
 _LARGEST = 5
 _REASONS = 3

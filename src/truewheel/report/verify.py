@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from truewheel.report.repair import row, rows
 from truewheel.report.terminal import Line
 from truewheel.results import Origin, Verification, VerifyResult
-from truewheel.text import some
+from truewheel.util.text import some
 
 _STYLES = {"verified": "ok", "failed": "error", "not verified": "warning"}
 _ORIGINS: dict[Origin, str] = {

@@ -8,7 +8,7 @@ from truewheel.errors import problem
 from truewheel.report.repair import row, rows
 from truewheel.report.terminal import Line, count
 from truewheel.results import Library, ShowResult
-from truewheel.text import human_size
+from truewheel.util.text import human_size
 
 # What a repair adds to a bundled library's name, ours or another tool's.
 _MARK = re.compile(r"-[0-9a-f]{8,64}(?=\.|$)")

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from truewheel import limits
 from truewheel.errors import Finding, FormatError, TruewheelError, problem, raise_errors
-from truewheel.files import map_open_file, os_problem
-from truewheel.pieces import Buffer
-from truewheel.text import human_size
+from truewheel.util import limits
+from truewheel.util.files import map_open_file, os_problem
+from truewheel.util.pieces import Buffer
+from truewheel.util.text import human_size
 from truewheel.wheel import codec
 from truewheel.wheel import zipformat as zf
 

@@ -7,7 +7,7 @@ import zlib as _standard_zlib
 from typing import TYPE_CHECKING
 
 from truewheel.errors import FormatError
-from truewheel.limits import MIB
+from truewheel.util.limits import MIB
 
 try:
     import deflate

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from truewheel.files import atomic_output
-from truewheel.pieces import Span
+from truewheel.util.files import atomic_output
+from truewheel.util.pieces import Span
 from truewheel.wheel.archive import is_executable
 from truewheel.wheel.headers import with_headers, with_metadata
 from truewheel.wheel.record import SIGNATURE_FILES

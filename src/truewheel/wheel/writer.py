@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO, NamedTuple
 
-from truewheel.parallel import Job, run_in_order
-from truewheel.pieces import Buffer, Piece, Span, assemble, stream, total_size
+from truewheel.util.parallel import Job, run_in_order
+from truewheel.util.pieces import Buffer, Piece, Span, assemble, stream, total_size
 from truewheel.wheel import codec
 from truewheel.wheel import zipformat as zf
 from truewheel.wheel.archive import Archive, Member

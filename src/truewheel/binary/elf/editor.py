@@ -16,7 +16,7 @@ from truewheel.binary.elf.segment import append_segment, can_extend, extend
 from truewheel.binary.elf.symbols import read_symbols
 from truewheel.binary.records import c_string
 from truewheel.errors import FormatError
-from truewheel.pieces import Buffer, Patches, Piece, Span, Zeros, checked, patched
+from truewheel.util.pieces import Buffer, Patches, Piece, Span, Zeros, checked, patched
 
 _PATH_TAGS = (elf.DT_RPATH, elf.DT_RUNPATH)
 _STACK_ALIGNMENT = 16

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from truewheel import limits
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.records import cut, require_count, require_range, texts_at
 from truewheel.errors import FormatError
-from truewheel.pieces import Buffer, Span
+from truewheel.util import limits
+from truewheel.util.pieces import Buffer, Span
 
 
 @dataclass(frozen=True)

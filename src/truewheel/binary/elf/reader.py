@@ -9,7 +9,7 @@ from truewheel.binary.elf.layout import Layout, read_defined_versions, read_layo
 from truewheel.binary.elf.symbols import exported, imported, read_symbols
 from truewheel.binary.image import Detail, Image, Need
 from truewheel.binary.records import align_up, cut, module_names, text_at
-from truewheel.pieces import Buffer
+from truewheel.util.pieces import Buffer
 
 _ARCHITECTURES = {
     (elf.EM_X86_64, 8, "little"): "x86_64",

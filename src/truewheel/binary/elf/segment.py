@@ -13,7 +13,7 @@ from truewheel.binary.elf.layout import Layout, pack_segments, read_sections
 from truewheel.binary.elf.reader import is_program
 from truewheel.binary.elf.symbols import largest_symbol, shift_symbols
 from truewheel.binary.records import align_up, require_count
-from truewheel.pieces import Patches, Piece, Span, Zeros, patched
+from truewheel.util.pieces import Patches, Piece, Span, Zeros, patched
 
 _SMALL_PAGE, _LARGE_PAGE = 0x1000, 0x10000
 _LARGE_PAGE_MACHINES = (elf.EM_AARCH64, elf.EM_PPC, elf.EM_PPC64, elf.EM_LOONGARCH)

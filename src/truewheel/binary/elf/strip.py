@@ -7,7 +7,7 @@ from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, read_layout, read_sections
 from truewheel.binary.records import align_up, cut, require_range, texts_at
 from truewheel.errors import FormatError
-from truewheel.pieces import Buffer, Patches, Piece, Span, Zeros, patched
+from truewheel.util.pieces import Buffer, Patches, Piece, Span, Zeros, patched
 
 _DEBUG_PREFIXES = (".debug", ".zdebug", ".gdb_index", ".stab", ".gnu.debuglto_", ".rela.debug", ".rel.debug")
 _LARGEST_ALIGNMENT = 4096

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import compress
 
-from truewheel import limits
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, read_sections
 from truewheel.binary.records import cut, require_count
-from truewheel.pieces import Patches
+from truewheel.util import limits
+from truewheel.util.pieces import Patches
 
 _HASH_WORD = 4
 _TABLE_TAGS = (

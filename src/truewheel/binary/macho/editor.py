@@ -8,7 +8,7 @@ from truewheel.binary.macho import structures as macho
 from truewheel.binary.macho.layout import LoadCommand, Slice, read_fat_table, read_slice
 from truewheel.binary.records import align_up, c_string
 from truewheel.errors import FormatError
-from truewheel.pieces import Buffer, Piece, Span, Zeros, checked, patched, total_size
+from truewheel.util.pieces import Buffer, Piece, Span, Zeros, checked, patched, total_size
 
 _COMMAND_ALIGNMENT = 8
 _LARGEST_PAGE = 0x4000

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from truewheel import limits
 from truewheel.binary.macho import structures as macho
 from truewheel.binary.records import cut, require_count, require_range, text_at
 from truewheel.errors import FormatError
-from truewheel.pieces import Buffer, Span
+from truewheel.util import limits
+from truewheel.util.pieces import Buffer, Span
 
 # Java's class files have the fat magic too, followed by a version number of 45 or more.
 _MOST_SLICES = 30

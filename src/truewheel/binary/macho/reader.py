@@ -9,7 +9,7 @@ from truewheel.binary.macho import signature
 from truewheel.binary.macho import structures as macho
 from truewheel.binary.macho.layout import LoadCommand, Slice, read_slices
 from truewheel.binary.macho.symbols import defined_modules, exported, imported
-from truewheel.pieces import Buffer
+from truewheel.util.pieces import Buffer
 
 _PLATFORM_NAMES = {
     1: "macOS",

@@ -9,8 +9,8 @@ from truewheel.binary.macho import structures as macho
 from truewheel.binary.macho.layout import Slice
 from truewheel.binary.records import Record, align_up, c_string, cut, require_count, text_at
 from truewheel.errors import FormatError
-from truewheel.limits import MIB
-from truewheel.pieces import Buffer, Piece, Span, stream
+from truewheel.util.limits import MIB
+from truewheel.util.pieces import Buffer, Piece, Span, stream
 
 SIGNATURE_ALIGNMENT = 16
 

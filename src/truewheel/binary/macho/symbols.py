@@ -1,10 +1,10 @@
 """What a Mach-O slice imports and exports. Names are given as in C, without the leading underscore."""
 
-from truewheel import limits
 from truewheel.binary.macho import structures as macho
 from truewheel.binary.macho.layout import Slice
 from truewheel.binary.records import cut, module_names, require_count, texts_at
 from truewheel.errors import FormatError
+from truewheel.util import limits
 
 _CONTINUES, _PAYLOAD, _PAYLOAD_BITS = 0x80, 0x7F, 7
 

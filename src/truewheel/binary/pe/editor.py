@@ -9,7 +9,7 @@ from truewheel.binary.pe.layout import Layout
 from truewheel.binary.pe.section import NewSection, rebuild
 from truewheel.binary.records import c_string
 from truewheel.errors import FormatError
-from truewheel.pieces import Buffer, Patches, Piece, Zeros, checked
+from truewheel.util.pieces import Buffer, Patches, Piece, Zeros, checked
 
 
 @dataclass(frozen=True)

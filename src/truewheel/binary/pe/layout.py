@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from truewheel import limits
 from truewheel.binary.pe import structures as pe
 from truewheel.binary.records import Record, cut, require_count, require_range, text_at, texts_at
 from truewheel.errors import FormatError
-from truewheel.pieces import Buffer
+from truewheel.util import limits
+from truewheel.util.pieces import Buffer
 
 D = TypeVar("D", pe.Import, pe.DelayImport)
 

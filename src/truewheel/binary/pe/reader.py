@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import ClassVar
 
-from truewheel import limits
 from truewheel.binary.image import Detail, Image, Need
 from truewheel.binary.pe import layout as tables
 from truewheel.binary.pe import structures as pe
 from truewheel.binary.pe.layout import Layout
 from truewheel.binary.records import module_names, require_count
-from truewheel.pieces import Buffer
+from truewheel.util import limits
+from truewheel.util.pieces import Buffer
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -6,7 +6,7 @@ from truewheel.binary.pe import structures as pe
 from truewheel.binary.pe.layout import Layout
 from truewheel.binary.records import align_up
 from truewheel.errors import FormatError
-from truewheel.pieces import Buffer, Patches, Piece, Span, Zeros, patched, stream, total_size
+from truewheel.util.pieces import Buffer, Patches, Piece, Span, Zeros, patched, stream, total_size
 
 _NAME = b".wheel"
 _ITEM_ALIGNMENT = 8

@@ -4,7 +4,7 @@ from truewheel.binary.pe import structures as pe
 from truewheel.binary.pe.layout import Layout, read_layout
 from truewheel.binary.pe.section import checksum
 from truewheel.binary.records import cut, text_at
-from truewheel.pieces import Buffer, Piece, Span, Zeros, patched
+from truewheel.util.pieces import Buffer, Piece, Span, Zeros, patched
 
 _SYMBOL_SIZE = 18
 

@@ -5,10 +5,10 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from truewheel import showing
 from truewheel.cli.dialects import Dialect, shared
 from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
+from truewheel.commands import show
 from truewheel.config import Settings, dotted
 from truewheel.errors import misuse, problem
 from truewheel.platforms import claimed_kinds
@@ -80,7 +80,7 @@ def _repair(args: Namespace, settings: Settings) -> int:
 
 
 def _show(args: Namespace, settings: Settings) -> int:
-    result = showing.show(Path(args.wheel), settings)
+    result = show.show(Path(args.wheel), settings)
     if not args.json:
         shared.write_shown(result, args)
     else:

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from truewheel import showing
 from truewheel.cli.dialects import Dialect, shared
 from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
+from truewheel.commands import show
 from truewheel.config import Settings
 from truewheel.errors import TruewheelError, problem
 from truewheel.report.terminal import write
@@ -65,7 +65,7 @@ def _containing(text: str) -> list[str]:
 def _prepared(wheel: Path, settings: Settings, architectures: str, ignores_missing: bool) -> Settings:
     if not architectures and not ignores_missing:
         return settings
-    shown = showing.show(wheel, settings)
+    shown = show.show(wheel, settings)
     required = {arch.strip() for arch in _GROUPS.get(architectures, architectures).split(",")} - {""}
     for library in shown.libraries:
         if lacking := required - set(library.architectures):
@@ -110,7 +110,7 @@ def _run_listdeps(args: Namespace) -> int:
 def _shown(path: Path, settings: Settings) -> Iterator[ShowResult]:
     for file in sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]:
         try:
-            yield showing.show(file, settings)
+            yield show.show(file, settings)
         except TruewheelError as error:
             if file == path or error.findings[0].code != "not-a-binary":
                 raise

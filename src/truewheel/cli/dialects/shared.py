@@ -10,19 +10,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from truewheel import repairing, showing
 from truewheel._version import __version__
 from truewheel.cli.dialects import NOT_SUPPORTED
 from truewheel.cli.dialects.hints import reworded
 from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
+from truewheel.commands.repair import repair as repair_wheel
+from truewheel.commands.show import show as show_file
 from truewheel.config import REPAIR_OPTIONS, Settings, load_settings
 from truewheel.errors import TruewheelError, misuse
-from truewheel.files import copy_into, scratch_folder
 from truewheel.report.repair import repair_lines
 from truewheel.report.show import show_lines
 from truewheel.report.terminal import progress_bar, write, write_findings
 from truewheel.results import ShowResult
+from truewheel.util.files import copy_into, scratch_folder
 
 
 def new_parser(name: str) -> Parser:
@@ -78,7 +79,7 @@ def repair(wheel: Path, settings: Settings, args: argparse.Namespace, keep: list
             # Windows cannot replace a file that is open.
             source = copy_into(wheel, stack.enter_context(scratch_folder())) if is_in_place else wheel
             progress = stack.enter_context(progress_bar(args.verbose))
-            result = repairing.repair(source, folder, settings, dry_run=False, progress=progress, keep=others)
+            result = repair_wheel(source, folder, settings, dry_run=False, progress=progress, keep=others)
     except TruewheelError as error:
         if not allow_pure or [finding.code for finding in error.findings] != ["no-binaries"]:
             named = (replace(f, file=str(wheel)) if Path(f.file).name == wheel.name else f for f in error.findings)
@@ -98,7 +99,7 @@ def is_beside(wheel: Path, folder: Path) -> bool:
 def show(patterns: Sequence[str], settings: Settings, args: argparse.Namespace) -> int:
     """As with the other tools, what is found does not change the exit status."""
     for path in expand(patterns):
-        write_shown(showing.show(Path(path), settings), args)
+        write_shown(show_file(Path(path), settings), args)
     return 0
 
 

@@ -6,14 +6,14 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from truewheel import checks
 from truewheel.cli.dialects import Dialect, shared
 from truewheel.cli.dialects.hints import reworded
 from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
 from truewheel.cli.publish_command import add_access_options, report, upload
+from truewheel.commands import check
+from truewheel.commands.publish import sidecars
 from truewheel.errors import Finding
-from truewheel.publishing import sidecars
 from truewheel.report.check import check_lines
 from truewheel.report.terminal import write
 from truewheel.results import CheckResult
@@ -52,7 +52,7 @@ def _check(args: Namespace) -> int:
     """twine's --strict is about the description, so it does not turn our other warnings into failures."""
     paths = [Path(path) for path in expand(args.paths) if not path.endswith(sidecars.SUFFIXES)]
     settings = replace(shared.settings_with(ignore=None), several_releases=True)
-    result, distributions = checks.examine(paths, settings, for_pypi=False, strict=False)
+    result, distributions = check.examine(paths, settings, for_pypi=False, strict=False)
     lacking = {
         dist.path: Finding(
             "description", "error" if args.strict else "warning", dist.metadata_file, f"has no {field}", "Set `readme`."

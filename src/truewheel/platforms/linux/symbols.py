@@ -6,10 +6,10 @@ from functools import cache
 
 from truewheel.config import Version
 from truewheel.errors import Finding
-from truewheel.files import grouped_names
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import auditing
 from truewheel.platforms.linux.libc import Libc, as_elf, is_part_of_libc
+from truewheel.util.files import grouped_names
 
 _EXPORTS = "exports.txt"  # Written by scripts/update-exports.
 _GLIBC_PARTS = tuple(

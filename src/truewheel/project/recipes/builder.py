@@ -9,12 +9,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from truewheel import processes
-from truewheel.component import Component, purl
 from truewheel.config import Settings
+from truewheel.config.component import Component, purl
 from truewheel.config.project import Project, Recipe, Variant, component_from
 from truewheel.errors import misuse, problem
-from truewheel.files import map_file
 from truewheel.platforms.building import host_target
 from truewheel.project.recipes.cache import cached, key_of
 from truewheel.project.recipes.environment import with_prefixes
@@ -23,6 +21,8 @@ from truewheel.project.recipes.sources import fetch, source_identity
 from truewheel.project.recipes.toolchain import Toolchain, has_compiler
 from truewheel.provenance.owners import read_marker, write_marker
 from truewheel.results import Progress
+from truewheel.util import processes
+from truewheel.util.files import map_file
 
 _CMAKE_DEFAULTS = {"CMAKE_BUILD_TYPE": "Release", "BUILD_SHARED_LIBS": "ON", "CMAKE_POSITION_INDEPENDENT_CODE": "ON"}
 _NINJA_PROGRESS = re.compile(rb"\[(\d+)/(\d+)\]")

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from truewheel.files import os_problem
+from truewheel.util.files import os_problem
 
 _COMPLETE = "complete"
 

@@ -6,10 +6,10 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from truewheel import processes
 from truewheel.config.values import read_toml
 from truewheel.project.recipes.prefix import Prefix
 from truewheel.project.recipes.toolchain import Toolchain
+from truewheel.util import processes
 
 _ENCODED_SEPARATOR = "\x1f"
 

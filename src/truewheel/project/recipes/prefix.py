@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from truewheel.component import Component
+from truewheel.config.component import Component
 from truewheel.config.project import Recipe
 from truewheel.errors import problem
 

@@ -6,12 +6,12 @@ import re
 from functools import partial
 from pathlib import Path
 
-from truewheel import processes
 from truewheel.config.project import Recipe
 from truewheel.errors import problem
-from truewheel.files import map_file, walk_files
 from truewheel.project.recipes.cache import cached, key_of
 from truewheel.project.unpack import unpack
+from truewheel.util import processes
+from truewheel.util.files import map_file, walk_files
 
 _NOT_SOURCE = re.compile(r"\.git|__pycache__|.*\.egg-info")
 _DIST_FILES = (".whl", ".tar.gz", ".gitignore")
@@ -67,7 +67,7 @@ def _clone(recipe: Recipe, folder: Path) -> None:
 
 
 def _download(recipe: Recipe, folder: Path) -> None:
-    from truewheel import network
+    from truewheel.util import network
 
     with network.new_session() as session:
         url = recipe.source

@@ -1,0 +1,100 @@
+"""Binaries → graph → verdict. Every command starts from this one view, so they cannot disagree."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.utils import canonicalize_name
+
+from truewheel.analysis.resolver import resolve
+from truewheel.config import Settings
+from truewheel.errors import Finding
+from truewheel.graph import Graph, Link, Node
+from truewheel.platforms import choose_platform
+from truewheel.platforms.base import Platform, Verdict
+from truewheel.util.text import some
+from truewheel.wheel.requirements import requirements
+from truewheel.wheel.wheelfile import Wheel
+
+
+@dataclass(frozen=True)
+class Survey:
+    platform: Platform
+    graph: Graph
+    verdict: Verdict
+    findings: tuple[Finding, ...]  # About the platform and the tag; `unresolved` has the rest.
+
+
+def survey(
+    file: str, nodes: Sequence[Node], wheel: Wheel | None, settings: Settings, *, search_host: bool = True
+) -> Survey:
+    platform, nodes, findings = choose_platform(file, nodes, wheel, settings)
+    graph = resolve(nodes, platform, search_host=search_host)
+    if (informed := platform.informed_by(graph)) is not platform:
+        platform, graph = informed, resolve(nodes, informed, search_host=search_host)
+    verdict = platform.judge(graph)
+    return Survey(platform, graph, verdict, (*findings, *verdict.findings))
+
+
+def unresolved(found: Survey) -> Iterator[Finding]:
+    """What stands between this graph and a self-contained wheel, each library once."""
+    for name, users in by_library(found, found.graph.all_links("missing")).items():
+        links = [link for _, link in users]
+        lines = [f"was not found, and is needed by {name_users(found.graph, users)}"]
+        if folders := dict.fromkeys(folder or "." for link in links for folder in link.searched):
+            lines.append(f"looked in: {', '.join(folders)}")
+        lines += [f"skipped: {file}" for file in dict.fromkeys(file for link in links for file in link.rejected)]
+        hint = (
+            f"{found.platform.search_hint}. If users' machines provide it, pass --external '{name}'; "
+            "if another wheel does, --provided-by DIST."
+        )
+        yield Finding("missing-library", "error", name, "\n".join(lines), hint)
+    for name, users in by_library(found, found.graph.all_links("absent")).items():
+        cause = f"was not found; it is optional for {name_users(found.graph, users)}, so it stays that way"
+        yield Finding("optional-library", "note", name, cause)
+    yield from _undeclared_providers(found)
+
+
+def symbol_warnings(found: Survey) -> Iterator[Finding]:
+    """What `check` will fail. It does not stop a repair: a plugin's symbols may come from whatever loads it."""
+    findings = found.platform.audit_symbols(found.graph)
+    return (replace(finding, severity="warning") for finding in findings if finding.severity == "error")
+
+
+def _undeclared_providers(found: Survey) -> Iterator[Finding]:
+    wheel, settings = found.platform.target.wheel, found.platform.target.settings
+    provided = by_library(found, found.graph.all_links("provided"))
+    if not wheel or not provided:
+        return
+    declared: set[str] = {canonicalize_name(name) for name in settings.provided_by}
+    declared |= {provider.distribution for provider in wheel.manifest.provided.values()}
+    required = requirements(wheel, found.platform.markers)
+    for name, users in provided.items():
+        distribution = next(link.provider.distribution for _, link in users if link.provider)
+        if distribution not in declared:
+            cause = (
+                f"belongs to the installed distribution {distribution}, and a private copy would be loaded "
+                f"beside that one; it is needed by {name_users(found.graph, users)}"
+            )
+            hint = f"Pass --provided-by {distribution}, and list {distribution} in the project's dependencies."
+            yield Finding("other-distribution", "error", name, cause, hint)
+        elif distribution not in required:
+            cause = f"is provided by {distribution}, which the wheel's Requires-Dist does not install on this system"
+            hint = f"Add {distribution} to the project's dependencies and build again."
+            yield Finding("undeclared-provider", "error", name, cause, hint)
+        elif required[distribution] == "extra":
+            cause = f"is provided by {distribution}, which only an extra installs"
+            hint = f"Make {distribution} a plain dependency, unless the package works without this library."
+            yield Finding("undeclared-provider", "warning", name, cause, hint)
+
+
+def by_library(found: Survey, links: Iterator[tuple[Node, Link]]) -> dict[str, list[tuple[Node, Link]]]:
+    groups: dict[str, list[tuple[Node, Link]]] = {}
+    spellings: dict[str, str] = {}
+    for node, link in links:
+        name = found.platform.file_name(link.need)
+        groups.setdefault(spellings.setdefault(found.platform.key(name), name), []).append((node, link))
+    return groups
+
+
+def name_users(graph: Graph, users: Sequence[tuple[Node, Link]]) -> str:
+    return some(list(dict.fromkeys(" → ".join(graph.chain(node)) for node, _ in users)))

@@ -1,0 +1,114 @@
+"""check: every rule, over every file. docs/checks.md explains each code."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from packaging.utils import canonicalize_name, canonicalize_version
+
+from truewheel.analysis.scan import scan
+from truewheel.analysis.survey import survey
+from truewheel.binary.image import Detail
+from truewheel.commands.check import archive, credits, metadata, native, python_api, release, sdist
+from truewheel.commands.check.codes import CODES
+from truewheel.commands.check.subject import Distribution, Native, WheelSubject
+from truewheel.config import Settings, unknown_key
+from truewheel.errors import Finding, TruewheelError, misuse, problem
+from truewheel.results import CheckedFile, CheckResult
+from truewheel.util.parallel import run_in_order
+from truewheel.wheel.wheelfile import open_wheel
+
+T = TypeVar("T")
+
+_USUAL_EXPANSION = 4
+# An sdist in an obsolete format counts, so that it is refused and not passed over.
+_DISTRIBUTION_NAME = re.compile(r".*\.(whl|tar\.gz)|.+-\d[\w.!+]*\.(zip|tgz|tar\.bz2|tar\.xz)", re.DOTALL)
+
+
+def check(paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: bool) -> CheckResult:
+    return examine(paths, settings, for_pypi=for_pypi, strict=strict)[0]
+
+
+def examine(
+    paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: bool
+) -> tuple[CheckResult, list[Distribution]]:
+    """The verdict, and what was read of each file on the way to it."""
+    for code in set(settings.ignore) - CODES:
+        raise unknown_key("ignore", code, CODES, "code")
+    files = distribution_files(paths)
+    jobs = ((_weight(file), partial(_check_file, file, settings, for_pypi)) for file in files)
+    checked = list(run_in_order(jobs, settings.jobs))
+    distributions = [distribution for distribution, _ in checked if distribution]
+    batches = _by_release(distributions) if settings.several_releases else [distributions]
+    disagreements = {file: found for batch in batches for file, found in release.disagreements(batch).items()}
+    reports = []
+    for file, (_, findings) in zip(files, checked, strict=True):
+        kept = [f for f in dict.fromkeys([*findings, *disagreements.get(file, ())]) if f.code not in settings.ignore]
+        kept.sort(key=lambda finding: ("error", "warning", "note").index(finding.severity))
+        failing = ("error", "warning") if strict else ("error",)
+        reports.append(CheckedFile(file, not any(finding.severity in failing for finding in kept), tuple(kept)))
+    return CheckResult(all(report.ok for report in reports), tuple(reports)), distributions
+
+
+def _by_release(distributions: Iterable[Distribution]) -> list[list[Distribution]]:
+    releases: dict[tuple[str, str], list[Distribution]] = {}
+    for dist in distributions:
+        releases.setdefault((canonicalize_name(dist.name), canonicalize_version(dist.version)), []).append(dist)
+    return list(releases.values())
+
+
+def _weight(file: Path) -> int:
+    """Small files are checked side by side. A large one has the cores, and the memory, to itself."""
+    return file.stat().st_size * _USUAL_EXPANSION if file.is_file() else 0
+
+
+def distribution_files(paths: Sequence[Path]) -> list[Path]:
+    """A folder stands for the wheels and sdists in it."""
+    if not paths:
+        raise misuse("check", "was given no files", "Name wheels, sdists or a folder of them.")
+    files = []
+    for path in paths:
+        inside = sorted(p for p in path.glob("*") if _DISTRIBUTION_NAME.fullmatch(p.name)) if path.is_dir() else [path]
+        if not inside:
+            raise problem("io", path, "holds no wheel or sdist", "Build first, or name another folder.")
+        files += inside
+    return list(dict.fromkeys(files))
+
+
+def _check_file(path: Path, settings: Settings, for_pypi: bool) -> tuple[Distribution | None, list[Finding]]:
+    findings: list[Finding] = []
+    try:
+        if path.name.endswith(".whl"):
+            distribution = _check_wheel(path, settings, for_pypi, findings)
+        else:
+            distribution = sdist.read_sdist(path, settings, for_pypi, findings)
+    except TruewheelError as error:
+        # Nothing more could be checked, so no code may be ignored into a pass.
+        unchecked = Finding("unchecked", "error", path.name, "could not be checked any further", "Fix the error above.")
+        return None, [*findings, *error.findings, *([unchecked] if _all_ignored(error, settings) else [])]
+    return distribution, [*findings, *_apply(metadata.RULES, distribution)]
+
+
+def _check_wheel(path: Path, settings: Settings, for_pypi: bool, findings: list[Finding]) -> Distribution:
+    with open_wheel(path) as wheel:
+        scanned = scan(wheel, settings, verify=True, detail=Detail.SIGNATURES)
+        distribution = metadata.from_wheel(wheel, settings, for_pypi)
+        subject = WheelSubject(wheel, scanned, distribution)
+        findings += _apply((*archive.RULES, *credits.RULES), subject)
+        try:
+            if scanned.nodes:
+                found = survey(path.name, scanned.nodes, wheel, settings, search_host=False)
+                findings += _apply((*native.RULES, *python_api.RULES), Native(subject, found))
+        except TruewheelError as error:
+            findings += native.instead_of_a_survey(subject, error)
+    return distribution
+
+
+def _all_ignored(error: TruewheelError, settings: Settings) -> bool:
+    return all(finding.code in settings.ignore for finding in error.findings)
+
+
+def _apply(rules: Iterable[Callable[[T], Iterable[Finding]]], subject: T) -> list[Finding]:
+    return [finding for rule in rules for finding in rule(subject)]

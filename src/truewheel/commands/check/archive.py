@@ -1,0 +1,209 @@
+"""Rules for a wheel as an archive: installers and the index will take it."""
+
+import configparser
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from truewheel.commands.check.metadata import bad_opening
+from truewheel.commands.check.subject import WheelSubject
+from truewheel.errors import Finding
+from truewheel.util.limits import MIB
+from truewheel.util.text import human_size
+from truewheel.wheel import zipformat as zf
+from truewheel.wheel.archive import Archive, Member
+from truewheel.wheel.headers import header_values
+
+_REBUILD = "Build the wheel again with a current build backend."
+_DUPLICATE_FROM = MIB
+_PYPI_RATIO, _PYPI_RATIO_FROM = 50, 64 * MIB
+_LINUX_ARCHITECTURES = "x86_64|i686|aarch64|armv7l|ppc64le|s390x|riscv64"
+_PYPI_PLATFORMS = re.compile(
+    rf"any|win32|win_(amd64|arm64|ia64)|linux_armv[67]l|manylinux(1|2010)_(x86_64|i686)"
+    rf"|manylinux2014_(x86_64|i686|aarch64|armv7l|ppc64le|ppc64|s390x)"
+    rf"|manylinux_\d+_\d+_({_LINUX_ARCHITECTURES}|ppc64)|musllinux_\d+_\d+_({_LINUX_ARCHITECTURES})"
+    r"|macosx_(10_\d+|(1[1-5]|2[6-9])_0)_(ppc|ppc64|i386|x86_64|arm64|intel|fat|fat3|fat64|universal|universal2)"
+    r"|ios_\d+_\d+_\w+|android_\d+_\w+|pyemscripten_\d+_\d+_wasm32"
+)
+_SCRIPT_NAME = re.compile(r"[\w.-]+")
+_ENTRY_POINT = re.compile(r"[\w.]+\s*(:\s*[\w.]+)?\s*(\[.*\])?")
+
+
+def contents(subject: WheelSubject) -> Iterator[Finding]:
+    """RECORD, and binaries that cannot be read. A repair can make up for a missing row; an upload cannot."""
+    return (replace(f, severity="error") if f.code in ("unrecorded", "symlink") else f for f in subject.scan.findings)
+
+
+def openings(subject: WheelSubject) -> Iterator[Finding]:
+    for name in subject.wheel.misread_files():
+        yield bad_opening(
+            f"{subject.wheel.dist_info}/{name}", "`truewheel repair` corrects it, as does building again."
+        )
+
+
+def tags_agree(subject: WheelSubject) -> Iterator[Finding]:
+    wheel = subject.wheel
+    file = f"{wheel.dist_info}/WHEEL"
+    stated = {
+        f"{python}-{abi}-{platform}"
+        for tag in header_values(wheel.wheel_text, "Tag")
+        if len(parts := [part.split(".") for part in tag.lower().split("-")]) == 3
+        for python in parts[0]
+        for abi in parts[1]
+        for platform in parts[2]
+    }
+    hint = "Do not rename wheels; `truewheel repair` writes the true tags to both."
+    if stated != set(wheel.name.tags):
+        cause = (
+            f"has the tags {', '.join(sorted(stated)) or '(none)'}, but the file name has {', '.join(wheel.name.tags)}"
+        )
+        yield Finding("tag-mismatch", "error", file, cause, hint)
+    if (build := "".join(header_values(wheel.wheel_text, "Build"))) != wheel.name.build:
+        yield Finding(
+            "tag-mismatch",
+            "error",
+            file,
+            f"has the build tag '{build}', but the file name has '{wheel.name.build}'",
+            hint,
+        )
+
+
+def no_binaries(subject: WheelSubject) -> Iterator[Finding]:
+    has_some = subject.scan.nodes or subject.scan.payload or any(f.code == "bad-binary" for f in subject.scan.findings)
+    if not has_some and any(re.match(r"win|macosx|\w*linux", tag) for tag in subject.wheel.name.platforms):
+        hint = "If a library belongs in it, check what the build packages. If not, tag it py3-none-any."
+        yield Finding(
+            "no-binaries",
+            "warning",
+            subject.distribution.path.name,
+            "claims a platform, but holds no native code",
+            hint,
+        )
+
+
+def purelib(subject: WheelSubject) -> Iterator[Finding]:
+    wheel = subject.wheel
+    pure = [
+        node
+        for node in subject.scan.nodes
+        if node.location.startswith(f"{wheel.data_folder}/purelib/")
+        or (wheel.is_purelib and not node.location.startswith(f"{wheel.data_folder}/"))
+    ]
+    if pure and "any" not in wheel.name.platforms:
+        cause = "is native code, but installs into purelib, which some systems share between architectures"
+        yield Finding("purelib", "warning", pure[0].location, cause, "`truewheel repair` moves it to platlib.")
+
+
+def one_member_for_each_place(subject: WheelSubject) -> Iterator[Finding]:
+    ignores_case = not all("linux" in tag for tag in subject.wheel.name.platforms)
+    seen: dict[str, str] = {}
+    for name in subject.wheel.archive.members:
+        place = subject.wheel.place_of(name)
+        if (other := seen.setdefault(place.lower() if ignores_case else place, name)) != name:
+            yield Finding(
+                "zip-layout", "error", name, f"would be installed over {other}", "Leave out or rename one of the two."
+            )
+
+
+def duplicate_files(subject: WheelSubject) -> Iterator[Finding]:
+    first: dict[str, str] = {}
+    for name, member in subject.wheel.archive.members.items():
+        digest = subject.scan.hashes.get(name)
+        if digest and member.file_size >= _DUPLICATE_FROM and (other := first.setdefault(digest, name)) != name:
+            cause = f"is a copy of {other}, and costs {human_size(member.compress_size)}"
+            yield Finding(
+                "duplicate-file", "warning", name, cause, "Wheels have no symlinks: ship only the name that is loaded."
+            )
+
+
+def normal_names(subject: WheelSubject) -> Iterator[Finding]:
+    wheel, file = subject.wheel, subject.distribution.path.name
+    name, version = file.split("-")[:2]
+    severity = subject.distribution.index_severity
+    if name != wheel.name.distribution:
+        yield Finding("file-name", severity, file, f"should spell its project as {wheel.name.distribution}", _REBUILD)
+    if wheel.dist_info != f"{name}-{version}.dist-info":
+        yield Finding(
+            "file-name",
+            severity,
+            wheel.dist_info,
+            f"should be spelled as in the file name: {name}-{version}.dist-info",
+            _REBUILD,
+        )
+
+
+def zip_layout(subject: WheelSubject) -> Iterator[Finding]:
+    """Archives that two readers could see differently."""
+    archive = subject.wheel.archive
+    faults: dict[str, str] = {}
+    position = 0
+    for entry in sorted(archive.entries, key=lambda entry: entry.header_offset):
+        if fault := _entry_fault(archive, entry, position):
+            faults.setdefault(fault, entry.filename)
+        position = archive.data_offset(entry) + entry.compress_size
+    has_descriptors = any(entry.flag_bits & zf.FLAG_DATA_DESCRIPTOR for entry in archive.entries)
+    if has_descriptors:
+        faults = {fault: name for fault, name in faults.items() if fault != _GAP}  # The descriptors are the gaps.
+    elif position != archive.directory_offset or archive.has_trailing_bytes():
+        faults["has stray bytes around its directory"] = archive.path.name
+    unpacked = sum(entry.file_size for entry in archive.entries)
+    if unpacked > max(_PYPI_RATIO_FROM, _PYPI_RATIO * archive.size):
+        faults[f"unpacks to over {_PYPI_RATIO} times its size"] = archive.path.name
+    for fault, name in faults.items():
+        yield Finding("zip-layout", subject.distribution.index_severity, name, f"{fault}, which PyPI refuses", _REBUILD)
+
+
+_GAP = "has stray bytes before it"
+
+
+def _entry_fault(archive: Archive, entry: Member, expected_offset: int) -> str | None:
+    header = archive.local_header(entry)
+    name = archive.read_at(entry.header_offset + zf.LOCAL.size, header.name_size)
+    sizes = {(entry.compress_size, entry.file_size), (zf.IN_ZIP64, zf.IN_ZIP64)}
+    extra_kinds = zf.extra_kinds(entry.extra)
+    checks = {
+        "is stored with a data descriptor": (header.flags | entry.flag_bits) & zf.FLAG_DATA_DESCRIPTOR,
+        "has a name that is not marked as UTF-8, or that differs between its headers": name != entry.filename.encode(),
+        "has sizes that differ between its headers": (header.compressed_size, header.size) not in sizes,
+        "has a comment": entry.comment,
+        "has an extra field twice": len(set(extra_kinds)) < len(extra_kinds),
+        _GAP: entry.header_offset != expected_offset,
+    }
+    return next((fault for fault, holds in checks.items() if holds), None)
+
+
+def entry_points(subject: WheelSubject) -> Iterator[Finding]:
+    file = f"{subject.wheel.dist_info}/entry_points.txt"
+    if file not in subject.wheel.archive.members:
+        return
+    parser = configparser.ConfigParser(delimiters=("=",), interpolation=None)
+    hint = "Write each as `name = module:function`, with a name of letters, digits, dots, dashes and underscores."
+    parser.optionxform = str  # type: ignore[assignment, method-assign]
+    try:
+        parser.read_string(subject.wheel.archive.read_small(file).decode("utf-8-sig"))
+    except (configparser.Error, UnicodeDecodeError) as error:
+        yield Finding("entry-points", "error", file, f"cannot be read: {str(error).splitlines()[0]}", hint)
+        return
+    for group in {"console_scripts", "gui_scripts"} & set(parser.sections()):
+        for name, target in parser.items(group):
+            if not _SCRIPT_NAME.fullmatch(name) or not _ENTRY_POINT.fullmatch(target):
+                yield Finding("entry-points", "error", file, f"has the malformed script {name} = {target}", hint)
+
+
+def pypi_platform(subject: WheelSubject) -> Iterator[Finding]:
+    for tag in subject.wheel.name.platforms:
+        if subject.distribution.for_pypi and not _PYPI_PLATFORMS.fullmatch(tag):
+            cause = f"has the platform tag {tag}, which PyPI refuses"
+            yield Finding(
+                "pypi-tag",
+                "error",
+                subject.distribution.path.name,
+                cause,
+                "Run `truewheel repair` for a tag that it takes.",
+            )
+
+
+RULES = (
+    *(contents, openings, tags_agree, no_binaries, purelib, one_member_for_each_place, duplicate_files),
+    *(normal_names, zip_layout, entry_points, pypi_platform),
+)

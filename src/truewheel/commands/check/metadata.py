@@ -1,0 +1,186 @@
+"""Rules for core metadata, in wheels and sdists alike."""
+
+import io
+import re
+from collections.abc import Iterator
+from email.utils import getaddresses
+from typing import Any, cast
+
+from packaging.metadata import ExceptionGroup, Metadata, RawMetadata, parse_email
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name, canonicalize_version
+
+from truewheel.commands.check.subject import Distribution
+from truewheel.config import Settings
+from truewheel.errors import Finding
+from truewheel.util.limits import MIB
+from truewheel.util.text import human_size
+from truewheel.wheel.headers import from_first_header
+from truewheel.wheel.wheelfile import Wheel
+
+_FIX = "Correct it in pyproject.toml and build again."
+_PYPI_FILE_LIMIT = 100 * MIB
+_PYPI_METADATA_VERSIONS = ("1.0", "1.1", "1.2", "2.1", "2.2", "2.3", "2.4", "2.5")
+_BEFORE_LICENSE_FILES = ("1.0", "1.1", "1.2", "2.0", "2.1", "2.2", "2.3")
+_LONGEST_SUMMARY, _LONGEST_URL_LABEL = 512, 32
+_URL = re.compile(r"https?://[^\s/?#]+([/?#]\S*)?", re.IGNORECASE)
+_HUGE_NUMBER = re.compile(r"(?<!\d)\d{1000}")
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
+
+
+def parse(content: bytes) -> tuple[RawMetadata, dict[str, list[str]]]:
+    raw, unparsed = parse_email(from_first_header(content).replace(b"\r\n", b"\n"))
+    if raw.get("metadata_version") in _BEFORE_LICENSE_FILES:
+        raw.pop("license_files", None)  # setuptools wrote this field early, with another meaning.
+    # Python refuses to convert such a number, with an error that none of packaging's parsers expects.
+    for field in [field for field, value in raw.items() if field != "description" and _HUGE_NUMBER.search(str(value))]:
+        unparsed[field] = [str(cast(dict[str, Any], raw).pop(field))]
+    return raw, unparsed
+
+
+def bad_opening(file: str, hint: str) -> Finding:
+    cause = "opens with a byte order mark or a blank line, so installers cannot read it"
+    return Finding("bad-metadata", "error", file, cause, hint)
+
+
+def from_wheel(wheel: Wheel, settings: Settings, for_pypi: bool) -> Distribution:
+    archive, file = wheel.archive, f"{wheel.dist_info}/METADATA"
+    raw, unparsed = parse(archive.read_small(file))
+    return Distribution(
+        path=archive.path,
+        size=archive.size,
+        name=wheel.name.distribution,
+        version=wheel.name.version,
+        is_sdist=False,
+        metadata_file=file,
+        metadata=raw,
+        unparsed=unparsed,
+        license_folder=f"{wheel.dist_info}/licenses",
+        members=archive.members.keys(),
+        settings=settings,
+        for_pypi=for_pypi,
+        variant_of=wheel.manifest.variant_of,
+    )
+
+
+def valid_fields(dist: Distribution) -> Iterator[Finding]:
+    causes = [f"has the unknown, repeated or malformed field {field}" for field in dist.unparsed]
+    try:
+        Metadata.from_raw(dist.metadata, validate=True)
+    except ExceptionGroup as group:
+        causes += [f"is invalid: {error}" for error in group.exceptions]
+    if "license" in dist.metadata and "license_expression" in dist.metadata:
+        causes.append("has both License and License-Expression, which exclude each other")
+    return (Finding("bad-metadata", "error", dist.metadata_file, cause, _FIX) for cause in causes)
+
+
+def matches_file_name(dist: Distribution) -> Iterator[Finding]:
+    name, version = dist.metadata.get("name", dist.name), dist.metadata.get("version", dist.version)
+    if (canonicalize_name(name), canonicalize_version(version)) != (
+        canonicalize_name(dist.name),
+        canonicalize_version(dist.version),
+    ):
+        cause = f"is for {name} {version}, but the file name says {dist.name} {dist.version}"
+        yield Finding(
+            "file-name", "error", dist.metadata_file, cause, "Do not rename distributions; build again instead."
+        )
+
+
+def license_files(dist: Distribution) -> Iterator[Finding]:
+    for path in dist.metadata.get("license_files", ()):
+        if f"{dist.license_folder}/{path}" not in dist.members:
+            cause = f"names the License-File {path}, but there is no {dist.license_folder}/{path}"
+            yield Finding("license-file", "error", dist.metadata_file, cause, "Check license-files in pyproject.toml.")
+
+
+def description(dist: Distribution) -> Iterator[Finding]:
+    """Markdown and plain text always render."""
+    text, kind = dist.metadata.get("description", ""), dist.metadata.get("description_content_type", "text/x-rst")
+    if text.strip() and kind.strip().lower().startswith("text/x-rst"):
+        from readme_renderer import rst
+
+        complaints = io.StringIO()
+        if rst.render(text, stream=complaints) is None:
+            first = re.sub(r"^<string>:(\d+):", r"line \1:", complaints.getvalue().strip().partition("\n")[0])
+            cause = f"has a description that does not render as reStructuredText: {first}"
+            yield Finding(
+                "description", "error", dist.metadata_file, cause, "Fix the markup, or declare it as text/markdown."
+            )
+
+
+def size(dist: Distribution) -> Iterator[Finding]:
+    limit, hint = dist.settings.max_size, "`truewheel show` tells where the bytes go."
+    if limit is None and dist.for_pypi:
+        limit, hint = _PYPI_FILE_LIMIT, f"{hint} If PyPI has raised this project's limit, give it as max-size."
+    if limit is not None and dist.size > limit:
+        cause = f"is {human_size(dist.size)} ({dist.size:,} bytes), over the limit of {human_size(limit)}"
+        yield Finding("too-large", "error", dist.path.name, cause, hint)
+
+
+def local_version(dist: Distribution) -> Iterator[Finding]:
+    if dist.for_pypi and "+" in dist.version:
+        cause = f"has the local version {dist.version}, which PyPI refuses"
+        yield Finding(
+            "local-version", "error", dist.path.name, cause, "Build from a clean, tagged commit, or drop the + part."
+        )
+
+
+def direct_urls(dist: Distribution) -> Iterator[Finding]:
+    for text in dist.metadata.get("requires_dist", ()) if dist.for_pypi else ():
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            continue  # valid_fields reports it.
+        if requirement.url:  # Not shown: it may hold a token.
+            cause = f"requires {requirement.name} by URL, which PyPI refuses"
+            yield Finding("direct-url", "error", dist.metadata_file, cause, "Depend on a released version instead.")
+
+
+def classifiers(dist: Distribution) -> Iterator[Finding]:
+    if dist.for_pypi and (used := dist.metadata.get("classifiers")):
+        import difflib
+
+        import trove_classifiers
+
+        for classifier in (classifier for classifier in used if classifier not in trove_classifiers.classifiers):
+            nearest = trove_classifiers.deprecated_classifiers.get(classifier) or difflib.get_close_matches(
+                classifier, trove_classifiers.sorted_classifiers, n=1, cutoff=0.9
+            )
+            hint = f"Did you mean '{nearest[0]}'?" if nearest else "Remove it. If it is new, upgrade trove-classifiers."
+            yield Finding(
+                "classifier",
+                "error",
+                dist.metadata_file,
+                f"has the classifier '{classifier}', which PyPI refuses",
+                hint,
+            )
+
+
+def pypi_fields(dist: Distribution) -> Iterator[Finding]:
+    if not dist.for_pypi:
+        return
+    fields = cast(dict[str, Any], dist.metadata)
+    labelled = dist.metadata.get("project_urls", {})
+    urls = {**labelled, **{key: fields[key] for key in ("home_page", "download_url") if fields.get(key)}}
+    addresses = getaddresses([fields[key] for key in ("author_email", "maintainer_email") if fields.get(key)])
+    causes = [
+        f"the URL label '{label}', longer than {_LONGEST_URL_LABEL}"
+        for label in labelled
+        if len(label) > _LONGEST_URL_LABEL
+    ]
+    causes += [f"a malformed URL for {label}" for label, url in urls.items() if not _URL.fullmatch(url)]
+    causes += [f"the malformed e-mail address '{address}'" for _, address in addresses if not _EMAIL.fullmatch(address)]
+    if len(fields.get("summary", "")) > _LONGEST_SUMMARY:
+        causes.append(f"a summary of over {_LONGEST_SUMMARY} characters")
+    if fields.get("metadata_version") not in _PYPI_METADATA_VERSIONS:
+        causes.append(f"Metadata-Version {fields.get('metadata_version')}")
+    yield from (
+        Finding("pypi-metadata", "error", dist.metadata_file, f"has {cause}, which PyPI refuses", _FIX)
+        for cause in causes
+    )
+
+
+RULES = (
+    *(valid_fields, matches_file_name, license_files, description, size),
+    *(local_version, direct_urls, classifiers, pypi_fields),
+)

@@ -1,0 +1,50 @@
+"""What the rules are given to look at."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.metadata import RawMetadata
+
+from truewheel.analysis.scan import Scan
+from truewheel.analysis.survey import Survey
+from truewheel.config import Settings
+from truewheel.errors import Severity
+from truewheel.wheel.wheelfile import Wheel
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """What a wheel and an sdist have in common."""
+
+    path: Path
+    size: int
+    name: str  # As the file name has them.
+    version: str
+    is_sdist: bool
+    metadata_file: str
+    metadata: RawMetadata
+    unparsed: Mapping[str, list[str]]
+    license_folder: str
+    members: Set[str]
+    settings: Settings
+    for_pypi: bool
+    variant_of: str | None = None
+
+    @property
+    def index_severity(self) -> Severity:
+        """For what PyPI refuses and installers put up with."""
+        return "error" if self.for_pypi else "warning"
+
+
+@dataclass(frozen=True)
+class WheelSubject:
+    wheel: Wheel
+    scan: Scan
+    distribution: Distribution
+
+
+@dataclass(frozen=True)
+class Native:
+    subject: WheelSubject
+    survey: Survey

@@ -1,0 +1,154 @@
+"""develop: an editable install that finds its native libraries where they are built."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from truewheel.commands import show
+from truewheel.commands.build import require_buildable
+from truewheel.config import Settings
+from truewheel.config.project import Project, Variant
+from truewheel.errors import TruewheelError, misuse, problem
+from truewheel.project.frontend import ConfigSettings, inner_backend, prepare_backend
+from truewheel.project.native import Native, build_native
+from truewheel.project.recipes.cache import cache_folder, key_of
+from truewheel.project.recipes.toolchain import base_variables
+from truewheel.project.sdk.find import SdkLibrary, find_slices, for_this_machine
+from truewheel.project.sdk.versions import decide_versions
+from truewheel.project.sdk.wrap import load_order, sdk_settings
+from truewheel.project.staging import stage
+from truewheel.project.unpack import ARCHIVE_SUFFIXES
+from truewheel.results import DevelopResult, Progress
+from truewheel.util import processes, venvs
+from truewheel.util.files import scratch_folder
+from truewheel.wheel.rewrite import rewrite
+from truewheel.wheel.wheelfile import Wheel, open_wheel
+from truewheel.wheel.writer import Fresh, literal
+
+# An environment with one of these was made by pipx or uv for truewheel alone.
+_TOOL_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
+
+
+def develop(
+    project: Project,
+    settings: Settings,
+    *,
+    sdks: Sequence[Path],
+    variant: Variant | None,
+    python: str | None,
+    config_settings: ConfigSettings,
+    is_isolated: bool,
+    progress: Progress | None,
+) -> DevelopResult:
+    require_buildable(project, sdks, variant)
+    python = python or _active_python()
+    with scratch_folder() as scratch:
+        native = None if sdks else build_native(project, settings, variant, progress, for_release=False)
+        libraries = (
+            native.built_libraries(scratch)[1]
+            if native and project.libraries
+            else _for_this_machine(project, sdks, scratch)
+        )
+        if progress:
+            progress("Building", 0, 1)
+        variables = native.variables if native else base_variables()
+        isolation = _build_environment(project, python, scratch) if is_isolated else None
+        backend = prepare_backend(project, python, variables, config_settings, isolation)
+        source = versioned_source(project, libraries.values(), scratch)
+        wheel = backend.build("editable", source, scratch / "built")
+        settings = sdk_settings(settings, libraries, variant)
+        wheel = with_libraries(wheel, source, scratch / "finished", project, native, libraries, settings)
+        uv = venvs.find_uv()
+        install = venvs.install_command(python, uv)
+        # The first installs the dependencies; the second replaces an install that has the same version.
+        for options in ([], ["--no-deps", "--reinstall" if uv else "--force-reinstall"]):
+            finished = processes.run([*install, *options, wheel], env=processes.child_environment(), cwd=scratch)
+            if finished.status != 0:
+                raise problem(
+                    "install", python, f"could not install the project:\n{finished.tail(15)}", "Check that environment."
+                )
+    return DevelopResult(python, tuple(library.path for library in libraries.values()))
+
+
+def versioned_source(project: Project, libraries: Iterable[SdkLibrary], scratch: Path) -> Path:
+    """The project's folder, or a copy that states the version if the project leaves that to its SDK."""
+    try:
+        versions = decide_versions(project, libraries)
+    except TruewheelError:  # A library in a build folder has no version file above it.
+        versions = decide_versions(project, ())
+    return stage(project, scratch / "source", versions.wheel, (), None) if versions else project.root
+
+
+def with_libraries(
+    wheel: Path,
+    source: Path,
+    folder: Path,
+    project: Project,
+    native: Native | None,
+    libraries: Mapping[str, SdkLibrary],
+    settings: Settings,
+) -> Path:
+    """Adds a .pth file that sets each library's override variable, unless the user has set it.
+
+    `source` is the folder that the wheel was built from.
+    """
+    lines = [native.target.editable_line([prefix.bin for prefix in native.prefixes])] if native else []
+    for library in project.libraries:
+        path = libraries[library.name].path
+        needs = os.pathsep.join(load_order(show.show(path, settings))[:-1])
+        values = {library.env: str(path), f"{library.env}_NEEDS": needs}
+        lines.append(f"import os; os.environ.get({library.env!a}) or os.environ.update({values!a})\n")
+    with open_wheel(wheel) as opened:
+        files = {f"_truewheel_{opened.name.distribution}.pth": literal("".join(lines).encode())} if any(lines) else {}
+        if source != project.root:
+            files |= _pointed_home(opened, source, project.root)
+        return rewrite(opened, folder, opened.name, files=files)
+
+
+def _pointed_home(wheel: Wheel, copy: Path, home: Path) -> dict[str, Fresh]:
+    """An editable wheel names the source folder in a .pth file, or in a string in its import hook."""
+    files = {}
+    for member in wheel.archive.members:
+        if member.endswith((".pth", ".py")):
+            text = os.fsdecode(wheel.archive.read_small(member))
+            if member.endswith(".py"):
+                old, new = repr(str(copy))[1:-1], re.sub(r"""[\\'"]""", r"\\\g<0>", str(home))
+            else:
+                old, new = str(copy), str(home)
+            files[member] = literal(os.fsencode(text.replace(old, new)))
+    return files
+
+
+def _build_environment(project: Project, python: str, scratch: Path) -> Path:
+    """meson-python's editable installs run the build tools again at each import, so those must stay."""
+    if inner_backend(project) != "mesonpy":
+        return scratch / "env"
+    folder = cache_folder() / "develop" / key_of(str(project.root), python)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _active_python() -> str:
+    if root := os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
+        return str(venvs.python_in(Path(root)))
+    if sys.prefix == sys.base_prefix or any(Path(sys.prefix, marker).exists() for marker in _TOOL_MARKERS):
+        raise misuse(
+            "develop", "no virtual environment is active", "Activate one, or name its interpreter with --python."
+        )
+    return sys.executable
+
+
+def _for_this_machine(project: Project, sdks: Sequence[Path], scratch: Path) -> dict[str, SdkLibrary]:
+    if not sdks:
+        return {}
+    for sdk in sdks:
+        if sdk.name.endswith(ARCHIVE_SUFFIXES):
+            raise misuse(
+                sdk, "is an archive, and develop uses the library where it lies", "Unpack it, and name the folder."
+            )
+    (libraries,) = for_this_machine(find_slices(sdks, project.libraries, scratch), sdks).values()
+    return libraries

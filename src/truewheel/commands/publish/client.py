@@ -1,0 +1,134 @@
+"""Talks to one repository. Whether a file is there is decided by hashes, never by the words of a refusal."""
+
+import hashlib
+import html
+import re
+from collections.abc import Callable
+from functools import partial
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+from urllib.parse import urljoin
+
+import requests
+
+from truewheel.commands.publish import form
+from truewheel.commands.publish.credentials import Credentials, TrustedPublishing
+from truewheel.commands.publish.digests import digest_of
+from truewheel.commands.publish.form import Upload
+from truewheel.commands.publish.listing import FileList
+from truewheel.commands.publish.repository import Repository, is_loopback
+from truewheel.commands.publish.retries import retried
+from truewheel.errors import Finding, TruewheelError, problem
+from truewheel.util import network
+from truewheel.util.files import scratch_folder
+from truewheel.util.network.pages import IndexFile
+
+_ACCEPTED = (HTTPStatus.OK, HTTPStatus.CREATED, HTTPStatus.ACCEPTED, HTTPStatus.NO_CONTENT)
+_QUOTED = 400
+
+
+class _Session(requests.Session):
+    def merge_environment_settings(self, url: Any, proxies: Any, stream: Any, verify: Any, cert: Any) -> Any:
+        # Left alone, requests lets REQUESTS_CA_BUNDLE override the repository's own certificate.
+        settings = super().merge_environment_settings(
+            url, proxies, stream, verify or (self.verify is not True and self.verify) or None, cert
+        )
+        # A proxy would carry loopback's plain HTTP, credentials and all, over the network.
+        return {**settings, "proxies": {}} if is_loopback(url) else settings
+
+
+class Client:
+    def __init__(self, repository: Repository, trusted: TrustedPublishing, may_prompt: bool) -> None:
+        self.repository = repository
+        self._session = _Session()
+        self._session.headers.update(network.new_session().headers)
+        self._session.verify, self._session.cert = repository.cert or True, repository.client_cert
+        self._how = (trusted, may_prompt)
+        self._credentials: Credentials | None = None
+        self.file_list = FileList(repository, self._session)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def log_in(self) -> Credentials:
+        if not self._credentials:
+            self._session.auth = self._credentials = Credentials(self.repository, self._session, *self._how)
+        return self._credentials
+
+    @property
+    def is_trusted_publishing(self) -> bool | None:
+        """None before logging in."""
+        return self._credentials.is_trusted_publishing if self._credentials else None
+
+    def listed(self, project: str) -> dict[str, IndexFile]:
+        return retried(partial(self.file_list.files, project))
+
+    def holds(self, upload: Upload, file: IndexFile) -> bool:
+        """Whether the listed file has our bytes."""
+        for algorithm in sorted(file.digests.keys() & hashlib.algorithms_guaranteed, key=lambda name: name != "sha256"):
+            return file.digests[algorithm].lower() == (
+                upload.digests.get(algorithm) or digest_of(upload.path, algorithm)
+            )
+        with scratch_folder() as folder:
+            return self.download(file, folder / "file") == upload.digests["sha256"]
+
+    def download(self, file: IndexFile, path: Path) -> str:
+        return retried(partial(network.download, self._session, file.url, path))
+
+    def send(self, upload: Upload, rows: list[tuple[str, str]], advance: Callable[[int], None]) -> None:
+        retried(partial(self._attempt, upload, rows, advance))
+
+    def _attempt(self, upload: Upload, rows: list[tuple[str, str]], advance: Callable[[int], None]) -> None:
+        body, url = form.Body(upload, rows, advance), self.repository.upload_url
+        headers = {"Content-Type": body.content_type}
+        try:
+            # The body is written under the time-out for connecting, which a slow link would run into.
+            response = self._session.post(
+                url, data=body, headers=headers, timeout=max(network.TIMEOUT), allow_redirects=False
+            )
+        except requests.RequestException as error:
+            failure = network.failure(url, error)
+        else:
+            if response.status_code in _ACCEPTED and not network.asks_for_password(response):
+                return
+            failure = self._refusal(upload, response)
+        # The index may have stored the file and then failed, or somebody may have been quicker.
+        if not self._has_arrived(upload):
+            raise failure
+
+    def _has_arrived(self, upload: Upload) -> bool:
+        try:
+            file = self.file_list.files(upload.distribution.name).get(upload.path.name)
+            is_ours = file is not None and self.holds(upload, file)
+        except TruewheelError:
+            return False
+        if file and not is_ours:
+            raise name_is_taken(upload, self.repository)
+        return is_ours
+
+    def _refusal(self, upload: Upload, response: requests.Response) -> TruewheelError:
+        redact = self.log_in().redact
+        if response.is_redirect:
+            target = network.public(urljoin(response.url, response.headers["Location"]))
+            cause = redact(f"was not uploaded: {self.repository.url} redirects to {target}")
+            return problem("upload", upload.path, cause, "If that is the repository's upload address, use it instead.")
+        if response.ok and network.asks_for_password(response):
+            cause = f"was not uploaded: {self.repository.url} answered with a login page"
+            return problem("upload", upload.path, cause, "Check the upload address and the credentials.")
+        text = " ".join(
+            html.unescape(re.sub(r"(?s)<(head|style|script).*?</\1>|<[^>]*>", " ", response.text[:20_000])).split()
+        )
+        said = redact(f"{response.status_code} {response.reason}") + (f"\n{redact(text)[:_QUOTED]}" if text else "")
+        hint = "Publishing again sends only what is missing. If the file is there, name the list with --index-url."
+        if response.status_code in network.FORBIDDING:
+            hint = "Check the credentials, and that they may upload to this project."
+        cause = f"was refused by {self.repository.url}: {said}"
+        return network.refusal(response, Finding("upload", "error", str(upload.path), cause, hint))
+
+
+def name_is_taken(upload: Upload, repository: Repository) -> TruewheelError:
+    cause = f"is at {repository.url} already, with other contents"
+    return problem(
+        "name-taken", upload.path, cause, "A published file cannot be replaced. Raise the version and build again."
+    )

@@ -1,0 +1,49 @@
+"""Hashes files on a thread of its own. Imports and checks hold the interpreter's lock, and hashing does not."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from truewheel.util.files import os_problem
+
+# Large, because the thread waits for the interpreter after each call.
+_HASHED_AT_ONCE = 4 << 20
+
+
+class Digests:
+    """Starts on `paths` at once. A folder stands for its wheels and sdists."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        files = (file for path in paths for file in (path.glob("*") if path.is_dir() else [path]))
+        wanted = (file for file in files if file.name.endswith((".whl", ".tar.gz")) and file.is_file())
+        hasher = ThreadPoolExecutor(1)
+        self._started = {file: hasher.submit(_digests_of, file) for file in wanted}
+        hasher.shutdown(wait=False)
+
+    def of(self, path: Path) -> dict[str, str]:
+        """By the names that indexes use."""
+        return self._started[path].result() if path in self._started else _digests_of(path)
+
+
+def digest_of(path: Path, algorithm: str) -> str:
+    hasher = hashlib.new(algorithm, usedforsecurity=False)
+    for chunk in chunks(path, _HASHED_AT_ONCE):
+        hasher.update(chunk)
+    return hasher.hexdigest()
+
+
+def chunks(path: Path, size: int) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as file:
+            yield from iter(lambda: file.read(size), b"")
+    except OSError as error:
+        raise os_problem(error, path, "read") from None
+
+
+def _digests_of(path: Path) -> dict[str, str]:
+    sha256, blake2 = hashlib.sha256(), hashlib.blake2b(digest_size=32)
+    for chunk in chunks(path, _HASHED_AT_ONCE):
+        sha256.update(chunk)
+        blake2.update(chunk)
+    return {"sha256": sha256.hexdigest(), "blake2_256": blake2.hexdigest()}

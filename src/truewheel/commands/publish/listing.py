@@ -1,0 +1,57 @@
+"""What a repository holds. A list that cannot be read is an error, never an empty list."""
+
+from urllib.parse import unquote, urlsplit
+
+import requests
+
+from truewheel.commands.publish.repository import Repository
+from truewheel.errors import Finding, TruewheelError
+from truewheel.util import network
+from truewheel.util.network.pages import IndexFile
+
+_ELSEWHERE = "Name the file list with --index-url."
+
+
+class FileList:
+    def __init__(self, repository: Repository, session: requests.Session) -> None:
+        self._repository = repository
+        self._session = session
+        self._candidates = repository.index_candidates()
+        self.is_found = bool(repository.pypi_host and self._candidates)
+
+    @property
+    def is_expected(self) -> bool:
+        """Whether an upload has to show in it."""
+        return self.is_found or bool(self._repository.index_url and self._candidates)
+
+    def files(self, project: str) -> dict[str, IndexFile]:
+        for index in self._candidates:
+            files = self._read(index, project)
+            # A project that the index does not know and an index that is not there get the same answer.
+            if files is not None or self.is_found or network.has_page(self._session, index):
+                self._candidates, self.is_found = [index], True
+                return {file.name: file for file in files or () if not self._is_inherited(index, file)}
+        return {}
+
+    def warnings(self) -> list[Finding]:
+        cause = "shows no file list, so a name that is in use cannot be noticed, and an upload cannot be confirmed"
+        return [] if self.is_found else [Finding("no-file-list", "warning", self._repository.url, cause, _ELSEWHERE)]
+
+    def _read(self, index: str, project: str) -> list[IndexFile] | None:
+        try:
+            return network.list_files(self._session, index, project)
+        except network.NoIndexError:
+            if self.is_expected:
+                raise
+            return None
+        except network.ForbiddenError as error:
+            hint = "Check the credentials. If they may only upload, name a readable list, or none, with --index-url."
+            (finding,) = error.findings
+            raise TruewheelError(Finding(finding.code, "error", finding.file, finding.message, hint)) from None
+
+    def _is_inherited(self, index: str, file: IndexFile) -> bool:
+        """devpi lists the files of an index's bases too. Each file's address is below its own USER/INDEX."""
+        path = unquote(urlsplit(file.url).path)
+        own = "/".join(unquote(urlsplit(self._repository.url).path).strip("/").split("/")[-2:])
+        is_devpi = "/+simple" in index or "/+f/" in path
+        return is_devpi and "/" in own and f"/{own}/+f/" not in path

@@ -1,0 +1,66 @@
+"""Reads .pypirc as its author meant it. No message quotes the file, which holds tokens."""
+
+import configparser
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from truewheel.config import unknown_key
+from truewheel.errors import misuse
+from truewheel.util.text import decode_saved
+
+_KEYS = ("repository", "username", "password", "ca_cert", "client_cert")
+_KEY = re.compile(r"([\w.-]+)\s*[=:](.*)")
+_LAYOUT = "Each line is `key = value`, under a heading such as [pypi]."
+
+
+def read_section(file: Path, name: str, *, must_exist: bool, built_in: Collection[str]) -> dict[str, str]:
+    """`built_in` are the repositories that need no section."""
+    parser = _parsed(file) if must_exist or file.exists() else configparser.RawConfigParser()
+    sections = {
+        section.strip(): section for section in parser.sections() if section not in ("distutils", "server-login")
+    }
+    if name not in sections and name not in built_in:
+        raise unknown_key(str(file), name, {*sections, *built_in}, "repository")
+    values = {
+        key: parser.get(section, key).strip()
+        for section in ("server-login", sections.get(name))
+        for key in _KEYS
+        if section and parser.has_option(section, key)
+    }
+    for key in (key for key, value in values.items() if "\n" in value):
+        raise misuse(file, f"the {key} of [{name}] runs over several lines", _LAYOUT)
+    return {key: _as_meant(key, value) for key, value in values.items()}
+
+
+def _parsed(file: Path) -> configparser.RawConfigParser:
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read_file(_unindented(decode_saved(file.read_bytes())))
+    except OSError as error:
+        raise misuse(file, f"cannot be read: {error.strerror}", "Check the path and its permissions.") from None
+    except configparser.Error as error:
+        line = getattr(error, "lineno", None) or getattr(error, "errors", [("?",)])[0][0]
+        raise misuse(file, f"line {line} cannot be read", _LAYOUT) from None
+    return parser
+
+
+def _unindented(text: str) -> Iterator[str]:
+    """To the parser, an indented key or heading is more of the value above it."""
+    awaits_value = False
+    for line in text.splitlines():
+        bare = line.strip()
+        key = _KEY.fullmatch(bare)
+        # A value on a line of its own may look like a key: https://..., or a password that ends in "=".
+        if key and awaits_value and line[0].isspace() and key[1].lower() not in _KEYS:
+            key = None
+        yield bare if key or re.match(r"\[.+\]\s*([#;]|$)", bare) else line
+        if bare and bare[0] not in "#;":
+            awaits_value = bool(key and not key[2].strip())
+
+
+def _as_meant(key: str, value: str) -> str:
+    """People add quotes and trailing comments. A password that is not a token may really hold those."""
+    bare = re.sub(r"\s+[#;].*", "", value)
+    bare = bare[1:-1] if len(bare) > 1 and bare[0] == bare[-1] and bare[0] in "\"'" else bare
+    return value if key == "password" and not bare.startswith("pypi-") else bare

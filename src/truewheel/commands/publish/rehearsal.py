@@ -1,0 +1,59 @@
+"""--rehearse: which repository stands in for the real one, and the proof of what came back from it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from truewheel.commands.publish.client import Client
+from truewheel.commands.publish.form import Upload
+from truewheel.commands.publish.repository import Access, Repository, find_repository
+from truewheel.commands.publish.retries import for_a_minute
+from truewheel.config import Settings
+from truewheel.errors import Finding, TruewheelError, misuse, problem
+from truewheel.results import Progress, VerifyResult
+from truewheel.util.files import scratch_folder
+
+
+def rehearsal_repository(name: str, access: Access, real: Repository) -> Repository:
+    # The options and variables hold the real target's credentials, which must not go here.
+    found = find_repository(Access(name, config_file=access.config_file, allow_http=access.allow_http))
+    if found.url.rstrip("/") == real.url.rstrip("/"):
+        raise misuse(
+            "--rehearse", "names the real target, so there would be no rehearsal", "Name another, like testpypi."
+        )
+    # A private index's authority does not vouch for TestPyPI.
+    shares_authority = access.cert and not found.cert and (real.pypi_host or not found.pypi_host)
+    return replace(found, cert=real.cert) if shares_authority else found
+
+
+def fetch_and_verify(
+    client: Client, uploads: Sequence[Upload], settings: Settings, project: Path, progress: Progress | None
+) -> Iterator[VerifyResult]:
+    """The copies are installed as files, so their dependencies come from the normal index."""
+    from truewheel.commands import verify
+
+    with scratch_folder() as folder:
+        for upload in uploads:
+            copy = folder / upload.path.name
+            if _download(client, upload, copy) != upload.digests["sha256"]:
+                cause = f"came back from {client.repository.url} with other contents"
+                raise problem("rehearsal", upload.path, cause, "Nothing was sent to the real target. Check that index.")
+            if not upload.distribution.is_sdist:
+                result = verify.verify(copy, settings, project=project, progress=progress)
+                if errors := [
+                    finding for run in result.runs for finding in run.findings if finding.severity == "error"
+                ]:
+                    hint = "Nothing was sent to the real target. The next rehearsal needs a new version."
+                    raise TruewheelError(
+                        *errors, Finding("rehearsal", "error", str(upload.path), "failed its rehearsal", hint)
+                    )
+                yield replace(result, wheel=upload.path)
+            copy.unlink()
+
+
+def _download(client: Client, upload: Upload, path: Path) -> str:
+    for _ in for_a_minute():
+        if file := client.listed(upload.distribution.name).get(upload.path.name):
+            return client.download(file, path)
+    cause = f"was uploaded to {client.repository.url}, but its file list does not show it"
+    raise problem("rehearsal", upload.path, cause, "Nothing was sent to the real target. Run this again in a minute.")

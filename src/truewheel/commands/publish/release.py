@@ -1,0 +1,149 @@
+"""publish: check the whole batch, rehearse if asked, then upload what the repository lacks."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from truewheel.commands import check
+from truewheel.commands.publish import form, sidecars
+from truewheel.commands.publish.client import Client, name_is_taken
+from truewheel.commands.publish.credentials import TrustedPublishing
+from truewheel.commands.publish.digests import Digests
+from truewheel.commands.publish.form import Upload
+from truewheel.commands.publish.rehearsal import fetch_and_verify, rehearsal_repository
+from truewheel.commands.publish.repository import Access, find_repository, with_environment
+from truewheel.commands.publish.retries import for_a_minute
+from truewheel.config import Settings
+from truewheel.errors import Finding, Severity, TruewheelError, problem, raise_errors
+from truewheel.results import Progress, Published, PublishResult, VerifyResult
+
+
+@dataclass(frozen=True)
+class Request:
+    paths: Sequence[Path]
+    digests: Digests
+    settings: Settings
+    access: Access
+    rehearse: str | None
+    trusted: TrustedPublishing
+    may_prompt: bool
+    send_attestations: bool  # They go along with Trusted Publishing in any case.
+    comment: str | None
+    dry_run: bool
+    project: Path
+    progress: Progress | None
+
+
+def publish(request: Request) -> PublishResult:
+    access = with_environment(request.access)
+    with ExitStack() as stack:
+        real = stack.enter_context(closing(Client(find_repository(access), request.trusted, request.may_prompt)))
+        clients = [real]
+        if request.rehearse:
+            rehearsal = rehearsal_repository(request.rehearse, access, real.repository)
+            clients.append(stack.enter_context(closing(Client(rehearsal, request.trusted, request.may_prompt))))
+        uploads, findings = _checked(request, for_pypi=any(client.repository.pypi_host for client in clients))
+        for client in clients:
+            if not (request.dry_run and client.repository.pypi_host):
+                client.log_in()
+        # Every conflict, on either index, is found before anything is sent.
+        present = [_already_there(client, uploads) for client in clients]
+        rehearsed: list[VerifyResult] = []
+        if request.rehearse and not request.dry_run:
+            findings += _send_all(request, clients[1], uploads, present[1])
+            rehearsed = list(fetch_and_verify(clients[1], uploads, request.settings, request.project, request.progress))
+        if not request.dry_run:
+            findings += _send_all(request, real, uploads, present[0])
+        findings += [warning for client in clients for warning in client.file_list.warnings()]
+        is_attested = request.send_attestations or real.is_trusted_publishing is not False
+        findings += sidecars.left_out(request.paths, is_attested=is_attested)
+    files = (
+        Published(u.path, "skipped" if u.path in present[0] else "pending" if request.dry_run else "uploaded")
+        for u in uploads
+    )
+    return PublishResult(real.repository.url, tuple(files), tuple(rehearsed), tuple(findings))
+
+
+def _checked(request: Request, *, for_pypi: bool) -> tuple[list[Upload], list[Finding]]:
+    paths = check.distribution_files([path for path in request.paths if path.suffix not in sidecars.SUFFIXES])
+    sidecars.require_owners(request.paths, paths)
+    if request.progress:
+        request.progress("Checking", 0, 1)
+    result, distributions = check.examine(paths, request.settings, for_pypi=for_pypi, strict=False)
+    findings = [
+        finding if file.path.name in finding.file else replace(finding, file=f"{file.path.name}: {finding.file}")
+        for file in result.files
+        for finding in file.findings
+    ]
+    raise_errors(findings)
+    # Wheels first: while a release has only its sdist, everyone who installs it has to compile.
+    ordered = sorted(distributions, key=lambda dist: dist.is_sdist)
+    uploads = [
+        Upload(dist, request.digests.of(dist.path), sidecars.attestations(dist.path, request.paths)) for dist in ordered
+    ]
+    by_name: dict[str, Upload] = {}
+    for upload in uploads:
+        if by_name.setdefault(upload.path.name, upload).digests != upload.digests:
+            raise problem(
+                "name-taken", upload.path, f"has the same name as {by_name[upload.path.name].path}", "Leave one out."
+            )
+        if not upload.attestations and request.send_attestations:
+            raise problem("attestation", upload.path, "has no attestation beside it", "Make one, or upload without.")
+    return list(by_name.values()), findings
+
+
+def _already_there(client: Client, uploads: Sequence[Upload]) -> set[Path]:
+    listings = {name: client.listed(name) for name in {upload.distribution.name for upload in uploads}}
+    listed = [
+        (upload, file) for upload in uploads if (file := listings[upload.distribution.name].get(upload.path.name))
+    ]
+    raise_errors(
+        f
+        for upload, file in listed
+        if not client.holds(upload, file)
+        for f in name_is_taken(upload, client.repository).findings
+    )
+    return {upload.path for upload, _ in listed}
+
+
+def _send_all(request: Request, client: Client, uploads: Sequence[Upload], present: set[Path]) -> list[Finding]:
+    sent: list[Finding] = []
+    missing = [upload for upload in uploads if upload.path not in present]
+    for upload in missing:
+        rows = form.fields(upload, request.comment, request.send_attestations or client.log_in().is_trusted_publishing)
+        try:
+            client.send(upload, rows, partial(_report, request.progress, upload))
+        except TruewheelError as error:
+            raise TruewheelError(*sent, *error.findings) from None
+        sent.append(
+            Finding("uploaded", "note", str(upload.path), f"was sent to {client.repository.url} before this failure")
+        )
+    return _confirm(client, missing)
+
+
+def _confirm(client: Client, sent: Sequence[Upload]) -> list[Finding]:
+    """A 200 may come from a login page or a gateway. Only the file list shows that a file is stored."""
+    url = client.repository.url
+    for _ in for_a_minute():
+        try:
+            shown = _already_there(client, sent)
+        except TruewheelError as error:
+            note = Finding("uploaded", "note", url, "accepted the files, but its file list does not confirm them")
+            raise TruewheelError(note, *error.findings) from None
+        sent = [upload for upload in sent if upload.path not in shown]
+        if not sent or not client.file_list.is_expected:
+            return []
+    # PyPI answers 200 only for a stored file, and its list comes through a cache that may lag for longer.
+    severity: Severity = "warning" if client.repository.pypi_host else "error"
+    cause = f"was accepted by {url}, but its file list does not show it"
+    hint = "Check the upload address, or name the right list with --index-url. Publishing again sends what is missing."
+    findings = [Finding("unconfirmed", severity, str(upload.path), cause, hint) for upload in sent]
+    raise_errors(findings)
+    return findings
+
+
+def _report(progress: Progress | None, upload: Upload, sent: int) -> None:
+    if progress:
+        progress(f"Uploading {upload.path.name}", sent, upload.distribution.size)

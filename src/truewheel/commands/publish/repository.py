@@ -1,0 +1,166 @@
+"""Where to upload, from the options, the TWINE_* variables and .pypirc."""
+
+import ipaddress
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from truewheel.commands.publish import pypirc
+from truewheel.errors import misuse
+from truewheel.util import network
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_PUBLIC_NAMES = ("pypi", "testpypi")
+_NO_LIST = "none"
+
+
+@dataclass(frozen=True)
+class Access:
+    """What the caller says of a repository. Whatever is None comes from elsewhere."""
+
+    repository: str | None = None
+    repository_url: str | None = None
+    index_url: str | None = None
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    cert: str | None = None
+    client_cert: str | None = None
+    config_file: str | None = None
+    allow_http: bool = False
+
+
+@dataclass(frozen=True)
+class Repository:
+    url: str  # As it may be shown: without credentials or a query.
+    query: str = field(repr=False)
+    index_url: str | None = field(repr=False)
+    pypi_host: str | None  # For PyPI and TestPyPI: the host that their tokens name.
+    username: str | None
+    password: str | None = field(repr=False)
+    cert: str | None
+    client_cert: str | None
+    allow_http: bool
+
+    @property
+    def upload_url(self) -> str:
+        return self._with_query(self.url)
+
+    def index_candidates(self) -> list[str]:
+        """Where the usual servers keep their file lists: Warehouse and Azure, devpi, and the rest."""
+        base = self.url.rstrip("/")
+        if self.index_url:
+            return [] if self.index_url == _NO_LIST else [self.index_url]
+        if base.endswith(("/legacy", "/upload")):
+            return [self._with_query(f"{base.rpartition('/')[0]}/simple/")]
+        return [self._with_query(f"{base}/{folder}/") for folder in ("simple", "+simple")]
+
+    def _with_query(self, url: str) -> str:
+        return f"{url}?{self.query}" if self.query else url
+
+
+def public_repositories() -> dict[str, tuple[str, str]]:
+    """PyPI's and TestPyPI's upload address and index."""
+    index = network.pypi_index()
+    host = urlsplit(index).hostname
+    return {
+        "pypi": (f"https://upload.{host}/legacy/", index),
+        "testpypi": (f"https://test.{host}/legacy/", f"https://test.{host}/simple/"),
+    }
+
+
+def with_environment(access: Access) -> Access:
+    names = ("repository", "repository_url", "username", "password", "cert")
+    ambient = {name: os.environ.get(f"TWINE_{name.upper()}") or None for name in names if getattr(access, name) is None}
+    if access.repository:
+        ambient.pop("repository_url", None)  # A repository that is named outright wins over a variable.
+    return Access(**{**vars(access), **ambient})
+
+
+def find_repository(access: Access) -> Repository:
+    name = access.repository or "pypi"
+    if url := access.repository_url or (name if "://" in name else None):
+        section: Mapping[str, str] = {}
+    else:
+        section = _section(name, access.config_file)
+        url = section["repository"]
+    _require_url(url, "repository", "legacy")
+    if access.index_url and access.index_url != _NO_LIST:
+        _require_url(access.index_url, "--index-url", "simple")
+    parts = urlsplit(url)
+    index = _public_index(url)
+    # An empty password is one, except for PyPI, where it is a CI secret that was never set.
+    passwords = (access.password, parts.password and unquote(parts.password), section.get("password"))
+    repository = Repository(
+        url=network.public(url),
+        query=parts.query,
+        index_url=access.index_url or index,
+        pypi_host=urlsplit(index).hostname if index else None,
+        username=access.username
+        or unquote(parts.username or "")
+        or ("__token__" if index else section.get("username")),
+        password=next((text for text in passwords if text or (text == "" and not index)), None),
+        cert=_existing(access.cert or section.get("ca_cert")),
+        client_cert=_existing(access.client_cert or section.get("client_cert")),
+        allow_http=access.allow_http,
+    )
+    for address in filter(None, (url, access.index_url if {"@", "?"} & set(access.index_url or "") else None)):
+        if address.lower().startswith("http:") and not is_loopback(address) and not access.allow_http:
+            cause = "is plain HTTP, so credentials would travel in the clear"
+            raise misuse(
+                network.public(address), cause, "Use https, or pass --allow-http for a network that you trust."
+            )
+    return repository
+
+
+def _require_url(url: str, where: str, example: str) -> None:
+    """The message leaves the address out: in a malformed one, nothing tells where the credentials are."""
+    try:
+        scheme, host, _ = origin(url)
+        is_sound = scheme in _DEFAULT_PORTS and bool(host.encode("idna")) and url.isprintable()
+    except ValueError:
+        is_sound = False
+    if not is_sound or " " in url:
+        raise misuse(where, "its address is not an http or https URL", f"Write it like https://example.org/{example}/.")
+
+
+def _public_index(url: str) -> str | None:
+    """PyPI's or TestPyPI's index, if `url` is on one of their hosts."""
+    if "pypi" not in origin(url)[1]:
+        return None  # Spares a private index the slow import that knows their addresses.
+    hosts = {
+        origin(address)[1:]: index for upload, index in public_repositories().values() for address in (upload, index)
+    }
+    return hosts.get(origin(url)[1:])
+
+
+def origin(url: str) -> tuple[str, str, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname or "", parts.port or _DEFAULT_PORTS.get(parts.scheme, 0)
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _existing(path: str | None) -> str | None:
+    if path and not os.path.exists(path := os.path.expanduser(path)):
+        raise misuse(path, "is named as a certificate, but does not exist", "Check the path.")
+    return path or None
+
+
+def _section(name: str, config_file: str | None) -> dict[str, str]:
+    file = Path(os.path.expanduser(config_file or "~/.pypirc"))
+    values = pypirc.read_section(file, name, must_exist=bool(config_file), built_in=_PUBLIC_NAMES)
+    if name in _PUBLIC_NAMES and "repository" not in values:
+        values["repository"] = public_repositories()[name][0]
+    if not values.get("repository"):
+        raise misuse(
+            file, f"[{name}] has no repository address", "Add a line like repository = https://example.org/legacy/."
+        )
+    return values

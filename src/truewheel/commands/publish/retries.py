@@ -1,0 +1,33 @@
+"""Trying again, when a failure may pass."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from truewheel.util.network import PassingError
+
+T = TypeVar("T")
+
+_ATTEMPTS = 5
+_FIRST_WAIT, _LONGEST_WAIT = 1.0, 300.0
+_LOOKS, _WAIT_BETWEEN_LOOKS = 13, 5
+
+
+def retried(work: Callable[[], T]) -> T:
+    for attempt in range(_ATTEMPTS - 1):
+        try:
+            return work()
+        except PassingError as error:
+            wait = error.retry_after or _FIRST_WAIT * 2**attempt
+            if wait > _LONGEST_WAIT:
+                raise
+        time.sleep(wait)
+    return work()
+
+
+def for_a_minute() -> Iterator[None]:
+    """Paces a loop that waits for an upload to show: caches in front of an index lag."""
+    yield
+    for _ in range(_LOOKS - 1):
+        time.sleep(_WAIT_BETWEEN_LOOKS)
+        yield

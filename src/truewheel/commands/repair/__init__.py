@@ -1,0 +1,151 @@
+"""repair: wheel → binaries → graph → plan → new wheel."""
+
+import os
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from truewheel.analysis.python_tags import python_tag_findings
+from truewheel.analysis.scan import Scan, scan
+from truewheel.analysis.survey import Survey, survey, symbol_warnings, unresolved
+from truewheel.binary.image import Detail
+from truewheel.commands.repair.plan import Plan, make_plan
+from truewheel.commands.repair.write import entries_for, sbom_entries
+from truewheel.config import Settings
+from truewheel.errors import Finding, problem, raise_errors
+from truewheel.platforms import claimed_kinds
+from truewheel.results import Bundled, Dependency, Progress, RepairResult
+from truewheel.util.files import atomic_output
+from truewheel.util.text import human_size
+from truewheel.wheel.wheelfile import Wheel, open_wheel
+from truewheel.wheel.writer import Fresh, write_wheel
+
+_LARGEST_NAMED = 3
+
+
+def repair(
+    path: Path,
+    wheel_dir: Path,
+    settings: Settings,
+    *,
+    dry_run: bool,
+    progress: Progress | None,
+    keep: Collection[Path] = (),
+) -> RepairResult:
+    """`keep` are files that the output must not replace, other than the input."""
+    with open_wheel(path) as wheel:
+        unpacked = sum(member.file_size for member in wheel.archive.members.values())
+        scanned = scan(
+            wheel, settings, verify=True, detail=Detail.SIGNATURES, advance=_counter(progress, "Reading", unpacked)
+        )
+        raise_errors(scanned.findings)
+        if not scanned.nodes:
+            hint = "A pure Python wheel needs no repair. If it should hold a library, check what the build packages."
+            raise problem("no-binaries", path, "holds no native code", hint)
+        found = survey(str(path), scanned.nodes, wheel, settings)
+        findings = [*scanned.findings, *unresolved(found), *found.findings]
+        raise_errors(findings)
+        found = _with_required_tag(found, path, settings)
+        plan = make_plan(wheel, scanned, found)
+        raise_errors(plan.findings)
+        findings += [
+            Finding(
+                "false-tag",
+                "warning",
+                path.name,
+                f"claimed {claim.tag}, which is false and is dropped: {claim.cause}",
+            )
+            for claim in found.verdict.false_claims
+        ]
+        # The platform tag is ours to set. The Python tag is the build's, so a wrong one can only be pointed out.
+        findings += [
+            replace(f, severity="warning") for f in python_tag_findings(wheel.name, found.graph, found.platform)
+        ]
+        findings += symbol_warnings(found)
+        output = wheel_dir / str(plan.name)
+        if any(_is_same_file(output, other) for other in keep):
+            cause = f"would replace {output}, which is another input or output of this call"
+            raise problem("output-clash", path, cause, "Repair the two into different folders.")
+        size = None if dry_run else _write(wheel, plan, scanned, output, settings, progress)
+    return RepairResult(
+        source=path,
+        output=output,
+        size=size,
+        tags=found.verdict.tags,
+        reasons=found.verdict.reasons,
+        bundled=tuple(
+            Bundled(m.node.name, m.node.location, m.name, m.node.size)
+            for m in plan.members
+            if m.node and not m.original
+        ),
+        edited=tuple(m.name for m in plan.members if m.original and (m.edit or m.content is not None)),
+        external=plan.manifest.external,
+        provided=tuple(
+            Dependency(name, "provided", p.distribution) for name, p in sorted(plan.manifest.provided.items())
+        ),
+        findings=(*findings, *plan.findings),
+    )
+
+
+def _with_required_tag(found: Survey, path: Path, settings: Settings) -> Survey:
+    if not (tag := settings.required_tag):
+        return found
+    image = found.graph.roots[0].images[0]
+    if claimed_kinds(tag) != [(image.system, image.arch)]:
+        raise problem(
+            "wrong-arch", path, f"is for {image.system} {image.arch}, not for {tag}", "Ask for a tag that fits."
+        )
+    required = found.platform.claiming(tag).judge(found.graph)
+    for claim in required.false_claims:
+        raise problem("support", path, f"cannot be {tag}: {claim.cause}", claim.hint)
+    tags = {*required.tags, *(() if settings.only_required_tag else found.verdict.tags)}
+    return replace(found, verdict=replace(found.verdict, tags=tuple(sorted(tags))))
+
+
+def _write(wheel: Wheel, plan: Plan, scanned: Scan, output: Path, settings: Settings, progress: Progress | None) -> int:
+    entries = entries_for(wheel, plan, scanned.hashes)
+    total = sum(entry.content.rough_size for entry in entries if isinstance(entry.content, Fresh))
+    if _is_same_file(output, wheel.archive.path):
+        cause = "would be replaced by its own repair, and inputs are never changed"
+        raise problem("output-clash", output, cause, "Choose another folder with -w DIR.")
+    with atomic_output(output) as file:
+        advance = _counter(progress, "Compressing", total)
+        size = write_wheel(
+            file,
+            wheel.dist_info,
+            entries,
+            settings.jobs,
+            advance,
+            partial(sbom_entries, plan),
+            settings.compression_level,
+        )
+        if settings.max_size is not None and size > settings.max_size:
+            nodes = sorted({m.node for m in plan.members if m.node}, key=lambda node: (-node.size, node.name))
+            largest = ", ".join(f"{node.name} ({human_size(node.size)})" for node in nodes[:_LARGEST_NAMED])
+            cause = (
+                f"would be {human_size(size)} ({size:,} bytes), over the limit of {human_size(settings.max_size)}; "
+                f"its largest binaries, unpacked, are {largest}"
+            )
+            hint = "Link a smaller build of the dependencies; `truewheel show` tells what brings each one in."
+            raise problem("too-large", output.name, cause, hint)
+    return size
+
+
+def _is_same_file(one: Path, other: Path) -> bool:
+    try:
+        return os.path.samefile(one, other)
+    except OSError:
+        return False
+
+
+def _counter(progress: Progress | None, stage: str, total: int) -> Callable[[int], None]:
+    done = 0
+
+    def advance(amount: int) -> None:
+        nonlocal done
+        done += amount
+        if progress:
+            progress(stage, min(done, total), total)
+
+    return advance

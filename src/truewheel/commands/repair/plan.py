@@ -1,0 +1,220 @@
+"""Graph → plan: everything that the new wheel will hold, as frozen data."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import partial
+
+from truewheel.analysis.scan import Scan
+from truewheel.analysis.survey import Survey
+from truewheel.commands.repair.credits import plan_credits
+from truewheel.commands.repair.layout import lay_out
+from truewheel.commands.repair.strip import Strip
+from truewheel.errors import Finding, misuse, problem
+from truewheel.graph import Node
+from truewheel.platforms.base import Edit, Placement
+from truewheel.provenance.sbom import Sbom
+from truewheel.util.files import map_file
+from truewheel.util.pieces import Buffer
+from truewheel.util.text import some
+from truewheel.wheel import manifest, places
+from truewheel.wheel.headers import with_headers
+from truewheel.wheel.record import SIGNATURE_FILES
+from truewheel.wheel.wheelfile import Wheel, WheelName
+
+_LAUNCHER = """\
+#!python
+# Starts the real program, which lies in site-packages beside the libraries that it needs.
+import os
+import signal
+import sys
+
+PROGRAM = {program!a}
+
+for folder in sys.path:
+    path = os.path.join(folder, PROGRAM)
+    if os.path.isfile(path):
+        # Python ignores these signals, and the program would inherit that.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        os.execv(path, [path] + sys.argv[1:])
+sys.exit(PROGRAM + " is not installed. Install its wheel again.")
+"""
+
+
+@dataclass(frozen=True)
+class Planned:
+    """One member of the new wheel. It has either new `content`, or a `node` to edit, or is `original` as is."""
+
+    name: str
+    original: str | None = None
+    node: Node | None = None
+    edit: Edit | Strip | None = None
+    content: bytes | None = None
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: WheelName
+    members: tuple[Planned, ...]  # Without RECORD, which follows from them.
+    sboms: Mapping[str, Sbom]  # By member. They are written after the files whose hashes they hold.
+    manifest: manifest.Manifest
+    findings: tuple[Finding, ...]
+
+
+def read_node(wheel: Wheel, node: Node) -> Buffer:
+    return wheel.archive.read(wheel.archive.members[node.location]) if node.place else map_file(node.location)
+
+
+def make_plan(wheel: Wheel, scanned: Scan, found: Survey) -> Plan:
+    read: Callable[[Node], Buffer] = partial(read_node, wheel)
+    placements = lay_out(wheel, found.graph, found.platform, read)
+    relinked = found.platform.relink(placements)
+    own_count = sum(bool(node.place) for node in found.graph.links)
+    own = {placement.node.location: placement for placement in placements[:own_count]}
+
+    files = dict(relinked.files)
+    members = list(_existing(wheel, scanned, own, relinked.edits, files))
+    members += [Planned(places.member_for(place, wheel.data_folder), content=files[place]) for place in sorted(files)]
+    # Big files first, so that no core is left alone with one at the end.
+    copies = [
+        Planned(
+            places.member_for(p.place, wheel.data_folder),
+            None,
+            p.node,
+            relinked.edits.get(p.place),
+            None,
+            True,
+        )
+        for p in sorted(placements[own_count:], key=lambda p: (-p.node.size, p.place))
+    ]
+    name = replace(wheel.name, platforms=found.verdict.tags)
+    unmatched = _unmatched_externals(found)
+    recorded = _manifest(wheel, scanned, found, copies, unmatched)
+    wheel_text = with_headers(wheel.wheel_text, {"Root-Is-Purelib": ["false"], "Tag": sorted(set(name.tags))})
+    credits = plan_credits(wheel, placements, found.platform.target.settings)
+    generated = {"WHEEL": wheel_text.encode(), manifest.FILE_NAME: manifest.format_manifest(recorded)}
+    metadata = _dist_info(wheel, {**wheel.misread_files(), **generated, **credits.files})
+    planned = (*members, *copies, *metadata)
+    if strip := found.platform.target.settings.strip:
+        if not found.platform.can_strip:
+            raise misuse(
+                "--strip", "is not supported for this system's binaries", "Run `strip -x` in the build instead."
+            )
+        strips_own = found.platform.target.settings.strips_own_binaries
+        planned = tuple(
+            replace(m, edit=Strip(strip == "debug", m.edit))
+            if m.node and (strips_own or not m.original) and not isinstance(m.edit, Strip)
+            else m
+            for m in planned
+        )
+    _require_distinct(wheel, planned)
+    return Plan(
+        name,
+        planned,
+        credits.sboms,
+        recorded,
+        (*relinked.findings, *credits.findings, *_remarks(wheel, found, recorded, unmatched)),
+    )
+
+
+def _existing(
+    wheel: Wheel,
+    scanned: Scan,
+    own: Mapping[str, Placement],
+    edits: Mapping[str, Edit],
+    files: dict[str, bytes],
+) -> Iterator[Planned]:
+    """The input's members outside .dist-info. Those of `files` that replace one are taken out of it."""
+    for name in wheel.archive.members:
+        if name.startswith(f"{wheel.dist_info}/"):
+            continue
+        new_name = _out_of_purelib(wheel, scanned, name)
+        placement = own.get(name)
+        if placement is None:
+            yield Planned(new_name, name, content=files.pop(wheel.place_of(name), None))
+        elif placement.is_copy:
+            moved = places.in_site_path(placement.place)
+            yield Planned(name, name, content=_LAUNCHER.format(program=moved).encode(), executable=True)
+            yield Planned(moved, name, placement.node, edits.get(placement.place), executable=True)
+        else:
+            is_program = placement.node.is_program
+            yield Planned(new_name, name, placement.node, edits.get(placement.place), executable=is_program)
+
+
+def _out_of_purelib(wheel: Wheel, scanned: Scan, name: str) -> str:
+    """purelib and platlib can be different folders, and a native wheel's root is platlib."""
+    purelib = f"{wheel.data_folder}/purelib/"
+    if name.startswith(purelib) and (wheel.is_purelib or any(n.location.startswith(purelib) for n in scanned.nodes)):
+        return name.removeprefix(purelib)
+    return name
+
+
+def _dist_info(wheel: Wheel, files: Mapping[str, bytes]) -> list[Planned]:
+    folder = f"{wheel.dist_info}/"
+    dropped = {folder + name for name in ("RECORD", *SIGNATURE_FILES)}
+    members = {name: Planned(name, name) for name in wheel.archive.members if name.startswith(folder)}
+    members |= {folder + name: Planned(folder + name, content=content) for name, content in files.items()}
+    return [member for name, member in members.items() if name not in dropped]
+
+
+def _manifest(
+    wheel: Wheel, scanned: Scan, found: Survey, copies: Sequence[Planned], unmatched: Sequence[str]
+) -> manifest.Manifest:
+    old, platform = wheel.manifest, found.platform
+    external = {platform.file_name(link.need) for _, link in found.graph.all_links("external")}
+    provided = {
+        platform.key(platform.file_name(link.need)): link.provider
+        for _, link in found.graph.all_links("provided")
+        if link.provider
+    }
+    return replace(
+        old,
+        bundled={**old.bundled, **{copy.name: copy.node.name for copy in copies if copy.node}},
+        external=tuple(sorted({*old.external, *external})),
+        external_globs=(*old.external_globs, *unmatched),
+        provided={**old.provided, **provided},
+        data=tuple(_out_of_purelib(wheel, scanned, name) for name in scanned.payload),
+        cpu_level=max(old.cpu_level, *platform.target.settings.support.get("cpu", (1,))),
+    )
+
+
+def _unmatched_externals(found: Survey) -> list[str]:
+    """Globs for folders are left out: they speak of this machine."""
+    platform = found.platform
+    linked = {platform.key(platform.file_name(link.need)) for links in found.graph.links.values() for link in links}
+    globs = (glob for glob in platform.target.settings.external if "/" not in glob)
+    return [glob for glob in globs if not any(fnmatchcase(name, platform.key(glob)) for name in linked)]
+
+
+def _require_distinct(wheel: Wheel, members: Sequence[Planned]) -> None:
+    by_place: dict[str, Planned] = {}
+    for member in members:
+        if re.search("[\\x00-\\x1f\\ud800-\\udfff]", member.name):
+            cause = "has a name that is not printable UTF-8, so it cannot go into a wheel"
+            raise problem("bad-member", member.name, cause, "Rename it, and link against the new name.")
+        if (other := by_place.setdefault(wheel.place_of(member.name), member)) is not member:
+            cause = f"would be installed over {other.original or other.name}"
+            raise problem("bad-member", member.original or member.name, cause, "Leave one of the two out of the build.")
+
+
+def _remarks(wheel: Wheel, found: Survey, recorded: manifest.Manifest, unmatched: Sequence[str]) -> Iterator[Finding]:
+    from packaging.utils import canonicalize_name
+
+    for name in SIGNATURE_FILES:
+        if (member := f"{wheel.dist_info}/{name}") in wheel.archive.members:
+            yield Finding("signature", "note", member, "is left out: it signs the wheel as it was")
+    for glob in unmatched:
+        cause = "matches no library that is linked, so it is recorded for those that are opened at run time"
+        yield Finding("unused-external", "note", glob, cause)
+    relinked = (link.target for _, link in found.graph.all_links("wheel") if link.target and not link.reachable)
+    if locations := list(dict.fromkeys(node.location for node in relinked)):
+        cause = "was in the wheel, where the loader did not look; this copy is now linked"
+        yield Finding("unreachable-library", "note", some(locations), cause)
+    providers = {provider.distribution for provider in recorded.provided.values()}
+    for distribution in found.platform.target.settings.provided_by:
+        if canonicalize_name(distribution) not in providers:
+            hint = "Check its spelling, and that it is installed or that -L names its site-packages."
+            yield Finding("unused-provider", "warning", distribution, "provides nothing that the wheel needs", hint)

@@ -1,0 +1,33 @@
+"""--strip, as an edit that comes before the others: tools that strip an edited file can corrupt it."""
+
+import tempfile
+from dataclasses import dataclass
+
+from truewheel.binary import strip
+from truewheel.platforms.base import Edit
+from truewheel.util.files import map_open_file
+from truewheel.util.pieces import Buffer, Piece, Span, assemble, stream, total_size
+from truewheel.wheel import codec
+
+
+@dataclass(frozen=True)
+class Strip:
+    keep_symbols: bool
+    then: Edit | None
+
+    def apply_both(self, data: Buffer) -> tuple[Buffer, list[Piece]]:
+        pieces = strip(data, self.keep_symbols)
+        if not self.then:
+            return data, pieces
+        if pieces != [Span(0, len(data))]:
+            data = _materialised(data, pieces)
+        return data, self.then.apply(data)
+
+
+def _materialised(data: Buffer, pieces: list[Piece]) -> Buffer:
+    if total_size(pieces) <= codec.WHOLE_FILE_BYTES:
+        return assemble(data, pieces)
+    with tempfile.TemporaryFile(prefix="truewheel-") as spool:
+        spool.writelines(stream(data, pieces, codec.CHUNK_BYTES))
+        spool.flush()
+        return map_open_file(spool)

@@ -1,0 +1,142 @@
+"""show: the graph and the verdict as plain data."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from truewheel.analysis.dominators import sole_users
+from truewheel.analysis.resolver import host_node
+from truewheel.analysis.scan import scan
+from truewheel.analysis.survey import Survey, survey, symbol_warnings, unresolved
+from truewheel.binary.image import Detail
+from truewheel.config import Settings
+from truewheel.config.component import Component
+from truewheel.errors import Finding, problem, raise_errors
+from truewheel.graph import Graph, Link, Node
+from truewheel.provenance.owners import find_owners
+from truewheel.provenance.sbom import recorded_owners
+from truewheel.results import Dependency, Library, Share, ShowResult
+from truewheel.util.files import map_file
+from truewheel.util.parallel import run_in_order
+from truewheel.util.pieces import Span, stream
+from truewheel.wheel import codec
+from truewheel.wheel.wheelfile import Wheel, open_wheel
+
+_MEASURED_AT_ONCE = 4 << 20
+
+
+def show(path: Path, settings: Settings, arch: str | None = None, *, detailed: bool = False) -> ShowResult:
+    """`arch` picks one slice of a bare library. `detailed` adds what takes time: owners and compressed sizes."""
+    if path.suffix == ".whl" or (path.exists() and not path.is_file()):
+        with open_wheel(path) as wheel:
+            scanned = scan(wheel, settings, verify=False, detail=Detail.SYMBOLS)
+            raise_errors(scanned.findings)
+            if not scanned.nodes:
+                return ShowResult(path, None, wheel.name.platforms, ("any",), (), (), (), tuple(_shares(wheel, [])), ())
+            return _result(path, survey(str(path), scanned.nodes, wheel, settings), wheel, detailed)
+    node = host_node(path.name, str(path), os.path.realpath(path))
+    if not node:
+        hint = "Name a .whl file, a shared library or a program."
+        raise problem("not-a-binary", path, "is neither a wheel nor a binary that can be loaded", hint)
+    node = replace(node, images=tuple(image for image in node.images if arch in (None, image.arch)))
+    return _result(path, survey(str(path), [node], None, settings), None, detailed)
+
+
+def _result(path: Path, found: Survey, wheel: Wheel | None, detailed: bool) -> ShowResult:
+    graph, verdict = found.graph, found.verdict
+    findings = [*unresolved(found), *found.findings, *symbol_warnings(found)]
+    findings += [
+        Finding(
+            "false-tag",
+            "warning",
+            path.name,
+            f"claims {claim.tag}, which is false: {claim.cause}",
+            claim.hint,
+        )
+        for claim in verdict.false_claims
+    ]
+    settings, outside = found.platform.target.settings, [node for node in graph.links if not node.place]
+    compressed = {
+        node: wheel.archive.members[node.location].compress_size for node in graph.links if wheel and node.place
+    }
+    owners: dict[Node, Component] = {}
+    if detailed:
+        jobs = ((min(node.size, codec.WHOLE_FILE_BYTES), partial(_compressed_size, node)) for node in outside)
+        compressed |= zip(outside, run_in_order(jobs, settings.jobs), strict=True)
+        recorded = recorded_owners(wheel) if wheel else {}
+        owners = find_owners(outside, settings) | {
+            n: recorded[n.location] for n in graph.links if n.location in recorded
+        }
+    savings = _savings(graph, compressed)
+    libraries = tuple(
+        Library(
+            name=node.name,
+            location=node.location,
+            in_wheel=node.place is not None,
+            architectures=tuple(image.arch for image in node.images),
+            size=node.size,
+            needs=tuple(dict.fromkeys(map(_dependency, links))),
+            chain=graph.chain(node),
+            saving=savings[node],
+            compressed_size=compressed.get(node),
+            owner=f"{owners[node].name} {owners[node].version}".strip() if node in owners else None,
+            license=(owners[node].license or None) if node in owners else None,
+        )
+        for node, links in graph.links.items()
+    )
+    # A library that was not found might need anything.
+    is_known = not any(graph.all_links("missing"))
+    return ShowResult(
+        path=path,
+        system=graph.roots[0].images[0].system,
+        claimed_tags=wheel.name.platforms if wheel else (),
+        tags=verdict.tags if is_known else (),
+        reasons=verdict.reasons,
+        roots=tuple(root.location for root in graph.roots),
+        libraries=libraries,
+        shares=tuple(_shares(wheel, list(graph.links))),
+        findings=tuple(findings),
+    )
+
+
+def _compressed_size(node: Node) -> int:
+    chunks = stream(map_file(node.location), [Span(0, node.size)], _MEASURED_AT_ONCE)
+    return sum(len(codec.compress(chunk)) for chunk in chunks)
+
+
+def _savings(graph: Graph, compressed: Mapping[Node, int]) -> dict[Node, Share]:
+    totals = {node: Share(node.name, 1, node.size, compressed.get(node)) for node in graph.links}
+    for node, user in reversed(sole_users(graph).items()):
+        if user:
+            own, part = totals[user], totals[node]
+            packed = None if own.compressed is None or part.compressed is None else own.compressed + part.compressed
+            totals[user] = Share(own.what, own.files + part.files, own.size + part.size, packed)
+    return totals
+
+
+def _dependency(link: Link) -> Dependency:
+    location = link.target.location if link.target else link.provider.distribution if link.provider else None
+    return Dependency(link.need.name, link.kind, location)
+
+
+def _shares(wheel: Wheel | None, nodes: Sequence[Node]) -> Iterator[Share]:
+    if wheel:
+        binaries = {node.location: node for node in nodes if node.place}
+        groups: dict[str, list[tuple[int, int]]] = {}
+        for name, member in wheel.archive.members.items():
+            what = _category(wheel, name, binaries.get(name))
+            groups.setdefault(what, []).append((member.file_size, member.compress_size))
+        shares = (Share(what, len(sizes), *map(sum, zip(*sizes, strict=True))) for what, sizes in groups.items())
+        yield from sorted(shares, key=lambda share: -share.size)
+    if outside := [node.size for node in nodes if not node.place]:
+        yield Share("libraries to bundle" if wheel else "libraries", len(outside), sum(outside), None)
+
+
+def _category(wheel: Wheel, name: str, node: Node | None) -> str:
+    if node:
+        return "extensions" if node.is_extension else "programs" if node.is_program else "libraries"
+    if name.startswith(f"{wheel.dist_info}/"):
+        return "metadata"
+    return "Python code" if name.endswith((".py", ".pyi", ".pyc")) else "other files"

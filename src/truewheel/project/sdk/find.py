@@ -1,0 +1,149 @@
+"""Finds a project's libraries in what the user names: a file, an SDK folder or an archive of one."""
+
+import filecmp
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from truewheel.analysis.resolver import host_node
+from truewheel.config.project import Library
+from truewheel.errors import TruewheelError, problem
+from truewheel.platforms.building import BuildTarget, host_target, target_of
+from truewheel.project.unpack import ARCHIVE_SUFFIXES, unpack
+from truewheel.util.files import walk_files
+
+_BUNDLES = (".framework", ".xcframework")
+STATIC_SUFFIXES = (".a", ".lib")
+_LIBRARY_FOLDERS = ("lib", "lib64", "bin")
+_HEAD = 4096
+
+
+@dataclass(frozen=True)
+class SdkLibrary:
+    path: Path  # By its shortest name, which may be a symlink.
+    label: str  # How messages name it.
+    homes: tuple[Path, ...]  # The SDK's folders above it, nearest first; none for a bare library.
+
+
+Slices = dict[BuildTarget, dict[str, SdkLibrary]]
+
+
+def find_slices(paths: Sequence[Path], libraries: Sequence[Library], scratch: Path) -> Slices:
+    """For each platform, every one of the project's libraries."""
+    slices: Slices = {}
+    for index, path in enumerate(paths):
+        found = list(_candidates(path, libraries, scratch / f"sdk{index}"))
+        for library, candidate, target in found:
+            if isinstance(target, BuildTarget):
+                _add(slices.setdefault(target, {}), library.name, candidate, target)
+        if not any(isinstance(target, BuildTarget) for _, _, target in found):
+            others = ", ".join(sorted({str(target) for _, _, target in found}))
+            raise problem(
+                "sdk", path, f"is for {others}, not for Linux, macOS or Windows", "Name the SDK's desktop build."
+            )
+    for target, present in slices.items():
+        for library in libraries:
+            if library.name not in present:
+                raise problem(
+                    "sdk", library.name, f"was not found for {target}", "Add its file or folder with another --sdk."
+                )
+    return dict(sorted(slices.items()))
+
+
+def for_this_machine(slices: Slices, paths: Sequence[Path]) -> Slices:
+    if (host := host_target()) not in slices:
+        cause = f"is for {' and '.join(map(str, slices))}, but this machine is {host}"
+        raise problem("sdk", paths[0], cause, "Name the SDK for this machine.")
+    return {host: slices[host]}
+
+
+def search_folders(libraries: Mapping[str, SdkLibrary]) -> list[Path]:
+    """An SDK's own dependencies lie beside its library, or in a lib or bin folder above it."""
+    beside = [
+        folder for library in libraries.values() for folder in (library.path.parent, library.path.resolve().parent)
+    ]
+    above = [home / name for library in libraries.values() for home in library.homes[:2] for name in _LIBRARY_FOLDERS]
+    return [folder for folder in dict.fromkeys([*beside, *above]) if folder.is_dir()]
+
+
+def _add(present: dict[str, SdkLibrary], name: str, candidate: SdkLibrary, target: BuildTarget) -> None:
+    # A chain of symlinks, or of the copies that a ZIP file makes of it, is one library.
+    first = present.setdefault(name, candidate)
+    if not filecmp.cmp(first.path, candidate.path, shallow=False):
+        cause = f"has several candidates for {target}: {first.label} and {candidate.label}"
+        raise problem("sdk", name, cause, "Name the one to ship, or its folder, with --sdk.")
+
+
+def _candidates(
+    path: Path, libraries: Sequence[Library], scratch: Path
+) -> Iterator[tuple[Library, SdkLibrary, BuildTarget | str]]:
+    if not path.exists():
+        raise problem("sdk", path, "does not exist", "Name a library, an SDK's folder or an archive of one.")
+    if path.suffix in STATIC_SUFFIXES or any(part.endswith(_BUNDLES) for part in path.absolute().parts):
+        raise _unusable(path, path, libraries)
+    root = path.absolute()
+    if path.name.endswith(ARCHIVE_SUFFIXES) and path.is_file():
+        unpack(path, root := scratch)
+    is_bare = root.is_file()
+    files = [root] if is_bare else _walk(root)
+    usable: set[tuple[Path, str]] = set()
+    named: dict[tuple[Path, str], str] = {}
+    for file in files:
+        library = next((library for library in libraries if _is_named(file.name, library.name)), None)
+        if library := library or (libraries[0] if is_bare and len(libraries) == 1 else None):
+            label = str(path) if is_bare else os.path.join(path, file.relative_to(root))
+            named.setdefault((file.parent, library.name), label)
+            for target in _targets(file):
+                usable.add((file.parent, library.name))
+                yield library, SdkLibrary(file, label, () if is_bare else _homes(file, root)), target
+    # Beside a real library, such a file is only a symlink that some tool turned into text.
+    if not is_bare and (labels := [label for place, label in named.items() if place not in usable]):
+        hint = "It may be a Git LFS pointer, a broken link or a failed download. Fetch the SDK again."
+        raise problem("sdk", labels[0], "is not a shared library, so its platform would get no wheel", hint)
+    if not usable:
+        raise _unusable(path, root, libraries)
+
+
+def _walk(root: Path) -> list[Path]:
+    files = walk_files(root, lambda folder: folder.name.endswith((*_BUNDLES, ".dSYM")))
+    return sorted(files, key=lambda file: (len(file.name), file))
+
+
+def _is_named(file_name: str, library: str) -> bool:
+    pattern = rf"(lib)?{re.escape(library)}([.-][\d.]+)?\.(so(\.\d+)*|dylib|dll)"
+    return bool(re.fullmatch(pattern, file_name, re.IGNORECASE))
+
+
+def _targets(file: Path) -> list[BuildTarget | str]:
+    node = host_node(file.name, str(file), os.path.realpath(file)) if file.is_file() else None
+    if not node or node.is_program:
+        return []
+    with file.open("rb") as opened:
+        head = opened.read(_HEAD)
+    return [target_of(image, head) for image in node.images]
+
+
+def _homes(file: Path, root: Path) -> tuple[Path, ...]:
+    """Someone who names a slice's lib folder means that slice, whose version file is one folder up."""
+    top = root.parent if root.name in _LIBRARY_FOLDERS else root
+    return tuple(folder for folder in file.parents if folder.is_relative_to(top))
+
+
+def _unusable(path: Path, root: Path, libraries: Sequence[Library]) -> TruewheelError:
+    name = libraries[0].name
+    inside = [root, *root.absolute().parents, *(root.rglob("*") if root.is_dir() else ())]
+    if bundle := next((item for item in inside if item.suffix in _BUNDLES), None):
+        hint = f"Pass the raw dylib's folder from the macOS slice instead, such as SDKs/macosx-arm64/{name}/lib."
+        return problem("sdk", path, f"has {name} only as the {bundle.suffix} {bundle.name}, which is for Xcode", hint)
+    if any(item.suffix in STATIC_SUFFIXES and (item == root or name.lower() in item.name.lower()) for item in inside):
+        hint = f"Pass the shared library instead: lib{name}.so, lib{name}.dylib or {name}.dll."
+        return problem("sdk", path, f"has {name} only as a static or import library, which ctypes cannot load", hint)
+    names = " or ".join(library.name for library in libraries)
+    return problem(
+        "sdk",
+        path,
+        f"holds no shared library named {names}",
+        "Check the path, and the name in [tool.truewheel.library].",
+    )

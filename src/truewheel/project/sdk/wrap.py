@@ -1,0 +1,219 @@
+"""Puts an SDK's libraries into a wrapper's pure wheel, for one platform."""
+
+import os
+import posixpath
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from truewheel import loader
+from truewheel.binary import MAGIC_SIZE, looks_like_binary, slice_of
+from truewheel.commands import show
+from truewheel.config import Settings
+from truewheel.config.component import Component
+from truewheel.config.project import Project, Variant, component_from
+from truewheel.errors import problem
+from truewheel.platforms.building import BuildTarget, host_target
+from truewheel.project.sdk.find import STATIC_SUFFIXES, SdkLibrary, search_folders
+from truewheel.project.sdk.versions import Versions
+from truewheel.results import ShowResult
+from truewheel.util import processes
+from truewheel.util.files import map_file
+from truewheel.util.pieces import Buffer, Span
+from truewheel.wheel import manifest, places
+from truewheel.wheel.headers import metadata_values
+from truewheel.wheel.rewrite import rewrite
+from truewheel.wheel.wheelfile import Wheel, open_wheel
+from truewheel.wheel.writer import Fresh, literal
+
+_ASK_VERSION = """
+import ctypes, sys
+for path in sys.argv[2:]:
+    library = ctypes.CDLL(path)
+print("loaded", flush=True)
+function = getattr(library, sys.argv[1], None)
+if function:
+    function.restype = ctypes.c_char_p
+print("version:", (function() or b"").decode() if function else "(no such function)")
+"""
+_ASK_SECONDS = 60
+_EXTENSION = re.compile(r"\.(cpython-[^./]+|abi3|pypy[^./]+)\.so$|\.pyd$")
+
+
+def wrap(
+    pure: Path,
+    folder: Path,
+    project: Project,
+    target: BuildTarget,
+    libraries: Mapping[str, SdkLibrary],
+    variant: Variant | None,
+    versions: Versions | None,
+    settings: Settings,
+    *,
+    is_local: bool = False,
+) -> Path:
+    """The wheel is not repaired yet. Its tag is the plainest that is true."""
+    with open_wheel(pure) as wheel:
+        _require_no_extension(wheel, project, settings)
+        base = "".join(metadata_values(wheel.metadata_text(), "Name"))
+        distribution = f"{base}-{variant.name}" if variant else base
+        name = replace(
+            wheel.name,
+            distribution=re.sub(r"[-_.]+", "_", distribution).lower(),
+            version=versions.wheel if versions else wheel.name.version,
+            pythons=("py3",),
+            abis=("none",),
+        )
+        files: dict[str, Fresh] = {}
+        tags: tuple[str, ...] = ()
+        for library in project.libraries:
+            found, into = libraries[library.name], library.into.format(**target.folder_names)
+            _require_package(wheel, project, into)
+            shown = show.show(found.path, settings, target.arch)
+            tags = max(tags, (target.plain_tag,) if target.plain_tag else shown.tags)
+            if (
+                versions
+                and library.version_function
+                and replace(target, flavour="") == replace(host_target(), flavour="")
+            ):
+                _require_version(found, shown, library.version_function, versions.sdk)
+            member = f"{into}/{target.opened_name(library.name, found.path.name)}"
+            files[member] = Fresh(partial(_slice, found.path, target.arch), found.path.stat().st_size)
+            files[f"{into}/{library.name}.{name.distribution}.truewheel"] = literal(
+                _note(shown, variant, versions, is_local)
+            )
+        recorded = manifest.Manifest(
+            override_variables=tuple(library.env for library in project.libraries),
+            variant_of=wheel.name.distribution if variant else None,
+        )
+        requirements = [
+            *(_renamed(text, base, distribution) for text in metadata_values(wheel.metadata_text(), "Requires-Dist")),
+            *(variant.dependencies if variant else ()),
+        ]
+        return rewrite(
+            wheel,
+            folder,
+            replace(name, platforms=tags or ("any",)),
+            files=files,
+            dist_info_files={manifest.FILE_NAME: manifest.format_manifest(recorded)},
+            metadata={"Name": [distribution], "Version": [name.version], "Requires-Dist": requirements},
+            leave_out=partial(_is_stale, wheel, project, settings),
+            threads=settings.jobs,
+        )
+
+
+def sdk_settings(settings: Settings, libraries: Mapping[str, SdkLibrary], variant: Variant | None) -> Settings:
+    external = (*settings.external, *(variant.external if variant else ()))
+    return replace(settings, lib_path=(*search_folders(libraries), *settings.lib_path), external=external)
+
+
+def sdk_components(
+    project: Project, libraries: Mapping[str, SdkLibrary], versions: Versions | None
+) -> Iterator[Component]:
+    for library in project.libraries:
+        if library.licensing.expression or library.licensing.files:
+            licensing = replace(library.licensing, version=versions.sdk if versions else "")
+            folders = [*libraries[library.name].homes, project.root]
+            yield component_from(
+                library.name, licensing, folders, f"{project.file}: tool.truewheel.library.{library.name}"
+            )
+
+
+def load_order(shown: ShowResult) -> list[str]:
+    """What a bare library needs from this machine, each after its own needs, and last the library."""
+    needs = {
+        library.location: [n.location for n in library.needs if n.kind == "host" and n.location]
+        for library in shown.libraries
+    }
+    order: list[str] = []
+    stack, seen = [(shown.roots[0], False)], set()
+    while stack:
+        location, is_ready = stack.pop()
+        if is_ready:
+            order.append(location)
+        elif location not in seen:
+            seen.add(location)
+            stack += [(location, True), *((need, False) for need in needs[location])]
+    return order
+
+
+def _slice(path: Path, arch: str) -> tuple[Buffer, list[Span]]:
+    data = map_file(path)
+    return data, [slice_of(data, arch)]
+
+
+def _note(shown: ShowResult, variant: Variant | None, versions: Versions | None, is_local: bool) -> bytes:
+    """What the loader reads. Lines of key=value cost it no import; it ignores keys that it does not know."""
+    external = {
+        posixpath.basename(n.name) for library in shown.libraries for n in library.needs if n.kind == "external"
+    }
+    fields = {
+        "version": versions.sdk if versions else "",
+        "external": "/".join(sorted(external)),
+        "hint": " ".join(variant.hint.split()) if variant else "",
+        # The library has left its neighbours, and a local wheel does not bundle them.
+        "needs": os.pathsep.join(load_order(shown)[:-1]) if is_local else "",
+    }
+    return "".join(f"{key}={value}\n" for key, value in fields.items() if value).encode(errors="replace")
+
+
+def _renamed(requirement: str, base: str, distribution: str) -> str:
+    """An extra that gathers others names its own project. In a variant, that would install the base over it."""
+    name = re.match(r"[\w.-]*", requirement)
+    is_own = name and canonicalize_name(name[0]) == canonicalize_name(base)
+    return distribution + requirement[name.end() :] if name and is_own else requirement
+
+
+def _require_no_extension(wheel: Wheel, project: Project, settings: Settings) -> None:
+    for member in filter(_EXTENSION.search, wheel.archive.members):
+        if not settings.is_data(member):
+            cause = f"is an extension module, but the wheels of {project.file.parent.name} are for every Python"
+            hint = "Delete it if it is left over. A project with an extension declares the SDK under `deps` instead."
+            raise problem("sdk", member, cause, hint)
+
+
+def _require_package(wheel: Wheel, project: Project, into: str) -> None:
+    top = into.partition("/")[0]
+    if not any(wheel.place_of(member).startswith(f"{places.SITE}/{top}/") for member in wheel.archive.members):
+        hint = "Start `into` with the package's own folder, and check that the backend finds the package."
+        raise problem("sdk", project.file, f"`into` starts with {top}, but the built wheel has no such package", hint)
+
+
+def _require_version(library: SdkLibrary, shown: ShowResult, function: str, expected: str) -> None:
+    """A library that cannot be loaded here is left to the loader, which asks on the user's machine."""
+    command = [sys.executable, "-I", "-c", _ASK_VERSION, function, *load_order(shown)]
+    finished = processes.run(command, env=processes.child_environment(), cwd=library.path.parent, timeout=_ASK_SECONDS)
+    reported = re.search(r"^version: (.*)", finished.output, re.MULTILINE)
+    if not reported and "loaded" in finished.output.splitlines():
+        hint = "`version-function` must name a function with no arguments that returns a C string."
+        raise problem("sdk-version", library.label, f"{function}() {finished.ending()}", hint)
+    if reported and not loader.is_same_version(reported[1], expected):
+        cause = f"reports {reported[1].strip()} from {function}(), but its version file says {expected}"
+        raise problem(
+            "sdk-version", library.label, cause, "The library and the file are from different builds. Rebuild the SDK."
+        )
+
+
+def _is_stale(wheel: Wheel, project: Project, settings: Settings, member: str) -> bool:
+    """A library or a note that an earlier build, for any target or variant, left in the source tree."""
+    path = places.in_site_path(wheel.place_of(member))
+    name = posixpath.basename(path)
+    if settings.is_data(member):
+        return False
+    is_ours = any(fnmatchcase(name, glob) for variant in project.variants.values() for glob in variant.external)
+    for library in project.libraries:
+        # All of pkg/libs is for libraries, where `into` goes on below it. All of pkg is not.
+        fixed = library.into.partition("/{")[0]
+        folder = fixed if "/" in fixed else library.into
+        is_named = re.match(rf"(lib)?{re.escape(library.name)}[\W_]", name, re.IGNORECASE)
+        is_ours |= bool(is_named) or fnmatchcase(path, re.sub(r"{\w+}", "*", folder) + "/*")
+    return is_ours and (
+        name.endswith((".truewheel", *STATIC_SUFFIXES))
+        or looks_like_binary(wheel.archive.head(wheel.archive.members[member], MAGIC_SIZE))
+    )

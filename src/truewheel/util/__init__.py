@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing about wheels: files, processes, threads, text and HTTP."""

@@ -1,0 +1,108 @@
+"""File-system habits that every command shares: mapping, atomic output, readable OS errors."""
+
+import errno
+import mmap
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from truewheel.errors import TruewheelError, problem
+from truewheel.util.pieces import Buffer
+
+_HINTS = {
+    errno.ENOSPC: "Free some space on that disk, or use another one.",
+    errno.EDQUOT: "Free some of your disk quota, or use another disk.",
+    errno.EFBIG: "Raise the limit on file size, or use another disk.",
+    errno.EACCES: "Check the permissions of the file and its folder.",
+    errno.EPERM: "Check the permissions of the file and its folder.",
+    errno.EROFS: "Use a folder on a disk that can be written to.",
+    errno.ENOENT: "Check the path.",
+    errno.EISDIR: "Name a file, not a folder.",
+}
+
+
+def os_problem(error: OSError, file: object, action: str) -> TruewheelError:
+    hint = _HINTS.get(error.errno or 0, "Check the path and the disk that it is on.")
+    return problem("io", file, f"cannot be {action}: {error.strerror or error}", hint)
+
+
+def map_file(path: str | Path) -> Buffer:
+    """The file's bytes, read only as they are touched. The mapping ends with its last reference."""
+    try:
+        with open(path, "rb") as file:
+            return map_open_file(file)
+    except OSError as error:
+        raise os_problem(error, path, "read") from None
+
+
+def map_open_file(file: BinaryIO) -> Buffer:
+    if os.fstat(file.fileno()).st_size == 0:
+        return b""
+    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+@contextmanager
+def atomic_output(path: Path) -> Iterator[BinaryIO]:
+    """A file that appears at `path`, complete, only if the block succeeds."""
+    partial = path.with_name(f".truewheel-{os.urandom(6).hex()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(partial, "xb") as file:
+            yield file
+        os.replace(partial, path)
+    except OSError as error:
+        raise os_problem(error, path, "written") from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def copy_into(file: Path, folder: Path) -> Path:
+    import shutil
+
+    try:
+        with file.open("rb") as source, atomic_output(folder / file.name) as target:
+            shutil.copyfileobj(source, target)
+    except OSError as error:
+        raise os_problem(error, file, "read") from None
+    return folder / file.name
+
+
+def grouped_names(beside: str, name: str) -> Iterator[tuple[str, list[str]]]:
+    """The `group: name name ...` lines of a generated list that lies beside the module file `beside`."""
+    with open(os.path.join(os.path.dirname(beside), name), encoding="utf-8") as file:
+        for group, _, names in (line.partition(":") for line in file if not line.startswith("#")):
+            yield group, names.split()
+
+
+def walk_files(root: Path, is_skipped: Callable[[Path], bool]) -> Iterator[Path]:
+    """In a fixed order. Links to folders are followed, except those that lead back up."""
+    pending: list[tuple[Path, tuple[Path, ...]]] = [(root, ())]
+    while pending:
+        folder, above = pending.pop()
+        real = folder.resolve()
+        if any(outer.is_relative_to(real) for outer in above):
+            continue
+        try:
+            entries = sorted(folder.iterdir())
+        except OSError as error:
+            raise os_problem(error, folder, "read") from None
+        for entry in entries:
+            if not os.path.isdir(entry):
+                yield entry
+            elif not is_skipped(entry):
+                pending.append((entry, (*above, real)))
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder. Any failure of the file system inside the block becomes a readable error."""
+    import tempfile
+
+    try:
+        with tempfile.TemporaryDirectory(prefix="truewheel-", ignore_cleanup_errors=True) as folder:
+            yield Path(folder).resolve()
+    except OSError as error:
+        raise os_problem(error, error.filename or "the temporary folder", "used") from None

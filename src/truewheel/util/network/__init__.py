@@ -1,0 +1,190 @@
+"""HTTP: a session, an index's file list, and downloads."""
+
+import hashlib
+import os
+import re
+import ssl
+import time
+from email.utils import parsedate_to_datetime
+from functools import partial
+from http import HTTPStatus
+from http.client import responses
+from pathlib import Path
+from urllib.parse import urlsplit, urlunsplit
+
+import requests
+
+from truewheel._version import __version__
+from truewheel.errors import Finding, FormatError, TruewheelError, problem
+from truewheel.util.network.pages import IndexFile, read_page
+
+TIMEOUT = (15, 300)  # Seconds to connect, and to wait for each read.
+
+_ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.5, text/html;q=0.1"
+_CHUNK = 1 << 20
+_REDIRECTS = 5
+_TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_NO_PAGES = (HTTPStatus.BAD_REQUEST, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.GONE, HTTPStatus.NOT_IMPLEMENTED)
+FORBIDDING = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+
+
+class PassingError(TruewheelError):
+    """Another attempt may succeed, after `retry_after` seconds if the server said so."""
+
+    def __init__(self, *findings: Finding, retry_after: float | None = None) -> None:
+        super().__init__(*findings)
+        self.retry_after = retry_after
+
+
+class ForbiddenError(TruewheelError):
+    """The server wants other credentials."""
+
+
+class NoIndexError(TruewheelError):
+    """What answers at that address is not a package index."""
+
+
+def new_session() -> requests.Session:
+    session = requests.Session()
+    session.headers["User-Agent"] = f"truewheel/{__version__}"
+    return session
+
+
+def pypi_index() -> str:
+    import pypi_simple
+
+    return pypi_simple.PYPI_SIMPLE_ENDPOINT
+
+
+def default_index() -> str:
+    """The one that the user's installer reads."""
+    names = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
+    return next(filter(None, map(os.environ.get, names)), None) or pypi_index()
+
+
+def public(url: str) -> str:
+    """An address as it may be shown: without its credentials and its query."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return "(a malformed address)"
+    return urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment=""))
+
+
+def failure(url: str, error: Exception) -> TruewheelError:
+    hint = "Check the address, the network and any proxy."
+    if (response := getattr(error, "response", None)) is not None:
+        # The standard phrase, because the server's own may repeat the credentials.
+        said = f"answered {response.status_code} {responses.get(response.status_code, '')}".strip()
+        return refusal(response, Finding("network", "error", public(url), said, hint))
+    # The exception's own text repeats the address, credentials and all, so only its innermost cause is used.
+    innermost: BaseException = error
+    while inner := innermost.__cause__ or innermost.__context__ or _wrapped(innermost):
+        innermost = inner
+    cause = f"cannot be reached: {getattr(innermost, 'strerror', None) or type(innermost).__name__}"
+    if isinstance(innermost, ssl.SSLCertVerificationError):
+        return problem("network", public(url), cause, "Pass the issuer's certificate with --cert.")
+    if url.startswith("https:") and isinstance(innermost, ssl.SSLError | ConnectionResetError | BrokenPipeError):
+        hint += " If the server wants a client certificate, pass --client-cert."
+    # An end in mid-stream is a dropped connection. Any other TLS failure will be the same next time.
+    is_final = isinstance(error, ValueError) or (
+        isinstance(innermost, ssl.SSLError) and not isinstance(innermost, ssl.SSLEOFError)
+    )
+    return (TruewheelError if is_final else PassingError)(Finding("network", "error", public(url), cause, hint))
+
+
+def _wrapped(error: BaseException) -> BaseException | None:
+    return next((argument for argument in error.args if isinstance(argument, BaseException)), None)
+
+
+def refusal(response: requests.Response, finding: Finding) -> TruewheelError:
+    """`finding`, as the kind of error that the response's status makes it."""
+    status = response.status_code
+    if status in _NO_PAGES:
+        return NoIndexError(finding)
+    if status in _TRY_AGAIN or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        return PassingError(finding, retry_after=_seconds(response.headers.get("Retry-After", "")))
+    return ForbiddenError(finding) if status in FORBIDDING else TruewheelError(finding)
+
+
+def asks_for_password(response: requests.Response) -> bool:
+    return bool(re.search(rb"(?i)<input[^<>]{0,500}type=.?password", response.content))
+
+
+def list_files(session: requests.Session, index: str, project: str) -> list[IndexFile] | None:
+    """None if the index does not know the project."""
+    url = _below(index, f"{re.sub(r'[-_.]+', '-', project).lower()}/")
+    if (response := _page(session, url, stream=False)) is None:
+        return None
+    if asks_for_password(response):
+        raise ForbiddenError(Finding("network", "error", public(url), "is a login page", "Check the credentials."))
+    kind = response.headers.get("Content-Type", "text/html").partition(";")[0].strip().lower()
+    wrong = Finding("network", "error", public(url), "is not a package index's file list", "Check the index's address.")
+    try:
+        files = read_page(kind, response.content, response.url)
+    except FormatError:
+        raise TruewheelError(wrong) from None
+    if files is None:
+        raise NoIndexError(wrong)
+    return files
+
+
+def has_page(session: requests.Session, index: str) -> bool:
+    """Whether an index is at this address. Its list of projects may be huge or private, and is not read."""
+    try:
+        response = _page(session, _below(index, ""), stream=True)
+    except (NoIndexError, ForbiddenError):
+        return False
+    if response is not None:
+        response.close()
+    return response is not None
+
+
+def download(session: requests.Session, url: str, path: Path) -> str:
+    """Returns the SHA-256."""
+    digest = hashlib.sha256()
+    try:
+        with session.get(url, stream=True, timeout=TIMEOUT, headers={"Accept-Encoding": "identity"}) as response:
+            response.raise_for_status()
+            with path.open("wb") as file:
+                for chunk in response.iter_content(_CHUNK):
+                    digest.update(chunk)
+                    file.write(chunk)
+    except requests.RequestException as error:
+        raise failure(url, error) from None
+    return digest.hexdigest()
+
+
+def _below(index: str, name: str) -> str:
+    address, mark, query = index.partition("?")
+    return f"{address.rstrip('/')}/{name}{mark}{query}"
+
+
+def _page(session: requests.Session, url: str, *, stream: bool) -> requests.Response | None:
+    headers = {"Accept": _ACCEPT, "Cache-Control": "no-cache"}
+    get = partial(session.get, headers=headers, timeout=TIMEOUT, allow_redirects=False, stream=stream)
+    try:
+        response = get(url)
+        # Some servers send a project that they lack on to PyPI, whose files are not theirs.
+        for _ in range(_REDIRECTS):
+            if not response.next or urlsplit(response.next.url or "").netloc != urlsplit(response.url).netloc:
+                break
+            response = get(response.next.url or "")
+        if response.status_code == HTTPStatus.NOT_FOUND or response.is_redirect:
+            response.close()
+            return None
+        if not response.ok:
+            response.close()
+            response.raise_for_status()
+    except (requests.RequestException, ValueError) as error:
+        raise failure(url, error) from None
+    return response
+
+
+def _seconds(retry_after: str) -> float | None:
+    if retry_after.strip().isdecimal():
+        return float(retry_after)
+    try:
+        return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    except ValueError:
+        return None

@@ -1,0 +1,47 @@
+"""Virtual environments and installs into them: by uv when it is there, else by venv and pip."""
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from truewheel.errors import misuse, problem
+from truewheel.util import processes
+
+
+def find_uv() -> str | None:
+    return shutil.which("uv") or shutil.which("uv", path=os.path.dirname(sys.executable))
+
+
+def locate_python(python: str) -> str:
+    """A path, a command, or a version such as 3.12."""
+    if os.path.isfile(python):
+        return os.path.abspath(python)
+    if found := shutil.which(python) or shutil.which(f"python{python}"):
+        return os.path.abspath(found)
+    raise misuse(
+        "--python", f"{python} was not found", "Give an interpreter's path, its command, or a version on PATH."
+    )
+
+
+def python_in(environment: Path) -> Path:
+    """Of an environment for this machine."""
+    candidates = [environment / name for name in ("bin/python", "Scripts/python.exe", "python.exe")]
+    return next((path for path in candidates if path.exists()), candidates[0])
+
+
+def create(python: str, folder: Path, env: Mapping[str, str], *, uv: str | None, runner: tuple[str, ...] = ()) -> None:
+    if uv and not runner:
+        command = [uv, "venv", "--quiet", "--no-project", "--python", python, str(folder)]
+    else:
+        command = [*runner, python, "-m", "venv", *["--without-pip"] * bool(runner), str(folder)]
+    if (finished := processes.run(command, env=env, cwd=folder.parent)).status != 0:
+        cause = f"could not make an environment:\n{finished.tail(15)}"
+        raise problem("interpreter", python, cause, "Install that Python's venv module, or install uv.")
+
+
+def install_command(python: str | Path, uv: str | None) -> list[str]:
+    return (
+        [uv, "pip", "install", "--python", str(python)] if uv else [str(python), "-m", "pip", "install", "--no-compile"]
+    )

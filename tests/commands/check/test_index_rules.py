@@ -1,0 +1,269 @@
+import gzip
+import io
+import random
+import re
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import truewheel
+from support import wheels
+from support.checking import assert_trips, findings
+from support.rigs import REPOSITORY, run
+from support.workshop import cli
+from truewheel.commands.check.codes import CODES
+
+PYPI = ("--for", "pypi")
+DIST_INFO = "demo-1.0.dist-info"
+
+
+@pytest.fixture
+def pure(elf):
+    def make(metadata="", files=None, tag="py3-none-any", **options):
+        return elf.pack({"pkg/__init__.py": "", **(files or {})}, tag, metadata=metadata, **options)
+
+    return make
+
+
+def sdist(folder, metadata="", files=None, top="demo-1.0", links=()):
+    name, _, version = top.rpartition("-")
+    head = f"Metadata-Version: 2.4\nName: {name}\nVersion: {version}\n"
+    contents = {f"{top}/PKG-INFO": head + metadata, f"{top}/pyproject.toml": "", **(files or {})}
+    path = Path(folder, f"{top}.tar.gz")
+    path.parent.mkdir(exist_ok=True)
+    with tarfile.open(path, "w:gz") as archive:
+        for member, text in contents.items():
+            if text is not None:
+                info = tarfile.TarInfo(member)
+                info.size = len(text.encode())
+                archive.addfile(info, io.BytesIO(text.encode()))
+        for member, target in links:
+            info = tarfile.TarInfo(member)
+            info.type, info.linkname = tarfile.SYMTYPE, target
+            archive.addfile(info)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("code", "wrong", "right"),
+    [
+        ("bad-metadata", "Requires-Dist: numpy>>1", "Requires-Dist: numpy>1"),
+        ("bad-metadata", "Requires-Python: 3.8", "Requires-Python: >=3.8"),
+        ("bad-metadata", "Sumary: x", "Summary: x"),
+        ("bad-metadata", "License-Expression: MIT-ish", "License-Expression: MIT"),
+        ("bad-metadata", "License-Expression: MIT\nLicense: MIT", "License: MIT"),
+        ("license-file", "License-File: ABSENT", "Summary: none"),
+        ("description", "\nTitle\n=====\n\n`open", "Description-Content-Type: text/markdown\n\n`open"),
+    ],
+)
+def test_metadata_in_wheels_and_sdists(pure, code, wrong, right):
+    assert_trips(pure(wrong + "\n"), code, twin=pure(right + "\n"))
+    assert_trips(sdist("wrong", wrong + "\n"), code, twin=sdist("right", right + "\n"))
+
+
+@pytest.mark.parametrize(
+    ("code", "wrong", "right"),
+    [
+        ("classifier", "Classifier: Topic :: Utilitees", "Classifier: Topic :: Utilities"),
+        ("classifier", "Classifier: Private :: Do Not Upload", "Summary: none"),
+        ("direct-url", "Requires-Dist: x @ https://u:s3cret@example.org/x.zip", "Requires-Dist: x"),
+        ("pypi-metadata", "Summary: " + "x" * 513, "Summary: " + "x" * 512),
+        ("pypi-metadata", f"Project-URL: {'x' * 33}, https://example.org", "Project-URL: x, https://example.org"),
+        ("pypi-metadata", "Home-page: example.org", "Home-page: https://example.org"),
+        ("pypi-metadata", "Author-email: nobody", 'Author-email: "Doe, J" <j@example.org>, k@example.org'),
+    ],
+)
+def test_u2_metadata_that_only_pypi_refuses(pure, code, wrong, right):
+    wheel = pure(wrong + "\n")
+    assert_trips(wheel, code, twin=pure(right + "\n"), options=PYPI)
+    assert findings(wheel) == {}
+    assert "s3cret" not in str(findings(wheel, *PYPI))
+
+
+def test_u2_local_versions_and_linux_tags(elf, pure):
+    local, linux = pure(version="1.0+cpu"), elf.wheel(elf.extension(calls=[]))
+    assert_trips(local, "local-version", twin=pure(), options=PYPI)
+    assert_trips(linux, "pypi-tag", "linux_x86_64", twin=elf.repair(linux), options=PYPI)
+    assert findings(local) == findings(linux) == {}
+
+
+def test_licence_files_old_and_new(pure):
+    assert findings(pure("License-File: a/LICENSE\n", {f"{DIST_INFO}/licenses/a/LICENSE": "text"})) == {}
+    old = "Metadata-Version: 2.1\r\nName: demo\r\nVersion: 1.0\r\nLicense-File: LICENSE\r\n\r\n"
+    assert findings(pure(files={f"{DIST_INFO}/METADATA": old})) == {}
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("METADATA", "\ufeffMetadata-Version: 2.4\r\nName: demo\r\nVersion: 1.0\r\n"),
+        ("METADATA", "\r\nMetadata-Version: 2.4\r\nName: demo\r\nVersion: 1.0\r\n"),
+        ("WHEEL", "\nWheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: cp310-abi3-linux_x86_64\n"),
+        ("entry_points.txt", "\ufeff[console_scripts]\ntool = pkg._ext:value\n"),
+    ],
+)
+def test_an_opening_that_installers_stumble_on(elf, file, text):
+    def installs(wheel):
+        command = ("uv", "pip", "install", "--no-index", "--no-cache", "--python", sys.executable, wheel)
+        return run(*command, "--target", elf.fresh("site"), check=False).returncode == 0
+
+    wheel = elf.wheel(elf.extension(calls=[]), {f"{DIST_INFO}/{file}": text})
+    repaired = elf.repair(wheel)
+    assert_trips(wheel, "bad-metadata", file, "byte order mark", twin=repaired)
+    assert installs(repaired) and (file == "entry_points.txt" or not installs(wheel))
+
+
+def test_an_sdist_with_a_byte_order_mark():
+    marked = sdist("marked", files={"demo-1.0/PKG-INFO": "\ufeffMetadata-Version: 2.4\nName: demo\nVersion: 1.0\n"})
+    assert_trips(marked, "bad-metadata", "PKG-INFO", twin=sdist("plain"))
+
+
+def test_renamed_files(pure):
+    def renamed(name):
+        wheel = pure()
+        return wheel.rename(wheel.with_name(name))
+
+    assert_trips(renamed("demo-1.0-py2-none-any.whl"), "tag-mismatch", twin=pure())
+    assert_trips(renamed("demo-1.0-1-py3-none-any.whl"), "tag-mismatch", "build", twin=pure())
+    assert "is for demo 1.0" in findings(renamed("demo-2.0-py3-none-any.whl"))["file-name"]
+    assert_trips(pure(name="My.Demo"), "file-name", "my_demo", twin=pure(name="my_demo"), options=PYPI)
+
+
+def test_record(pure):
+    assert_trips(wheels.tamper(pure(), {"pkg/__init__.py": "x"}), "record", twin=pure())
+    assert_trips(wheels.tamper(pure(), extra=[("pkg/new.py", "")]), "unrecorded", twin=pure())
+
+
+def test_symlinks(pure):
+    wheel, link = pure(files={"pkg/link": "target"}), zipfile.ZipInfo("pkg/link")
+    link.external_attr = 0o120777 << 16
+    assert_trips(wheels.tamper(wheel, {"pkg/link": None}, [(link, "target")]), "symlink", twin=pure())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda d: b"#!/bin/sh\n" + d, lambda d: d + b"more", lambda d: d.replace(b"pkg/__init__", b"pkg/__evil__", 1)],
+)
+def test_zip_layouts_that_pypi_refuses(pure, change):
+    wheel = pure()
+    wheel.write_bytes(change(wheel.read_bytes()))
+    assert_trips(wheel, "zip-layout", twin=pure(), options=PYPI)
+    assert findings(wheel)["zip-layout"].startswith("warning")
+
+
+def test_names_that_differ_only_by_case(pure):
+    assert_trips(pure(files={"pkg/a.py": "", "pkg/A.py": ""}), "zip-layout", "installed over", twin=pure())
+
+
+@pytest.mark.parametrize("text", ["no section", "[console_scripts]\n../x = a:b", "[console_scripts]\nx = a b"])
+def test_entry_points(pure, text):
+    file = f"{DIST_INFO}/entry_points.txt"
+    assert_trips(
+        pure(files={file: text}), "entry-points", twin=pure(files={file: "[console_scripts]\nx-y = a.b:c [d]\n"})
+    )
+
+
+def test_duplicates_and_size(pure):
+    data = random.Random(0).randbytes(1 << 20)
+    twice, once = pure(files={"pkg/a": data, "pkg/b": data}), pure(files={"pkg/a": data, "pkg/b": data[::-1]})
+    assert_trips(twice, "duplicate-file", "pkg/b", severity="warning", twin=once)
+    assert_trips(once, "too-large", twin=pure(), options=("--max-size", "2MB"))
+
+
+def test_pypis_size_limit(pure):
+    wheel = pure(files={"pkg/big": bytes(101 << 20)}, method=zipfile.ZIP_STORED)
+    assert_trips(wheel, "too-large", twin=pure(), options=PYPI)
+    assert findings(wheel) == findings(wheel, *PYPI, "--max-size", "200MB") == {}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"files": {"other/file": ""}},
+        {"files": {"demo-1.0/../file": ""}},
+        {"files": {"demo-1.0/pyproject.toml": None}},
+        {"files": {"demo-1.0/PKG-INFO": None}},
+        {"links": [("demo-1.0/link", "../../etc/passwd")]},
+    ],
+)
+def test_sdist_layout(options):
+    assert_trips(sdist("wrong", **options), "sdist-layout", twin=sdist("right", links=[("demo-1.0/link", "PKG-INFO")]))
+
+
+@pytest.mark.parametrize("keep", [5, 100, -4])
+def test_a_truncated_sdist(keep):
+    path = sdist("dist")
+    path.write_bytes(path.read_bytes()[:keep])
+    assert list(findings(path)) == ["bad-archive"]
+
+
+@pytest.mark.parametrize(
+    ("other", "agrees"),
+    [
+        ({"metadata": "Requires-Dist: NumPy >= 1\n"}, True),
+        ({"metadata": "Dynamic: Requires-Dist\n"}, True),
+        ({"metadata": "Requires-Dist: numpy>=2\n"}, False),
+        ({"metadata": "Requires-Dist: numpy>=1\n", "top": "demo-1.1"}, False),
+        ({"metadata": "Requires-Dist: numpy>=1\n", "top": "other-1.0"}, False),
+    ],
+)
+def test_a_set_of_files_is_one_release(pure, other, agrees):
+    folder = pure("Requires-Dist: numpy>=1\n").parent
+    sdist(folder, **other)
+    assert list(findings(folder)) == ([] if agrees else ["release"])
+
+
+def test_all_findings_come_at_once_and_read_well(elf, simple):
+    wheel = elf.wheel(elf.extension("-Wl,-z,execstack,-rpath,/build"), metadata="License-File: L\n")
+    outcome = cli("check", wheel)
+    assert outcome.out.startswith(
+        f"FAILED {wheel}: 3 errors, 1 warning\n  error[missing-library]: libdep.so: is needed by"
+    )
+    assert re.findall(r"\w+\[([\w-]+)\]", outcome.out) == [
+        "missing-library",
+        "executable-stack",
+        "license-file",
+        "stray-rpath",
+    ]
+
+
+def test_ignoring(elf, simple):
+    assert findings(simple, "--ignore", "missing-library") == {}
+    outcome = cli("check", simple, "--ignore", "missing-libary")
+    assert outcome.status == 2 and "Did you mean 'missing-library'?" in outcome.err
+    Path("pyproject.toml").write_text('[tool.truewheel]\nignore = ["missing-library", "bad-metadata"]\n')
+    assert findings(simple) == {}
+    assert list(findings(wheels.tamper(simple, {f"{DIST_INFO}/WHEEL": None}))) == ["unchecked"]
+
+
+def test_github_annotations_are_one_line_each(pure, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    outcome = cli("check", pure("License-File: 100%\n ::stop-commands::x\n"))
+    assert all(line.startswith("::error title=") for line in outcome.err.splitlines())
+    assert "100%25%0A" in outcome.err
+    assert not [line for line in outcome.out.splitlines() if line.lstrip().startswith("::")]
+
+
+def test_the_api_and_empty_folders(simple, tmp_path):
+    result = truewheel.check(simple, "absent.whl")
+    assert (result.ok, [file.findings[0].code for file in result.files]) == (False, ["missing-library", "io"])
+    (tmp_path / "empty").mkdir()
+    assert cli("check", "empty").status == 1
+
+
+def test_every_code_is_documented_and_tripped_by_a_test():
+    documented = set(re.findall(r"^\| `([\w-]+)` \|", (REPOSITORY / "docs/checks.md").read_text(), re.MULTILINE))
+    tests = "".join(path.read_text() for path in Path(__file__).parents[2].rglob("test_*.py"))
+    assert documented >= CODES
+    assert {code for code in CODES if f'"{code}"' not in tests} == set()
+
+
+def test_absurd_numbers(pure):
+    assert list(findings(pure(f"Requires-Python: >={'9' * 5000}\n"))) == ["bad-metadata"]
+    header = tarfile.TarInfo("././@LongLink")
+    header.type, header.size = tarfile.GNUTYPE_LONGNAME, 1 << 50
+    Path("demo-1.0.tar.gz").write_bytes(gzip.compress(header.tobuf(tarfile.GNU_FORMAT)))
+    assert list(findings("demo-1.0.tar.gz")) == ["bad-archive"]
