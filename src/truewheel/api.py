@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from truewheel.config import load_settings
-from truewheel.errors import misuse
+from truewheel.errors import usage_error
 from truewheel.results import (
     BuildResult,
     CheckResult,
@@ -123,7 +123,7 @@ def check(
     from truewheel.commands import check
 
     if for_index not in (None, "pypi"):
-        raise misuse("--for", f"{for_index!r} is not an index with rules of its own", "The only one is 'pypi'.")
+        raise usage_error("--for", f"{for_index!r} is not an index with rules of its own", "The only one is 'pypi'.")
     settings = load_settings(
         project, ignore=ignore, external=external, data=data, support=support, max_size=max_size, jobs=jobs
     )
@@ -227,7 +227,7 @@ def build(
         skip=(),
     )
     loaded = load_project(project, use_config=use_config)
-    request = build.Request(
+    request = build.BuildRequest(
         project=loaded,
         settings=settings,
         out_dir=Path(project, "dist") if out_dir is None else Path(out_dir),
@@ -343,12 +343,16 @@ def publish(
     }
     # An unset shell variable must not mean PyPI, or no rehearsal.
     for flag in (flag for flag, place in places.items() if place is not None and not str(place).strip()):
-        raise misuse(flag, "is empty", "Give it a value, or leave it out.")
+        raise usage_error(flag, "is empty", "Give it a value, or leave it out.")
     if rehearse is None and (test is not None or test_requires):
         flag = "--test-requires" if test is None else "--test"
-        raise misuse(flag, "has no effect: only a rehearsal runs tests", "Add --rehearse REPOSITORY, or leave it out.")
+        raise usage_error(
+            flag, "has no effect: only a rehearsal runs tests", "Add --rehearse REPOSITORY, or leave it out."
+        )
     if trusted_publishing not in ("auto", "always", "never"):
-        raise misuse("--trusted-publishing", f"{trusted_publishing!r} is not a choice", "Give auto, always or never.")
+        raise usage_error(
+            "--trusted-publishing", f"{trusted_publishing!r} is not a choice", "Give auto, always or never."
+        )
     settings = load_settings(
         project,
         ignore=ignore,
@@ -362,7 +366,7 @@ def publish(
         jobs=jobs,
     )
     is_unattended = os.environ.get("TWINE_NON_INTERACTIVE", "").lower() not in ("", "0", "false", "no")
-    request = release.Request(
+    request = release.PublishRequest(
         paths=files,
         digests=digests,
         settings=replace(settings, several_releases=several_releases),

@@ -41,7 +41,7 @@ def problem(code: str, file: object, message: str, hint: str) -> TruewheelError:
     return TruewheelError(Finding(code, "error", str(file), message, hint))
 
 
-def misuse(where: object, message: str, hint: str) -> UsageError:
+def usage_error(where: object, message: str, hint: str) -> UsageError:
     return UsageError(Finding("usage", "error", str(where), message, hint))
 
 

@@ -22,17 +22,22 @@ class Node:
 
     name: str  # Its file name; for a library on this machine, the name it was asked for by.
     location: str  # Its path in the archive, or on this machine.
-    place: str | None  # Where it is installed (see wheel/places.py); None outside the wheel.
+    place: str  # Where it is installed (see wheel/places.py); empty outside the wheel.
     folder: str  # What its own relative paths start from: a place, or a folder on this machine.
     images: tuple[Image, ...]
     size: int
+
+    @property
+    def in_wheel(self) -> bool:
+        """Whether it is a member of the wheel, and not a file on this machine."""
+        return bool(self.place)
 
     def image(self, arch: str) -> Image | None:
         return next((image for image in self.images if image.arch == arch), None)
 
     def exports(self, arch: str) -> frozenset[str] | None:
         """None if they are not known. This machine's libraries are many, so theirs are read only when asked for."""
-        images = self.images if self.place else self._with_symbols
+        images = self.images if self.in_wheel else self._with_symbols
         return next((image.exports for image in images if image.arch == arch), None)
 
     @cached_property

@@ -28,7 +28,7 @@ def python_tag_findings(name: WheelName, graph: Graph, platform: Platform) -> It
     modules: dict[str, list[Node]] = {}
     yield from misnamed_extensions(graph)
     for node in graph.links:
-        if node.place and node.is_extension:
+        if node.in_wheel and node.is_extension:
             modules.setdefault(f"{node.folder}/{node.name.partition('.')[0]}", []).append(node)
     # A wheel may carry one module for several Pythons. Each claimed Python needs one that fits.
     linked = _linked(graph)
@@ -49,7 +49,7 @@ def python_tag_findings(name: WheelName, graph: Graph, platform: Platform) -> It
 def misnamed_extensions(graph: Graph) -> Iterator[Finding]:
     """Only a warning: setuptools gives plain ctypes libraries such names too."""
     linked = _linked(graph)
-    for node in (node for node in graph.links if node.place and not node.is_extension):
+    for node in (node for node in graph.links if node.in_wheel and not node.is_extension):
         module = node.name.partition(".")[0]
         if EXTENSION_NAME.search(node.name):
             cause = f"is named like an extension, but cannot be imported: it exports no PyInit_{module}"

@@ -49,7 +49,7 @@ def host_node(name: str, path: str, real: str) -> Node | None:
         images = read_images(data) if looks_like_binary(data) else ()
     except FormatError as error:
         raise unreadable(path, error) from None
-    return Node(name, real, None, os.path.dirname(os.path.abspath(path)), images, len(data)) if images else None
+    return Node(name, real, "", os.path.dirname(os.path.abspath(path)), images, len(data)) if images else None
 
 
 class _Resolver:
@@ -61,11 +61,11 @@ class _Resolver:
         self._wheel = platform.target.wheel
         self._manifest = self._wheel.manifest if self._wheel else Manifest()
         self._installed = InstalledDistributions(self._settings.lib_path)
-        self._by_place = {platform.key(node.place): node for node in nodes if node.place}
+        self._by_place = {platform.key(node.place): node for node in nodes if node.in_wheel}
         self._by_name: dict[str, list[Node]] = {}
         for node in nodes:
             self._index(node)
-        self._host_nodes: dict[str, Node | None] = {node.location: node for node in nodes if not node.place}
+        self._host_nodes: dict[str, Node | None] = {node.location: node for node in nodes if not node.in_wheel}
         self._links: dict[Node, dict[tuple[str, Need], Link]] = {node: {} for node in nodes}
         self._parents: dict[Node, Node] = {}
         self._visited: set[Node] = set()
@@ -126,7 +126,7 @@ class _Resolver:
         if earlier and earlier.kind == "wheel":
             return earlier if found else replace(earlier, reachable=False)
         if found:
-            return Link(need, arch, "wheel" if found.place else "host", found)
+            return Link(need, arch, "wheel" if found.in_wheel else "host", found)
         return self._unreachable(need, chain)
 
     def _reachable(self, need: Need, chain: Chain) -> Node | None:
@@ -157,7 +157,7 @@ class _Resolver:
             link = self._search(need, chain, [path for d in providers for path in self._installed.files_named(d, name)])
             if not twin or link.kind not in ("missing", "absent"):
                 return link
-        return Link(need, image.arch, "wheel" if twin.place else "host", twin, reachable=False)
+        return Link(need, image.arch, "wheel" if twin.in_wheel else "host", twin, reachable=False)
 
     def _search(self, need: Need, chain: Chain, first: list[str]) -> Link:
         arch = chain[0][1].arch

@@ -11,7 +11,7 @@ from truewheel.errors import Finding
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import choose_platform
 from truewheel.platforms.base import Platform, Verdict
-from truewheel.util.text import some
+from truewheel.util.text import abbreviate
 from truewheel.wheel.requirements import requirements
 from truewheel.wheel.wheelfile import Wheel
 
@@ -97,4 +97,4 @@ def by_library(found: Survey, links: Iterator[tuple[Node, Link]]) -> dict[str, l
 
 
 def name_users(graph: Graph, users: Sequence[tuple[Node, Link]]) -> str:
-    return some(list(dict.fromkeys(" → ".join(graph.chain(node)) for node, _ in users)))
+    return abbreviate(list(dict.fromkeys(" → ".join(graph.chain(node)) for node, _ in users)))

@@ -30,7 +30,7 @@ class Image:
 
     arch: str  # As wheel tags spell it.
     is_program: bool
-    name: str | None  # The name it gives itself: soname or install name.
+    soname: str | None  # The name it gives itself: ELF's soname, Mach-O's install name or PE's export name.
     needs: tuple[Need, ...]
     modules: frozenset[str]  # The Python modules that it has an init function for.
     exports: frozenset[str] | None  # None unless they were asked for.

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from truewheel.errors import misuse
+from truewheel.errors import usage_error
 
 _REPEATABLE: dict[str, Any] = {"action": "append", "default": []}
 
@@ -77,7 +77,7 @@ def shared_arguments(args: argparse.Namespace) -> dict[str, Any]:
     if "support" in arguments:
         pairs = [item for option in arguments["support"] for item in option.split(",")]
         if malformed := [pair for pair in pairs if "=" not in pair]:
-            raise misuse("--support", f"{malformed[0]!r} names no system", "Write it like glibc=2.28.")
+            raise usage_error("--support", f"{malformed[0]!r} names no system", "Write it like glibc=2.28.")
         arguments["support"] = dict(pair.strip().split("=", 1) for pair in pairs)
     return {**arguments, "project": None if args.no_config else os.curdir}
 

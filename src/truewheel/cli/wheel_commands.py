@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from truewheel import api
 from truewheel.cli.options import GRAPH_OPTIONS, Command, add_shared, expand, shared_arguments, verbosity
-from truewheel.errors import Finding, TruewheelError, UsageError, misuse
+from truewheel.errors import Finding, TruewheelError, UsageError, usage_error
 from truewheel.report.as_json import write_json
 from truewheel.report.terminal import Line, progress_bar, write, write_commands, write_findings
 from truewheel.results import RepairResult, ShowResult, VerifyResult
@@ -86,12 +86,12 @@ def _require_room_for_page(page: str, files: Sequence[str]) -> None:
     is_named_as_page = page.lower().endswith((".html", ".htm"))
     is_other_file = not is_named_as_page and (os.path.lexists(page) or page.endswith(".whl"))
     if is_other_file or os.path.isdir(page) or not os.path.basename(page).strip("."):
-        raise misuse(
+        raise usage_error(
             "--html", f"{page!r} is not a page to write", "Put the page's name first: --html report.html WHEEL."
         )
     if len(files) > 1 or os.path.realpath(page) == os.path.realpath(files[0]):
         hint = "Name one wheel or library, and a new file for the page."
-        raise misuse("--html", "describes one file, in another", hint)
+        raise usage_error("--html", "describes one file, in another", hint)
 
 
 def _write_page(result: ShowResult, args: Namespace) -> None:

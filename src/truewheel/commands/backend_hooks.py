@@ -14,9 +14,9 @@ from truewheel.commands.build import require_buildable
 from truewheel.commands.develop import versioned_source, with_libraries
 from truewheel.config import REPAIR_OPTIONS, Settings, load_settings
 from truewheel.config.project import Project, load_project
-from truewheel.errors import Finding, TruewheelError, misuse
+from truewheel.errors import Finding, TruewheelError, usage_error
 from truewheel.project.frontend import inner_backend, with_fresh_build_folder
-from truewheel.project.native import Native, build_native
+from truewheel.project.native import NativeBuild, build_native
 from truewheel.project.recipes.toolchain import base_variables
 from truewheel.project.sdk.versions import decide_versions
 from truewheel.project.sdk.wrap import sdk_components, sdk_settings, wrap
@@ -37,7 +37,7 @@ def inner_hook(name: str) -> Any:
     try:
         backend = importlib.import_module(module)
     except ImportError:
-        raise misuse(
+        raise usage_error(
             project.file, f"the backend {module} cannot be imported", "List it in [build-system] requires."
         ) from None
     os.environ.setdefault("MATURIN_NO_MISSING_BUILD_BACKEND_WARNING", "1")
@@ -95,7 +95,7 @@ def build_sdist(folder: Path, config: Config) -> str:
 
 
 def _repaired(
-    wheel: Path, project: Project, native: Native, settings: Settings, scratch: Path
+    wheel: Path, project: Project, native: NativeBuild, settings: Settings, scratch: Path
 ) -> tuple[Path, list[Finding]]:
     if project.libraries:
         target, libraries = native.built_libraries(scratch)

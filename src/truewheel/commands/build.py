@@ -7,7 +7,7 @@ from pathlib import Path
 from truewheel.commands import check, repair, verify
 from truewheel.config import Settings
 from truewheel.config.project import Project, Variant
-from truewheel.errors import Finding, TruewheelError, UsageError, misuse
+from truewheel.errors import Finding, TruewheelError, UsageError, usage_error
 from truewheel.project import frontend
 from truewheel.project.frontend import Backend, ConfigSettings, prepare_backend
 from truewheel.project.native import build_native
@@ -24,7 +24,7 @@ _LOCAL_HINT = " For a wheel that only this machine needs, build with --local."
 
 
 @dataclass(frozen=True)
-class Request:
+class BuildRequest:
     project: Project
     settings: Settings
     out_dir: Path
@@ -41,7 +41,7 @@ class Request:
             self.progress(stage, 0, 1)
 
 
-def build(request: Request) -> BuildResult:
+def build(request: BuildRequest) -> BuildResult:
     require_buildable(request.project, request.sdks, request.variant)
     with scratch_folder() as scratch:
         built = list((_wrapper_wheels if request.project.libraries else _compiled_wheels)(request, scratch))
@@ -50,17 +50,19 @@ def build(request: Request) -> BuildResult:
 
 def require_buildable(project: Project, sdks: Sequence[Path], variant: Variant | None) -> None:
     if not (project.document or (project.root / "setup.py").is_file()):
-        raise misuse(project.root, "has neither pyproject.toml nor setup.py", "Name the project's folder.")
+        raise usage_error(project.root, "has neither pyproject.toml nor setup.py", "Name the project's folder.")
     if (sdks or variant) and not project.libraries:
-        raise misuse(
+        raise usage_error(
             project.file, "names no library to wrap", "Add [tool.truewheel.library.NAME]; `truewheel init` does that."
         )
     for library in project.libraries:
         if not sdks and not library.recipe:
-            raise misuse(library.name, "has to come from somewhere", "Pass --sdk PATH, or give the library a `recipe`.")
+            raise usage_error(
+                library.name, "has to come from somewhere", "Pass --sdk PATH, or give the library a `recipe`."
+            )
 
 
-def _wrapper_wheels(request: Request, scratch: Path) -> Iterator[Built]:
+def _wrapper_wheels(request: BuildRequest, scratch: Path) -> Iterator[Built]:
     project, settings = request.project, request.settings
     if request.sdks:
         slices = find_slices(request.sdks, project.libraries, scratch)
@@ -94,7 +96,7 @@ def _wrapper_wheels(request: Request, scratch: Path) -> Iterator[Built]:
         yield from _deliver(request, _sdist(request, backend, source, scratch))
 
 
-def _compiled_wheels(request: Request, scratch: Path) -> Iterator[Built]:
+def _compiled_wheels(request: BuildRequest, scratch: Path) -> Iterator[Built]:
     project = request.project
     native = build_native(project, request.settings, None, request.progress, for_release=not request.is_local)
     built: dict[str, Built] = {}
@@ -117,13 +119,13 @@ def _compiled_wheels(request: Request, scratch: Path) -> Iterator[Built]:
         yield from _deliver(request, sdist)
 
 
-def _backend(request: Request, python: str | None, variables: dict[str, str], folder: Path) -> Backend:
+def _backend(request: BuildRequest, python: str | None, variables: dict[str, str], folder: Path) -> Backend:
     return prepare_backend(
         request.project, python, variables, request.config_settings, folder if request.is_isolated else None
     )
 
 
-def _finish(request: Request, wheel: Path, settings: Settings, pythons: Sequence[str], scratch: Path) -> Built:
+def _finish(request: BuildRequest, wheel: Path, settings: Settings, pythons: Sequence[str], scratch: Path) -> Built:
     """Only a wheel that passes every step leaves the scratch folder."""
     if request.is_local:
         return Built(wheel.name, copy_into(wheel, request.out_dir), "local", ())
@@ -162,7 +164,7 @@ def _finish(request: Request, wheel: Path, settings: Settings, pythons: Sequence
     return Built(wheel.name, path, status, tuple(dict.fromkeys(findings)))
 
 
-def _sdist(request: Request, backend: Backend, source: Path, scratch: Path) -> Built | None:
+def _sdist(request: BuildRequest, backend: Backend, source: Path, scratch: Path) -> Built | None:
     """Still in the scratch folder. Its failure is not raised, since the wheels are of use without it."""
     # An unpacked sdist has one already, and maturin refuses to make another from it.
     if request.is_local or (source / "PKG-INFO").is_file():
@@ -181,6 +183,6 @@ def _sdist(request: Request, backend: Backend, source: Path, scratch: Path) -> B
     return Built(sdist.name, sdist, "checked", findings)
 
 
-def _deliver(request: Request, sdist: Built | None) -> Iterator[Built]:
+def _deliver(request: BuildRequest, sdist: Built | None) -> Iterator[Built]:
     if sdist:
         yield replace(sdist, path=sdist.path and copy_into(sdist.path, request.out_dir))

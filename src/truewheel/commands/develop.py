@@ -11,9 +11,9 @@ from truewheel.commands import show
 from truewheel.commands.build import require_buildable
 from truewheel.config import Settings
 from truewheel.config.project import Project, Variant
-from truewheel.errors import TruewheelError, misuse, problem
+from truewheel.errors import TruewheelError, problem, usage_error
 from truewheel.project.frontend import ConfigSettings, inner_backend, prepare_backend
-from truewheel.project.native import Native, build_native
+from truewheel.project.native import NativeBuild, build_native
 from truewheel.project.recipes.cache import cache_folder, key_of
 from truewheel.project.recipes.toolchain import base_variables
 from truewheel.project.sdk.find import SdkLibrary, find_slices, for_this_machine
@@ -26,7 +26,7 @@ from truewheel.util import processes, venvs
 from truewheel.util.files import scratch_folder
 from truewheel.wheel.rewrite import rewrite
 from truewheel.wheel.wheelfile import Wheel, open_wheel
-from truewheel.wheel.writer import Fresh, literal
+from truewheel.wheel.writer import NewContent, literal
 
 # An environment with one of these was made by pipx or uv for truewheel alone.
 _TOOL_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
@@ -87,7 +87,7 @@ def with_libraries(
     source: Path,
     folder: Path,
     project: Project,
-    native: Native | None,
+    native: NativeBuild | None,
     libraries: Mapping[str, SdkLibrary],
     settings: Settings,
 ) -> Path:
@@ -108,7 +108,7 @@ def with_libraries(
         return rewrite(opened, folder, opened.name, files=files)
 
 
-def _pointed_home(wheel: Wheel, copy: Path, home: Path) -> dict[str, Fresh]:
+def _pointed_home(wheel: Wheel, copy: Path, home: Path) -> dict[str, NewContent]:
     """An editable wheel names the source folder in a .pth file, or in a string in its import hook."""
     files = {}
     for member in wheel.archive.members:
@@ -136,7 +136,7 @@ def _active_python() -> str:
     if root := os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
         return str(venvs.python_in(Path(root)))
     if sys.prefix == sys.base_prefix or any(Path(sys.prefix, marker).exists() for marker in _TOOL_MARKERS):
-        raise misuse(
+        raise usage_error(
             "develop", "no virtual environment is active", "Activate one, or name its interpreter with --python."
         )
     return sys.executable
@@ -147,7 +147,7 @@ def _for_this_machine(project: Project, sdks: Sequence[Path], scratch: Path) -> 
         return {}
     for sdk in sdks:
         if sdk.name.endswith(ARCHIVE_SUFFIXES):
-            raise misuse(
+            raise usage_error(
                 sdk, "is an archive, and develop uses the library where it lies", "Unpack it, and name the folder."
             )
     (libraries,) = for_this_machine(find_slices(sdks, project.libraries, scratch), sdks).values()

@@ -11,7 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from truewheel import loader
 from truewheel.config.project import Project, load_project
-from truewheel.errors import misuse
+from truewheel.errors import usage_error
 from truewheel.project.cargo import built_crates
 from truewheel.project.frontend import inner_backend
 from truewheel.project.staging import repository_of
@@ -41,7 +41,7 @@ support = { macos = "11.0" }
 def init(folder: Path, library: str | None) -> InitResult:
     project = load_project(folder)
     if not project.document and not (project.root / "setup.py").is_file():
-        raise misuse(folder, "has neither pyproject.toml nor setup.py", "Run init in an existing Python project.")
+        raise usage_error(folder, "has neither pyproject.toml nor setup.py", "Run init in an existing Python project.")
     is_wrapper = bool(project.libraries or library) or not _compiles(project)
     wanted: dict[Path, str] = {}
     steps = []
@@ -55,7 +55,7 @@ def init(folder: Path, library: str | None) -> InitResult:
         into = known.into if known else f"{import_path}/libs/{{os}}/{{arch}}"
         if not known:
             if not re.fullmatch(r"[A-Za-z0-9]\w*(-\w+)*", name, re.ASCII):
-                raise misuse(
+                raise usage_error(
                     "--library", f"{name!r} cannot be a library's name", "Give it without lib and .so, like FaceSDK."
                 )
             addition += "\n" * bool(addition) + f'[tool.truewheel.library.{name}]\ninto = "{into}"\n'
@@ -122,7 +122,7 @@ def _package(project: Project, into: str | None) -> tuple[str, Path]:
         hint = (
             'Write [tool.truewheel.library.NAME] with into = "PACKAGE/libs/{os}/{arch}" yourself, then run init again.'
         )
-        raise misuse(project.root, f"{cause}, so the loader's place is not clear", hint)
+        raise usage_error(project.root, f"{cause}, so the loader's place is not clear", hint)
     return chosen[0]
 
 
@@ -132,7 +132,7 @@ def _library_name(package: Path) -> str:
     candidates = sorted(names.keys() - _NOT_THE_SDK)
     if len(candidates) != 1:
         cause = f"opens {' and '.join(candidates)}" if candidates else "does not show which library it opens"
-        raise misuse(package, cause, "Name the library with --library NAME.")
+        raise usage_error(package, cause, "Name the library with --library NAME.")
     return candidates[0]
 
 
@@ -149,7 +149,7 @@ def _extend_config(project: Project, addition: str) -> Iterator[Change]:
         tomlkit.parse(new.removeprefix("\ufeff"))
     except ValueError:
         hint = "Add this to it yourself: " + " ".join(addition.split())
-        raise misuse(project.file, "has an inline table that cannot be added to", hint) from None
+        raise usage_error(project.file, "has an inline table that cannot be added to", hint) from None
     real = project.file.resolve()
     mode = real.stat().st_mode if old else None
     with atomic_output(real) as file:

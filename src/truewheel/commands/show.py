@@ -57,9 +57,9 @@ def _result(path: Path, found: Survey, wheel: Wheel | None, detailed: bool) -> S
         )
         for claim in verdict.false_claims
     ]
-    settings, outside = found.platform.target.settings, [node for node in graph.links if not node.place]
+    settings, outside = found.platform.target.settings, [node for node in graph.links if not node.in_wheel]
     compressed = {
-        node: wheel.archive.members[node.location].compress_size for node in graph.links if wheel and node.place
+        node: wheel.archive.members[node.location].compress_size for node in graph.links if wheel and node.in_wheel
     }
     owners: dict[Node, Component] = {}
     if detailed:
@@ -74,7 +74,7 @@ def _result(path: Path, found: Survey, wheel: Wheel | None, detailed: bool) -> S
         Library(
             name=node.name,
             location=node.location,
-            in_wheel=node.place is not None,
+            in_wheel=node.in_wheel,
             architectures=tuple(image.arch for image in node.images),
             size=node.size,
             needs=tuple(dict.fromkeys(map(_dependency, links))),
@@ -123,14 +123,14 @@ def _dependency(link: Link) -> Dependency:
 
 def _shares(wheel: Wheel | None, nodes: Sequence[Node]) -> Iterator[Share]:
     if wheel:
-        binaries = {node.location: node for node in nodes if node.place}
+        binaries = {node.location: node for node in nodes if node.in_wheel}
         groups: dict[str, list[tuple[int, int]]] = {}
         for name, member in wheel.archive.members.items():
             what = _category(wheel, name, binaries.get(name))
             groups.setdefault(what, []).append((member.file_size, member.compress_size))
         shares = (Share(what, len(sizes), *map(sum, zip(*sizes, strict=True))) for what, sizes in groups.items())
         yield from sorted(shares, key=lambda share: -share.size)
-    if outside := [node.size for node in nodes if not node.place]:
+    if outside := [node.size for node in nodes if not node.in_wheel]:
         yield Share("libraries to bundle" if wheel else "libraries", len(outside), sum(outside), None)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from truewheel.config import values
 from truewheel.config.component import Component
 from truewheel.config.values import Version, unknown_key
-from truewheel.errors import misuse
+from truewheel.errors import usage_error
 from truewheel.util.parallel import core_count
 
 __all__ = ["REPAIR_OPTIONS", "Settings", "Version", "dotted", "load_settings", "unknown_key"]
@@ -63,7 +63,7 @@ def load_settings(project: str | os.PathLike[str] | None, **options: object) -> 
     settings = Settings()
     if project is not None:
         if not os.path.isdir(project):
-            raise misuse(project, "is not a folder", "Name the project's folder, which holds its pyproject.toml.")
+            raise usage_error(project, "is not a folder", "Name the project's folder, which holds its pyproject.toml.")
         file = Path(project, "pyproject.toml")
         table = values.own_table(file, values.read_toml(file))
         values.table_value(table, f"{file}: tool.truewheel", {*_READERS, *_PROJECT_KEYS})

@@ -10,7 +10,7 @@ from typing import Any
 
 from truewheel.config.component import Component, purl
 from truewheel.config.values import own_table, read_toml, table_value, text_value, texts_value, tool_table, unknown_key
-from truewheel.errors import misuse
+from truewheel.errors import usage_error
 
 SYSTEMS = ("linux", "macos", "windows")
 
@@ -29,7 +29,7 @@ class Licensing:
 
 
 @dataclass(frozen=True)
-class Library:
+class LibraryConfig:
     name: str
     into: str
     env: str
@@ -78,7 +78,7 @@ class Project:
     toolchain: str
     sdk_version_file: str
     suffix_file: str
-    libraries: tuple[Library, ...]
+    libraries: tuple[LibraryConfig, ...]
     variants: Mapping[str, Variant]
     recipes: Mapping[str, Mapping[str, Recipe]]  # By system, then by name.
     licenses: Mapping[str, Component]
@@ -93,7 +93,7 @@ class Project:
 
     def variant(self, name: str | None) -> Variant | None:
         if name is not None and not self.variants:
-            raise misuse("--variant", "the project has no variants", f"Add [tool.truewheel.variants.{name}].")
+            raise usage_error("--variant", "the project has no variants", f"Add [tool.truewheel.variants.{name}].")
         if name is not None and name not in self.variants:
             raise unknown_key("--variant", name, self.variants, "variant")
         return None if name is None else self.variants[name]
@@ -119,7 +119,7 @@ class _Table:
         outer = self.table(key)
         for name in outer.values:
             if not _NAME.fullmatch(name):
-                raise misuse(
+                raise usage_error(
                     outer.where, f"{name!r} cannot be a name", "Use letters, digits, dots, dashes and underscores."
                 )
         return {name: outer.table(name, known) for name in outer.values}
@@ -128,7 +128,7 @@ class _Table:
         inner = self.table(key)
         for name in inner.values:
             if not re.fullmatch(r"[A-Za-z_][\w:.+-]*" if key == "cmake" else r"[A-Za-z_]\w*", name, re.ASCII):
-                raise misuse(
+                raise usage_error(
                     inner.where, f"{name!r} cannot be a variable's name", "Use letters, digits and underscores."
                 )
         return {
@@ -147,7 +147,7 @@ class _Table:
             expression = canonicalize_license_expression(self.text("license")) if self.text("license") else ""
         except InvalidLicenseExpression as error:
             hint = "Use an SPDX expression, such as Apache-2.0, or LicenseRef-NAME for one of your own."
-            raise misuse(f"{self.where}.license", str(error), hint) from None
+            raise usage_error(f"{self.where}.license", str(error), hint) from None
         return Licensing(expression, self.texts("license-files"), self.text("version"))
 
 
@@ -159,7 +159,9 @@ def load_project(folder: str | os.PathLike[str], *, use_config: bool = True) -> 
     version = top.table("version", ("sdk-file", "suffix-file"))
     deps = top.tables("deps", _RECIPE_KEYS)
     if top.text("toolchain") not in ("", "conda"):
-        raise misuse(f"{top.where}.toolchain", f"{top.text('toolchain')!r} is not known", 'The only one is "conda".')
+        raise usage_error(
+            f"{top.where}.toolchain", f"{top.text('toolchain')!r} is not known", 'The only one is "conda".'
+        )
     licenses, homes = top.table("licenses"), _home_folders(root, document)
     return Project(
         root=root,
@@ -205,7 +207,7 @@ def component_from(name: str, licensing: Licensing, folders: list[Path], where: 
     for file in licensing.files:
         path = next((folder / file for folder in folders if (folder / file).is_file()), None)
         if path is None:
-            raise misuse(where, f"the licence file {file} is not in {folders[0]}", "Correct license-files.")
+            raise usage_error(where, f"the licence file {file} is not in {folders[0]}", "Correct license-files.")
         texts.append((Path(file).name, path.read_bytes()))
     return Component(
         name, licensing.version, licensing.expression, tuple(texts), purl("generic", name, licensing.version)
@@ -223,20 +225,20 @@ def _requirements(table: _Table) -> tuple[str, ...]:
     try:
         return tuple(str(Requirement(text)) for text in table.texts("dependencies"))
     except InvalidRequirement as error:
-        raise misuse(
+        raise usage_error(
             f"{table.where}.dependencies", str(error).splitlines()[0], "Write each as pip would take it."
         ) from None
 
 
-def _library(name: str, table: _Table, deps: Mapping[str, _Table]) -> Library:
+def _library(name: str, table: _Table, deps: Mapping[str, _Table]) -> LibraryConfig:
     into = posixpath.normpath(table.text("into").replace("\\", "/"))
     if re.search(r"^[./]|[{}:]", into.replace("{os}", "os").replace("{arch}", "arch")):
         hint = f'Give a folder inside the package, like into = "{name.lower()}/libs/{{os}}/{{arch}}".'
-        raise misuse(f"{table.where}.into", f"{table.text('into')!r} is not a folder in the wheel", hint)
+        raise usage_error(f"{table.where}.into", f"{table.text('into')!r} is not a folder in the wheel", hint)
     if (recipe := table.text("recipe")) and recipe not in deps:
         raise unknown_key(f"{table.where}.recipe", recipe, deps, "dependency")
     env = table.text("env") or re.sub(r"\W", "_", name.upper()) + "_LIBRARY_PATH"
-    return Library(name, into, env, table.text("version-function"), recipe, table.licensing())
+    return LibraryConfig(name, into, env, table.text("version-function"), recipe, table.licensing())
 
 
 def _recipe(name: str, shared: _Table, system: str, deps: Mapping[str, _Table], homes: list[Path]) -> Recipe:
@@ -249,14 +251,16 @@ def _recipe(name: str, shared: _Table, system: str, deps: Mapping[str, _Table], 
     table = _Table({**values, **override.values}, shared.where, None)
     kinds = [kind for kind in _SOURCES if kind in table.values]
     if len(kinds) != 1:
-        raise misuse(
+        raise usage_error(
             table.where, f"has {len(kinds)} sources for {system}", f"Give exactly one of {', '.join(_SOURCES)}."
         )
     kind, source = kinds[0], table.text(kinds[0])
     if kind in ("url", "pypi") and not re.fullmatch(r"[0-9a-fA-F]{64}", table.text("sha256")):
-        raise misuse(table.where, "has a download that no sha256 pins", "Add the archive's sha256, as 64 hex digits.")
+        raise usage_error(
+            table.where, "has a download that no sha256 pins", "Add the archive's sha256, as 64 hex digits."
+        )
     if kind == "git" and not table.text("rev"):
-        raise misuse(table.where, "has a git source with no rev", "Add the tag or the commit to build.")
+        raise usage_error(table.where, "has a git source with no rev", "Add the tag or the commit to build.")
     for need in table.texts("needs"):
         if need not in deps:
             raise unknown_key(f"{table.where}.needs", need, deps, "dependency")

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from truewheel.errors import UsageError, misuse
+from truewheel.errors import UsageError, usage_error
 from truewheel.util import limits
 
 Version = tuple[int, ...]
@@ -30,9 +30,9 @@ def read_toml(file: Path) -> dict[str, Any]:
         with file.open("rb") as opened:
             content = opened.read(limits.TEXT_FILE_BYTES + 1)
     except OSError as error:
-        raise misuse(file, f"cannot be read: {error.strerror}", "Fix that, or pass --no-config.") from None
+        raise usage_error(file, f"cannot be read: {error.strerror}", "Fix that, or pass --no-config.") from None
     if len(content) > limits.TEXT_FILE_BYTES:
-        raise misuse(file, "is too large to be a project file", "Fix that, or pass --no-config.")
+        raise usage_error(file, "is too large to be a project file", "Fix that, or pass --no-config.")
     if sys.version_info >= (3, 11):
         import tomllib
     else:
@@ -40,9 +40,9 @@ def read_toml(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError:
-        raise misuse(file, "is not UTF-8 text", "Save it as UTF-8, as TOML requires.") from None
+        raise usage_error(file, "is not UTF-8 text", "Save it as UTF-8, as TOML requires.") from None
     except (ValueError, RecursionError) as error:
-        raise misuse(file, f"is not valid TOML: {error}", "Fix that, or pass --no-config.") from None
+        raise usage_error(file, f"is not valid TOML: {error}", "Fix that, or pass --no-config.") from None
 
 
 def tool_table(document: Mapping[str, Any], name: str) -> Mapping[str, Any]:
@@ -56,7 +56,7 @@ def own_table(file: Path, document: Mapping[str, Any]) -> dict[str, object]:
     tool = document.get("tool", {})
     table = tool.get("truewheel", {}) if isinstance(tool, dict) else {}
     if not isinstance(table, dict):
-        raise misuse(file, "tool.truewheel is not a table", "Write it as [tool.truewheel].")
+        raise usage_error(file, "tool.truewheel is not a table", "Write it as [tool.truewheel].")
     return table
 
 
@@ -65,19 +65,19 @@ def unknown_key(where: str, key: str, known: Collection[str], noun: str = "key")
 
     nearest = difflib.get_close_matches(key.lower(), known, n=1)
     hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(sorted(known))}."
-    return misuse(where, f"unknown {noun} '{key}'", hint)
+    return usage_error(where, f"unknown {noun} '{key}'", hint)
 
 
 def texts_value(value: object, where: str, base: Path) -> tuple[str, ...]:
     items = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(item, str | os.PathLike) and item and "\0" not in str(item) for item in items):
-        raise misuse(where, f"expected a list of names, not {value!r}", 'Write it like ["one", "two"].')
+        raise usage_error(where, f"expected a list of names, not {value!r}", 'Write it like ["one", "two"].')
     return tuple(map(str, items))
 
 
 def text_value(value: object, where: str, base: Path) -> str:
     if not isinstance(value, str) or "\0" in value:
-        raise misuse(where, f"expected a text, not {value!r}", "Put it in quotes.")
+        raise usage_error(where, f"expected a text, not {value!r}", "Put it in quotes.")
     return value
 
 
@@ -91,7 +91,7 @@ def folders_value(value: object, where: str, base: Path) -> tuple[Path, ...]:
     folders = tuple(base / text for text in texts_value(value, where, base))
     for folder in folders:
         if not os.path.isdir(folder):
-            raise misuse(where, f"{folder} is not a folder", "Name a folder that exists.")
+            raise usage_error(where, f"{folder} is not a folder", "Name a folder that exists.")
     return tuple(folder.absolute() for folder in folders)
 
 
@@ -101,7 +101,7 @@ def folder_value(value: object, where: str, base: Path) -> Path:
 
 def support_value(value: object, where: str, base: Path) -> dict[str, Version]:
     if not isinstance(value, Mapping):
-        raise misuse(where, f"expected a table, not {value!r}", 'Write it like { glibc = "2.28" }.')
+        raise usage_error(where, f"expected a table, not {value!r}", 'Write it like { glibc = "2.28" }.')
     floors = {}
     for key, text in value.items():
         if key not in _SUPPORT_PATTERNS:
@@ -110,7 +110,7 @@ def support_value(value: object, where: str, base: Path) -> dict[str, Version]:
         match = re.fullmatch(_SUPPORT_PATTERNS[key], text.strip()) if isinstance(text, str) else None
         if not match:
             hint = f'Give it as text, like {key}="{_SUPPORT_EXAMPLES[key]}".'
-            raise misuse(where, f"{text!r} is not a {key} version", hint)
+            raise usage_error(where, f"{text!r} is not a {key} version", hint)
         numbers = tuple(int(number or 0) for number in match.groups())
         floors[key] = numbers if numbers[-1] else numbers[:2]
     return floors
@@ -119,25 +119,27 @@ def support_value(value: object, where: str, base: Path) -> dict[str, Version]:
 def size_value(value: object, where: str, base: Path) -> int:
     match = re.fullmatch(r"\s*(\d{1,15}(?:\.\d{1,15})?)\s*([a-z]*)\s*", str(value).lower())
     if not match or match[2] not in _SIZE_UNITS:
-        raise misuse(where, f"{value!r} is not a size", 'Write it like "15 MB" or "100 MiB".')
+        raise usage_error(where, f"{value!r} is not a size", 'Write it like "15 MB" or "100 MiB".')
     return round(float(match[1]) * _SIZE_UNITS[match[2]])
 
 
 def strip_value(value: object, where: str, base: Path) -> str:
     if value not in ("all", "debug"):
-        raise misuse(where, f"{value!r} is not something to strip", 'Give "all" or "debug".')
+        raise usage_error(where, f"{value!r} is not something to strip", 'Give "all" or "debug".')
     return str(value)
 
 
 def count_value(value: object, where: str, base: Path) -> int:
     if not isinstance(value, int) or isinstance(value, bool) or value < 1:
-        raise misuse(where, f"{value!r} is not a positive whole number", "Give 1 or more.")
+        raise usage_error(where, f"{value!r} is not a positive whole number", "Give 1 or more.")
     return value
 
 
 def table_value(value: object, where: str, known: Collection[str] | None = None) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise misuse(where, f"expected a table, not {value!r}", "Write it like { key = value }, or under a [heading].")
+        raise usage_error(
+            where, f"expected a table, not {value!r}", "Write it like { key = value }, or under a [heading]."
+        )
     for key in value:
         if known is not None and key not in known:
             raise unknown_key(where, key, known)

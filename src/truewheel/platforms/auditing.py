@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from truewheel.errors import Finding
 from truewheel.graph import Graph, Link, Node
-from truewheel.util.text import some
+from truewheel.util.text import abbreviate
 
 _PYTHON_SYMBOL = re.compile(r"_{0,2}(Py|HPy|GraalPy)")
 _NAMED = 5
@@ -51,4 +51,4 @@ def listed_paths(entries: Sequence[str]) -> str:
 
 
 def listed(symbols: Collection[str]) -> str:
-    return some(sorted(symbols), _NAMED)
+    return abbreviate(sorted(symbols), _NAMED)

@@ -81,7 +81,7 @@ class Placement:
         """A relative search path of the file's, from its final folder. None in a copy, whose old layout is gone."""
         if not self.is_copy:
             return route
-        if self.node.place and self.node.is_program:
+        if self.node.in_wheel and self.node.is_program:
             return places.route(posixpath.dirname(self.place), places.follow(self.node.folder, route))
         return None
 
@@ -131,7 +131,7 @@ class Platform(ABC):
 
     def own_names(self, node: Node) -> Iterable[str]:
         """The names by which a need may mean this file."""
-        return [node.name, *(image.name.rpartition("/")[2] for image in node.images if image.name)]
+        return [node.name, *(image.soname.rpartition("/")[2] for image in node.images if image.soname)]
 
     @abstractmethod
     def loaded_names(self, need: Need, image: Image) -> Iterable[str]:

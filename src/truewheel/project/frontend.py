@@ -15,7 +15,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from truewheel.config.project import Project
-from truewheel.errors import misuse, problem
+from truewheel.errors import problem, usage_error
 from truewheel.util import processes, venvs
 
 OWN_BACKEND = "truewheel.backend"
@@ -40,7 +40,7 @@ def inner_backend(project: Project) -> str:
         return str(declared)
     if project.backend in ("", OWN_BACKEND):
         hint = 'Add what build-backend was before, like backend = "maturin".'
-        raise misuse(project.file, f"uses {OWN_BACKEND}, but [tool.truewheel] names no backend", hint)
+        raise usage_error(project.file, f"uses {OWN_BACKEND}, but [tool.truewheel] names no backend", hint)
     return _SHORT_NAMES.get(project.backend, project.backend)
 
 
@@ -151,13 +151,13 @@ def prepare_backend(
 def _build_system(project: Project) -> Mapping[str, object]:
     table = project.document.get("build-system", _DEFAULT_SYSTEM)
     if not isinstance(table, dict):
-        raise misuse(project.file, "build-system is not a table", "Write it as [build-system].")
+        raise usage_error(project.file, "build-system is not a table", "Write it as [build-system].")
     return table
 
 
 def _texts(project: Project, value: object) -> list[str]:
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
-        raise misuse(project.file, "build-system.requires is not a list of texts", 'Write it like ["setuptools"].')
+        raise usage_error(project.file, "build-system.requires is not a list of texts", 'Write it like ["setuptools"].')
     return value
 
 

@@ -20,7 +20,7 @@ from truewheel.results import Progress
 
 
 @dataclass(frozen=True)
-class Native:
+class NativeBuild:
     project: Project
     target: BuildTarget
     prefixes: tuple[Prefix, ...]
@@ -53,7 +53,7 @@ class Native:
 
 def build_native(
     project: Project, settings: Settings, variant: Variant | None, progress: Progress | None, *, for_release: bool
-) -> Native:
+) -> NativeBuild:
     manifest = next((crate.manifest for crate in built_crates(project, {}, {})), None)
     raise_errors(missing_tools(project, settings.support, manifest, for_release=for_release))
     if progress:
@@ -67,4 +67,4 @@ def build_native(
         # The repair is ours. Done twice, it would rename the libraries out of their owners' reach.
         if "--auditwheel" not in (arguments := variables.get("MATURIN_PEP517_ARGS", "")):
             variables["MATURIN_PEP517_ARGS"] = f"{arguments} --auditwheel skip".strip()
-    return Native(project, toolchain.target, tuple(prefixes), variables)
+    return NativeBuild(project, toolchain.target, tuple(prefixes), variables)

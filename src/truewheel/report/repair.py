@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from truewheel.report.terminal import Line, count
 from truewheel.results import Reason, RepairResult
-from truewheel.util.text import human_size, some
+from truewheel.util.text import abbreviate, human_size
 
 _LABEL_WIDTH = 10
 
@@ -22,7 +22,7 @@ def repair_lines(result: RepairResult, verbosity: int) -> Iterator[Line]:
             yield row("bundle" if is_dry else "bundled", summary)
             yield from (row("", f"{library.source} → {library.member}") for library in result.bundled)
         else:
-            yield row("bundled", f"{summary}: {some([library.name for library in result.bundled])}")
+            yield row("bundled", f"{summary}: {abbreviate([library.name for library in result.bundled])}")
     else:
         yield row("bundle" if is_dry else "bundled", "nothing")
     if is_dry or verbosity:

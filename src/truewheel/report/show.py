@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from truewheel.report.repair import reason_rows, row
 from truewheel.report.terminal import Line, count
 from truewheel.results import Dependency, Library, ShowResult
-from truewheel.util.text import human_size, some
+from truewheel.util.text import abbreviate, human_size
 
 _LARGEST = 5
 _REASONS = 3
@@ -85,7 +85,7 @@ def _branches(
         elif need.kind != "system" or verbosity > 0:
             items.append(need)
     if elsewhere:
-        items.append(f"also {', '.join(elsewhere) if verbosity > 0 else some(elsewhere)}")
+        items.append(f"also {', '.join(elsewhere) if verbosity > 0 else abbreviate(elsewhere)}")
     return [(prefix, index == 0, item) for index, item in enumerate(reversed(items))]
 
 

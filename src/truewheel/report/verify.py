@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from truewheel.report.repair import row, rows
 from truewheel.report.terminal import Line
 from truewheel.results import Origin, Verification, VerifyResult
-from truewheel.util.text import some
+from truewheel.util.text import abbreviate
 
 _STYLES = {"verified": "ok", "failed": "error", "not verified": "warning"}
 _ORIGINS: dict[Origin, str] = {
@@ -28,7 +28,7 @@ def verify_lines(result: VerifyResult, verbosity: int) -> Iterator[Line]:
 
 def _details(run: Verification, verbosity: int) -> Iterator[Line]:
     if run.exercised:
-        yield row("loaded", ", ".join(run.exercised) if verbosity else some(run.exercised))
+        yield row("loaded", ", ".join(run.exercised) if verbosity else abbreviate(run.exercised))
     if run.loaded:
         totals = Counter(library.origin for library in run.loaded)
         yield row(

@@ -24,7 +24,7 @@ _DRAIN_SECONDS = 1
 _running: set["subprocess.Popen[bytes]"] = set()
 
 
-class Finished(NamedTuple):
+class ProcessResult(NamedTuple):
     status: int | None  # None if it ran out of time; negative for a signal.
     output: str  # The end of stdout and stderr, together.
 
@@ -55,7 +55,7 @@ def run(
     cwd: Path,
     timeout: float | None = None,
     on_output: Callable[[bytes], None] | None = None,
-) -> Finished:
+) -> ProcessResult:
     """A text is run by the shell."""
     try:
         process = subprocess.Popen(
@@ -84,7 +84,7 @@ def run(
         _running.discard(process)
     # Not for ever: a daemon that the program left behind may hold the pipe open.
     reader.join(_DRAIN_SECONDS)
-    return Finished(status, _URL_PASSWORD.sub("****@", bytes(output).decode(errors="replace")))
+    return ProcessResult(status, _URL_PASSWORD.sub("****@", bytes(output).decode(errors="replace")))
 
 
 def _collect(pipe: IO[bytes], output: bytearray, on_output: Callable[[bytes], None] | None) -> None:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from truewheel.errors import misuse, problem
+from truewheel.errors import problem, usage_error
 from truewheel.util import processes
 
 
@@ -20,7 +20,7 @@ def locate_python(python: str) -> str:
         return os.path.abspath(python)
     if found := shutil.which(python) or shutil.which(f"python{python}"):
         return os.path.abspath(found)
-    raise misuse(
+    raise usage_error(
         "--python", f"{python} was not found", "Give an interpreter's path, its command, or a version on PATH."
     )
 

@@ -9,7 +9,7 @@ from truewheel.wheel.archive import is_executable
 from truewheel.wheel.headers import with_headers, with_metadata
 from truewheel.wheel.record import SIGNATURE_FILES
 from truewheel.wheel.wheelfile import Wheel, WheelName
-from truewheel.wheel.writer import Entry, Fresh, literal, write_wheel
+from truewheel.wheel.writer import Entry, NewContent, literal, write_wheel
 
 
 def rewrite(
@@ -17,7 +17,7 @@ def rewrite(
     folder: Path,
     name: WheelName,
     *,
-    files: Mapping[str, Fresh],
+    files: Mapping[str, NewContent],
     dist_info_files: Mapping[str, bytes] | None = None,
     metadata: Mapping[str, Sequence[str]] | None = None,
     leave_out: Callable[[str], bool] = lambda member: False,
@@ -44,7 +44,7 @@ def rewrite(
                 if old.startswith(f"{wheel.data_folder}/purelib/")
                 else renames.get(top, top) + slash + rest
             )
-            content = Fresh(lambda m=member: (wheel.archive.read(m), [Span(0, m.file_size)]), member.file_size)  # type: ignore[misc]
+            content = NewContent(lambda m=member: (wheel.archive.read(m), [Span(0, m.file_size)]), member.file_size)  # type: ignore[misc]
             entries[new] = Entry(new, content, member.date_time, is_executable(member))
     entries |= {new: Entry(new, content, timestamp) for new, content in files.items()}
     for file, data in (generated | dict(dist_info_files or {})).items():

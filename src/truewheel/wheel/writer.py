@@ -33,21 +33,21 @@ class Copied(NamedTuple):
     hash: str
 
 
-class Fresh(NamedTuple):
+class NewContent(NamedTuple):
     """Content to compress. `load` runs on a worker thread, just before it is needed."""
 
     load: Callable[[], tuple[Buffer, Sequence[Piece]]]
     rough_size: int
 
 
-def literal(content: bytes) -> Fresh:
-    return Fresh(lambda: (content, [Span(0, len(content))]), len(content))
+def literal(content: bytes) -> NewContent:
+    return NewContent(lambda: (content, [Span(0, len(content))]), len(content))
 
 
 @dataclass(frozen=True)
 class Entry:
     name: str
-    content: Copied | Fresh
+    content: Copied | NewContent
     timestamp: Timestamp
     executable: bool = False
 
@@ -163,14 +163,14 @@ def _copy_jobs(entry: Entry, content: Copied) -> Iterator[Job[_Part]]:
         yield len(chunk), partial(_Part, entry, member.file_size, chunk, 0, None if left else summary)
 
 
-def _compress_whole(entry: Entry, content: Fresh, level: int | None) -> _Part:
+def _compress_whole(entry: Entry, content: NewContent, level: int | None) -> _Part:
     data = assemble(*content.load())
     digest = hash_text("sha256", hashlib.sha256(data).digest())
     summary = _Summary(zf.DEFLATED, codec.crc32(data), len(data), digest)
     return _Part(entry, len(data), codec.compress(data, level), content.rough_size, summary)
 
 
-def _chunk_jobs(entry: Entry, content: Fresh, level: int | None) -> Iterator[Job[_Part]]:
+def _chunk_jobs(entry: Entry, content: NewContent, level: int | None) -> Iterator[Job[_Part]]:
     data, pieces = content.load()
     size = left = total_size(pieces)
     digest, crc, window = hashlib.sha256(), 0, b""

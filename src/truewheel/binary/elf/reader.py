@@ -62,7 +62,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
     image = ElfImage(
         arch=_architecture(layout),
         is_program=is_program(layout),
-        name=layout.text(tags[elf.DT_SONAME]) if elf.DT_SONAME in tags else None,
+        soname=layout.text(tags[elf.DT_SONAME]) if elf.DT_SONAME in tags else None,
         needs=tuple(
             Need(name, optional=entry.tag == elf.DT_AUXILIARY) for name, entry in zip(names, libraries, strict=True)
         ),

@@ -63,7 +63,7 @@ def _image(found: Slice, detail: Detail) -> MachOImage:
     return MachOImage(
         arch=found.arch,
         is_program=found.header.filetype == macho.MH_EXECUTE,
-        name=own_id.text if own_id else None,
+        soname=own_id.text if own_id else None,
         needs=tuple(Need(c.text, _is(c, macho.LC_LOAD_WEAK_DYLIB, macho.DYLIB_USE_WEAK_LINK)) for c in dependencies),
         modules=defined_modules(found),
         exports=exported(found) if with_symbols else None,

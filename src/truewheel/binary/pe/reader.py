@@ -44,7 +44,7 @@ def read_pe(data: Buffer, detail: Detail) -> tuple[PeImage, ...]:
     image = PeImage(
         arch=pe.MACHINES.get(layout.header.machine, f"PE machine {layout.header.machine:#x}"),
         is_program=not layout.header.characteristics & pe.FILE_DLL,
-        name=layout.dll_name(exports.name) if exports and exports.name else None,
+        soname=layout.dll_name(exports.name) if exports and exports.name else None,
         needs=tuple(dict.fromkeys(needs)),
         modules=_modules(layout),
         exports=_exported(layout, exports) if with_symbols else None,

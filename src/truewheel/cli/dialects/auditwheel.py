@@ -10,7 +10,7 @@ from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
 from truewheel.commands import show
 from truewheel.config import Settings, dotted
-from truewheel.errors import misuse, problem
+from truewheel.errors import problem, usage_error
 from truewheel.platforms import claimed_kinds
 from truewheel.platforms.linux.policy import policies
 from truewheel.platforms.linux.tags import parse_claim
@@ -59,11 +59,11 @@ def _parser() -> Parser:
 
 def _repair(args: Namespace, settings: Settings) -> int:
     if os.environ.get("AUDITWHEEL_PATCHER"):
-        raise misuse(
+        raise usage_error(
             "AUDITWHEEL_PATCHER", "is not supported by truewheel", "Unset it: truewheel edits binaries itself."
         )
     if args.zip_compression_level not in (None, *_LEVELS):
-        raise misuse("--zip-compression-level", f"{args.zip_compression_level!r} is not a level", "Give 0 to 9.")
+        raise usage_error("--zip-compression-level", f"{args.zip_compression_level!r} is not a level", "Give 0 to 9.")
     if args.plat != "auto":
         _require_policy(args.plat)
     settings = replace(
@@ -108,10 +108,12 @@ def _require_policy(tag: str) -> None:
     claim, kinds = parse_claim(tag), claimed_kinds(tag)
     known = policies(claim[0], kinds[0][1]).versions if claim and kinds else ()
     if not claim or not known:
-        raise misuse("--plat", f"{tag} is not supported by truewheel", "Give a manylinux or musllinux tag, or auto.")
+        raise usage_error(
+            "--plat", f"{tag} is not supported by truewheel", "Give a manylinux or musllinux tag, or auto."
+        )
     if claim[1] not in known:
         hint = f"Give auto, or one for {claim[0]} {', '.join(map(dotted, known))}."
-        raise misuse("--plat", f"{tag} is not a known policy", hint)
+        raise usage_error("--plat", f"{tag} is not a known policy", hint)
 
 
 DIALECT = Dialect(_parser, _run)

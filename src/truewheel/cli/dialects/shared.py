@@ -18,7 +18,7 @@ from truewheel.cli.parser import Parser
 from truewheel.commands.repair import repair as repair_wheel
 from truewheel.commands.show import show as show_file
 from truewheel.config import REPAIR_OPTIONS, Settings, load_settings
-from truewheel.errors import TruewheelError, misuse
+from truewheel.errors import TruewheelError, usage_error
 from truewheel.report.repair import repair_lines
 from truewheel.report.show import show_lines
 from truewheel.report.terminal import progress_bar, write, write_findings
@@ -46,7 +46,9 @@ def refuse_command(commands: "argparse._SubParsersAction[Parser]", name: str, hi
 def _refusal(hint: str) -> type[argparse.Action]:
     class Refusal(argparse.Action):
         def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
-            raise misuse(option_string or parser.prog.removeprefix("truewheel "), "is not supported by truewheel", hint)
+            raise usage_error(
+                option_string or parser.prog.removeprefix("truewheel "), "is not supported by truewheel", hint
+            )
 
     return Refusal
 

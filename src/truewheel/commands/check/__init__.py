@@ -13,9 +13,9 @@ from truewheel.analysis.survey import survey
 from truewheel.binary.image import Detail
 from truewheel.commands.check import archive, credits, metadata, native, python_api, release, sdist
 from truewheel.commands.check.codes import CODES
-from truewheel.commands.check.subject import Distribution, Native, WheelSubject
+from truewheel.commands.check.subject import Distribution, SurveyedWheel, WheelSubject
 from truewheel.config import Settings, unknown_key
-from truewheel.errors import Finding, TruewheelError, misuse, problem
+from truewheel.errors import Finding, TruewheelError, problem, usage_error
 from truewheel.results import CheckedFile, CheckResult
 from truewheel.util.parallel import run_in_order
 from truewheel.wheel.wheelfile import open_wheel
@@ -67,7 +67,7 @@ def _weight(file: Path) -> int:
 def distribution_files(paths: Sequence[Path]) -> list[Path]:
     """A folder stands for the wheels and sdists in it."""
     if not paths:
-        raise misuse("check", "was given no files", "Name wheels, sdists or a folder of them.")
+        raise usage_error("check", "was given no files", "Name wheels, sdists or a folder of them.")
     files = []
     for path in paths:
         inside = sorted(p for p in path.glob("*") if _DISTRIBUTION_NAME.fullmatch(p.name)) if path.is_dir() else [path]
@@ -100,7 +100,7 @@ def _check_wheel(path: Path, settings: Settings, for_pypi: bool, findings: list[
         try:
             if scanned.nodes:
                 found = survey(path.name, scanned.nodes, wheel, settings, search_host=False)
-                findings += _apply((*native.RULES, *python_api.RULES), Native(subject, found))
+                findings += _apply((*native.RULES, *python_api.RULES), SurveyedWheel(subject, found))
         except TruewheelError as error:
             findings += native.instead_of_a_survey(subject, error)
     return distribution

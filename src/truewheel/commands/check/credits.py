@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from truewheel.commands.check.subject import WheelSubject
 from truewheel.errors import Finding
 from truewheel.provenance.sbom import is_ours, recorded_owners
-from truewheel.util.text import some
+from truewheel.util.text import abbreviate
 
 _BUNDLE_FOLDER = re.compile(r"\.(libs|dylibs)/")
 _NOTICE = re.compile(r"licen[cs]e|copying|notice|third.?party", re.IGNORECASE)
@@ -34,7 +34,11 @@ def unlicensed(subject: WheelSubject) -> Iterator[Finding]:
     if names := [node.name for node in left if _stem(node.name).encode() not in text]:
         hint = "Add the texts, or declare them under [tool.truewheel.licenses] and repair the original wheel again."
         yield Finding(
-            "unlicensed", "warning", some(names, _NAMED), "is bundled, but no licence file or SBOM covers it", hint
+            "unlicensed",
+            "warning",
+            abbreviate(names, _NAMED),
+            "is bundled, but no licence file or SBOM covers it",
+            hint,
         )
 
 

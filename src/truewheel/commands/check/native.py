@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from truewheel.analysis.survey import by_library, name_users, unresolved
-from truewheel.commands.check.subject import Native, WheelSubject
+from truewheel.commands.check.subject import SurveyedWheel, WheelSubject
 from truewheel.errors import Finding, TruewheelError
 from truewheel.graph import Link, Node
 from truewheel.wheel import places
@@ -29,7 +29,7 @@ _OPENS_A_LIBRARY = re.compile(rb"DLL\(|LoadLibrary|load_library\(")
 _LISTS_FILES = re.compile(rb"glob\(|listdir\(|scandir\(|iterdir\(|walk\(")
 
 
-def platform_tag(native: Native) -> Iterator[Finding]:
+def platform_tag(native: SurveyedWheel) -> Iterator[Finding]:
     yield from native.survey.findings
     name = native.subject.distribution.path.name
     truth = ", ".join(native.survey.verdict.tags)
@@ -38,11 +38,11 @@ def platform_tag(native: Native) -> Iterator[Finding]:
         yield Finding("false-tag", "error", name, f"claims {claim.tag}, but {claim.cause}", hint)
 
 
-def any_tag(native: Native) -> Iterator[Finding]:
+def any_tag(native: SurveyedWheel) -> Iterator[Finding]:
     return _binaries_under_any(native.subject)
 
 
-def missing_libraries(native: Native) -> Iterator[Finding]:
+def missing_libraries(native: SurveyedWheel) -> Iterator[Finding]:
     found = native.survey
     wheel = native.subject.wheel
     missing = by_library(found, found.graph.all_links("missing"))
@@ -64,7 +64,7 @@ def missing_libraries(native: Native) -> Iterator[Finding]:
     yield from (finding for finding in unresolved(found) if finding.code != "missing-library")
 
 
-def unreachable_libraries(native: Native) -> Iterator[Finding]:
+def unreachable_libraries(native: SurveyedWheel) -> Iterator[Finding]:
     links = [(node, link) for node, link in native.survey.graph.all_links("wheel") if not link.reachable]
     code_for = cache(partial(_code_that_may_load, native, dict(_loading_code(native)) if links else {}))
     for node, link in links:
@@ -79,7 +79,7 @@ def unreachable_libraries(native: Native) -> Iterator[Finding]:
         yield finding
 
 
-def executable_programs(native: Native) -> Iterator[Finding]:
+def executable_programs(native: SurveyedWheel) -> Iterator[Finding]:
     """Only a warning: some packages set the bit themselves, at first use."""
     members = native.subject.wheel.archive.members
     for node in native.survey.graph.links if native.survey.platform.has_execute_bit else ():
@@ -88,7 +88,7 @@ def executable_programs(native: Native) -> Iterator[Finding]:
             yield Finding("not-executable", "warning", node.location, cause, "`truewheel repair` sets the bit.")
 
 
-def system_rules(native: Native) -> Iterator[Finding]:
+def system_rules(native: SurveyedWheel) -> Iterator[Finding]:
     yield from native.survey.platform.audit(native.survey.graph)
     yield from native.survey.platform.audit_symbols(native.survey.graph)
 
@@ -127,7 +127,7 @@ def _plausibly_provides(requirement: str, library: str, users: list[tuple[Node, 
     )
 
 
-def _loading_code(native: Native) -> Iterator[tuple[str, bytes]]:
+def _loading_code(native: SurveyedWheel) -> Iterator[tuple[str, bytes]]:
     archive, widens_search = native.subject.wheel.archive, native.survey.platform.widens_search
     for name in (name for name in archive.members if name.endswith((".py", ".pth"))):
         source = archive.read_small(name)
@@ -135,7 +135,7 @@ def _loading_code(native: Native) -> Iterator[tuple[str, bytes]]:
             yield name, source
 
 
-def _code_that_may_load(native: Native, sources: Mapping[str, bytes], library: Node) -> str | None:
+def _code_that_may_load(native: SurveyedWheel, sources: Mapping[str, bytes], library: Node) -> str | None:
     """A package that opens its libraries by hand, in the right order, needs no search path."""
     graph, widens_search = native.survey.graph, native.survey.platform.widens_search
     loaders = [library]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 
 from truewheel.analysis.python_tags import python_tag_findings
-from truewheel.commands.check.subject import Native
+from truewheel.commands.check.subject import SurveyedWheel
 from truewheel.errors import Finding
 from truewheel.graph import Node
 from truewheel.platforms.auditing import is_pythons, listed, loaded_with, undefined
@@ -14,11 +14,11 @@ from truewheel.util.files import grouped_names
 _LIMITED_API_HINT = "Build it with Py_LIMITED_API, or tag it for one Python."
 
 
-def python_tag(native: Native) -> Iterator[Finding]:
+def python_tag(native: SurveyedWheel) -> Iterator[Finding]:
     return python_tag_findings(native.subject.wheel.name, native.survey.graph, native.survey.platform)
 
 
-def stable_abi(native: Native) -> Iterator[Finding]:
+def stable_abi(native: SurveyedWheel) -> Iterator[Finding]:
     name = native.subject.wheel.name
     minors = [int(match[1]) for tag in name.pythons if (match := re.fullmatch(r"cp3(\d+)", tag))]
     if not {"abi3", "abi3t"} & set(name.abis) or not minors:
@@ -36,7 +36,7 @@ def stable_abi(native: Native) -> Iterator[Finding]:
             yield Finding("abi3", "error", node.location, cause, hint)
 
 
-def any_python(native: Native) -> Iterator[Finding]:
+def any_python(native: SurveyedWheel) -> Iterator[Finding]:
     """An extension whose suffix names a Python is `python_tag`'s affair."""
     for node in native.survey.graph.links if "py3" in native.subject.wheel.name.pythons else ():
         is_for_any = node.is_extension and re.fullmatch(r"[^.]+(\.abi3)?\.\w+", node.name)
@@ -45,7 +45,7 @@ def any_python(native: Native) -> Iterator[Finding]:
             yield Finding("python-tag", "error", node.location, cause, _LIMITED_API_HINT)
 
 
-def interpreter_symbols(native: Native) -> Iterator[Finding]:
+def interpreter_symbols(native: SurveyedWheel) -> Iterator[Finding]:
     """Public symbols only: private ones come and go with patch releases. A DLL's imports were checked by its linker."""
     graph, name = native.survey.graph, native.subject.wheel.name
     if len(name.abis) > 1 or not (exported := _public_symbols().get(name.abis[0])):
@@ -58,7 +58,7 @@ def interpreter_symbols(native: Native) -> Iterator[Finding]:
             yield undefined(node, left, f"neither the wheel nor {name.abis[0]}")
 
 
-def narrow_tag(native: Native) -> Iterator[Finding]:
+def narrow_tag(native: SurveyedWheel) -> Iterator[Finding]:
     name, nodes = native.subject.wheel.name, native.survey.graph.links
     uses_python = any(node.images[0].modules or _python_symbols(native, node) for node in nodes)
     if not uses_python and all(python.startswith("cp") for python in name.pythons):
@@ -67,7 +67,7 @@ def narrow_tag(native: Native) -> Iterator[Finding]:
         yield Finding("narrow-tag", "note", native.subject.distribution.path.name, cause, hint)
 
 
-def _python_symbols(native: Native, node: Node) -> set[str]:
+def _python_symbols(native: SurveyedWheel, node: Node) -> set[str]:
     own = [link.target.images[0].exports or () for link in native.survey.graph.links[node] if link.target]
     imported = {symbol for image in node.images for symbol in image.imported_symbols() if is_pythons(symbol)}
     return {symbol for symbol in imported if not any(symbol in exports for exports in own)}

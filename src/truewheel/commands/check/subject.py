@@ -45,6 +45,6 @@ class WheelSubject:
 
 
 @dataclass(frozen=True)
-class Native:
+class SurveyedWheel:
     subject: WheelSubject
     survey: Survey

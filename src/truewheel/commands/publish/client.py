@@ -110,7 +110,7 @@ class Client:
     def _refusal(self, upload: Upload, response: requests.Response) -> TruewheelError:
         redact = self.log_in().redact
         if response.is_redirect:
-            target = network.public(urljoin(response.url, response.headers["Location"]))
+            target = network.redact_url(urljoin(response.url, response.headers["Location"]))
             cause = redact(f"was not uploaded: {self.repository.url} redirects to {target}")
             return problem("upload", upload.path, cause, "If that is the repository's upload address, use it instead.")
         if response.ok and network.asks_for_password(response):

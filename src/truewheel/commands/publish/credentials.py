@@ -12,7 +12,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 import requests
 
 from truewheel.commands.publish.repository import Repository, origin, public_repositories
-from truewheel.errors import misuse, problem
+from truewheel.errors import problem, usage_error
 from truewheel.util import network
 
 TrustedPublishing = Literal["auto", "always", "never"]
@@ -47,7 +47,7 @@ class Credentials(requests.auth.AuthBase):
             self._prompt()
         if not self._password and repository.pypi_host:
             hint = "Put it in TWINE_PASSWORD, ~/.pypirc or keyring (an extra), or use Trusted Publishing."
-            raise misuse(repository.url, "needs an API token, and none was found", hint)
+            raise usage_error(repository.url, "needs an API token, and none was found", hint)
         if self._password:
             self._username = self._username or _TOKEN_USER
             self._secrets.add(self._password)
@@ -91,7 +91,7 @@ class Credentials(requests.auth.AuthBase):
             self._password = getpass.getpass("API token: " if self._username == _TOKEN_USER else "Password: ")
         except (EOFError, UnicodeError):
             hint = "Type them, or put them in TWINE_USERNAME and TWINE_PASSWORD."
-            raise misuse(self._repository.url, "no credentials were read at the prompt", hint) from None
+            raise usage_error(self._repository.url, "no credentials were read at the prompt", hint) from None
 
     def _ask_keyring(self) -> None:
         try:
@@ -116,7 +116,7 @@ class Credentials(requests.auth.AuthBase):
             host = urlsplit(index).hostname or ""
             is_its = token[_MACAROON_LOCATION_AT - 1 :].startswith(bytes([len(host)]) + host.encode())
             if is_its and host != self._repository.pypi_host:
-                raise misuse(
+                raise usage_error(
                     self._repository.url,
                     f"would be sent a token that {host} issued",
                     "Use this repository's own credentials.",

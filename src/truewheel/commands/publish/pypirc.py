@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from truewheel.config import unknown_key
-from truewheel.errors import misuse
-from truewheel.util.text import decode_saved
+from truewheel.errors import usage_error
+from truewheel.util.text import decode_text
 
 _KEYS = ("repository", "username", "password", "ca_cert", "client_cert")
 _KEY = re.compile(r"([\w.-]+)\s*[=:](.*)")
@@ -29,19 +29,19 @@ def read_section(file: Path, name: str, *, must_exist: bool, built_in: Collectio
         if section and parser.has_option(section, key)
     }
     for key in (key for key, value in values.items() if "\n" in value):
-        raise misuse(file, f"the {key} of [{name}] runs over several lines", _LAYOUT)
+        raise usage_error(file, f"the {key} of [{name}] runs over several lines", _LAYOUT)
     return {key: _as_meant(key, value) for key, value in values.items()}
 
 
 def _parsed(file: Path) -> configparser.RawConfigParser:
     parser = configparser.RawConfigParser(strict=False)
     try:
-        parser.read_file(_unindented(decode_saved(file.read_bytes())))
+        parser.read_file(_unindented(decode_text(file.read_bytes())))
     except OSError as error:
-        raise misuse(file, f"cannot be read: {error.strerror}", "Check the path and its permissions.") from None
+        raise usage_error(file, f"cannot be read: {error.strerror}", "Check the path and its permissions.") from None
     except configparser.Error as error:
         line = getattr(error, "lineno", None) or getattr(error, "errors", [("?",)])[0][0]
-        raise misuse(file, f"line {line} cannot be read", _LAYOUT) from None
+        raise usage_error(file, f"line {line} cannot be read", _LAYOUT) from None
     return parser
 
 

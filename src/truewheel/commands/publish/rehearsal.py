@@ -9,7 +9,7 @@ from truewheel.commands.publish.form import Upload
 from truewheel.commands.publish.repository import Access, Repository, find_repository
 from truewheel.commands.publish.retries import for_a_minute
 from truewheel.config import Settings
-from truewheel.errors import Finding, TruewheelError, misuse, problem
+from truewheel.errors import Finding, TruewheelError, problem, usage_error
 from truewheel.results import Progress, VerifyResult
 from truewheel.util.files import scratch_folder
 
@@ -18,7 +18,7 @@ def rehearsal_repository(name: str, access: Access, real: Repository) -> Reposit
     # The options and variables hold the real target's credentials, which must not go here.
     found = find_repository(Access(name, config_file=access.config_file, allow_http=access.allow_http))
     if found.url.rstrip("/") == real.url.rstrip("/"):
-        raise misuse(
+        raise usage_error(
             "--rehearse", "names the real target, so there would be no rehearsal", "Name another, like testpypi."
         )
     # A private index's authority does not vouch for TestPyPI.

@@ -21,7 +21,7 @@ from truewheel.results import Progress, Published, PublishResult, VerifyResult
 
 
 @dataclass(frozen=True)
-class Request:
+class PublishRequest:
     paths: Sequence[Path]
     digests: Digests
     settings: Settings
@@ -36,7 +36,7 @@ class Request:
     progress: Progress | None
 
 
-def publish(request: Request) -> PublishResult:
+def publish(request: PublishRequest) -> PublishResult:
     access = with_environment(request.access)
     with ExitStack() as stack:
         real = stack.enter_context(closing(Client(find_repository(access), request.trusted, request.may_prompt)))
@@ -66,7 +66,7 @@ def publish(request: Request) -> PublishResult:
     return PublishResult(real.repository.url, tuple(files), tuple(rehearsed), tuple(findings))
 
 
-def _checked(request: Request, *, for_pypi: bool) -> tuple[list[Upload], list[Finding]]:
+def _checked(request: PublishRequest, *, for_pypi: bool) -> tuple[list[Upload], list[Finding]]:
     paths = check.distribution_files([path for path in request.paths if path.suffix not in sidecars.SUFFIXES])
     sidecars.require_owners(request.paths, paths)
     if request.progress:
@@ -108,7 +108,7 @@ def _already_there(client: Client, uploads: Sequence[Upload]) -> set[Path]:
     return {upload.path for upload, _ in listed}
 
 
-def _send_all(request: Request, client: Client, uploads: Sequence[Upload], present: set[Path]) -> list[Finding]:
+def _send_all(request: PublishRequest, client: Client, uploads: Sequence[Upload], present: set[Path]) -> list[Finding]:
     sent: list[Finding] = []
     missing = [upload for upload in uploads if upload.path not in present]
     for upload in missing:

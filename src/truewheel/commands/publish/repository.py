@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from truewheel.commands.publish import pypirc
-from truewheel.errors import misuse
+from truewheel.errors import usage_error
 from truewheel.util import network
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -93,7 +93,7 @@ def find_repository(access: Access) -> Repository:
     # An empty password is one, except for PyPI, where it is a CI secret that was never set.
     passwords = (access.password, parts.password and unquote(parts.password), section.get("password"))
     repository = Repository(
-        url=network.public(url),
+        url=network.redact_url(url),
         query=parts.query,
         index_url=access.index_url or index,
         pypi_host=urlsplit(index).hostname if index else None,
@@ -108,8 +108,8 @@ def find_repository(access: Access) -> Repository:
     for address in filter(None, (url, access.index_url if {"@", "?"} & set(access.index_url or "") else None)):
         if address.lower().startswith("http:") and not is_loopback(address) and not access.allow_http:
             cause = "is plain HTTP, so credentials would travel in the clear"
-            raise misuse(
-                network.public(address), cause, "Use https, or pass --allow-http for a network that you trust."
+            raise usage_error(
+                network.redact_url(address), cause, "Use https, or pass --allow-http for a network that you trust."
             )
     return repository
 
@@ -122,7 +122,9 @@ def _require_url(url: str, where: str, example: str) -> None:
     except ValueError:
         is_sound = False
     if not is_sound or " " in url:
-        raise misuse(where, "its address is not an http or https URL", f"Write it like https://example.org/{example}/.")
+        raise usage_error(
+            where, "its address is not an http or https URL", f"Write it like https://example.org/{example}/."
+        )
 
 
 def _public_index(url: str) -> str | None:
@@ -150,7 +152,7 @@ def is_loopback(url: str) -> bool:
 
 def _existing(path: str | None) -> str | None:
     if path and not os.path.exists(path := os.path.expanduser(path)):
-        raise misuse(path, "is named as a certificate, but does not exist", "Check the path.")
+        raise usage_error(path, "is named as a certificate, but does not exist", "Check the path.")
     return path or None
 
 
@@ -160,7 +162,7 @@ def _section(name: str, config_file: str | None) -> dict[str, str]:
     if name in _PUBLIC_NAMES and "repository" not in values:
         values["repository"] = public_repositories()[name][0]
     if not values.get("repository"):
-        raise misuse(
+        raise usage_error(
             file, f"[{name}] has no repository address", "Add a line like repository = https://example.org/legacy/."
         )
     return values

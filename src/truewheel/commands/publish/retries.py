@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from truewheel.util.network import PassingError
+from truewheel.util.network import TransientError
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ def retried(work: Callable[[], T]) -> T:
     for attempt in range(_ATTEMPTS - 1):
         try:
             return work()
-        except PassingError as error:
+        except TransientError as error:
             wait = error.retry_after or _FIRST_WAIT * 2**attempt
             if wait > _LONGEST_WAIT:
                 raise

@@ -19,7 +19,7 @@ from truewheel.results import Bundled, Dependency, Progress, RepairResult
 from truewheel.util.files import atomic_output
 from truewheel.util.text import human_size
 from truewheel.wheel.wheelfile import Wheel, open_wheel
-from truewheel.wheel.writer import Fresh, write_wheel
+from truewheel.wheel.writer import NewContent, write_wheel
 
 _LARGEST_NAMED = 3
 
@@ -105,7 +105,7 @@ def _with_required_tag(found: Survey, path: Path, settings: Settings) -> Survey:
 
 def _write(wheel: Wheel, plan: Plan, scanned: Scan, output: Path, settings: Settings, progress: Progress | None) -> int:
     entries = entries_for(wheel, plan, scanned.hashes)
-    total = sum(entry.content.rough_size for entry in entries if isinstance(entry.content, Fresh))
+    total = sum(entry.content.rough_size for entry in entries if isinstance(entry.content, NewContent))
     if _is_same_file(output, wheel.archive.path):
         cause = "would be replaced by its own repair, and inputs are never changed"
         raise problem("output-clash", output, cause, "Choose another folder with -w DIR.")

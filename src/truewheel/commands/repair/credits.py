@@ -21,7 +21,7 @@ class Credits(NamedTuple):
 
 
 def plan_credits(wheel: Wheel, placements: Sequence[Placement], settings: Settings) -> Credits:
-    bundled = {p.place: p for p in placements if p.node.place is None}
+    bundled = {p.place: p for p in placements if not p.node.in_wheel}
     if not bundled and not settings.linked:
         return Credits({}, {}, ())
     found = find_owners(list(dict.fromkeys(p.node for p in bundled.values())), settings)

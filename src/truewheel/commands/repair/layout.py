@@ -33,7 +33,7 @@ class _Layout:
 
     def run(self) -> list[Placement]:
         for node in self._graph.links:
-            if node.place:
+            if node.in_wheel:
                 place = self._final_place(node, node.place)
                 self._queue.append((node, place, self._platform.bundle_folder(node, place)))
         placements = []
@@ -50,7 +50,7 @@ class _Layout:
             return place
         needs_site = any(
             link.kind in ("host", "provided")
-            or (link.target and not link.reachable and places.in_site(link.target.place or ""))
+            or (link.target and not link.reachable and places.in_site(link.target.place))
             for link in self._graph.links[node]
         )
         if not needs_site:
@@ -82,7 +82,7 @@ class _Layout:
     def _free_place(self, node: Node, folder: str) -> str:
         key = self._platform.key
         must_keep_name = (
-            node.place is not None
+            node.in_wheel
             or (node in self._graph.included and not self._replaces_a_system_library(node))
             or any(fnmatchcase(key(node.name), key(glob)) for glob in self._platform.target.settings.no_rename)
         )

@@ -11,13 +11,13 @@ from truewheel.analysis.survey import Survey
 from truewheel.commands.repair.credits import plan_credits
 from truewheel.commands.repair.layout import lay_out
 from truewheel.commands.repair.strip import Strip
-from truewheel.errors import Finding, misuse, problem
+from truewheel.errors import Finding, problem, usage_error
 from truewheel.graph import Node
 from truewheel.platforms.base import Edit, Placement
 from truewheel.provenance.sbom import Sbom
 from truewheel.util.files import map_file
 from truewheel.util.pieces import Buffer
-from truewheel.util.text import some
+from truewheel.util.text import abbreviate
 from truewheel.wheel import manifest, places
 from truewheel.wheel.headers import with_headers
 from truewheel.wheel.record import SIGNATURE_FILES
@@ -65,14 +65,14 @@ class Plan:
 
 
 def read_node(wheel: Wheel, node: Node) -> Buffer:
-    return wheel.archive.read(wheel.archive.members[node.location]) if node.place else map_file(node.location)
+    return wheel.archive.read(wheel.archive.members[node.location]) if node.in_wheel else map_file(node.location)
 
 
 def make_plan(wheel: Wheel, scanned: Scan, found: Survey) -> Plan:
     read: Callable[[Node], Buffer] = partial(read_node, wheel)
     placements = lay_out(wheel, found.graph, found.platform, read)
     relinked = found.platform.relink(placements)
-    own_count = sum(bool(node.place) for node in found.graph.links)
+    own_count = sum(node.in_wheel for node in found.graph.links)
     own = {placement.node.location: placement for placement in placements[:own_count]}
 
     files = dict(relinked.files)
@@ -100,7 +100,7 @@ def make_plan(wheel: Wheel, scanned: Scan, found: Survey) -> Plan:
     planned = (*members, *copies, *metadata)
     if strip := found.platform.target.settings.strip:
         if not found.platform.can_strip:
-            raise misuse(
+            raise usage_error(
                 "--strip", "is not supported for this system's binaries", "Run `strip -x` in the build instead."
             )
         strips_own = found.platform.target.settings.strips_own_binaries
@@ -212,7 +212,7 @@ def _remarks(wheel: Wheel, found: Survey, recorded: manifest.Manifest, unmatched
     relinked = (link.target for _, link in found.graph.all_links("wheel") if link.target and not link.reachable)
     if locations := list(dict.fromkeys(node.location for node in relinked)):
         cause = "was in the wheel, where the loader did not look; this copy is now linked"
-        yield Finding("unreachable-library", "note", some(locations), cause)
+        yield Finding("unreachable-library", "note", abbreviate(locations), cause)
     providers = {provider.distribution for provider in recorded.provided.values()}
     for distribution in found.platform.target.settings.provided_by:
         if canonicalize_name(distribution) not in providers:

@@ -7,13 +7,13 @@ from functools import partial
 
 from truewheel.commands.repair.plan import Plan, Planned, read_node
 from truewheel.commands.repair.strip import Strip
-from truewheel.errors import FormatError, misuse, problem
+from truewheel.errors import FormatError, problem, usage_error
 from truewheel.graph import Node
 from truewheel.platforms.base import Edit
 from truewheel.util.pieces import Buffer, Piece, Span
 from truewheel.wheel.archive import is_executable
 from truewheel.wheel.wheelfile import Wheel
-from truewheel.wheel.writer import Copied, Entry, Fresh, Timestamp, literal
+from truewheel.wheel.writer import Copied, Entry, NewContent, Timestamp, literal
 
 # The times that ZIP can store: 1980-01-01 to 2107-12-31.
 _EARLIEST, _LATEST = 315_532_800, 4_354_819_198
@@ -36,13 +36,13 @@ def sbom_entries(plan: Plan, timestamp: Timestamp, hashes: Mapping[str, str]) ->
     return [Entry(name, literal(sbom.render(hashes)), timestamp) for name, sbom in plan.sboms.items()]
 
 
-def _content(wheel: Wheel, planned: Planned, hashes: Mapping[str, str]) -> Copied | Fresh:
+def _content(wheel: Wheel, planned: Planned, hashes: Mapping[str, str]) -> Copied | NewContent:
     if planned.content is not None:
         return literal(planned.content)
     if planned.original and not planned.edit:
         return Copied(wheel.archive, wheel.archive.members[planned.original], hashes[planned.original])
     assert planned.node
-    return Fresh(partial(_edited, wheel, planned.node, planned.edit), planned.node.size)
+    return NewContent(partial(_edited, wheel, planned.node, planned.edit), planned.node.size)
 
 
 def _edited(wheel: Wheel, node: Node, edit: Edit | Strip | None) -> tuple[Buffer, Sequence[Piece]]:
@@ -64,5 +64,5 @@ def _source_date_epoch() -> Timestamp | None:
     try:
         seconds = int(text)
     except ValueError:
-        raise misuse("SOURCE_DATE_EPOCH", f"{text!r} is not a whole number", "Give it as Unix seconds.") from None
+        raise usage_error("SOURCE_DATE_EPOCH", f"{text!r} is not a whole number", "Give it as Unix seconds.") from None
     return time.gmtime(min(max(seconds, _EARLIEST), _LATEST))[:6]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from truewheel.analysis.resolver import host_node, is_external
 from truewheel.binary.image import Need
-from truewheel.commands.verify.room import Report
+from truewheel.commands.verify.clean_env import Report
 from truewheel.errors import Finding, TruewheelError
 from truewheel.graph import Link
 from truewheel.platforms.base import Platform

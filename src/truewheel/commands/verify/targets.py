@@ -21,7 +21,7 @@ def find_targets(wheel: Wheel, nodes: Collection[Node], skip: Sequence[str]) -> 
     """`skip` has globs for modules' names and members' paths."""
     extensions, libraries = {}, []
     for node in nodes:
-        if node.place and node.is_extension and (module := _module(node.place)):
+        if node.in_wheel and node.is_extension and (module := _module(node.place)):
             extensions[module] = node
         elif not node.is_program:
             libraries.append(node)

@@ -52,7 +52,7 @@ class Linux(Platform):
     def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
         names = [need.name] if "/" not in need.name else []
         # musl never reads a soname.
-        return [*names, image.name] if image.name and self.libc == "glibc" else names
+        return [*names, image.soname] if image.soname and self.libc == "glibc" else names
 
     def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
         name = self.file_name(need)

@@ -84,5 +84,5 @@ def _remarks(placement: Placement, image: ElfImage, edit: ElfEdit) -> Iterator[F
         yield Finding("executable-stack", "warning", file, cause, hint)
     for name in sorted(edit.removals):
         yield Finding("libpython", "note", file, f"no longer links {name}: the interpreter provides its symbols")
-    if placement.node.place and (stray := stray_entries(image)):
+    if placement.node.in_wheel and (stray := stray_entries(image)):
         yield Finding("stray-rpath", "note", file, f"no longer searches {listed_paths(stray)}")

@@ -47,13 +47,13 @@ class Search:
     def in_wheel(self, need: Need, chain: Chain) -> Iterator[str]:
         node = chain[0][0]
         if "/" in need.name:
-            if node.place and self._libc == "glibc" and (rest := after_origin(need.name)):
+            if node.in_wheel and self._libc == "glibc" and (rest := after_origin(need.name)):
                 yield places.follow(node.folder, rest)
             return
         early, late = self._run_paths(chain)
         for owner, entry in early + late:
             if (
-                owner.place
+                owner.in_wheel
                 and (rest := after_origin(entry)) is not None
                 and self._target.is_passable(owner.folder, rest)
             ):
@@ -90,7 +90,7 @@ class Search:
     def _expand(self, entries: RunPath) -> Iterator[str]:
         for owner, entry in entries:
             if (rest := after_origin(entry)) is not None:
-                if not owner.place:
+                if not owner.in_wheel:
                     yield owner.folder + rest
             elif "$" not in entry:
                 # A cross-linker may have recorded either the target's path or this machine's.

@@ -28,7 +28,7 @@ def unversioned_from_glibc(graph: Graph, node: Node, oldest: Version) -> list[tu
 
 def undefined_symbols(graph: Graph, libc: Libc) -> Iterator[Finding]:
     """A symbol may come from anything that is loaded along with the same entry point."""
-    wanted = {node: _needing_a_provider(node, links) for node, links in graph.links.items() if node.place}
+    wanted = {node: _needing_a_provider(node, links) for node, links in graph.links.items() if node.in_wheel}
     for root in graph.roots:
         links = _links_from(graph, root)
         scope = _scope(root, links)

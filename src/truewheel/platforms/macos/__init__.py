@@ -33,7 +33,7 @@ class MacOS(Platform):
         self._nodes = nodes
 
     def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
-        return [image.name] if image.name and image.name.startswith(search.RPATH) else []
+        return [image.soname] if image.soname and image.soname.startswith(search.RPATH) else []
 
     def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
         if _PYTHON.fullmatch(need.name):
@@ -51,7 +51,7 @@ class MacOS(Platform):
         if (platform := as_macho(image).platform) != "macOS":
             return f"it is for {platform}, not macOS"
         # A bundle can be opened at run time, but not linked.
-        return None if image.name or (need.delayed and not image.is_program) else "it is not a dylib"
+        return None if image.soname or (need.delayed and not image.is_program) else "it is not a dylib"
 
     def judge(self, graph: Graph) -> Verdict:
         return judge(graph, self.target)
@@ -78,7 +78,7 @@ class MacOS(Platform):
         suffix = self.target.settings.lib_suffix or ".dylibs"
         if not places.in_site(place):
             return f"{places.ROOT}/lib/{distribution}{suffix}"
-        paths = [places.in_site_path(own.place) for own in self._nodes if own.place and places.in_site(own.place)]
+        paths = [places.in_site_path(own.place) for own in self._nodes if own.in_wheel and places.in_site(own.place)]
         tops = sorted({path.partition("/")[0] for path in paths if "/" in path})
         # Only a regular package will do: a namespace package's folder is shared with other distributions.
         packages = [top for top in tops if self.target.wheel.member_at(f"{places.SITE}/{top}/__init__.py")]

@@ -33,7 +33,7 @@ def audit(graph: Graph) -> Iterator[Finding]:
 
 
 def undefined_symbols(graph: Graph) -> Iterator[Finding]:
-    for node in (node for node in graph.links if node.place):
+    for node in (node for node in graph.links if node.in_wheel):
         for image in map(as_macho, node.images):
             yield from _symbols(graph, node, image)
 

@@ -29,7 +29,7 @@ def relink(placements: Sequence[Placement], distribution: str) -> Relinked:
                 findings += _remarks(placement, image, edit, stray)
         findings += _link_remarks(placement)
         if slices:
-            is_bundled = placement.node.place is None
+            is_bundled = not placement.node.in_wheel
             edits[placement.place] = MachOEdit(
                 posixpath.basename(placement.place), slices, drop_other_slices=is_bundled
             )
@@ -85,7 +85,7 @@ def _edit(placement: Placement, image: MachOImage, distribution: str, stray: Seq
             taken.add(renames.setdefault(link.need.name, LOADER_PATH + route))
     # The id must not be one that another wheel's @rpath request could match.
     new_id = (
-        f"/{distribution}.dylibs/{posixpath.basename(placement.place)}" if placement.is_copy and image.name else None
+        f"/{distribution}.dylibs/{posixpath.basename(placement.place)}" if placement.is_copy and image.soname else None
     )
     return SliceEdit(new_id, renames, None if new_rpaths == image.rpaths else new_rpaths)
 
@@ -115,7 +115,7 @@ def _remarks(placement: Placement, image: MachOImage, edit: SliceEdit, stray: Se
         yield Finding("signature", "warning", file, cause, "If it must be signed, sign it after the repair.")
     elif image.signature == "invalid":
         yield Finding("signature", "note", file, "had an invalid signature, and now has a valid ad-hoc one")
-    if placement.node.place and stray:
+    if placement.node.in_wheel and stray:
         yield Finding("stray-rpath", "note", file, f"no longer searches {listed_paths(stray)}")
 
 

@@ -45,7 +45,7 @@ def in_wheel(name: str, chain: Chain, target: Target | None = None) -> Iterator[
     for anchor, path in _expansions(name, chain):
         if (
             anchor
-            and anchor.place
+            and anchor.in_wheel
             and (target.is_passable(anchor.folder, path) if target else not places.detours(anchor.folder, path))
         ):
             yield places.follow(anchor.folder, path)
@@ -57,7 +57,7 @@ def on_host(name: str, chain: Chain, settings: Settings) -> Iterator[str]:
     for folder in (*map(str, settings.lib_path), *_variable(f"DYLD_{kind}_PATH")):
         yield os.path.join(folder, leaf)
     for anchor, path in _expansions(name, chain):
-        if anchor and not anchor.place:
+        if anchor and not anchor.in_wheel:
             # dyld resolves symlinks before it works out @loader_path.
             yield os.path.normpath(os.path.join(os.path.dirname(anchor.location), path))
         elif not anchor and path.startswith(EXECUTABLE_PATH):

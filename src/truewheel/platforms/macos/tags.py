@@ -37,7 +37,7 @@ def tag_version(version: Version) -> Version:
 
 
 def judge(graph: Graph, target: Target) -> Verdict:
-    own = [node for node in graph.links if node.place] or graph.roots
+    own = [node for node in graph.links if node.in_wheel] or graph.roots
     complete = [arch for arch in target.architectures if arch in _FIRST_RELEASE and all(n.image(arch) for n in own)]
     requirements = {arch: _requirements(graph, arch) for arch in complete}
     claims = {tag: _falsehood(graph, tag, requirements) for tag in target.claims if parse_claim(tag)}
@@ -98,7 +98,7 @@ def _falsehood(graph: Graph, tag: str, requirements: Mapping[str, Sequence[Requi
     version, architectures = parse_claim(tag) or ((), ())
     for arch in architectures:
         if arch not in requirements:
-            lacking = ", ".join(node.location for node in graph.links if node.place and not node.image(arch))
+            lacking = ", ".join(node.location for node in graph.links if node.in_wheel and not node.image(arch))
             return FalseClaim(
                 tag, f"there is no {arch} code in {lacking}", f"Build it for {arch} too, or drop that claim."
             )

@@ -49,13 +49,13 @@ class Windows(Platform):
 
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         root = chain[-1][0]
-        if root.place:
+        if root.in_wheel:
             for folder in (root.folder, *self.packages.added_folders(root)):
                 yield f"{folder}/{need.name}"
 
     def host_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         settings = self.target.settings
-        folders = [*map(str, settings.lib_path), *(node.folder for node, _ in chain[:1] if not node.place)]
+        folders = [*map(str, settings.lib_path), *(node.folder for node, _ in chain[:1] if not node.in_wheel)]
         folders += [str(settings.sysroot / "bin")] if settings.sysroot else os.environ.get("PATH", "").split(os.pathsep)
         for folder in filter(None, folders):
             yield os.path.join(folder, self._listing(folder).get(need.name.lower(), need.name))

@@ -20,7 +20,7 @@ def audit(graph: Graph, packages: Packages) -> Iterator[Finding]:
 def undefined_symbols(graph: Graph) -> Iterator[Finding]:
     """Every import names its DLL. The linker saw those of the system's in the SDK."""
     for node, link in graph.all_links("wheel", "host"):
-        if node.place and link.target and (exports := link.target.exports(link.arch)) is not None:
+        if node.in_wheel and link.target and (exports := link.target.exports(link.arch)) is not None:
             imported = as_pe(node.images[0]).imports.get(link.need.name, frozenset())
             if left := imported - exports:
                 yield auditing.undefined(node, left, f"nothing in {link.target.location}")

@@ -58,14 +58,12 @@ class Packages:
 
     def preloaded(self, root: Node) -> set[str]:
         """The places of the DLLs that a hook has loaded by the time that `root` loads."""
-        hooks = {
-            folder: read_hook(self.source(f"{folder}/__init__.py") or b"") for folder in _enclosing(root.place or "")
-        }
+        hooks = {folder: read_hook(self.source(f"{folder}/__init__.py") or b"") for folder in _enclosing(root.place)}
         return {places.follow(folder, path) for folder, hook in hooks.items() for path in hook.preloaded}
 
     def added_folders(self, root: Node) -> list[str]:
         """The folders that are on the DLL search path by the time that `root` loads."""
-        if root.is_program or not root.place:
+        if root.is_program or not root.in_wheel:
             return []
         return [added for folder in _enclosing(root.place) for added in self._added_by(folder)]
 

@@ -36,7 +36,7 @@ def outside_kind(need: Need, user: PeImage, is_for_program: bool, pythons: Seque
     if not is_for_program and name in _shipped_with_python(user.arch, pythons):
         return "interpreter"
     # Only the parallel algorithms make msvcp140 load it, and their users import it themselves.
-    is_unused = need.delayed and name == "concrt140.dll" and (user.name or "").lower().startswith("msvcp140")
+    is_unused = need.delayed and name == "concrt140.dll" and (user.soname or "").lower().startswith("msvcp140")
     return "system" if is_unused else provided_kind(name, user.arch)
 
 
@@ -54,10 +54,10 @@ def is_in_windows_folder(path: str) -> bool:
 
 def outdated_runtime(runtime: PeImage, users: Iterable[PeImage]) -> str | None:
     """Code from a newer compiler can crash on an older C++ runtime, at its first std::mutex."""
-    if not _VC_RUNTIME.fullmatch((runtime.name or "").lower()):
+    if not _VC_RUNTIME.fullmatch((runtime.soname or "").lower()):
         return None
     # The runtime's own parts are linked by a compiler a little newer than they are.
-    linkers = [user.linker_version for user in users if not _VC_RUNTIME.fullmatch((user.name or "").lower())]
+    linkers = [user.linker_version for user in users if not _VC_RUNTIME.fullmatch((user.soname or "").lower())]
     needed = max((linker for linker in linkers if linker[0] == _VISUAL_STUDIO_2015_ON), default=(0, 0))
     version = runtime.file_version or runtime.linker_version
     return f"it is version {dotted(version)}, older than the {dotted(needed)} compiler" if version < needed else None
@@ -72,7 +72,7 @@ def outdated_runtimes(graph: Graph) -> Iterator[Finding]:
     for runtime, (node, cause) in outdated.items():
         hint = "Bundle the runtime from that compiler's redistributable folder, or a later one."
         message = f"{cause} that built {node.name}, which can crash on it"
-        yield Finding("old-runtime", "warning" if runtime.place else "error", runtime.location, message, hint)
+        yield Finding("old-runtime", "warning" if runtime.in_wheel else "error", runtime.location, message, hint)
 
 
 def _shipped_with_python(arch: str, pythons: Sequence[str]) -> tuple[str, ...]:

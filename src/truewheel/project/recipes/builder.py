@@ -12,7 +12,7 @@ from pathlib import Path
 from truewheel.config import Settings
 from truewheel.config.component import Component, purl
 from truewheel.config.project import Project, Recipe, Variant, component_from
-from truewheel.errors import misuse, problem
+from truewheel.errors import problem, usage_error
 from truewheel.platforms.building import host_target
 from truewheel.project.recipes.cache import cached, key_of
 from truewheel.project.recipes.environment import with_prefixes
@@ -42,7 +42,7 @@ def build_recipes(
             graphlib.TopologicalSorter({name: recipe.needs for name, recipe in recipes.items()}).static_order()
         )
     except graphlib.CycleError as error:
-        raise misuse(
+        raise usage_error(
             project.file, f"dependencies need each other: {' → '.join(error.args[1])}", "Break the circle in `needs`."
         ) from None
     prefixes: dict[str, Prefix] = {}
@@ -58,7 +58,7 @@ def build_recipes(
 def _for_variant(project: Project, recipe: Recipe, variant: Variant) -> Recipe:
     if variant.cmake and (recipe.commands or recipe.source_kind == "prefix"):
         cause = f"the variant {variant.name} has CMake options, but truewheel does not run CMake for {recipe.name}"
-        raise misuse(project.file, cause, "Make it a CMake recipe, or build the variant yourself and pass --sdk.")
+        raise usage_error(project.file, cause, "Make it a CMake recipe, or build the variant yourself and pass --sdk.")
     return replace(recipe, cmake={**recipe.cmake, **variant.cmake})
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from truewheel.analysis.resolver import host_node
-from truewheel.config.project import Library
+from truewheel.config.project import LibraryConfig
 from truewheel.errors import TruewheelError, problem
 from truewheel.platforms.building import BuildTarget, host_target, target_of
 from truewheel.project.unpack import ARCHIVE_SUFFIXES, unpack
@@ -30,7 +30,7 @@ class SdkLibrary:
 Slices = dict[BuildTarget, dict[str, SdkLibrary]]
 
 
-def find_slices(paths: Sequence[Path], libraries: Sequence[Library], scratch: Path) -> Slices:
+def find_slices(paths: Sequence[Path], libraries: Sequence[LibraryConfig], scratch: Path) -> Slices:
     """For each platform, every one of the project's libraries."""
     slices: Slices = {}
     for index, path in enumerate(paths):
@@ -77,8 +77,8 @@ def _add(present: dict[str, SdkLibrary], name: str, candidate: SdkLibrary, targe
 
 
 def _candidates(
-    path: Path, libraries: Sequence[Library], scratch: Path
-) -> Iterator[tuple[Library, SdkLibrary, BuildTarget | str]]:
+    path: Path, libraries: Sequence[LibraryConfig], scratch: Path
+) -> Iterator[tuple[LibraryConfig, SdkLibrary, BuildTarget | str]]:
     if not path.exists():
         raise problem("sdk", path, "does not exist", "Name a library, an SDK's folder or an archive of one.")
     if path.suffix in STATIC_SUFFIXES or any(part.endswith(_BUNDLES) for part in path.absolute().parts):
@@ -131,7 +131,7 @@ def _homes(file: Path, root: Path) -> tuple[Path, ...]:
     return tuple(folder for folder in file.parents if folder.is_relative_to(top))
 
 
-def _unusable(path: Path, root: Path, libraries: Sequence[Library]) -> TruewheelError:
+def _unusable(path: Path, root: Path, libraries: Sequence[LibraryConfig]) -> TruewheelError:
     name = libraries[0].name
     inside = [root, *root.absolute().parents, *(root.rglob("*") if root.is_dir() else ())]
     if bundle := next((item for item in inside if item.suffix in _BUNDLES), None):

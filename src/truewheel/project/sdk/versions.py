@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 from truewheel.config.project import Project
 from truewheel.errors import problem
 from truewheel.project.sdk.find import SdkLibrary
-from truewheel.util.text import decode_saved
+from truewheel.util.text import decode_text
 
 _VERSION = r"v?(\d[\w.+!-]*)"
 _LABELLED = re.compile(rf"(.*?)\bversion\s*[:=]?\s*[\"']?{_VERSION}[\"']?\s*([(\[,;#].*)?", re.IGNORECASE)
@@ -95,4 +95,4 @@ def _read(file: Path) -> str:
     except OSError as error:
         hint = "Create it, or correct `version` in [tool.truewheel]."
         raise problem("sdk-version", file, f"cannot be read: {error.strerror}", hint) from None
-    return decode_saved(content)
+    return decode_text(content)

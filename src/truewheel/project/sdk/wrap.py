@@ -30,7 +30,7 @@ from truewheel.wheel import manifest, places
 from truewheel.wheel.headers import metadata_values
 from truewheel.wheel.rewrite import rewrite
 from truewheel.wheel.wheelfile import Wheel, open_wheel
-from truewheel.wheel.writer import Fresh, literal
+from truewheel.wheel.writer import NewContent, literal
 
 _ASK_VERSION = """
 import ctypes, sys
@@ -70,7 +70,7 @@ def wrap(
             pythons=("py3",),
             abis=("none",),
         )
-        files: dict[str, Fresh] = {}
+        files: dict[str, NewContent] = {}
         tags: tuple[str, ...] = ()
         for library in project.libraries:
             found, into = libraries[library.name], library.into.format(**target.folder_names)
@@ -84,7 +84,7 @@ def wrap(
             ):
                 _require_version(found, shown, library.version_function, versions.sdk)
             member = f"{into}/{target.opened_name(library.name, found.path.name)}"
-            files[member] = Fresh(partial(_slice, found.path, target.arch), found.path.stat().st_size)
+            files[member] = NewContent(partial(_slice, found.path, target.arch), found.path.stat().st_size)
             files[f"{into}/{library.name}.{name.distribution}.truewheel"] = literal(
                 _note(shown, variant, versions, is_local)
             )

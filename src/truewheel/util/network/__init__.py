@@ -28,7 +28,7 @@ _NO_PAGES = (HTTPStatus.BAD_REQUEST, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.G
 FORBIDDING = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 
-class PassingError(TruewheelError):
+class TransientError(TruewheelError):
     """Another attempt may succeed, after `retry_after` seconds if the server said so."""
 
     def __init__(self, *findings: Finding, retry_after: float | None = None) -> None:
@@ -62,7 +62,7 @@ def default_index() -> str:
     return next(filter(None, map(os.environ.get, names)), None) or pypi_index()
 
 
-def public(url: str) -> str:
+def redact_url(url: str) -> str:
     """An address as it may be shown: without its credentials and its query."""
     try:
         parts = urlsplit(url)
@@ -76,21 +76,21 @@ def failure(url: str, error: Exception) -> TruewheelError:
     if (response := getattr(error, "response", None)) is not None:
         # The standard phrase, because the server's own may repeat the credentials.
         said = f"answered {response.status_code} {responses.get(response.status_code, '')}".strip()
-        return refusal(response, Finding("network", "error", public(url), said, hint))
+        return refusal(response, Finding("network", "error", redact_url(url), said, hint))
     # The exception's own text repeats the address, credentials and all, so only its innermost cause is used.
     innermost: BaseException = error
     while inner := innermost.__cause__ or innermost.__context__ or _wrapped(innermost):
         innermost = inner
     cause = f"cannot be reached: {getattr(innermost, 'strerror', None) or type(innermost).__name__}"
     if isinstance(innermost, ssl.SSLCertVerificationError):
-        return problem("network", public(url), cause, "Pass the issuer's certificate with --cert.")
+        return problem("network", redact_url(url), cause, "Pass the issuer's certificate with --cert.")
     if url.startswith("https:") and isinstance(innermost, ssl.SSLError | ConnectionResetError | BrokenPipeError):
         hint += " If the server wants a client certificate, pass --client-cert."
     # An end in mid-stream is a dropped connection. Any other TLS failure will be the same next time.
     is_final = isinstance(error, ValueError) or (
         isinstance(innermost, ssl.SSLError) and not isinstance(innermost, ssl.SSLEOFError)
     )
-    return (TruewheelError if is_final else PassingError)(Finding("network", "error", public(url), cause, hint))
+    return (TruewheelError if is_final else TransientError)(Finding("network", "error", redact_url(url), cause, hint))
 
 
 def _wrapped(error: BaseException) -> BaseException | None:
@@ -103,7 +103,7 @@ def refusal(response: requests.Response, finding: Finding) -> TruewheelError:
     if status in _NO_PAGES:
         return NoIndexError(finding)
     if status in _TRY_AGAIN or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        return PassingError(finding, retry_after=_seconds(response.headers.get("Retry-After", "")))
+        return TransientError(finding, retry_after=_seconds(response.headers.get("Retry-After", "")))
     return ForbiddenError(finding) if status in FORBIDDING else TruewheelError(finding)
 
 
@@ -117,9 +117,11 @@ def list_files(session: requests.Session, index: str, project: str) -> list[Inde
     if (response := _page(session, url, stream=False)) is None:
         return None
     if asks_for_password(response):
-        raise ForbiddenError(Finding("network", "error", public(url), "is a login page", "Check the credentials."))
+        raise ForbiddenError(Finding("network", "error", redact_url(url), "is a login page", "Check the credentials."))
     kind = response.headers.get("Content-Type", "text/html").partition(";")[0].strip().lower()
-    wrong = Finding("network", "error", public(url), "is not a package index's file list", "Check the index's address.")
+    wrong = Finding(
+        "network", "error", redact_url(url), "is not a package index's file list", "Check the index's address."
+    )
     try:
         files = read_page(kind, response.content, response.url)
     except FormatError:

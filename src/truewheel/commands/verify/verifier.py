@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from truewheel.analysis.python_tags import misnamed_extensions
 from truewheel.analysis.survey import Survey
-from truewheel.commands.verify import room as rooms
+from truewheel.commands.verify import clean_env
+from truewheel.commands.verify.clean_env import CleanEnv, ProbeResult, Report
 from truewheel.commands.verify.interpreter import Interpreter
 from truewheel.commands.verify.origins import Origins
-from truewheel.commands.verify.room import Probed, Report, Room
 from truewheel.commands.verify.targets import find_targets
 from truewheel.config import Settings
 from truewheel.errors import Finding
@@ -22,7 +22,7 @@ from truewheel.platforms.auditing import loaded_with
 from truewheel.results import Progress, Verification
 from truewheel.util.limits import MIB
 from truewheel.util.parallel import run_in_order
-from truewheel.util.text import some
+from truewheel.util.text import abbreviate
 from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
 
@@ -41,17 +41,17 @@ def _library_stem(path: str) -> str:
     return re.split(r"[/\\]", path)[-1].partition(".")[0].lower()
 
 
-class Trial:
+class Verifier:
     def __init__(
-        self, room: Room, interpreter: Interpreter, wheel: Wheel, survey: Survey | None, settings: Settings
+        self, env: CleanEnv, interpreter: Interpreter, wheel: Wheel, survey: Survey | None, settings: Settings
     ) -> None:
-        self._room = room
+        self._env = env
         self._interpreter = interpreter
         self._survey = survey
         self._wheel = wheel
         self._settings = settings
-        self._python = interpreter.machine.python_in(room.environment)
-        self._site = interpreter.machine.site_in(room.environment)
+        self._python = interpreter.machine.python_in(env.environment)
+        self._site = interpreter.machine.site_in(env.environment)
         self._links = survey.graph.links if survey else {}
         self._targets = find_targets(wheel, self._links, settings.skip)
         self._reports: list[Report] = []
@@ -101,10 +101,10 @@ class Trial:
         self.findings += self._incomplete_programs()
         self.findings += misnamed_extensions(self._survey.graph) if self._survey else ()
         if skipped := self._targets.skipped:
-            self.findings.append(Finding("skipped", "note", some(skipped), "was not loaded, as --skip says"))
+            self.findings.append(Finding("skipped", "note", abbreviate(skipped), "was not loaded, as --skip says"))
 
     def run_tests(self, command: str, project: Path) -> None:
-        probed = rooms.run_tests(self._room, self._interpreter, command, project)
+        probed = clean_env.run_tests(self._env, self._interpreter, command, project)
         self._reports += probed.reports
         if probed.finished.status != 0:
             cause = f"{probed.finished.ending()}:\n{probed.finished.tail(_TEST_LOG_LINES)}"
@@ -125,7 +125,7 @@ class Trial:
         own |= {self._installed(node.place).resolve(): links for node, links in self._links.items()}
         reports = list(self._reports)
         baseline = next(self._probe([[]])).reports[0]
-        loaded, objections = Origins(platform, machine, self._room.environment, own).judge(reports, baseline)
+        loaded, objections = Origins(platform, machine, self._env.environment, own).judge(reports, baseline)
         self.findings += [*objections, *self._foreign_modules()]
         is_unproven = self.absent_externals or self._is_test_unproven
         for name in self.absent_externals:
@@ -134,7 +134,7 @@ class Trial:
                 Finding("absent-external", "warning", name, "is external, and cannot be loaded here", hint)
             )
         return Verification(
-            python=self._room.base_python,
+            python=self._env.base_python,
             description=str(self._interpreter),
             status="failed" if self.has_failed else "not verified" if is_unproven else "verified",
             exercised=tuple(self._passed),
@@ -143,25 +143,24 @@ class Trial:
             findings=tuple(self.findings),
         )
 
-    def _probe(self, step_lists: Sequence[Sequence[str]]) -> Iterator[Probed]:
-        jobs = ((MIB, partial(self._room.probe, self._python, steps)) for steps in step_lists)
+    def _probe(self, step_lists: Sequence[Sequence[str]]) -> Iterator[ProbeResult]:
+        jobs = ((MIB, partial(self._env.probe, self._python, steps)) for steps in step_lists)
         for probed in run_in_order(jobs, self._settings.jobs):
             self._reports += probed.reports
             yield probed
 
     def _starts_own_program(self, command: str) -> bool:
         """A native program of the wheel's reports nothing, but is what was to be tested."""
-        scripts = (self._installed(n.place) for n in self._links if n.is_program and places.is_script(n.place or ""))
+        scripts = (self._installed(n.place) for n in self._links if n.is_program and places.is_script(n.place))
         return any(command.split()[:1] in ([script.name], [script.stem]) for script in scripts)
 
-    def _installed(self, place: str | None) -> Path:
-        assert place
+    def _installed(self, place: str) -> Path:
         if places.in_site(place):
             return self._site / places.in_site_path(place)
         # With a runner the wheel is installed by --target, which puts the other folders below that one.
-        return (self._site if self._room.runner else self._room.environment) / place.removeprefix(f"{places.ROOT}/")
+        return (self._site if self._env.runner else self._env.environment) / place.removeprefix(f"{places.ROOT}/")
 
-    def _stand_in(self, attempt: _Attempt, probed: Probed) -> str | None:
+    def _stand_in(self, attempt: _Attempt, probed: ProbeResult) -> str | None:
         """An extension that this Python passes over can hide behind a source file of the same name."""
         file = probed.reports[0]["modules"].get(attempt.subject, "") if attempt.node else ""
         return (
@@ -229,6 +228,6 @@ class Trial:
             if module in own
         }
         for module, path in sorted(paths):
-            if not Path(path).is_relative_to(self._room.environment):
+            if not Path(path).is_relative_to(self._env.environment):
                 hint = "Keep the source tree off sys.path: use a src layout, or pytest's --import-mode=importlib."
                 yield Finding("outside-module", "error", module, f"was imported from {path}, not from the wheel", hint)

@@ -18,7 +18,7 @@ from truewheel.commands.verify.interpreter import Interpreter, from_description
 from truewheel.config import Settings, dotted
 from truewheel.errors import problem
 from truewheel.util import processes, venvs
-from truewheel.util.processes import Finished
+from truewheel.util.processes import ProcessResult
 from truewheel.wheel.wheelfile import Wheel
 
 Report = Mapping[str, Any]
@@ -33,8 +33,8 @@ _LOG_LINES = 15
 _OLDEST_FOR_UV = (3, 8)
 
 
-class Probed(NamedTuple):
-    finished: Finished
+class ProbeResult(NamedTuple):
+    finished: ProcessResult
     reports: list[Report]
 
     @property
@@ -48,7 +48,7 @@ class Probed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Room:
+class CleanEnv:
     folder: Path
     base_python: str
     runner: tuple[str, ...]
@@ -59,22 +59,24 @@ class Room:
     def environment(self) -> Path:
         return self.folder / "env"
 
-    def probe(self, python: str | Path, steps: Sequence[str]) -> Probed:
+    def probe(self, python: str | Path, steps: Sequence[str]) -> ProbeResult:
         return self.watched([*self.runner, python, probe.__file__, *steps], self.variables, self.timeout)
 
     def watched(
         self, command: Sequence[str | Path] | str, variables: Mapping[str, str], timeout: float | None
-    ) -> Probed:
+    ) -> ProbeResult:
         """Run in an empty folder, and collect what each Python process reports."""
         scratch = Path(tempfile.mkdtemp(dir=self.folder))
         for name in ("reports", "work"):
             (scratch / name).mkdir()
         variables = {**variables, probe.REPORTS: str(scratch / "reports")}
         finished = processes.run(command, env=variables, cwd=scratch / "work", timeout=timeout)
-        return Probed(finished, [json.loads(file.read_text()) for file in sorted(scratch.glob("reports/*.json"))])
+        return ProbeResult(finished, [json.loads(file.read_text()) for file in sorted(scratch.glob("reports/*.json"))])
 
 
-def prepare(folder: Path, python: str, runner: Sequence[str], wheel: Wheel, settings: Settings, timeout: float) -> Room:
+def prepare(
+    folder: Path, python: str, runner: Sequence[str], wheel: Wheel, settings: Settings, timeout: float
+) -> CleanEnv:
     overrides = wheel.manifest.override_variables
     variables = {
         name: value
@@ -85,53 +87,53 @@ def prepare(folder: Path, python: str, runner: Sequence[str], wheel: Wheel, sett
     if settings.lib_path:  # For the externals. Anything else that is taken from there still fails.
         folders = os.pathsep.join(map(str, settings.lib_path))
         variables |= {"LD_LIBRARY_PATH": folders, "DYLD_FALLBACK_LIBRARY_PATH": folders}
-    return Room(folder, python, tuple(runner), variables, timeout)
+    return CleanEnv(folder, python, tuple(runner), variables, timeout)
 
 
-def describe(room: Room) -> Interpreter:
-    probed = room.probe(room.base_python, ["describe"])
+def describe(env: CleanEnv) -> Interpreter:
+    probed = env.probe(env.base_python, ["describe"])
     if failure := probed.failure:
         hint = "Check --python. An interpreter for another system or architecture needs --runner."
-        raise problem("interpreter", room.base_python, f"cannot be run: it {failure}", hint)
+        raise problem("interpreter", env.base_python, f"cannot be run: it {failure}", hint)
     return from_description(probed.reports[0])
 
 
-def create_environment(room: Room, interpreter: Interpreter) -> None:
-    venvs.create(room.base_python, room.environment, room.variables, uv=_uv(interpreter), runner=room.runner)
+def create_environment(env: CleanEnv, interpreter: Interpreter) -> None:
+    venvs.create(env.base_python, env.environment, env.variables, uv=_uv(interpreter), runner=env.runner)
 
 
-def install(room: Room, interpreter: Interpreter, requirements: Sequence[str]) -> Finished:
-    return processes.run([*_installer(room, interpreter), "--", *requirements], env=room.variables, cwd=room.folder)
+def install(env: CleanEnv, interpreter: Interpreter, requirements: Sequence[str]) -> ProcessResult:
+    return processes.run([*_installer(env, interpreter), "--", *requirements], env=env.variables, cwd=env.folder)
 
 
-def run_tests(room: Room, interpreter: Interpreter, command: str, project: Path) -> Probed:
-    site, python = interpreter.machine.site_in(room.environment), interpreter.machine.python_in(room.environment)
+def run_tests(env: CleanEnv, interpreter: Interpreter, command: str, project: Path) -> ProbeResult:
+    site, python = interpreter.machine.site_in(env.environment), interpreter.machine.python_in(env.environment)
     shutil.copyfile(probe.__file__, site / f"{_PROBE_MODULE}.py")
     (site / f"{_PROBE_MODULE}.pth").write_text(f"import {_PROBE_MODULE}; {_PROBE_MODULE}.watch()\n")
     folders = [python.parent]
-    if room.runner:
-        folders = [room.folder / "runner"]
+    if env.runner:
+        folders = [env.folder / "runner"]
         folders[0].mkdir()
         for name in ("python", "python3"):
-            (folders[0] / name).write_text(f'#!/bin/sh\nexec {shlex.join([*room.runner, str(python)])} "$@"\n')
+            (folders[0] / name).write_text(f'#!/bin/sh\nexec {shlex.join([*env.runner, str(python)])} "$@"\n')
             (folders[0] / name).chmod(0o755)
-    path = os.pathsep.join([*map(str, folders), room.variables.get("PATH", os.defpath)])
-    variables = {**room.variables, "PATH": path, "VIRTUAL_ENV": str(room.environment)}
-    return room.watched(command.replace("{project}", processes.quoted(project)), variables, None)
+    path = os.pathsep.join([*map(str, folders), env.variables.get("PATH", os.defpath)])
+    variables = {**env.variables, "PATH": path, "VIRTUAL_ENV": str(env.environment)}
+    return env.watched(command.replace("{project}", processes.quoted(project)), variables, None)
 
 
-def _installer(room: Room, interpreter: Interpreter) -> list[str]:
+def _installer(env: CleanEnv, interpreter: Interpreter) -> list[str]:
     machine, uv = interpreter.machine, _uv(interpreter)
-    python = str(machine.python_in(room.environment))
-    if not room.runner:
+    python = str(machine.python_in(env.environment))
+    if not env.runner:
         return venvs.install_command(python, uv)
     # An emulated installer would be slow, so this machine's own installs for the other one.
-    options = ["--target", str(machine.site_in(room.environment)), "--only-binary", ":all:"]
+    options = ["--target", str(machine.site_in(env.environment)), "--only-binary", ":all:"]
     options += ["--python-version", dotted(interpreter.version[:2])]
     if uv and (platform := machine.uv_platform()):
         return [uv, "pip", "install", "--python", sys.executable, "--python-platform", platform, *options]
     if not importlib.util.find_spec("pip"):
-        raise problem("interpreter", room.base_python, "needs pip or uv here to install for it", "Install one of them.")
+        raise problem("interpreter", env.base_python, "needs pip or uv here to install for it", "Install one of them.")
     platforms = [f"--platform={tag}" for tag in machine.pip_platforms()]
     return [sys.executable, "-m", "pip", "install", "--no-compile", f"--abi={interpreter.abi}", *platforms, *options]
 
