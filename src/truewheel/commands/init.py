@@ -18,6 +18,7 @@ from truewheel.project.staging import repository_of
 from truewheel.project.workflow import release_workflow
 from truewheel.results import Change, InitResult
 from truewheel.util.files import atomic_output
+from truewheel.util.text import decode_utf8
 
 LOADER_FILE = "_truewheel_loader.py"
 
@@ -146,7 +147,7 @@ def _extend_config(project: Project, addition: str) -> Iterator[Change]:
     gap = "" if not old else "\n" if old.endswith("\n") else "\n\n"
     new = old + (gap + addition).replace("\n", line_end)
     try:
-        tomlkit.parse(new.removeprefix("\ufeff"))
+        tomlkit.parse(decode_utf8(new.encode()))
     except ValueError:
         hint = "Add this to it yourself: " + " ".join(addition.split())
         raise usage_error(project.file, "has an inline table that cannot be added to", hint) from None

@@ -9,6 +9,7 @@ from typing import Any
 
 from truewheel.errors import UsageError, usage_error
 from truewheel.util import limits
+from truewheel.util.text import decode_utf8
 
 Version = tuple[int, ...]
 
@@ -38,7 +39,7 @@ def read_toml(file: Path) -> dict[str, Any]:
     else:
         import tomli as tomllib
     try:
-        return tomllib.loads(content.decode("utf-8-sig"))
+        return tomllib.loads(decode_utf8(content))
     except UnicodeDecodeError:
         raise usage_error(file, "is not UTF-8 text", "Save it as UTF-8, as TOML requires.") from None
     except (ValueError, RecursionError) as error:

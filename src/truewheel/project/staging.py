@@ -1,6 +1,5 @@
 """A fresh copy of a wrapper project to build from, so that the source tree is never changed."""
 
-import codecs
 import os
 import re
 import shutil
@@ -15,6 +14,7 @@ from truewheel.config.project import Project
 from truewheel.project.sdk.find import STATIC_SUFFIXES
 from truewheel.util import processes
 from truewheel.util.files import map_file
+from truewheel.util.text import without_bom
 
 _LEFT_BEHIND = re.compile(r"\.(git|hg|tox|nox|\w+_cache)|__pycache__|node_modules|.*\.egg-info")
 _OUTPUT_FOLDERS = ("build", "dist", "wheelhouse")
@@ -35,7 +35,7 @@ def stage(project: Project, folder: Path, version: str | None, sdks: Sequence[Pa
     for above in root.parents:
         if above.is_relative_to(top):
             _link_entries(above, folder / above.relative_to(top))
-    if project.document and (version or project.file.read_bytes().startswith(codecs.BOM_UTF8)):
+    if project.document:
         _rewrite(copy / "pyproject.toml", version)
     return copy
 
@@ -106,10 +106,15 @@ def _is_left_behind(folder: Path, root: Path, out_dir: Path | None) -> bool:
 
 
 def _rewrite(file: Path, version: str | None) -> None:
-    """Without a byte order mark, which backends refuse, and with the version that the project leaves to its SDK."""
-    document = tomlkit.parse(file.read_bytes().decode("utf-8-sig")).unwrap()
-    if version and isinstance(table := document.get("project"), dict):
-        table["version"] = version
-        table["dynamic"] = [field for field in table.get("dynamic", []) if field != "version"]
+    """Drop a byte order mark, which backends refuse, and state the version that the project leaves to its SDK."""
+    content = without_bom(file.read_bytes())
+    if version:
+        document = tomlkit.parse(content).unwrap()
+        if isinstance(table := document.get("project"), dict):
+            table["version"] = version
+            table["dynamic"] = [field for field in table.get("dynamic", []) if field != "version"]
+        content = tomlkit.dumps(document).encode()
+    if content == file.read_bytes():
+        return
     file.unlink()  # It may be a link into the source tree.
-    file.write_text(tomlkit.dumps(document), "utf-8")
+    file.write_bytes(content)

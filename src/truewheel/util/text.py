@@ -1,13 +1,23 @@
 """Text as people write it and read it."""
 
 import codecs
+import json
 from collections.abc import Sequence
 
 
 def decode_text(content: bytes) -> str:
-    """A small file as editors and shells save it: UTF-8 with or without a mark, or PowerShell's UTF-16."""
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+    """Decode a file that a person saved: UTF-8 with or without a byte order mark, or PowerShell's UTF-16."""
+    return content.decode(json.detect_encoding(content), "replace")
+
+
+def decode_utf8(content: bytes) -> str:
+    """Decode a file whose format demands UTF-8, dropping a byte order mark. Raises UnicodeDecodeError."""
+    return content.decode("utf-8-sig")
+
+
+def without_bom(content: bytes) -> bytes:
+    """Drop a UTF-8 byte order mark, for a file that goes on to a reader which would trip over it."""
+    return content.removeprefix(codecs.BOM_UTF8)
 
 
 def human_size(size: int) -> str:

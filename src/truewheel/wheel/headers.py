@@ -1,15 +1,16 @@
 """The `Key: value` files, WHEEL and METADATA, edited line by line so that the rest stays as it was."""
 
-import codecs
 import re
 from collections.abc import Mapping, Sequence
+
+from truewheel.util.text import without_bom
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 def from_first_header(content: bytes) -> bytes:
     """Installers find no headers at all after a byte order mark or a blank line."""
-    return content.removeprefix(codecs.BOM_UTF8).lstrip()
+    return without_bom(content).lstrip()
 
 
 def header_values(text: str, key: str) -> list[str]:

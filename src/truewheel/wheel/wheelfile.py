@@ -1,6 +1,5 @@
 """An archive understood as a wheel: its name, its tags and its .dist-info folder."""
 
-import codecs
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import TypeVar
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from truewheel.errors import FormatError, problem
+from truewheel.util.text import decode_utf8, without_bom
 from truewheel.wheel import manifest, places
 from truewheel.wheel.archive import Archive, open_archive
 from truewheel.wheel.headers import from_first_header, header_values
@@ -22,7 +22,7 @@ _REBUILD = "Build the wheel again with a standard build backend."
 _READ_BY_INSTALLERS: Mapping[str, Callable[[bytes], bytes]] = {
     "METADATA": from_first_header,
     "WHEEL": from_first_header,
-    "entry_points.txt": lambda content: content.removeprefix(codecs.BOM_UTF8),
+    "entry_points.txt": without_bom,
 }
 
 
@@ -154,7 +154,7 @@ def _top_folders(archive: Archive) -> set[str]:
 
 def _parse(archive: Archive, member: str, parser: Callable[[str], T], hint: str = _REBUILD) -> T:
     try:
-        return parser(archive.read_small(member).decode("utf-8-sig"))
+        return parser(decode_utf8(archive.read_small(member)))
     except UnicodeDecodeError:
         raise problem("bad-metadata", archive.label(member), "is not UTF-8 text", hint) from None
     except FormatError as error:

@@ -9,7 +9,7 @@ from truewheel.commands.check.metadata import bad_opening
 from truewheel.commands.check.subject import WheelSubject
 from truewheel.errors import Finding
 from truewheel.util.limits import MIB
-from truewheel.util.text import human_size
+from truewheel.util.text import decode_utf8, human_size
 from truewheel.wheel import zipformat as zf
 from truewheel.wheel.archive import Archive, Member
 from truewheel.wheel.headers import header_values
@@ -180,7 +180,7 @@ def entry_points(subject: WheelSubject) -> Iterator[Finding]:
     hint = "Write each as `name = module:function`, with a name of letters, digits, dots, dashes and underscores."
     parser.optionxform = str  # type: ignore[assignment, method-assign]
     try:
-        parser.read_string(subject.wheel.archive.read_small(file).decode("utf-8-sig"))
+        parser.read_string(decode_utf8(subject.wheel.archive.read_small(file)))
     except (configparser.Error, UnicodeDecodeError) as error:
         yield Finding("entry-points", "error", file, f"cannot be read: {str(error).splitlines()[0]}", hint)
         return
