@@ -60,17 +60,17 @@ def test_a_subcommand_that_is_not_honoured_is_refused_by_name(line):
 
 def test_hints_name_what_the_dialect_takes(simple, win):
     assert cli("auditwheel", "repair", simple).err.endswith(
-        "hint: Add its folder with AUDITWHEEL_LD_LIBRARY_PATH (or the target's root with `sysroot` in "
-        "[tool.truewheel]). If users' machines provide it, pass --exclude 'libdep.so'; "
+        "hint: Add its folder with `AUDITWHEEL_LD_LIBRARY_PATH`, or the target's root with `sysroot` in "
+        "[tool.truewheel]. If users' machines provide it, use `--exclude libdep.so`; "
         "if another wheel does, `provided-by` in [tool.truewheel].\n"
     )
     for command in (["auditwheel", "show"], ["twine", "check"]):
         outcome = cli(*command, simple)
         assert 'use `external = ["libdep.so"]` in [tool.truewheel]' in outcome.out + outcome.err
     win.library()
-    assert "with --add-path DIR" in cli("delvewheel", "repair", win.wheel(win.extension())).err
+    assert "with `--add-path DIR`" in cli("delvewheel", "repair", win.wheel(win.extension())).err
     outcome = cli("twine", "upload", "--repository-url", "http://index.invalid/", simple)
-    assert "or use `truewheel publish --allow-http`" in outcome.err
+    assert "with `truewheel publish --allow-http`" in outcome.err
 
 
 @pytest.mark.parametrize(

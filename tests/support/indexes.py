@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import email
-import email.policy
 import functools
 import hashlib
 import json

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
 from truewheel.graph import EXTENSION_NAME, Graph, Node
 from truewheel.platforms.base import Platform
 from truewheel.wheel.wheelfile import WheelName
@@ -40,8 +40,8 @@ def python_tag_findings(name: WheelName, graph: Graph, platform: Platform) -> It
             causes = [_misfit(node, python, abi) or _foreign_suffix(node, platform) for node in builds]
             if all(causes):
                 hint = "Build with the interpreter that the tag names, and let the build backend set the tag."
-                yield Finding(
-                    "python-tag", "error", builds[0].location, f"{causes[0]}, but the wheel claims {python}-{abi}", hint
+                yield new_finding(
+                    "python-tag", builds[0].location, f"{causes[0]}, but the wheel claims {python}-{abi}", hint
                 )
                 break
 
@@ -59,7 +59,7 @@ def misnamed_extensions(graph: Graph) -> Iterator[Finding]:
             hint = "Drop the lib from its name."
         else:
             continue
-        yield Finding("no-module-init", "warning", node.location, cause, hint)
+        yield new_finding("no-module-init", node.location, cause, hint)
 
 
 def _linked(graph: Graph) -> set[Node | None]:
@@ -77,7 +77,7 @@ def _unimportable(node: Node, platform: Platform) -> Finding:
     may_be_meant = not _LIKE_A_PYTHON_TAG.match(suffix) and platform.extension_suffix.fullmatch(rest)
     cause = f"is an extension, but this system's Python imports no file that ends in '{suffix}'"
     hint = "Let the build backend name it."
-    return Finding("python-tag", "warning" if may_be_meant else "error", node.location, cause, hint)
+    return new_finding("python-tag", node.location, cause, hint, severity="warning" if may_be_meant else "error")
 
 
 def _misfit(node: Node, python: str, abi: str) -> str | None:

@@ -14,6 +14,7 @@ from truewheel.analysis.installed import InstalledDistributions
 from truewheel.binary import looks_like_binary, read_images
 from truewheel.binary.image import Need
 from truewheel.errors import FormatError, TruewheelError, problem
+from truewheel.errors.hints import DATA, LIB_PATH, Hint, Option
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms.base import Chain, Platform
 from truewheel.platforms.sysroot import real_path
@@ -38,7 +39,7 @@ def is_external(platform: Platform, need: Need) -> bool:
 
 
 def unreadable(file: str, error: FormatError) -> TruewheelError:
-    hint = "Build or copy it again. If it is payload that is never loaded, say so with --data GLOB."
+    hint = Hint("Build or copy it again. If it is payload that is never loaded, say so with ", DATA, ".")
     return problem("bad-binary", file, f"is not a valid binary: {error}", hint)
 
 
@@ -216,7 +217,13 @@ class _Resolver:
             if not link or not link.target:
                 looked = f"; looked in {', '.join(filter(None, link.searched))}" if link and link.searched else ""
                 looked += "".join(f"\nskipped: {file}" for file in (link.rejected if link else ()))
-                hint = "Give --include the library's path, or add its folder with -L DIR."
+                hint = Hint(
+                    "Give the library's path, with ",
+                    Option("--include", placeholder="PATH"),
+                    ", or add its folder with ",
+                    LIB_PATH,
+                    ".",
+                )
                 raise problem("missing-library", entry, f"was not found for {image.arch}{looked}", hint)
             nodes.append(link.target)
             self._index(link.target)

@@ -12,7 +12,8 @@ from truewheel.analysis.resolver import unreadable
 from truewheel.binary import MAGIC_SIZE, looks_like_binary, read_images
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
-from truewheel.errors import Finding, FormatError, TruewheelError
+from truewheel.errors import Finding, FormatError, TruewheelError, new_finding
+from truewheel.errors.hints import DATA, Hint
 from truewheel.graph import EXTENSION_NAME, Node
 from truewheel.util.parallel import run_in_order
 from truewheel.util.pieces import Buffer, Span, release_pages, stream
@@ -69,7 +70,7 @@ def scan(
     ordered = [(name, results[name]) for name in wheel.archive.members if name in results]
     findings = [finding for _, seen in ordered for finding in seen.findings]
     findings += [
-        Finding("record", "error", name, "is listed in RECORD but is not in the wheel", "Build the wheel again.")
+        new_finding("record", name, "is listed in RECORD but is not in the wheel", "Build the wheel again.")
         for name in record or ()
         if name not in wheel.archive.members and not name.endswith("/")
     ]
@@ -108,8 +109,10 @@ def _look_at(
             findings += unreadable(name, error).findings
         release_pages(data)
     elif not is_payload and (what := _stand_in(name, head)):
-        hint = "Package the real file; with Git LFS, run `git lfs pull` first. If it is only data, say so with --data."
-        findings.append(Finding("bad-binary", "error", name, f"is named like native code, but is {what}", hint))
+        hint = Hint(
+            "Package the real file; with Git LFS, run `git lfs pull` first. If it is only data, say so with ", DATA, "."
+        )
+        findings.append(new_finding("bad-binary", name, f"is named like native code, but is {what}", hint))
     if record is not None:
         try:
             digest, finding = _verify(wheel, member, record.get(name), data)
@@ -141,12 +144,12 @@ def _verify(wheel: Wheel, member: Member, row: Row | None, data: Buffer | None) 
         pass
     elif not row or algorithm not in hashes:
         cause = "has no SHA-256 or stronger hash in RECORD" if row else "is not listed in RECORD"
-        finding = Finding("unrecorded", "warning", name, cause, "Add files in the build, not to the finished wheel.")
+        finding = new_finding("unrecorded", name, cause, "Add files in the build, not to the finished wheel.")
     elif row.hash != hashes[algorithm] or row.size not in ("", str(member.file_size)):
-        finding = Finding("record", "error", name, "does not match its hash and size in RECORD", _RECORD_HINT)
+        finding = new_finding("record", name, "does not match its hash and size in RECORD", _RECORD_HINT)
     elif is_symlink(member):
         cause = "is a symlink, which installers turn into a text file"
-        finding = Finding("symlink", "warning", name, cause, "Store the real file under this name instead.")
+        finding = new_finding("symlink", name, cause, "Store the real file under this name instead.")
     return hashes["sha256"], finding
 
 

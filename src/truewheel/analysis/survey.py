@@ -1,13 +1,14 @@
 """Binaries → graph → verdict. Every command starts from this one view, so they cannot disagree."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
 from truewheel.analysis.resolver import resolve
 from truewheel.config import Settings
-from truewheel.errors import Finding
+from truewheel.errors import Finding, as_warnings, new_finding
+from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import choose_platform
 from truewheel.platforms.base import Platform, Verdict
@@ -43,24 +44,33 @@ def unresolved(found: Survey) -> Iterator[Finding]:
         if folders := dict.fromkeys(folder or "." for link in links for folder in link.searched):
             lines.append(f"looked in: {', '.join(folders)}")
         lines += [f"skipped: {file}" for file in dict.fromkeys(file for link in links for file in link.rejected)]
-        hint = (
-            f"{found.platform.search_hint}. If users' machines provide it, pass --external '{name}'; "
-            "if another wheel does, --provided-by DIST."
+        hint = Hint(
+            found.platform.search_hint,
+            ". If users' machines provide it, use ",
+            Option("--external", name),
+            "; if another wheel does, ",
+            Option("--provided-by", placeholder="DIST"),
+            ".",
         )
-        yield Finding("missing-library", "error", name, "\n".join(lines), hint)
+        yield new_finding("missing-library", name, "\n".join(lines), hint)
+    yield from absent_optional_libraries(found)
+    yield from undeclared_providers(found)
+
+
+def absent_optional_libraries(found: Survey) -> Iterator[Finding]:
+    """Note each weakly linked library that was not found."""
     for name, users in by_library(found, found.graph.all_links("absent")).items():
         cause = f"was not found; it is optional for {name_users(found.graph, users)}, so it stays that way"
-        yield Finding("optional-library", "note", name, cause)
-    yield from _undeclared_providers(found)
+        yield new_finding("optional-library", name, cause)
 
 
-def symbol_warnings(found: Survey) -> Iterator[Finding]:
+def symbol_warnings(found: Survey) -> list[Finding]:
     """What `check` will fail. It does not stop a repair: a plugin's symbols may come from whatever loads it."""
     findings = found.platform.audit_symbols(found.graph)
-    return (replace(finding, severity="warning") for finding in findings if finding.severity == "error")
+    return as_warnings(finding for finding in findings if finding.severity == "error")
 
 
-def _undeclared_providers(found: Survey) -> Iterator[Finding]:
+def undeclared_providers(found: Survey) -> Iterator[Finding]:
     wheel, settings = found.platform.target.wheel, found.platform.target.settings
     provided = by_library(found, found.graph.all_links("provided"))
     if not wheel or not provided:
@@ -75,16 +85,20 @@ def _undeclared_providers(found: Survey) -> Iterator[Finding]:
                 f"belongs to the installed distribution {distribution}, and a private copy would be loaded "
                 f"beside that one; it is needed by {name_users(found.graph, users)}"
             )
-            hint = f"Pass --provided-by {distribution}, and list {distribution} in the project's dependencies."
-            yield Finding("other-distribution", "error", name, cause, hint)
+            hint: str = Hint(
+                "Use ",
+                Option("--provided-by", distribution),
+                f", and list {distribution} in the project's dependencies.",
+            )
+            yield new_finding("other-distribution", name, cause, hint)
         elif distribution not in required:
             cause = f"is provided by {distribution}, which the wheel's Requires-Dist does not install on this system"
             hint = f"Add {distribution} to the project's dependencies and build again."
-            yield Finding("undeclared-provider", "error", name, cause, hint)
+            yield new_finding("undeclared-provider", name, cause, hint)
         elif required[distribution] == "extra":
             cause = f"is provided by {distribution}, which only an extra installs"
             hint = f"Make {distribution} a plain dependency, unless the package works without this library."
-            yield Finding("undeclared-provider", "warning", name, cause, hint)
+            yield new_finding("undeclared-provider", name, cause, hint, severity="warning")
 
 
 def by_library(found: Survey, links: Iterator[tuple[Node, Link]]) -> dict[str, list[tuple[Node, Link]]]:

@@ -14,7 +14,8 @@ from truewheel.commands.build import require_buildable
 from truewheel.commands.develop import versioned_source, with_libraries
 from truewheel.config import REPAIR_OPTIONS, Settings, load_settings
 from truewheel.config.project import Project, load_project
-from truewheel.errors import Finding, TruewheelError, usage_error
+from truewheel.errors import Finding, TruewheelError, as_warnings, usage_error
+from truewheel.errors.codes import CODES
 from truewheel.project.frontend import inner_backend, with_fresh_build_folder
 from truewheel.project.native import NativeBuild, build_native
 from truewheel.project.recipes.toolchain import base_variables
@@ -23,9 +24,6 @@ from truewheel.project.sdk.wrap import sdk_components, sdk_settings, wrap
 from truewheel.util.files import scratch_folder
 
 SYSTEM_LIBS_SETTING = "truewheel.system-libs"
-
-# A wheel that is fine for this machine, though no portable tag is true of it.
-_ONLY_NOT_PORTABLE = {"no-policy", "cpu-level", "program-loader", "no-binaries"}
 
 Config = Mapping[str, Any] | None
 
@@ -108,13 +106,11 @@ def _repaired(
     try:
         result = repair.repair(wheel, scratch / "out", relaxed, dry_run=False, progress=None)
     except TruewheelError as error:
-        if {finding.code for finding in error.findings} <= _ONLY_NOT_PORTABLE:
-            return wheel, [replace(finding, severity="warning") for finding in error.findings]
+        if all(CODES[finding.code].works_locally for finding in error.findings):
+            return wheel, as_warnings(error.findings)
         raise
     (checked,) = check.check([result.output], settings, for_pypi=False, strict=False).files
-    unmet = [
-        replace(finding, severity="warning") for finding in checked.findings if finding.code in ("support", "too-large")
-    ]
+    unmet = as_warnings(finding for finding in checked.findings if CODES[finding.code].is_declared_limit)
     return result.output, [*result.findings, *unmet]
 
 

@@ -7,7 +7,9 @@ from pathlib import Path
 from truewheel.commands import check, repair, verify
 from truewheel.config import Settings
 from truewheel.config.project import Project, Variant
-from truewheel.errors import Finding, TruewheelError, UsageError, usage_error
+from truewheel.errors import Finding, TruewheelError, UsageError, new_finding, usage_error
+from truewheel.errors.codes import CODES
+from truewheel.errors.hints import Hint
 from truewheel.project import frontend
 from truewheel.project.frontend import Backend, ConfigSettings, prepare_backend
 from truewheel.project.native import build_native
@@ -136,13 +138,14 @@ def _finish(request: BuildRequest, wheel: Path, settings: Settings, pythons: Seq
         if request.variant and request.variant.external and not repaired.external:
             cause = f"links none of the variant's externals ({', '.join(request.variant.external)})"
             hint = "Check that the SDK is this variant's. If it opens them at run time, all is well."
-            findings.append(Finding("sdk", "warning", wheel.name, cause, hint))
+            findings.append(new_finding("sdk", wheel.name, cause, hint, severity="warning"))
     except UsageError:
         raise
+    except repair.NoBinariesError as error:
+        if not wheel.name.endswith("-any.whl"):
+            return Built(wheel.name, None, "failed", error.findings)
     except TruewheelError as error:
-        if [finding.code for finding in error.findings] != ["no-binaries"] or not wheel.name.endswith("-any.whl"):
-            hinted = [replace(f, hint=f.hint + _LOCAL_HINT) if f.code == "no-policy" else f for f in error.findings]
-            return Built(wheel.name, None, "failed", tuple(hinted))
+        return Built(wheel.name, None, "failed", tuple(map(_with_local_hint, error.findings)))
     request.announce("Checking")
     checked = check.check([wheel], settings, for_pypi=False, strict=False)
     # The repair has said who lacks a licence, and that externals cannot be looked into is no news to who named them.
@@ -162,6 +165,12 @@ def _finish(request: BuildRequest, wheel: Path, settings: Settings, pythons: Seq
     status = min((run.status for run in runs), key=("failed", "not verified", "verified").index)
     path = None if status == "failed" else copy_into(wheel, request.out_dir)
     return Built(wheel.name, path, status, tuple(dict.fromkeys(findings)))
+
+
+def _with_local_hint(finding: Finding) -> Finding:
+    if CODES[finding.code].works_locally:
+        return replace(finding, hint=Hint(finding.hint, _LOCAL_HINT))
+    return finding
 
 
 def _sdist(request: BuildRequest, backend: Backend, source: Path, scratch: Path) -> Built | None:

@@ -13,7 +13,7 @@ from truewheel.analysis.survey import Survey, survey, symbol_warnings, unresolve
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
 from truewheel.config.component import Component
-from truewheel.errors import Finding, problem, raise_errors
+from truewheel.errors import TruewheelError, new_finding, raise_errors, weighed_for_repair
 from truewheel.graph import Graph, Link, Node
 from truewheel.provenance.owners import find_owners
 from truewheel.provenance.sbom import recorded_owners
@@ -25,6 +25,10 @@ from truewheel.wheel import codec
 from truewheel.wheel.wheelfile import Wheel, open_wheel
 
 _MEASURED_AT_ONCE = 4 << 20
+
+
+class NotABinaryError(TruewheelError):
+    """The file is neither a wheel nor a binary."""
 
 
 def show(path: Path, settings: Settings, arch: str | None = None, *, detailed: bool = False) -> ShowResult:
@@ -39,7 +43,9 @@ def show(path: Path, settings: Settings, arch: str | None = None, *, detailed: b
     node = host_node(path.name, str(path), os.path.realpath(path))
     if not node:
         hint = "Name a .whl file, a shared library or a program."
-        raise problem("not-a-binary", path, "is neither a wheel nor a binary that can be loaded", hint)
+        raise NotABinaryError(
+            new_finding("not-a-binary", path, "is neither a wheel nor a binary that can be loaded", hint)
+        )
     node = replace(node, images=tuple(image for image in node.images if arch in (None, image.arch)))
     return _result(path, survey(str(path), [node], None, settings), None, detailed)
 
@@ -47,16 +53,10 @@ def show(path: Path, settings: Settings, arch: str | None = None, *, detailed: b
 def _result(path: Path, found: Survey, wheel: Wheel | None, detailed: bool) -> ShowResult:
     graph, verdict = found.graph, found.verdict
     findings = [*unresolved(found), *found.findings, *symbol_warnings(found)]
-    findings += [
-        Finding(
-            "false-tag",
-            "warning",
-            path.name,
-            f"claims {claim.tag}, which is false: {claim.cause}",
-            claim.hint,
-        )
+    findings += weighed_for_repair(
+        new_finding("false-tag", path.name, f"claims {claim.tag}, which is false: {claim.cause}", claim.hint)
         for claim in verdict.false_claims
-    ]
+    )
     settings, outside = found.platform.target.settings, [node for node in graph.links if not node.in_wheel]
     compressed = {
         node: wheel.archive.members[node.location].compress_size for node in graph.links if wheel and node.in_wheel

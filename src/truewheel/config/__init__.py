@@ -13,7 +13,7 @@ from truewheel.config.values import Version, unknown_key
 from truewheel.errors import usage_error
 from truewheel.util.parallel import core_count
 
-__all__ = ["REPAIR_OPTIONS", "Settings", "Version", "dotted", "load_settings", "unknown_key"]
+__all__ = ["KEYS", "REPAIR_OPTIONS", "Settings", "Version", "dotted", "load_settings", "unknown_key"]
 
 REPAIR_OPTIONS = (
     *("lib_path", "sysroot", "external", "include", "provided_by"),
@@ -111,3 +111,4 @@ _READERS: Mapping[str, Callable[[object, str, Path], Any]] = {
     "test-requires": values.texts_value,
     "jobs": values.count_value,
 }
+KEYS = frozenset(_READERS)

@@ -31,9 +31,9 @@ def read_toml(file: Path) -> dict[str, Any]:
         with file.open("rb") as opened:
             content = opened.read(limits.TEXT_FILE_BYTES + 1)
     except OSError as error:
-        raise usage_error(file, f"cannot be read: {error.strerror}", "Fix that, or pass --no-config.") from None
+        raise usage_error(file, f"cannot be read: {error.strerror}", "Check the file's permissions.") from None
     if len(content) > limits.TEXT_FILE_BYTES:
-        raise usage_error(file, "is too large to be a project file", "Fix that, or pass --no-config.")
+        raise usage_error(file, "is too large to be a project file", "Check that this is the project's pyproject.toml.")
     if sys.version_info >= (3, 11):
         import tomllib
     else:
@@ -43,7 +43,7 @@ def read_toml(file: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise usage_error(file, "is not UTF-8 text", "Save it as UTF-8, as TOML requires.") from None
     except (ValueError, RecursionError) as error:
-        raise usage_error(file, f"is not valid TOML: {error}", "Fix that, or pass --no-config.") from None
+        raise usage_error(file, f"is not valid TOML: {error}", "Correct that line.") from None
 
 
 def tool_table(document: Mapping[str, Any], name: str) -> Mapping[str, Any]:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from truewheel.config import Settings
-from truewheel.errors import Finding, TruewheelError, problem
+from truewheel.errors import Finding, TruewheelError, new_finding, problem
+from truewheel.errors.hints import DATA, Hint
 from truewheel.graph import Node
 from truewheel.platforms.base import Platform, Target
 from truewheel.platforms.machine import SYSTEM_NAMES, Machine
@@ -14,7 +15,7 @@ from truewheel.wheel.wheelfile import Wheel
 
 _LINUX_TAG = re.compile(r"(?:linux|manylinux(?:1|2010|2014)|(?:many|musl)linux_\d+_\d+)_(\w+)")
 _ARCH_SPELLINGS = {"armv6l": "armv7l", "armv8l": "armv7l", "i386": "i686", "i586": "i686"}
-_PAYLOAD_HINT = "If it is payload that this platform never loads, say so with --data GLOB."
+_PAYLOAD_HINT = Hint("If it is payload that this platform never loads, say so with ", DATA, ".")
 
 
 class Kind(NamedTuple):
@@ -68,21 +69,18 @@ def choose_platform(file: str, nodes: Sequence[Node], wheel: Wheel | None, setti
     if not native:
         hint = "This looks like a failed cross-build. Build for the claimed platform, or fix the build's tag."
         causes = [(node, f"is for {_describe(node)}, but the wheel claims {wanted_text}") for node in nodes]
-        raise TruewheelError(*(Finding("wrong-arch", "error", node.location, text, hint) for node, text in causes))
-    findings = [
-        Finding(
-            "wrong-arch" if node.is_extension else "foreign-binary",
-            "error" if node.is_extension else "warning",
-            node.location,
-            f"is for {_describe(node)}, so it cannot be loaded on {wanted_text}",
-            _PAYLOAD_HINT,
-        )
-        for node in nodes
-        if not set(_kinds(node)) & set(wanted)
-    ]
+        raise TruewheelError(*(new_finding("wrong-arch", node.location, text, hint) for node, text in causes))
+    findings = [_foreign(node, wanted_text) for node in nodes if not set(_kinds(node)) & set(wanted)]
     target = Target(tuple(kind.arch for kind in wanted), claims, settings, wheel)
     native = [replace(node, images=tuple(i for i in node.images if i.arch in target.architectures)) for node in native]
     return Choice(_platform(wanted[0].system, target, native), native, findings)
+
+
+def _foreign(node: Node, wanted: str) -> Finding:
+    cause = f"is for {_describe(node)}, so it cannot be loaded on {wanted}"
+    if node.is_extension:
+        return new_finding("wrong-arch", node.location, cause, _PAYLOAD_HINT)
+    return new_finding("foreign-binary", node.location, cause, _PAYLOAD_HINT)
 
 
 def _wanted_kinds(file: str, claims: Sequence[str], nodes: Sequence[Node]) -> list[Kind]:
@@ -98,7 +96,7 @@ def _wanted_kinds(file: str, claims: Sequence[str], nodes: Sequence[Node]) -> li
         if not wanted:
             examples = {_describe(node): node.location for node in reversed(nodes)}
             cause = ", ".join(f"{kinds} ({location})" for kinds, location in sorted(examples.items()))
-            hint = "Build one wheel for each platform. Mark binaries that are only payload with --data GLOB."
+            hint = Hint("Build one wheel for each platform. Mark binaries that are only payload with ", DATA, ".")
             raise problem("mixed-platforms", file, f"holds code for several platforms: {cause}", hint)
     wanted = list(dict.fromkeys(wanted))
     if len(wanted) > 1 and {kind.system for kind in wanted} != {"macos"}:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph, Link, Node
 from truewheel.util.text import abbreviate
 
@@ -30,20 +30,18 @@ def loaded_with(graph: Graph, root: Node, arch: str) -> Iterator[tuple[Node, Lin
 def undefined(node: Node, symbols: Collection[str], provider: str = "nothing that it loads") -> Finding:
     cause = f"needs {listed(symbols)}, which {provider} defines"
     hint = "Link it against the library that defines this, in the version that the wheel ships."
-    return Finding("undefined-symbol", "error", node.location, cause, hint)
+    return new_finding("undefined-symbol", node.location, cause, hint)
 
 
 def unknown(node: Node, symbols: Collection[str], why: str) -> Finding:
     cause = f"needs {listed(symbols)}; whether anything defines this is unknown, as {why}"
-    return Finding(
-        "unknown-symbol", "warning", node.location, cause, "`truewheel verify` settles it by loading the file."
-    )
+    return new_finding("unknown-symbol", node.location, cause, "`truewheel verify` settles it by loading the file.")
 
 
 def stray_paths(node: Node, entries: Sequence[str]) -> Finding:
     """Whoever can write to such a folder on a user's machine chooses the code that runs."""
     cause = f"searches {listed_paths(entries)} for libraries, which means nothing on a user's machine"
-    return Finding("stray-rpath", "warning", node.location, cause, "`truewheel repair` removes such entries.")
+    return new_finding("stray-rpath", node.location, cause, "`truewheel repair` removes such entries.")
 
 
 def listed_paths(entries: Sequence[str]) -> str:

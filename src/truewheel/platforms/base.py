@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 from truewheel.binary.image import Image, Need
 from truewheel.config import Settings, Version
 from truewheel.errors import Finding
+from truewheel.errors.hints import LIB_PATH, Hint
 from truewheel.graph import Graph, Link, Node
 from truewheel.results import LinkKind, Reason
 from truewheel.util.pieces import Buffer, Piece
@@ -105,7 +106,7 @@ class Platform(ABC):
     # Python code that makes the loader search more folders, where the system has a way to.
     widens_search: re.Pattern[bytes] | None = None
     markers: Mapping[str, str]  # What requirements' markers see of this system.
-    search_hint = "Add its folder with -L DIR"
+    search_hint = Hint("Add its folder with ", LIB_PATH)
 
     def __init__(self, target: Target) -> None:
         self.target = target

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from truewheel.config.project import Project, load_project
-from truewheel.errors import Finding, TruewheelError
+from truewheel.errors import Finding, TruewheelError, new_finding
 from truewheel.project.cargo import built_crates
 from truewheel.project.frontend import is_wrapped
 from truewheel.project.unpack import unpack
@@ -19,9 +19,11 @@ def judge_contents(sdist: Path, project: Project, out_dir: Path, scratch: Path) 
         inner = out_dir.resolve().relative_to(project.root.resolve())
         if any((top / inner).glob("*.whl")):
             hint = f"Add {inner} to .gitignore, or empty it, and build again."
-            yield Finding("sdist-contents", "warning", sdist.name, f"holds the earlier wheels in {inner}", hint)
+            yield new_finding(
+                "sdist-contents", sdist.name, f"holds the earlier wheels in {inner}", hint, severity="warning"
+            )
     for what in dict.fromkeys(_lacking(project, top)):
-        yield Finding("sdist-contents", "error", sdist.name, f"cannot be built, since it lacks {what}", _HINT)
+        yield new_finding("sdist-contents", sdist.name, f"cannot be built, since it lacks {what}", _HINT)
 
 
 def _lacking(project: Project, top: Path) -> Iterator[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from truewheel.config.component import Component
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
 from truewheel.graph import Node
 from truewheel.util.text import abbreviate
 from truewheel.wheel.headers import metadata_values, with_metadata
@@ -40,16 +40,15 @@ def remarks(
 ) -> Iterator[Finding]:
     hint = "Declare it under [tool.truewheel.licenses], with its license and license-files."
     if unknown := [node.name for node, owner in owners.items() if owner is None]:
-        yield Finding(
+        yield new_finding(
             "unknown-owner",
-            "warning",
             abbreviate(unknown, _NAMED),
             "no owner is known, so the wheel carries no licence for it",
             hint,
         )
     if bare := [component.name for component in components if not component.texts]:
-        yield Finding(
-            "no-license-text", "warning", abbreviate(bare, _NAMED), "no licence text was found on this machine", hint
+        yield new_finding(
+            "no-license-text", abbreviate(bare, _NAMED), "no licence text was found on this machine", hint
         )
     copyleft = [
         f"{component.name} ({component.license})" for component in components if _is_only_gpl(component.license)
@@ -57,7 +56,7 @@ def remarks(
     if copyleft and (own := _own_license(wheel.metadata_text())) and not _GPL.search(own.replace("LGPL", "GPL")):
         cause = f"the package is under the GPL, while this wheel's licence is {own}"
         hint = "Check whether that covers the library itself. The wheel's own licence fields are left as they are."
-        yield Finding("copyleft", "warning", abbreviate(copyleft, _NAMED), cause, hint)
+        yield new_finding("copyleft", abbreviate(copyleft, _NAMED), cause, hint)
 
 
 def _texts(components: Sequence[Component]) -> Iterator[tuple[str, bytes]]:

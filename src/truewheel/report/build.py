@@ -4,12 +4,12 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping
 
+from truewheel.errors.codes import CODES
 from truewheel.report.terminal import Line
 from truewheel.results import BuildResult, DevelopResult, InitResult
 from truewheel.util.text import human_size
 
 _STYLES = {"failed": "error", "not verified": "warning", "local": "warning"}
-_WHY = {"cannot-run": "this machine cannot run it", "absent-external": "its external libraries are not here"}
 
 
 def build_lines(result: BuildResult, verbosity: int) -> Iterator[Line]:
@@ -17,7 +17,7 @@ def build_lines(result: BuildResult, verbosity: int) -> Iterator[Line]:
         if verbosity < 0:
             yield from ([[str(built.path)]] if built.path else [])
             continue
-        reasons = [text for code, text in _WHY.items() if any(finding.code == code for finding in built.findings)]
+        reasons = dict.fromkeys(filter(None, (CODES[finding.code].not_verified_because for finding in built.findings)))
         notes = [human_size(built.path.stat().st_size) if built.path else "not written", *reasons]
         notes += ["for this machine only"] * (built.status == "local")
         yield [

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from truewheel.errors import Finding, FormatError, TruewheelError, problem, raise_errors
+from truewheel.errors import Finding, FormatError, TruewheelError, new_finding, problem, raise_errors
 from truewheel.util import limits
 from truewheel.util.files import map_open_file, os_problem
 from truewheel.util.pieces import Buffer
@@ -207,7 +207,7 @@ class Archive:
             free_from = end
             if cause:
                 hint = "Build the wheel again with a standard build backend."
-                yield Finding("bad-member", "error", self.label(name), cause, hint)
+                yield new_finding("bad-member", self.label(name), cause, hint)
 
 
 @contextmanager

@@ -12,9 +12,8 @@ import pytest
 import truewheel
 from support import wheels
 from support.checking import assert_trips, findings
-from support.rigs import REPOSITORY, run
+from support.rigs import run
 from support.workshop import cli
-from truewheel.commands.check.codes import CODES
 
 PYPI = ("--for", "pypi")
 DIST_INFO = "demo-1.0.dist-info"
@@ -252,13 +251,6 @@ def test_the_api_and_empty_folders(simple, tmp_path):
     assert (result.ok, [file.findings[0].code for file in result.files]) == (False, ["missing-library", "io"])
     (tmp_path / "empty").mkdir()
     assert cli("check", "empty").status == 1
-
-
-def test_every_code_is_documented_and_tripped_by_a_test():
-    documented = set(re.findall(r"^\| `([\w-]+)` \|", (REPOSITORY / "docs/checks.md").read_text(), re.MULTILINE))
-    tests = "".join(path.read_text() for path in Path(__file__).parents[2].rglob("test_*.py"))
-    assert documented >= CODES
-    assert {code for code in CODES if f'"{code}"' not in tests} == set()
 
 
 def test_absurd_numbers(pure):

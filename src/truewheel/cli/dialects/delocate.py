@@ -13,7 +13,7 @@ from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
 from truewheel.commands import show
 from truewheel.config import Settings
-from truewheel.errors import TruewheelError, problem
+from truewheel.errors import problem
 from truewheel.report.terminal import write
 from truewheel.results import ShowResult
 
@@ -111,8 +111,8 @@ def _shown(path: Path, settings: Settings) -> Iterator[ShowResult]:
     for file in sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]:
         try:
             yield show.show(file, settings)
-        except TruewheelError as error:
-            if file == path or error.findings[0].code != "not-a-binary":
+        except show.NotABinaryError:
+            if file == path:
                 raise
 
 

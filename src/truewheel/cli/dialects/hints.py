@@ -1,61 +1,47 @@
-"""Hints name truewheel's own flags. Under a dialect they must name what that command line takes."""
+"""Writes the options in hints as a dialect's command line takes them."""
 
-import re
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
+from truewheel.config import KEYS
 from truewheel.errors import Finding, TruewheelError
+from truewheel.errors.hints import Option, respell
 
-# A dialect's own flag or variable, by truewheel's flag.
+# A dialect's own flag or environment variable, by truewheel's flag.
 Spellings = Mapping[str, str]
-
-_KEYS = {"-L": "lib-path"} | {
-    f"--{key}": key for key in ("sysroot", "external", "include", "provided-by", "data", "support")
-}
-_ONLY_IN_PUBLISH = ("--index-url", "--allow-http")
-# What is in backticks is a whole command of ours, and is right as it stands.
-_FLAG = re.compile(
-    r"`[^`]*`|(?P<verb>\b[Pp]ass )?(?<![\w-])(?P<flag>-L\b|--[a-z-]+)"
-    r"(?: (?P<value>'[^']*'|[A-Z]+\b|(?<=--provided-by )[\w.-]*\w|(?<=--support )\w+=[\w.-]*\w))?"
-)
 
 
 def reworded(findings: Iterable[Finding], spellings: Spellings) -> tuple[Finding, ...]:
-    return tuple(
-        replace(
-            f, hint=_FLAG.sub(lambda match: _respelt(match, spellings), f.hint.replace(", or pass --no-config", ""))
-        )
-        for f in findings
-    )
+    """Return `findings` with hints that can be followed under a dialect."""
+    return tuple(replace(finding, hint=respell(finding.hint, partial(_spell, spellings))) for finding in findings)
 
 
 @contextmanager
 def rewording_errors(spellings: Spellings) -> Iterator[None]:
+    """Reword the hints of any error that leaves the block."""
     try:
         yield
     except TruewheelError as error:
         raise type(error)(*reworded(error.findings, spellings)) from None
 
 
-def _respelt(match: re.Match[str], spellings: Spellings) -> str:
-    verb, flag, value = match["verb"] or "", match["flag"], match["value"]
-    if flag in spellings:
-        own = spellings[flag]
-        return verb + own + (f" {value}" if value and own.startswith("-") else "")
-    verb = verb.replace("Pass", "Use").replace("pass", "use")
-    if flag in _ONLY_IN_PUBLISH:
-        return f"{verb}`truewheel publish {flag}`"
-    if flag not in _KEYS:
-        return match[0]
-    return f"{verb}`{_KEYS[flag]}{_as_toml(flag, value)}` in [tool.truewheel]"
+def _spell(spellings: Spellings, option: Option) -> str:
+    if own := spellings.get(option.flag):
+        return str(option._replace(flag=own)) if own.startswith("-") else f"`{own}`"
+    key = "lib-path" if option.flag == "-L" else option.flag.removeprefix("--")
+    if key in KEYS:
+        return f"`{_as_toml(key, option.value)}` in [tool.truewheel]"
+    # What is neither a dialect's flag nor a key is one of publish's own flags.
+    return str(option._replace(flag=f"truewheel publish {option.flag}"))
 
 
-def _as_toml(flag: str, value: str | None) -> str:
-    if not value or value.isupper():
-        return ""
-    if flag == "--support":
+def _as_toml(key: str, value: str) -> str:
+    if not value:
+        return key
+    if key == "support":
         system, _, version = value.partition("=")
-        return f'.{system} = "{version}"'
-    name = value.strip("'")
-    return f' = ["{name}"]'
+        return f'support.{system} = "{version}"'
+    return f"{key} = {json.dumps([value], ensure_ascii=False)}"

@@ -15,6 +15,7 @@ from truewheel.cli.dialects import NOT_SUPPORTED
 from truewheel.cli.dialects.hints import reworded
 from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
+from truewheel.commands.repair import NoBinariesError
 from truewheel.commands.repair import repair as repair_wheel
 from truewheel.commands.show import show as show_file
 from truewheel.config import REPAIR_OPTIONS, Settings, load_settings
@@ -83,7 +84,7 @@ def repair(wheel: Path, settings: Settings, args: argparse.Namespace, keep: list
             progress = stack.enter_context(progress_bar(args.verbose))
             result = repair_wheel(source, folder, settings, dry_run=False, progress=progress, keep=others)
     except TruewheelError as error:
-        if not allow_pure or [finding.code for finding in error.findings] != ["no-binaries"]:
+        if not allow_pure or not isinstance(error, NoBinariesError):
             named = (replace(f, file=str(wheel)) if Path(f.file).name == wheel.name else f for f in error.findings)
             raise type(error)(*named) from None
         write(sys.stdout, [f"{wheel.name} holds no native code, and is passed on as it is"])

@@ -13,7 +13,7 @@ from truewheel.cli.parser import Parser
 from truewheel.cli.publish_command import add_access_options, report, upload
 from truewheel.commands import check
 from truewheel.commands.publish import sidecars
-from truewheel.errors import Finding
+from truewheel.errors import new_finding
 from truewheel.report.check import check_lines
 from truewheel.report.terminal import write
 from truewheel.results import CheckResult
@@ -54,8 +54,12 @@ def _check(args: Namespace) -> int:
     settings = replace(shared.settings_with(ignore=None), several_releases=True)
     result, distributions = check.examine(paths, settings, for_pypi=False, strict=False)
     lacking = {
-        dist.path: Finding(
-            "description", "error" if args.strict else "warning", dist.metadata_file, f"has no {field}", "Set `readme`."
+        dist.path: new_finding(
+            "description",
+            dist.metadata_file,
+            f"has no {field}",
+            "Set `readme`.",
+            severity="error" if args.strict else "warning",
         )
         for dist in distributions
         for field in ("description_content_type", "description")

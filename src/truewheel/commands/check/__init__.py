@@ -12,10 +12,10 @@ from truewheel.analysis.scan import scan
 from truewheel.analysis.survey import survey
 from truewheel.binary.image import Detail
 from truewheel.commands.check import archive, credits, metadata, native, python_api, release, sdist
-from truewheel.commands.check.codes import CODES
 from truewheel.commands.check.subject import Distribution, SurveyedWheel, WheelSubject
 from truewheel.config import Settings, unknown_key
-from truewheel.errors import Finding, TruewheelError, problem, usage_error
+from truewheel.errors import Finding, TruewheelError, new_finding, problem, usage_error
+from truewheel.errors.codes import IGNORABLE
 from truewheel.results import CheckedFile, CheckResult
 from truewheel.util.parallel import run_in_order
 from truewheel.wheel.wheelfile import open_wheel
@@ -35,8 +35,8 @@ def examine(
     paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: bool
 ) -> tuple[CheckResult, list[Distribution]]:
     """The verdict, and what was read of each file on the way to it."""
-    for code in set(settings.ignore) - CODES:
-        raise unknown_key("ignore", code, CODES, "code")
+    if unknown := sorted(set(settings.ignore) - IGNORABLE):
+        raise unknown_key("ignore", unknown[0], IGNORABLE, "code")
     files = distribution_files(paths)
     jobs = ((_weight(file), partial(_check_file, file, settings, for_pypi)) for file in files)
     checked = list(run_in_order(jobs, settings.jobs))
@@ -86,7 +86,7 @@ def _check_file(path: Path, settings: Settings, for_pypi: bool) -> tuple[Distrib
             distribution = sdist.read_sdist(path, settings, for_pypi, findings)
     except TruewheelError as error:
         # Nothing more could be checked, so no code may be ignored into a pass.
-        unchecked = Finding("unchecked", "error", path.name, "could not be checked any further", "Fix the error above.")
+        unchecked = new_finding("unchecked", path.name, "could not be checked any further", "Fix the error above.")
         return None, [*findings, *error.findings, *([unchecked] if _all_ignored(error, settings) else [])]
     return distribution, [*findings, *_apply(metadata.RULES, distribution)]
 

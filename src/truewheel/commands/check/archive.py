@@ -3,11 +3,10 @@
 import configparser
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from truewheel.commands.check.metadata import bad_opening
 from truewheel.commands.check.subject import WheelSubject
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
 from truewheel.util.limits import MIB
 from truewheel.util.text import decode_utf8, human_size
 from truewheel.wheel import zipformat as zf
@@ -30,8 +29,8 @@ _ENTRY_POINT = re.compile(r"[\w.]+\s*(:\s*[\w.]+)?\s*(\[.*\])?")
 
 
 def contents(subject: WheelSubject) -> Iterator[Finding]:
-    """RECORD, and binaries that cannot be read. A repair can make up for a missing row; an upload cannot."""
-    return (replace(f, severity="error") if f.code in ("unrecorded", "symlink") else f for f in subject.scan.findings)
+    """Report what the scan found: members that do not match RECORD, and binaries that cannot be read."""
+    yield from subject.scan.findings
 
 
 def openings(subject: WheelSubject) -> Iterator[Finding]:
@@ -57,14 +56,10 @@ def tags_agree(subject: WheelSubject) -> Iterator[Finding]:
         cause = (
             f"has the tags {', '.join(sorted(stated)) or '(none)'}, but the file name has {', '.join(wheel.name.tags)}"
         )
-        yield Finding("tag-mismatch", "error", file, cause, hint)
+        yield new_finding("tag-mismatch", file, cause, hint)
     if (build := "".join(header_values(wheel.wheel_text, "Build"))) != wheel.name.build:
-        yield Finding(
-            "tag-mismatch",
-            "error",
-            file,
-            f"has the build tag '{build}', but the file name has '{wheel.name.build}'",
-            hint,
+        yield new_finding(
+            "tag-mismatch", file, f"has the build tag '{build}', but the file name has '{wheel.name.build}'", hint
         )
 
 
@@ -72,12 +67,8 @@ def no_binaries(subject: WheelSubject) -> Iterator[Finding]:
     has_some = subject.scan.nodes or subject.scan.payload or any(f.code == "bad-binary" for f in subject.scan.findings)
     if not has_some and any(re.match(r"win|macosx|\w*linux", tag) for tag in subject.wheel.name.platforms):
         hint = "If a library belongs in it, check what the build packages. If not, tag it py3-none-any."
-        yield Finding(
-            "no-binaries",
-            "warning",
-            subject.distribution.path.name,
-            "claims a platform, but holds no native code",
-            hint,
+        yield new_finding(
+            "no-binaries", subject.distribution.path.name, "claims a platform, but holds no native code", hint
         )
 
 
@@ -91,7 +82,7 @@ def purelib(subject: WheelSubject) -> Iterator[Finding]:
     ]
     if pure and "any" not in wheel.name.platforms:
         cause = "is native code, but installs into purelib, which some systems share between architectures"
-        yield Finding("purelib", "warning", pure[0].location, cause, "`truewheel repair` moves it to platlib.")
+        yield new_finding("purelib", pure[0].location, cause, "`truewheel repair` moves it to platlib.")
 
 
 def one_member_for_each_place(subject: WheelSubject) -> Iterator[Finding]:
@@ -100,8 +91,12 @@ def one_member_for_each_place(subject: WheelSubject) -> Iterator[Finding]:
     for name in subject.wheel.archive.members:
         place = subject.wheel.place_of(name)
         if (other := seen.setdefault(place.lower() if ignores_case else place, name)) != name:
-            yield Finding(
-                "zip-layout", "error", name, f"would be installed over {other}", "Leave out or rename one of the two."
+            yield new_finding(
+                "zip-layout",
+                name,
+                f"would be installed over {other}",
+                "Leave out or rename one of the two.",
+                severity="error",
             )
 
 
@@ -111,8 +106,8 @@ def duplicate_files(subject: WheelSubject) -> Iterator[Finding]:
         digest = subject.scan.hashes.get(name)
         if digest and member.file_size >= _DUPLICATE_FROM and (other := first.setdefault(digest, name)) != name:
             cause = f"is a copy of {other}, and costs {human_size(member.compress_size)}"
-            yield Finding(
-                "duplicate-file", "warning", name, cause, "Wheels have no symlinks: ship only the name that is loaded."
+            yield new_finding(
+                "duplicate-file", name, cause, "Wheels have no symlinks: ship only the name that is loaded."
             )
 
 
@@ -121,14 +116,16 @@ def normal_names(subject: WheelSubject) -> Iterator[Finding]:
     name, version = file.split("-")[:2]
     severity = subject.distribution.index_severity
     if name != wheel.name.distribution:
-        yield Finding("file-name", severity, file, f"should spell its project as {wheel.name.distribution}", _REBUILD)
+        yield new_finding(
+            "file-name", file, f"should spell its project as {wheel.name.distribution}", _REBUILD, severity=severity
+        )
     if wheel.dist_info != f"{name}-{version}.dist-info":
-        yield Finding(
+        yield new_finding(
             "file-name",
-            severity,
             wheel.dist_info,
             f"should be spelled as in the file name: {name}-{version}.dist-info",
             _REBUILD,
+            severity=severity,
         )
 
 
@@ -150,7 +147,9 @@ def zip_layout(subject: WheelSubject) -> Iterator[Finding]:
     if unpacked > max(_PYPI_RATIO_FROM, _PYPI_RATIO * archive.size):
         faults[f"unpacks to over {_PYPI_RATIO} times its size"] = archive.path.name
     for fault, name in faults.items():
-        yield Finding("zip-layout", subject.distribution.index_severity, name, f"{fault}, which PyPI refuses", _REBUILD)
+        yield new_finding(
+            "zip-layout", name, f"{fault}, which PyPI refuses", _REBUILD, severity=subject.distribution.index_severity
+        )
 
 
 _GAP = "has stray bytes before it"
@@ -182,24 +181,20 @@ def entry_points(subject: WheelSubject) -> Iterator[Finding]:
     try:
         parser.read_string(decode_utf8(subject.wheel.archive.read_small(file)))
     except (configparser.Error, UnicodeDecodeError) as error:
-        yield Finding("entry-points", "error", file, f"cannot be read: {str(error).splitlines()[0]}", hint)
+        yield new_finding("entry-points", file, f"cannot be read: {str(error).splitlines()[0]}", hint)
         return
     for group in {"console_scripts", "gui_scripts"} & set(parser.sections()):
         for name, target in parser.items(group):
             if not _SCRIPT_NAME.fullmatch(name) or not _ENTRY_POINT.fullmatch(target):
-                yield Finding("entry-points", "error", file, f"has the malformed script {name} = {target}", hint)
+                yield new_finding("entry-points", file, f"has the malformed script {name} = {target}", hint)
 
 
 def pypi_platform(subject: WheelSubject) -> Iterator[Finding]:
     for tag in subject.wheel.name.platforms:
         if subject.distribution.for_pypi and not _PYPI_PLATFORMS.fullmatch(tag):
             cause = f"has the platform tag {tag}, which PyPI refuses"
-            yield Finding(
-                "pypi-tag",
-                "error",
-                subject.distribution.path.name,
-                cause,
-                "Run `truewheel repair` for a tag that it takes.",
+            yield new_finding(
+                "pypi-tag", subject.distribution.path.name, cause, "Run `truewheel repair` for a tag that it takes."
             )
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from truewheel.commands.check.subject import WheelSubject
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
 from truewheel.provenance.sbom import is_ours, recorded_owners
 from truewheel.util.text import abbreviate
 
@@ -33,12 +33,8 @@ def unlicensed(subject: WheelSubject) -> Iterator[Finding]:
     text = b"\n".join(wheel.archive.read_small(name) for name in others if left).lower()
     if names := [node.name for node in left if _stem(node.name).encode() not in text]:
         hint = "Add the texts, or declare them under [tool.truewheel.licenses] and repair the original wheel again."
-        yield Finding(
-            "unlicensed",
-            "warning",
-            abbreviate(names, _NAMED),
-            "is bundled, but no licence file or SBOM covers it",
-            hint,
+        yield new_finding(
+            "unlicensed", abbreviate(names, _NAMED), "is bundled, but no licence file or SBOM covers it", hint
         )
 
 

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name, canonicalize_version
 
 from truewheel.commands.check.subject import Distribution
 from truewheel.config import Settings
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
 from truewheel.util.limits import MIB
 from truewheel.util.text import human_size
 from truewheel.wheel.headers import from_first_header
@@ -40,7 +40,7 @@ def parse(content: bytes) -> tuple[RawMetadata, dict[str, list[str]]]:
 
 def bad_opening(file: str, hint: str) -> Finding:
     cause = "opens with a byte order mark or a blank line, so installers cannot read it"
-    return Finding("bad-metadata", "error", file, cause, hint)
+    return new_finding("bad-metadata", file, cause, hint)
 
 
 def from_wheel(wheel: Wheel, settings: Settings, for_pypi: bool) -> Distribution:
@@ -71,7 +71,7 @@ def valid_fields(dist: Distribution) -> Iterator[Finding]:
         causes += [f"is invalid: {error}" for error in group.exceptions]
     if "license" in dist.metadata and "license_expression" in dist.metadata:
         causes.append("has both License and License-Expression, which exclude each other")
-    return (Finding("bad-metadata", "error", dist.metadata_file, cause, _FIX) for cause in causes)
+    return (new_finding("bad-metadata", dist.metadata_file, cause, _FIX) for cause in causes)
 
 
 def matches_file_name(dist: Distribution) -> Iterator[Finding]:
@@ -81,16 +81,14 @@ def matches_file_name(dist: Distribution) -> Iterator[Finding]:
         canonicalize_version(dist.version),
     ):
         cause = f"is for {name} {version}, but the file name says {dist.name} {dist.version}"
-        yield Finding(
-            "file-name", "error", dist.metadata_file, cause, "Do not rename distributions; build again instead."
-        )
+        yield new_finding("file-name", dist.metadata_file, cause, "Do not rename distributions; build again instead.")
 
 
 def license_files(dist: Distribution) -> Iterator[Finding]:
     for path in dist.metadata.get("license_files", ()):
         if f"{dist.license_folder}/{path}" not in dist.members:
             cause = f"names the License-File {path}, but there is no {dist.license_folder}/{path}"
-            yield Finding("license-file", "error", dist.metadata_file, cause, "Check license-files in pyproject.toml.")
+            yield new_finding("license-file", dist.metadata_file, cause, "Check license-files in pyproject.toml.")
 
 
 def description(dist: Distribution) -> Iterator[Finding]:
@@ -103,8 +101,8 @@ def description(dist: Distribution) -> Iterator[Finding]:
         if rst.render(text, stream=complaints) is None:
             first = re.sub(r"^<string>:(\d+):", r"line \1:", complaints.getvalue().strip().partition("\n")[0])
             cause = f"has a description that does not render as reStructuredText: {first}"
-            yield Finding(
-                "description", "error", dist.metadata_file, cause, "Fix the markup, or declare it as text/markdown."
+            yield new_finding(
+                "description", dist.metadata_file, cause, "Fix the markup, or declare it as text/markdown."
             )
 
 
@@ -114,14 +112,14 @@ def size(dist: Distribution) -> Iterator[Finding]:
         limit, hint = _PYPI_FILE_LIMIT, f"{hint} If PyPI has raised this project's limit, give it as max-size."
     if limit is not None and dist.size > limit:
         cause = f"is {human_size(dist.size)} ({dist.size:,} bytes), over the limit of {human_size(limit)}"
-        yield Finding("too-large", "error", dist.path.name, cause, hint)
+        yield new_finding("too-large", dist.path.name, cause, hint)
 
 
 def local_version(dist: Distribution) -> Iterator[Finding]:
     if dist.for_pypi and "+" in dist.version:
         cause = f"has the local version {dist.version}, which PyPI refuses"
-        yield Finding(
-            "local-version", "error", dist.path.name, cause, "Build from a clean, tagged commit, or drop the + part."
+        yield new_finding(
+            "local-version", dist.path.name, cause, "Build from a clean, tagged commit, or drop the + part."
         )
 
 
@@ -133,7 +131,7 @@ def direct_urls(dist: Distribution) -> Iterator[Finding]:
             continue  # valid_fields reports it.
         if requirement.url:  # Not shown: it may hold a token.
             cause = f"requires {requirement.name} by URL, which PyPI refuses"
-            yield Finding("direct-url", "error", dist.metadata_file, cause, "Depend on a released version instead.")
+            yield new_finding("direct-url", dist.metadata_file, cause, "Depend on a released version instead.")
 
 
 def classifiers(dist: Distribution) -> Iterator[Finding]:
@@ -147,12 +145,8 @@ def classifiers(dist: Distribution) -> Iterator[Finding]:
                 classifier, trove_classifiers.sorted_classifiers, n=1, cutoff=0.9
             )
             hint = f"Did you mean '{nearest[0]}'?" if nearest else "Remove it. If it is new, upgrade trove-classifiers."
-            yield Finding(
-                "classifier",
-                "error",
-                dist.metadata_file,
-                f"has the classifier '{classifier}', which PyPI refuses",
-                hint,
+            yield new_finding(
+                "classifier", dist.metadata_file, f"has the classifier '{classifier}', which PyPI refuses", hint
             )
 
 
@@ -175,8 +169,7 @@ def pypi_fields(dist: Distribution) -> Iterator[Finding]:
     if fields.get("metadata_version") not in _PYPI_METADATA_VERSIONS:
         causes.append(f"Metadata-Version {fields.get('metadata_version')}")
     yield from (
-        Finding("pypi-metadata", "error", dist.metadata_file, f"has {cause}, which PyPI refuses", _FIX)
-        for cause in causes
+        new_finding("pypi-metadata", dist.metadata_file, f"has {cause}, which PyPI refuses", _FIX) for cause in causes
     )
 
 

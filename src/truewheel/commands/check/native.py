@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 
-from truewheel.analysis.survey import by_library, name_users, unresolved
+from truewheel.analysis.survey import absent_optional_libraries, by_library, name_users, undeclared_providers
 from truewheel.commands.check.subject import SurveyedWheel, WheelSubject
-from truewheel.errors import Finding, TruewheelError
+from truewheel.errors import Finding, TruewheelError, new_finding
+from truewheel.errors.codes import CODES
+from truewheel.errors.hints import DATA, Hint, Option
 from truewheel.graph import Link, Node
 from truewheel.wheel import places
 from truewheel.wheel.archive import is_executable
@@ -35,7 +37,7 @@ def platform_tag(native: SurveyedWheel) -> Iterator[Finding]:
     truth = ", ".join(native.survey.verdict.tags)
     for claim in native.survey.verdict.false_claims:
         hint = f"{claim.hint} Or run `truewheel repair`, which tags it {truth}." if truth else claim.hint
-        yield Finding("false-tag", "error", name, f"claims {claim.tag}, but {claim.cause}", hint)
+        yield new_finding("false-tag", name, f"claims {claim.tag}, but {claim.cause}", hint)
 
 
 def any_tag(native: SurveyedWheel) -> Iterator[Finding]:
@@ -55,13 +57,18 @@ def missing_libraries(native: SurveyedWheel) -> Iterator[Finding]:
             cause = (
                 f"{needed} and is not in the wheel; it may come from the dependency {provider}, which is unknown here"
             )
-            hint = f"Repair with --provided-by {provider} to record that, or let `truewheel verify` prove it."
-            yield Finding("unknown-library", "warning", name, cause, hint)
+            hint = f"Record that with `truewheel repair --provided-by {provider}`, or let `truewheel verify` prove it."
+            yield new_finding("unknown-library", name, cause, hint)
         else:
             cause = f"{needed}, but is neither in the wheel nor part of the system"
-            hint = f"Run `truewheel repair` to bundle it. If users' machines provide it, pass --external '{name}'."
-            yield Finding("missing-library", "error", name, cause, hint)
-    yield from (finding for finding in unresolved(found) if finding.code != "missing-library")
+            hint = Hint(
+                "Run `truewheel repair` to bundle it. If users' machines provide it, use ",
+                Option("--external", name),
+                ".",
+            )
+            yield new_finding("missing-library", name, cause, hint)
+    yield from absent_optional_libraries(found)
+    yield from undeclared_providers(found)
 
 
 def unreachable_libraries(native: SurveyedWheel) -> Iterator[Finding]:
@@ -72,7 +79,7 @@ def unreachable_libraries(native: SurveyedWheel) -> Iterator[Finding]:
         cause = (
             f"needs {link.need.name}, which is in the wheel at {link.target.location}, where the loader does not look"
         )
-        finding = Finding("unreachable-library", "error", node.location, cause, "`truewheel repair` links the two.")
+        finding = new_finding("unreachable-library", node.location, cause, "`truewheel repair` links the two.")
         if loader_code := code_for(link.target):
             cause += f"; whether {loader_code} makes up for that at run time is unknown"
             finding = replace(finding, severity="warning", message=cause)
@@ -85,7 +92,7 @@ def executable_programs(native: SurveyedWheel) -> Iterator[Finding]:
     for node in native.survey.graph.links if native.survey.platform.has_execute_bit else ():
         if node.is_program and not is_executable(members[node.location]):
             cause = "is a program, but is installed without permission to run"
-            yield Finding("not-executable", "warning", node.location, cause, "`truewheel repair` sets the bit.")
+            yield new_finding("not-executable", node.location, cause, "`truewheel repair` sets the bit.")
 
 
 def system_rules(native: SurveyedWheel) -> Iterator[Finding]:
@@ -97,16 +104,14 @@ def instead_of_a_survey(subject: WheelSubject, error: TruewheelError) -> Iterato
     """The binaries and the claims do not even agree on a platform, or it is one that we cannot judge."""
     yield from _binaries_under_any(subject)
     for finding in error.findings:
-        yield replace(finding, severity="warning") if finding.code == "unknown-platform" else finding
+        yield replace(finding, severity=CODES[finding.code].severity)
 
 
 def _binaries_under_any(subject: WheelSubject) -> Iterator[Finding]:
     if "any" in subject.wheel.name.platforms:
-        hint = "Run `truewheel repair` for the true tag. If it is only payload, say so with --data GLOB."
+        hint = Hint("Run `truewheel repair` for the true tag. If it is only payload, say so with ", DATA, ".")
         for node in subject.scan.nodes:
-            yield Finding(
-                "any-tag", "error", node.location, "is native code, in a wheel that claims any platform", hint
-            )
+            yield new_finding("any-tag", node.location, "is native code, in a wheel that claims any platform", hint)
 
 
 def _plausibly_provides(requirement: str, library: str, users: list[tuple[Node, Link]], wheel: Wheel) -> bool:

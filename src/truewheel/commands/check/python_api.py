@@ -6,7 +6,7 @@ from functools import cache
 
 from truewheel.analysis.python_tags import python_tag_findings
 from truewheel.commands.check.subject import SurveyedWheel
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
 from truewheel.graph import Node
 from truewheel.platforms.auditing import is_pythons, listed, loaded_with, undefined
 from truewheel.util.files import grouped_names
@@ -28,12 +28,12 @@ def stable_abi(native: SurveyedWheel) -> Iterator[Finding]:
         used = _python_symbols(native, node)
         if outside := used - stable.keys():
             cause = f"uses {listed(outside)}, outside the stable ABI that the abi3 tag promises"
-            yield Finding("abi3", "error", node.location, cause, _LIMITED_API_HINT)
+            yield new_finding("abi3", node.location, cause, _LIMITED_API_HINT)
         if newer := {symbol: stable[symbol] for symbol in used - outside if stable[symbol] > minor}:
             needed = max(newer.values())
             cause = f"uses {listed(newer)}, which the stable ABI has only from 3.{needed}, but the tag says 3.{minor}"
             hint = f"Tag it cp3{needed}-abi3, or set Py_LIMITED_API lower."
-            yield Finding("abi3", "error", node.location, cause, hint)
+            yield new_finding("abi3", node.location, cause, hint)
 
 
 def any_python(native: SurveyedWheel) -> Iterator[Finding]:
@@ -42,7 +42,7 @@ def any_python(native: SurveyedWheel) -> Iterator[Finding]:
         is_for_any = node.is_extension and re.fullmatch(r"[^.]+(\.abi3)?\.\w+", node.name)
         if is_for_any and (outside := _python_symbols(native, node) - _stable_since().keys()):
             cause = f"uses {listed(outside)}, outside the stable ABI, but the wheel claims every Python 3"
-            yield Finding("python-tag", "error", node.location, cause, _LIMITED_API_HINT)
+            yield new_finding("python-tag", node.location, cause, _LIMITED_API_HINT)
 
 
 def interpreter_symbols(native: SurveyedWheel) -> Iterator[Finding]:
@@ -64,7 +64,7 @@ def narrow_tag(native: SurveyedWheel) -> Iterator[Finding]:
     if not uses_python and all(python.startswith("cp") for python in name.pythons):
         cause = f"is tagged {name.pythons[0]}-{name.abis[0]}, though none of its binaries uses Python's C API"
         hint = "py3-none would do, and serve every Python."
-        yield Finding("narrow-tag", "note", native.subject.distribution.path.name, cause, hint)
+        yield new_finding("narrow-tag", native.subject.distribution.path.name, cause, hint)
 
 
 def _python_symbols(native: SurveyedWheel, node: Node) -> set[str]:

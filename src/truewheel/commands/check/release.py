@@ -8,7 +8,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name, canonicalize_version
 
 from truewheel.commands.check.subject import Distribution
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
 
 _CLEAN = "Empty the folder and build again, or check each release by itself."
 # Before this, any field of an sdist could change when it was built.
@@ -33,7 +33,7 @@ def disagreements(distributions: Sequence[Distribution]) -> dict[Path, list[Find
 def _differences(first: Distribution, other: Distribution) -> Iterator[Finding]:
     if _identity(first) != _identity(other):
         cause = f"is {other.name} {other.version}, but {first.path.name} is {first.name} {first.version}"
-        yield Finding("release", "error", other.path.name, cause, _CLEAN)
+        yield new_finding("release", other.path.name, cause, _CLEAN)
         return
     if other.is_sdist and other.metadata.get("metadata_version", "") < _STATIC_SDISTS_FROM:
         return
@@ -43,7 +43,7 @@ def _differences(first: Distribution, other: Distribution) -> Iterator[Finding]:
         if values != theirs[field] and field.lower() not in dynamic:
             cause = f"differs from {first.path.name} in {field}: {', '.join(sorted(values ^ theirs[field]))}"
             hint = "Resolvers read one file's metadata for the whole release. Use environment markers instead."
-            yield Finding("release", "error", other.path.name, cause, hint)
+            yield new_finding("release", other.path.name, cause, hint)
 
 
 def _identity(dist: Distribution) -> tuple[str, str]:

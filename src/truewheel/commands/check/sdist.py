@@ -10,7 +10,7 @@ from packaging.utils import InvalidSdistFilename, parse_sdist_filename
 from truewheel.commands.check import metadata
 from truewheel.commands.check.subject import Distribution
 from truewheel.config import Settings
-from truewheel.errors import Finding, problem
+from truewheel.errors import Finding, new_finding, problem
 from truewheel.util import limits, tars
 from truewheel.util.files import os_problem
 from truewheel.wheel.headers import from_first_header
@@ -83,21 +83,17 @@ def _layout(dist: Distribution, top: str, members: list[tarfile.TarInfo]) -> Ite
     for member in members:
         path = PurePosixPath(member.name)
         if path.parts[:1] != (top,) or ".." in path.parts:
-            yield Finding("sdist-layout", "error", member.name, f"lies outside the sdist's one folder, {top}", _REBUILD)
+            yield new_finding("sdist-layout", member.name, f"lies outside the sdist's one folder, {top}", _REBUILD)
         elif member.isdev() or _links_outside(member, top):
             cause = "is a device, or a link that leaves the sdist, so installers refuse it"
-            yield Finding("sdist-layout", "error", member.name, cause, "Include the real file instead.")
+            yield new_finding("sdist-layout", member.name, cause, "Include the real file instead.")
     if not {f"{top}/pyproject.toml", f"{top}/setup.py"} & dist.members:
-        yield Finding(
-            "sdist-layout",
-            "error",
-            dist.path.name,
-            "has neither pyproject.toml nor setup.py, so it cannot be built",
-            _REBUILD,
+        yield new_finding(
+            "sdist-layout", dist.path.name, "has neither pyproject.toml nor setup.py, so it cannot be built", _REBUILD
         )
     if top.rpartition("-")[0] != (normal := dist.name.replace("-", "_")):
-        yield Finding(
-            "file-name", dist.index_severity, dist.path.name, f"should spell its project as {normal}", _REBUILD
+        yield new_finding(
+            "file-name", dist.path.name, f"should spell its project as {normal}", _REBUILD, severity=dist.index_severity
         )
 
 

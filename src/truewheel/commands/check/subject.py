@@ -9,7 +9,7 @@ from packaging.metadata import RawMetadata
 from truewheel.analysis.scan import Scan
 from truewheel.analysis.survey import Survey
 from truewheel.config import Settings
-from truewheel.errors import Severity
+from truewheel.errors.codes import Severity
 from truewheel.wheel.wheelfile import Wheel
 
 

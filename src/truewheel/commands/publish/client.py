@@ -19,7 +19,8 @@ from truewheel.commands.publish.form import Upload
 from truewheel.commands.publish.listing import FileList
 from truewheel.commands.publish.repository import Repository, is_loopback
 from truewheel.commands.publish.retries import retried
-from truewheel.errors import Finding, TruewheelError, problem
+from truewheel.errors import TruewheelError, new_finding, problem
+from truewheel.errors.hints import INDEX_URL, Hint
 from truewheel.util import network
 from truewheel.util.files import scratch_folder
 from truewheel.util.network.pages import IndexFile
@@ -120,11 +121,13 @@ class Client:
             html.unescape(re.sub(r"(?s)<(head|style|script).*?</\1>|<[^>]*>", " ", response.text[:20_000])).split()
         )
         said = redact(f"{response.status_code} {response.reason}") + (f"\n{redact(text)[:_QUOTED]}" if text else "")
-        hint = "Publishing again sends only what is missing. If the file is there, name the list with --index-url."
+        hint: str = Hint(
+            "Publishing again sends only what is missing. If the file is there, name the list with ", INDEX_URL, "."
+        )
         if response.status_code in network.FORBIDDING:
             hint = "Check the credentials, and that they may upload to this project."
         cause = f"was refused by {self.repository.url}: {said}"
-        return network.refusal(response, Finding("upload", "error", str(upload.path), cause, hint))
+        return network.refusal(response, new_finding("upload", upload.path, cause, hint))
 
 
 def name_is_taken(upload: Upload, repository: Repository) -> TruewheelError:

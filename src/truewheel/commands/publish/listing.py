@@ -1,15 +1,17 @@
 """What a repository holds. A list that cannot be read is an error, never an empty list."""
 
+from dataclasses import replace
 from urllib.parse import unquote, urlsplit
 
 import requests
 
 from truewheel.commands.publish.repository import Repository
-from truewheel.errors import Finding, TruewheelError
+from truewheel.errors import Finding, TruewheelError, new_finding
+from truewheel.errors.hints import INDEX_URL, Hint
 from truewheel.util import network
 from truewheel.util.network.pages import IndexFile
 
-_ELSEWHERE = "Name the file list with --index-url."
+_ELSEWHERE = Hint("Name the file list with ", INDEX_URL, ".")
 
 
 class FileList:
@@ -35,7 +37,7 @@ class FileList:
 
     def warnings(self) -> list[Finding]:
         cause = "shows no file list, so a name that is in use cannot be noticed, and an upload cannot be confirmed"
-        return [] if self.is_found else [Finding("no-file-list", "warning", self._repository.url, cause, _ELSEWHERE)]
+        return [] if self.is_found else [new_finding("no-file-list", self._repository.url, cause, _ELSEWHERE)]
 
     def _read(self, index: str, project: str) -> list[IndexFile] | None:
         try:
@@ -45,9 +47,11 @@ class FileList:
                 raise
             return None
         except network.ForbiddenError as error:
-            hint = "Check the credentials. If they may only upload, name a readable list, or none, with --index-url."
+            hint = Hint(
+                "Check the credentials. If they may only upload, name a readable list, or `none`, with ", INDEX_URL, "."
+            )
             (finding,) = error.findings
-            raise TruewheelError(Finding(finding.code, "error", finding.file, finding.message, hint)) from None
+            raise TruewheelError(replace(finding, hint=hint)) from None
 
     def _is_inherited(self, index: str, file: IndexFile) -> bool:
         """devpi lists the files of an index's bases too. Each file's address is below its own USER/INDEX."""

@@ -9,7 +9,7 @@ from truewheel.commands.publish.form import Upload
 from truewheel.commands.publish.repository import Access, Repository, find_repository
 from truewheel.commands.publish.retries import for_a_minute
 from truewheel.config import Settings
-from truewheel.errors import Finding, TruewheelError, problem, usage_error
+from truewheel.errors import TruewheelError, new_finding, problem, usage_error
 from truewheel.results import Progress, VerifyResult
 from truewheel.util.files import scratch_folder
 
@@ -44,9 +44,7 @@ def fetch_and_verify(
                     finding for run in result.runs for finding in run.findings if finding.severity == "error"
                 ]:
                     hint = "Nothing was sent to the real target. The next rehearsal needs a new version."
-                    raise TruewheelError(
-                        *errors, Finding("rehearsal", "error", str(upload.path), "failed its rehearsal", hint)
-                    )
+                    raise TruewheelError(*errors, new_finding("rehearsal", upload.path, "failed its rehearsal", hint))
                 yield replace(result, wheel=upload.path)
             copy.unlink()
 

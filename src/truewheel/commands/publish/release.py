@@ -16,7 +16,9 @@ from truewheel.commands.publish.rehearsal import fetch_and_verify, rehearsal_rep
 from truewheel.commands.publish.repository import Access, find_repository, with_environment
 from truewheel.commands.publish.retries import for_a_minute
 from truewheel.config import Settings
-from truewheel.errors import Finding, Severity, TruewheelError, problem, raise_errors
+from truewheel.errors import Finding, TruewheelError, new_finding, problem, raise_errors
+from truewheel.errors.codes import Severity
+from truewheel.errors.hints import INDEX_URL, Hint
 from truewheel.results import Progress, Published, PublishResult, VerifyResult
 
 
@@ -117,9 +119,7 @@ def _send_all(request: PublishRequest, client: Client, uploads: Sequence[Upload]
             client.send(upload, rows, partial(_report, request.progress, upload))
         except TruewheelError as error:
             raise TruewheelError(*sent, *error.findings) from None
-        sent.append(
-            Finding("uploaded", "note", str(upload.path), f"was sent to {client.repository.url} before this failure")
-        )
+        sent.append(new_finding("uploaded", upload.path, f"was sent to {client.repository.url} before this failure"))
     return _confirm(client, missing)
 
 
@@ -130,7 +130,7 @@ def _confirm(client: Client, sent: Sequence[Upload]) -> list[Finding]:
         try:
             shown = _already_there(client, sent)
         except TruewheelError as error:
-            note = Finding("uploaded", "note", url, "accepted the files, but its file list does not confirm them")
+            note = new_finding("uploaded", url, "accepted the files, but its file list does not confirm them")
             raise TruewheelError(note, *error.findings) from None
         sent = [upload for upload in sent if upload.path not in shown]
         if not sent or not client.file_list.is_expected:
@@ -138,8 +138,10 @@ def _confirm(client: Client, sent: Sequence[Upload]) -> list[Finding]:
     # PyPI answers 200 only for a stored file, and its list comes through a cache that may lag for longer.
     severity: Severity = "warning" if client.repository.pypi_host else "error"
     cause = f"was accepted by {url}, but its file list does not show it"
-    hint = "Check the upload address, or name the right list with --index-url. Publishing again sends what is missing."
-    findings = [Finding("unconfirmed", severity, str(upload.path), cause, hint) for upload in sent]
+    hint = Hint(
+        "Check the upload address, or name the right list with ", INDEX_URL, ". Publishing again sends what is missing."
+    )
+    findings = [new_finding("unconfirmed", upload.path, cause, hint, severity=severity) for upload in sent]
     raise_errors(findings)
     return findings
 

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from truewheel.commands.publish import pypirc
 from truewheel.errors import usage_error
+from truewheel.errors.hints import Hint, Option
 from truewheel.util import network
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -109,7 +110,9 @@ def find_repository(access: Access) -> Repository:
         if address.lower().startswith("http:") and not is_loopback(address) and not access.allow_http:
             cause = "is plain HTTP, so credentials would travel in the clear"
             raise usage_error(
-                network.redact_url(address), cause, "Use https, or pass --allow-http for a network that you trust."
+                network.redact_url(address),
+                cause,
+                Hint("Use https. On a network that you trust, allow plain HTTP with ", Option("--allow-http"), "."),
             )
     return repository
 

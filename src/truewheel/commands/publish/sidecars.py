@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from truewheel.errors import Finding, problem
+from truewheel.errors import Finding, new_finding, problem
 
 SUFFIXES = (".attestation", ".asc")
 
@@ -27,10 +27,10 @@ def require_owners(named: Sequence[Path], distributions: Sequence[Path]) -> None
 def left_out(named: Sequence[Path], *, is_attested: bool) -> Iterator[Finding]:
     for file in (file for file in named if file.suffix in SUFFIXES):
         if file.suffix == ".asc":
-            yield Finding("not-sent", "warning", str(file), "is not sent: PyPI ignores GPG", "Use attestations.")
+            yield new_finding("not-sent", file, "is not sent: PyPI ignores GPG", "Use attestations.")
         elif not is_attested:
             hint = "Use Trusted Publishing, or pass --attestations to send it regardless."
-            yield Finding("not-sent", "warning", str(file), "is not sent: this is not Trusted Publishing", hint)
+            yield new_finding("not-sent", file, "is not sent: this is not Trusted Publishing", hint)
 
 
 def _attests(file: Path, distribution: Path) -> bool:

@@ -13,7 +13,7 @@ from truewheel.binary.image import Detail
 from truewheel.commands.repair.plan import Plan, make_plan
 from truewheel.commands.repair.write import entries_for, sbom_entries
 from truewheel.config import Settings
-from truewheel.errors import Finding, problem, raise_errors
+from truewheel.errors import Finding, TruewheelError, new_finding, problem, raise_errors, weighed_for_repair
 from truewheel.platforms import claimed_kinds
 from truewheel.results import Bundled, Dependency, Progress, RepairResult
 from truewheel.util.files import atomic_output
@@ -22,6 +22,10 @@ from truewheel.wheel.wheelfile import Wheel, open_wheel
 from truewheel.wheel.writer import NewContent, write_wheel
 
 _LARGEST_NAMED = 3
+
+
+class NoBinariesError(TruewheelError):
+    """The wheel holds no native code, so there is nothing to repair."""
 
 
 def repair(
@@ -39,30 +43,18 @@ def repair(
         scanned = scan(
             wheel, settings, verify=True, detail=Detail.SIGNATURES, advance=_counter(progress, "Reading", unpacked)
         )
-        raise_errors(scanned.findings)
+        findings = weighed_for_repair(scanned.findings)
+        raise_errors(findings)
         if not scanned.nodes:
             hint = "A pure Python wheel needs no repair. If it should hold a library, check what the build packages."
-            raise problem("no-binaries", path, "holds no native code", hint)
+            raise NoBinariesError(new_finding("no-binaries", path, "holds no native code", hint, severity="error"))
         found = survey(str(path), scanned.nodes, wheel, settings)
-        findings = [*scanned.findings, *unresolved(found), *found.findings]
+        findings += [*unresolved(found), *found.findings]
         raise_errors(findings)
         found = _with_required_tag(found, path, settings)
         plan = make_plan(wheel, scanned, found)
         raise_errors(plan.findings)
-        findings += [
-            Finding(
-                "false-tag",
-                "warning",
-                path.name,
-                f"claimed {claim.tag}, which is false and is dropped: {claim.cause}",
-            )
-            for claim in found.verdict.false_claims
-        ]
-        # The platform tag is ours to set. The Python tag is the build's, so a wrong one can only be pointed out.
-        findings += [
-            replace(f, severity="warning") for f in python_tag_findings(wheel.name, found.graph, found.platform)
-        ]
-        findings += symbol_warnings(found)
+        findings += _remaining_faults(wheel, found)
         output = wheel_dir / str(plan.name)
         if any(_is_same_file(output, other) for other in keep):
             cause = f"would replace {output}, which is another input or output of this call"
@@ -86,6 +78,19 @@ def repair(
         ),
         findings=(*findings, *plan.findings),
     )
+
+
+def _remaining_faults(wheel: Wheel, found: Survey) -> list[Finding]:
+    """List what is wrong with the input and does not stop its repair."""
+    dropped = [
+        new_finding(
+            "false-tag", wheel.archive.path.name, f"claimed {claim.tag}, which is false and is dropped: {claim.cause}"
+        )
+        for claim in found.verdict.false_claims
+    ]
+    # The platform tag is ours to set. The Python tag is the build's, so a wrong one can only be pointed out.
+    python_tags = python_tag_findings(wheel.name, found.graph, found.platform)
+    return [*weighed_for_repair([*dropped, *python_tags]), *symbol_warnings(found)]
 
 
 def _with_required_tag(found: Survey, path: Path, settings: Settings) -> Survey:

@@ -11,7 +11,8 @@ from truewheel.analysis.survey import Survey
 from truewheel.commands.repair.credits import plan_credits
 from truewheel.commands.repair.layout import lay_out
 from truewheel.commands.repair.strip import Strip
-from truewheel.errors import Finding, problem, usage_error
+from truewheel.errors import Finding, new_finding, problem, usage_error
+from truewheel.errors.hints import LIB_PATH, Hint
 from truewheel.graph import Node
 from truewheel.platforms.base import Edit, Placement
 from truewheel.provenance.sbom import Sbom
@@ -205,16 +206,16 @@ def _remarks(wheel: Wheel, found: Survey, recorded: manifest.Manifest, unmatched
 
     for name in SIGNATURE_FILES:
         if (member := f"{wheel.dist_info}/{name}") in wheel.archive.members:
-            yield Finding("signature", "note", member, "is left out: it signs the wheel as it was")
+            yield new_finding("signature", member, "is left out: it signs the wheel as it was")
     for glob in unmatched:
         cause = "matches no library that is linked, so it is recorded for those that are opened at run time"
-        yield Finding("unused-external", "note", glob, cause)
+        yield new_finding("unused-external", glob, cause)
     relinked = (link.target for _, link in found.graph.all_links("wheel") if link.target and not link.reachable)
     if locations := list(dict.fromkeys(node.location for node in relinked)):
         cause = "was in the wheel, where the loader did not look; this copy is now linked"
-        yield Finding("unreachable-library", "note", abbreviate(locations), cause)
+        yield new_finding("unreachable-library", abbreviate(locations), cause, severity="note")
     providers = {provider.distribution for provider in recorded.provided.values()}
     for distribution in found.platform.target.settings.provided_by:
         if canonicalize_name(distribution) not in providers:
-            hint = "Check its spelling, and that it is installed or that -L names its site-packages."
-            yield Finding("unused-provider", "warning", distribution, "provides nothing that the wheel needs", hint)
+            hint = Hint("Check its spelling. If it is not installed here, name its site-packages with ", LIB_PATH, ".")
+            yield new_finding("unused-provider", distribution, "provides nothing that the wheel needs", hint)

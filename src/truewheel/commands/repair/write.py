@@ -8,6 +8,7 @@ from functools import partial
 from truewheel.commands.repair.plan import Plan, Planned, read_node
 from truewheel.commands.repair.strip import Strip
 from truewheel.errors import FormatError, problem, usage_error
+from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Node
 from truewheel.platforms.base import Edit
 from truewheel.util.pieces import Buffer, Piece, Span
@@ -54,7 +55,7 @@ def _edited(wheel: Wheel, node: Node, edit: Edit | Strip | None) -> tuple[Buffer
             return edit.apply_both(data)
         return data, edit.apply(data) if edit else [Span(0, len(data))]
     except FormatError as error:
-        hint = "Link it again with a standard linker, or leave it out with --external."
+        hint = Hint("Link it again with a standard linker, or leave it out with ", Option("--external", node.name), ".")
         raise problem("cannot-edit", node.location, f"cannot be relinked: {error}", hint) from None
 
 

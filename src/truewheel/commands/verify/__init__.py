@@ -13,7 +13,7 @@ from truewheel.commands.verify.clean_env import CleanEnv
 from truewheel.commands.verify.interpreter import Interpreter
 from truewheel.commands.verify.verifier import Verifier
 from truewheel.config import Settings
-from truewheel.errors import Finding, raise_errors
+from truewheel.errors import Finding, new_finding, raise_errors
 from truewheel.results import Progress, Verification, VerifyResult
 from truewheel.util import limits, processes
 from truewheel.util.files import scratch_folder
@@ -54,7 +54,7 @@ def _verify_in(
     interpreter, file = clean_env.describe(env), wheel.archive.path
     if not interpreter.accepts(wheel):
         hint = "Verify it on its own platform, or pass --python, with --runner for QEMU or Wine."
-        reason = Finding("cannot-run", "warning", file.name, f"is not for this Python ({interpreter})", hint)
+        reason = new_finding("cannot-run", file.name, f"is not for this Python ({interpreter})", hint)
         return Verification(env.base_python, str(interpreter), "not verified", (), (), False, (reason,))
     if progress:
         progress("Installing", 0, 1)
@@ -78,4 +78,4 @@ def _verify_in(
 def _install(env: CleanEnv, interpreter: Interpreter, what: str, requirements: Sequence[str]) -> Iterator[Finding]:
     if requirements and (finished := clean_env.install(env, interpreter, requirements)).status != 0:
         hint = "Check the requirements, and that this machine reaches an index that has them."
-        yield Finding("install", "error", what, f"could not be installed:\n{finished.tail(_LOG_LINES)}", hint)
+        yield new_finding("install", what, f"could not be installed:\n{finished.tail(_LOG_LINES)}", hint)

@@ -9,13 +9,13 @@ from pathlib import Path
 from truewheel.analysis.resolver import host_node, is_external
 from truewheel.binary.image import Need
 from truewheel.commands.verify.clean_env import Report
-from truewheel.errors import Finding, TruewheelError
+from truewheel.errors import Finding, TruewheelError, new_finding
 from truewheel.graph import Link
 from truewheel.platforms.base import Platform
 from truewheel.platforms.machine import Machine
 from truewheel.results import Loaded, Origin
 
-_HINT = "Run `truewheel repair` to bundle it. If users' machines provide it, repair with --external."
+_HINT = "Run `truewheel repair` to bundle it. If users' machines provide it, use `truewheel repair --external GLOB`."
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Origins:
     def _objection(self, file: _File, files: Sequence[_File], user: str | None) -> Finding:
         users = [user] if user else [os.path.basename(f.path) for f in files if f.needs & file.names]
         cause = f"was loaded {f'for {users[0]}' if users else 'at run time'}, but did not come from the wheel"
-        return Finding("outside-library", "error", file.path, cause, _HINT)
+        return new_finding("outside-library", file.path, cause, _HINT)
 
     def _standard_modules(self, report: Report) -> set[str]:
         prefix = self._machine.host_path(report["base_prefix"])

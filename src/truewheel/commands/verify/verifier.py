@@ -15,7 +15,8 @@ from truewheel.commands.verify.interpreter import Interpreter
 from truewheel.commands.verify.origins import Origins
 from truewheel.commands.verify.targets import find_targets
 from truewheel.config import Settings
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
+from truewheel.errors.hints import LIB_PATH, Hint, Option
 from truewheel.graph import Link, Node
 from truewheel.platforms import platform_of
 from truewheel.platforms.auditing import loaded_with
@@ -90,32 +91,30 @@ class Verifier:
                 del failures[attempt]
                 self._passed.append(attempt.subject)
                 self.findings.append(
-                    Finding("load-order", "note", attempt.subject, "loads only after its package was imported")
+                    new_finding("load-order", attempt.subject, "loads only after its package was imported")
                 )
         for attempt in [a for a in imports if a in failures and self._is_imported_otherwise(a, importers[a])]:
             del failures[attempt]
             cause = "cannot be imported first and by this name, but its package has its own way"
-            self.findings.append(Finding("load-order", "note", attempt.subject, cause))
+            self.findings.append(new_finding("load-order", attempt.subject, cause))
         self._find_absent_externals()
         self.findings += [self._failure(attempt, cause) for attempt, cause in failures.items()]
         self.findings += self._incomplete_programs()
         self.findings += misnamed_extensions(self._survey.graph) if self._survey else ()
         if skipped := self._targets.skipped:
-            self.findings.append(Finding("skipped", "note", abbreviate(skipped), "was not loaded, as --skip says"))
+            self.findings.append(new_finding("skipped", abbreviate(skipped), "was not loaded, as --skip says"))
 
     def run_tests(self, command: str, project: Path) -> None:
         probed = clean_env.run_tests(self._env, self._interpreter, command, project)
         self._reports += probed.reports
         if probed.finished.status != 0:
             cause = f"{probed.finished.ending()}:\n{probed.finished.tail(_TEST_LOG_LINES)}"
-            self.findings.append(
-                Finding("tests", "error", command, cause, "Run it by hand against the installed wheel.")
-            )
+            self.findings.append(new_finding("tests", command, cause, "Run it by hand against the installed wheel."))
         elif not probed.reports and not self._starts_own_program(command):
             self._is_test_unproven = True
             cause = "passed, but no Python of the new environment reported, so what it tested is unknown"
             hint = "Start the tests with `python -m ...`, and name their runner in --test-requires."
-            self.findings.append(Finding("tests", "warning", command, cause, hint))
+            self.findings.append(new_finding("tests", command, cause, hint, severity="warning"))
 
     def conclude(self, is_tested: bool) -> Verification:
         machine = self._interpreter.machine
@@ -129,10 +128,8 @@ class Verifier:
         self.findings += [*objections, *self._foreign_modules()]
         is_unproven = self.absent_externals or self._is_test_unproven
         for name in self.absent_externals:
-            hint = "Verify on a machine that has it. If this one does, name its folder with -L DIR."
-            self.findings.append(
-                Finding("absent-external", "warning", name, "is external, and cannot be loaded here", hint)
-            )
+            hint = Hint("Verify on a machine that has it. If this one does, name its folder with ", LIB_PATH, ".")
+            self.findings.append(new_finding("absent-external", name, "is external, and cannot be loaded here", hint))
         return Verification(
             python=self._env.base_python,
             description=str(self._interpreter),
@@ -206,18 +203,26 @@ class Verifier:
     def _failure(self, attempt: _Attempt, cause: str) -> Finding:
         action = "importing" if attempt.step.startswith("import:") else "loading"
         if self._is_excused(attempt, cause):
-            return Finding(
-                "load-failure", "warning", attempt.subject, f"{action} it {cause}", "An absent external may be why."
+            return new_finding(
+                "load-failure",
+                attempt.subject,
+                f"{action} it {cause}",
+                "An absent external may be why.",
+                severity="warning",
             )
-        hint = "Run `truewheel check`, and see that every dependency is declared. If this is optional, --skip it."
-        return Finding("load-failure", "error", attempt.subject, f"{action} it {cause}", hint)
+        hint = Hint(
+            "Run `truewheel check`, and see that every dependency is declared. If this is optional, leave it out with ",
+            Option("--skip", attempt.subject),
+            ".",
+        )
+        return new_finding("load-failure", attempt.subject, f"{action} it {cause}", hint)
 
     def _incomplete_programs(self) -> Iterator[Finding]:
         """Programs are not run, since nobody knows what they would do."""
         for node, link in self._survey.graph.all_links("missing", "wheel") if self._survey else ():
             if node.is_program and (link.kind == "missing" or not link.reachable):
                 cause = f"is a program that needs {link.need.name}, and will not find it in the wheel"
-                yield Finding("outside-library", "error", node.location, cause, "Run `truewheel repair` to bundle it.")
+                yield new_finding("outside-library", node.location, cause, "Run `truewheel repair` to bundle it.")
 
     def _foreign_modules(self) -> Iterator[Finding]:
         own = {*self._targets.packages, *self._targets.extensions}
@@ -230,4 +235,4 @@ class Verifier:
         for module, path in sorted(paths):
             if not Path(path).is_relative_to(self._env.environment):
                 hint = "Keep the source tree off sys.path: use a src layout, or pytest's --import-mode=importlib."
-                yield Finding("outside-module", "error", module, f"was imported from {path}, not from the wheel", hint)
+                yield new_finding("outside-module", module, f"was imported from {path}, not from the wheel", hint)

@@ -6,6 +6,7 @@ from types import MappingProxyType
 
 from truewheel.binary.image import Image, Need
 from truewheel.errors import Finding
+from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Node
 from truewheel.platforms.base import Chain, Placement, Platform, Relinked, Target, Verdict
 from truewheel.platforms.linux import libc as libcs
@@ -32,7 +33,7 @@ def linux_platform(target: Target, nodes: Sequence[Node]) -> "Linux":
 
 
 class Linux(Platform):
-    search_hint = "Add its folder with -L DIR (or the target's root with --sysroot DIR)"
+    search_hint = Hint(Platform.search_hint, ", or the target's root with ", Option("--sysroot", placeholder="DIR"))
     markers = MappingProxyType({"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"})
 
     def __init__(self, target: Target, libc: Libc | None) -> None:

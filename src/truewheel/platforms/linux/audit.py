@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph
 from truewheel.platforms import auditing
 from truewheel.platforms.linux.libc import Libc, as_elf, is_loader
@@ -18,13 +18,13 @@ def audit(graph: Graph, libc: Libc) -> Iterator[Finding]:
         if image.executable_stack and not image.is_program and libc == "glibc":
             cause = "asks for an executable stack, so glibc 2.41 and later refuse to load it"
             hint = "Link it with -Wl,-z,noexecstack, or repair the wheel."
-            yield Finding("executable-stack", "error", node.location, cause, hint)
+            yield new_finding("executable-stack", node.location, cause, hint)
         for link in links:
             if link.kind == "system" and "/" in link.need.name and not is_loader(posixpath.basename(link.need.name)):
                 cause = f"asks for {link.need.name} by that whole path, which other machines do not have"
                 hint = "`truewheel repair` shortens it to the name."
-                yield Finding("missing-library", "error", node.location, cause, hint)
+                yield new_finding("missing-library", node.location, cause, hint)
             if link.kind == "interpreter":
                 cause = f"links {link.need.name}, which many Pythons do not have"
                 hint = "Extensions need no such link. `truewheel repair` removes it."
-                yield Finding("libpython", "error", node.location, cause, hint)
+                yield new_finding("libpython", node.location, cause, hint)

@@ -8,6 +8,7 @@ from typing import Literal
 from truewheel.binary.elf.reader import ElfImage
 from truewheel.binary.image import Image
 from truewheel.errors import problem
+from truewheel.errors.hints import DATA, Hint
 from truewheel.graph import Node
 
 Libc = Literal["glibc", "musl"]
@@ -39,7 +40,7 @@ def libc_of_nodes(nodes: Sequence[Node]) -> Libc | None:
     users = {libc: node for node in reversed(nodes) if (libc := libc_of(as_elf(node.images[0])))}
     if len(users) > 1:
         cause = f"is for musl, but {users['glibc'].location} is for glibc, and no process can load both"
-        hint = "Build one wheel for each C library. Mark binaries that are only payload with --data GLOB."
+        hint = Hint("Build one wheel for each C library. Mark binaries that are only payload with ", DATA, ".")
         raise problem("mixed-libc", users["musl"].location, cause, hint)
     return next(iter(users), None)
 

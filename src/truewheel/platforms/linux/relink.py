@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from truewheel.binary.elf.editor import ElfEdit
 from truewheel.binary.elf.reader import ElfImage
-from truewheel.errors import Finding, problem
+from truewheel.errors import Finding, new_finding, problem
 from truewheel.platforms.auditing import listed_paths
 from truewheel.platforms.base import Edit, Placement, Relinked
 from truewheel.platforms.linux.libc import Libc, as_elf
@@ -81,8 +81,10 @@ def _remarks(placement: Placement, image: ElfImage, edit: ElfEdit) -> Iterator[F
         hint = (
             "Link it with -Wl,-z,noexecstack. Code that really runs on the stack (GCC's nested functions) will crash."
         )
-        yield Finding("executable-stack", "warning", file, cause, hint)
+        yield new_finding("executable-stack", file, cause, hint, severity="warning")
     for name in sorted(edit.removals):
-        yield Finding("libpython", "note", file, f"no longer links {name}: the interpreter provides its symbols")
+        yield new_finding(
+            "libpython", file, f"no longer links {name}: the interpreter provides its symbols", severity="note"
+        )
     if placement.node.in_wheel and (stray := stray_entries(image)):
-        yield Finding("stray-rpath", "note", file, f"no longer searches {listed_paths(stray)}")
+        yield new_finding("stray-rpath", file, f"no longer searches {listed_paths(stray)}", severity="note")

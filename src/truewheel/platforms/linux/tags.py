@@ -8,7 +8,8 @@ from itertools import compress
 
 from truewheel.binary.elf.reader import ElfImage
 from truewheel.config import Version, dotted
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
+from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Node
 from truewheel.platforms.base import FalseClaim, Requirement, Target, Verdict, explain, reasons_for
 from truewheel.platforms.linux.libc import Libc, as_elf, is_loader, libc_of, libc_of_claims
@@ -47,9 +48,7 @@ def judge(graph: Graph, target: Target, proven_libc: Libc | None) -> Verdict:
         cause = f"is for {arch} with {libc}, for which installers know no {_PREFIXES[libc]} tag"
         return Verdict(
             (),
-            findings=(
-                Finding("no-policy", "error", graph.roots[0].location, cause, "Build for another architecture."),
-            ),
+            findings=(new_finding("no-policy", graph.roots[0].location, cause, "Build for another architecture."),),
         )
     declared = target.settings.support.get(libc)
     findings = (
@@ -161,20 +160,18 @@ def _blockers(graph: Graph, floor: _Floor, declared: Version | None) -> Iterator
     for node, requirement in {r.node: r for r in reversed(floor.above(ceiling))}.items():
         cause = explain(graph, requirement)
         if requirement.version == NEVER:
-            hint = "Build it with an older toolchain, or bundle the library that provides this with --include."
-            yield Finding(
-                "no-policy",
-                "error",
-                node.name,
-                f"{cause}, which no {_PREFIXES[floor.libc]} policy allows",
-                hint,
+            hint = Hint(
+                "Build it with an older toolchain, or bundle the library that provides this with ",
+                Option("--include", placeholder="LIB"),
+                ".",
             )
+            yield new_finding("no-policy", node.name, f"{cause}, which no {_PREFIXES[floor.libc]} policy allows", hint)
         else:
             cause += f", so {floor.libc} {dotted(requirement.version)}, but support for {dotted(ceiling)} is declared"
-            yield Finding("support", "error", node.name, cause, _older_build_hint(floor.libc, ceiling))
+            yield new_finding("support", node.name, cause, _older_build_hint(floor.libc, ceiling))
     if declared and declared < (oldest := floor.policies.versions[0]):
         cause = f"{floor.libc} {dotted(declared)} is older than any policy for this architecture"
-        yield Finding("support", "error", "support", cause, f"Declare {dotted(oldest)} or later.")
+        yield new_finding("support", "support", cause, f"Declare {dotted(oldest)} or later.")
 
 
 def _undefined_versions(graph: Graph, libc: Libc) -> Iterator[Finding]:
@@ -189,9 +186,7 @@ def _undefined_versions(graph: Graph, libc: Libc) -> Iterator[Finding]:
             cause = (
                 f"needs version {', '.join(sorted(lacking))} of {link.need.name}, which {link.target.location} lacks"
             )
-            yield Finding(
-                "undefined-symbol", "error", node.location, cause, "Ship the build that it was linked against."
-            )
+            yield new_finding("undefined-symbol", node.location, cause, "Ship the build that it was linked against.")
 
 
 def _system_names(graph: Graph, rules: Policies) -> Iterator[Finding]:
@@ -200,7 +195,7 @@ def _system_names(graph: Graph, rules: Policies) -> Iterator[Finding]:
     for location in dict.fromkeys(link.target.location for link in links if link.target):
         cause = "is linked by a system library's name, so a process that has loaded the system's uses that instead"
         hint = "Leave it out of the build, and let `truewheel repair --include` bundle it under a name of its own."
-        yield Finding("system-name", "warning", location, cause, hint)
+        yield new_finding("system-name", location, cause, hint)
 
 
 def _machine_demands(graph: Graph, target: Target) -> Iterator[Finding]:
@@ -213,15 +208,17 @@ def _machine_demands(graph: Graph, target: Target) -> Iterator[Finding]:
             level = f"x86-64-v{image.cpu_level}"
             cause = f"{' → '.join(graph.chain(node))} needs an {level} CPU, but the tag promises any x86-64"
             if image.cpu_level > accepted:
-                hint = f"Build it with -march=x86-64, or accept this with --support cpu={level}."
-                yield Finding("cpu-level", "error", node.location, cause, hint)
+                hint: str = Hint(
+                    "Build it with `-march=x86-64`, or accept this with ", Option("--support", f"cpu={level}"), "."
+                )
+                yield new_finding("cpu-level", node.location, cause, hint)
             else:
-                yield Finding("cpu-level", "note", node.location, f"{cause}; this was accepted")
+                yield new_finding("cpu-level", node.location, f"{cause}; this was accepted", severity="note")
         folder, loader = posixpath.split(image.interpreter or "")
         if image.is_program and loader and not (folder in _STANDARD_LOADER_FOLDERS and is_loader(loader)):
             cause = f"is started by {image.interpreter}, which only its build machine has"
             hint = "Link it with -Wl,--dynamic-linker set to the system's standard loader."
-            yield Finding("program-loader", "error", node.location, cause, hint)
+            yield new_finding("program-loader", node.location, cause, hint)
 
 
 def _older_build_hint(libc: Libc, version: Version) -> str:

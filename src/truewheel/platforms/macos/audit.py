@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from truewheel.binary.macho.reader import MachOImage
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import auditing
 from truewheel.platforms.macos.relink import needs_signing, python_links, serving_externals, stray_rpaths
@@ -22,13 +22,17 @@ def audit(graph: Graph) -> Iterator[Finding]:
                 yield auditing.stray_paths(node, stray)
             for entry in (entry for entry, count in Counter(image.rpaths).items() if count > 1):
                 cause = f"has the rpath {entry} twice, which recent versions of macOS refuse to load"
-                yield Finding("duplicate-rpath", "warning", node.location, cause, _REPAIR)
+                yield new_finding("duplicate-rpath", node.location, cause, _REPAIR)
             if needs_signing(image):
                 state = "an invalid" if image.signature == "invalid" else "no"
                 cause = f"has {state} code signature in its {image.arch} slice"
                 # Only Apple silicon kills a process over it.
-                yield Finding(
-                    "bad-signature", "error" if image.arch == "arm64" else "warning", node.location, cause, _REPAIR
+                yield new_finding(
+                    "bad-signature",
+                    node.location,
+                    cause,
+                    _REPAIR,
+                    severity="error" if image.arch == "arm64" else "warning",
                 )
 
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from truewheel.binary.macho.editor import MachOEdit, SliceEdit
 from truewheel.binary.macho.reader import MachOImage
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
+from truewheel.errors.hints import EXTERNAL, Hint
 from truewheel.graph import Link, Node
 from truewheel.platforms.auditing import listed_paths
 from truewheel.platforms.base import Edit, Placement, Relinked
@@ -109,25 +110,29 @@ def _remarks(placement: Placement, image: MachOImage, edit: SliceEdit, stray: Se
     file = placement.node.location
     if shortfall := edit.shortfall(image.commands, image.command_room):
         cause = f"has no room in its {image.arch} header for the new library paths: {shortfall} bytes are lacking"
-        yield Finding("cannot-edit", "error", file, cause, "Link it again with -Wl,-headerpad_max_install_names.")
+        yield new_finding("cannot-edit", file, cause, "Link it again with -Wl,-headerpad_max_install_names.")
     if image.signature == "certificate":
         cause = "was signed with a certificate; the edit voids that, so it now has an ad-hoc signature"
-        yield Finding("signature", "warning", file, cause, "If it must be signed, sign it after the repair.")
+        yield new_finding(
+            "signature", file, cause, "If it must be signed, sign it after the repair.", severity="warning"
+        )
     elif image.signature == "invalid":
-        yield Finding("signature", "note", file, "had an invalid signature, and now has a valid ad-hoc one")
+        yield new_finding("signature", file, "had an invalid signature, and now has a valid ad-hoc one")
     if placement.node.in_wheel and stray:
-        yield Finding("stray-rpath", "note", file, f"no longer searches {listed_paths(stray)}")
+        yield new_finding("stray-rpath", file, f"no longer searches {listed_paths(stray)}", severity="note")
 
 
 def python_links(node: Node, links: Iterable[Link]) -> Iterator[Finding]:
     for link in links:
         if link.kind == "interpreter" and node.is_program:
             cause = f"is a program that links {link.need.name}, which users may not have there"
-            yield Finding("libpython", "error", node.location, cause, "If they must have it, say so with --external.")
+            yield new_finding(
+                "libpython", node.location, cause, Hint("If they must have it, say so with ", EXTERNAL, ".")
+            )
         elif link.kind == "interpreter":
             cause = f"links {link.need.name}, which would load a second Python; Mach-O cannot drop a dependency"
             hint = "Link it with -undefined dynamic_lookup instead, to take the running interpreter's symbols."
-            yield Finding("libpython", "error", node.location, cause, hint)
+            yield new_finding("libpython", node.location, cause, hint)
 
 
 def _link_remarks(placement: Placement) -> Iterator[Finding]:
@@ -135,4 +140,4 @@ def _link_remarks(placement: Placement) -> Iterator[Finding]:
     for link, _ in placement.links:
         if link.kind == "host" and (framework := search.framework_part(link.need.name)):
             name = framework.partition("/")[0]
-            yield Finding("framework", "note", name, "is bundled as its library alone, without its resources")
+            yield new_finding("framework", name, "is bundled as its library alone, without its resources")

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from truewheel.config import Version, dotted
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
+from truewheel.errors.hints import DATA, Hint
 from truewheel.graph import Graph
 from truewheel.platforms.base import FalseClaim, Requirement, Target, Verdict, explain, reasons_for
 from truewheel.platforms.macos.search import as_macho
@@ -48,9 +49,7 @@ def judge(graph: Graph, target: Target) -> Verdict:
         cause = "no architecture that installers know is in every binary: " + ", ".join(
             f"{node.location} has {' and '.join(image.arch for image in node.images)}" for node in own[:5]
         )
-        finding = Finding(
-            "wrong-arch", "error", own[0].location, cause, "Build every binary for the same architectures."
-        )
+        finding = new_finding("wrong-arch", own[0].location, cause, "Build every binary for the same architectures.")
         return Verdict((), (), false_claims, (*findings, finding))
 
     floors = {
@@ -119,15 +118,15 @@ def _missed_support(
     }
     for node, requirement in missed.items():
         cause = f"{explain(graph, requirement)}, but support for {dotted(declared or ())} is declared"
-        yield Finding("support", "error", node.name, cause, _older_build_hint(declared or ()))
+        yield new_finding("support", node.name, cause, _older_build_hint(declared or ()))
 
 
 def _other_platforms(graph: Graph) -> Iterator[Finding]:
     for node in graph.links:
         for platform in dict.fromkeys(as_macho(image).platform for image in node.images):
             if platform != "macOS":
-                hint = "Use the macOS build of it. If it is payload for a device, say so with --data GLOB."
-                yield Finding("wrong-platform", "error", node.location, f"is for {platform}, not macOS", hint)
+                hint = Hint("Use the macOS build of it. If it is payload for a device, say so with ", DATA, ".")
+                yield new_finding("wrong-platform", node.location, f"is for {platform}, not macOS", hint)
 
 
 def _older_build_hint(version: Version) -> str:

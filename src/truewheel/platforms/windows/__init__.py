@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import MappingProxyType
 
 from truewheel.binary.image import Image, Need
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph, Node
 from truewheel.platforms.base import Chain, Placement, Platform, Relinked, Target, Verdict
 from truewheel.platforms.windows import system
@@ -69,9 +69,7 @@ class Windows(Platform):
             cause = f"is for {arch}, for which installers know no Windows tag"
             return Verdict(
                 (),
-                findings=(
-                    Finding("no-policy", "error", graph.roots[0].location, cause, "Build for x86, x64 or arm64."),
-                ),
+                findings=(new_finding("no-policy", graph.roots[0].location, cause, "Build for x86, x64 or arm64."),),
             )
         return Verdict((TAGS[arch],), findings=tuple(system.outdated_runtimes(graph)))
 

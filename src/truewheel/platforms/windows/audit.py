@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph
 from truewheel.platforms import auditing
 from truewheel.platforms.windows.packages import Packages
@@ -13,7 +13,7 @@ def audit(graph: Graph, packages: Packages) -> Iterator[Finding]:
     for node, link in graph.all_links("wheel"):
         if link.target and as_pe(node.images[0]).restricts_search and not link.need.delayed:
             cause = f"has DependentLoadFlags, which can keep Windows from finding {link.target.location}"
-            yield Finding("dependent-load-flags", "warning", node.location, cause, "`truewheel repair` clears them.")
+            yield new_finding("dependent-load-flags", node.location, cause, "`truewheel repair` clears them.")
     yield from _delay_loads(graph, packages)
 
 
@@ -36,4 +36,4 @@ def _delay_loads(graph: Graph, packages: Packages) -> Iterator[Finding]:
             if link.target and link.target.place not in loaded:
                 cause = f"delay-loads {link.target.location}, from a folder that delay-loading does not search"
                 hint = "`truewheel repair` has it loaded beforehand."
-                yield Finding("unreachable-library", "warning", node.location, cause, hint)
+                yield new_finding("unreachable-library", node.location, cause, hint, severity="warning")

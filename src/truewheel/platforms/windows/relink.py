@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 
 from truewheel.binary.pe.editor import PeEdit
-from truewheel.errors import Finding, FormatError, problem
+from truewheel.errors import Finding, FormatError, new_finding, problem
 from truewheel.graph import Link
 from truewheel.platforms.base import Edit, Placement, Relinked
 from truewheel.platforms.windows.hook import Hook, read_hook, with_hook
@@ -106,15 +106,15 @@ def _edit(placement: Placement, load_at_once: frozenset[str]) -> PeEdit:
 def _remarks(placement: Placement, edit: PeEdit) -> Iterator[Finding]:
     file = placement.node.location
     if as_pe(placement.node.images[0]).is_signed:
-        yield Finding("signature", "note", file, "had an Authenticode signature; the edit voids it, so it is removed")
+        yield new_finding("signature", file, "had an Authenticode signature; the edit voids it, so it is removed")
     if edit.clear_dependent_load_flags:
         cause = "had DependentLoadFlags, which would hide the bundled DLLs from it; they are cleared"
-        yield Finding("dependent-load-flags", "note", file, cause)
+        yield new_finding("dependent-load-flags", file, cause, severity="note")
     for name in sorted(edit.load_at_once):
         cause = f"now loads {name} at once instead of at first use, as no package's __init__.py can do that for it"
-        yield Finding("delay-load", "note", file, cause)
+        yield new_finding("delay-load", file, cause)
 
 
 def _no_package(root: Placement, distribution: str, target: str) -> Finding:
     cause = f"needs {posixpath.basename(target)} from {distribution}, and no __init__.py runs first to add its folder"
-    return Finding("unreachable", "error", root.node.location, cause, "Move it into a regular package.")
+    return new_finding("unreachable", root.node.location, cause, "Move it into a regular package.")

@@ -7,7 +7,7 @@ from functools import cache
 from truewheel.binary.image import Image, Need
 from truewheel.binary.pe.reader import PeImage
 from truewheel.config import dotted
-from truewheel.errors import Finding
+from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph
 from truewheel.results import LinkKind
 from truewheel.util.files import grouped_names
@@ -72,7 +72,9 @@ def outdated_runtimes(graph: Graph) -> Iterator[Finding]:
     for runtime, (node, cause) in outdated.items():
         hint = "Bundle the runtime from that compiler's redistributable folder, or a later one."
         message = f"{cause} that built {node.name}, which can crash on it"
-        yield Finding("old-runtime", "warning" if runtime.in_wheel else "error", runtime.location, message, hint)
+        yield new_finding(
+            "old-runtime", runtime.location, message, hint, severity="warning" if runtime.in_wheel else "error"
+        )
 
 
 def _shipped_with_python(arch: str, pythons: Sequence[str]) -> tuple[str, ...]:

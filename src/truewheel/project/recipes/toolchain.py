@@ -13,7 +13,7 @@ from pathlib import Path
 
 from truewheel.config import Version, dotted
 from truewheel.config.project import Project, Recipe
-from truewheel.errors import Finding, problem
+from truewheel.errors import Finding, new_finding, problem
 from truewheel.platforms.building import BuildTarget, host_glibc, host_target
 from truewheel.project.recipes.cache import cache_folder, cached
 from truewheel.util import processes
@@ -96,12 +96,10 @@ def missing_tools(
         wanted["cargo"] = "Install Rust, with rustup."
     for tool, hint in wanted.items():
         if not shutil.which(tool, path=variables["PATH"]):
-            yield Finding("missing-tool", "error", tool, "is needed for this build, and is not on PATH", hint)
+            yield new_finding("missing-tool", tool, "is needed for this build, and is not on PATH", hint)
     if cargo_manifest and _uses_libclang(cargo_manifest) and not _has_libclang(variables):
         hint = "Install it (libclang-dev on Debian), or name its folder in LIBCLANG_PATH."
-        yield Finding(
-            "missing-tool", "error", "libclang", "is needed to generate Rust bindings, and was not found", hint
-        )
+        yield new_finding("missing-tool", "libclang", "is needed to generate Rust bindings, and was not found", hint)
 
 
 def has_compiler(variables: Mapping[str, str]) -> bool:

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit, urlunsplit
 import requests
 
 from truewheel._version import __version__
-from truewheel.errors import Finding, FormatError, TruewheelError, problem
+from truewheel.errors import Finding, FormatError, TruewheelError, new_finding, problem
 from truewheel.util.network.pages import IndexFile, read_page
 
 TIMEOUT = (15, 300)  # Seconds to connect, and to wait for each read.
@@ -76,7 +76,7 @@ def failure(url: str, error: Exception) -> TruewheelError:
     if (response := getattr(error, "response", None)) is not None:
         # The standard phrase, because the server's own may repeat the credentials.
         said = f"answered {response.status_code} {responses.get(response.status_code, '')}".strip()
-        return refusal(response, Finding("network", "error", redact_url(url), said, hint))
+        return refusal(response, new_finding("network", redact_url(url), said, hint))
     # The exception's own text repeats the address, credentials and all, so only its innermost cause is used.
     innermost: BaseException = error
     while inner := innermost.__cause__ or innermost.__context__ or _wrapped(innermost):
@@ -90,7 +90,7 @@ def failure(url: str, error: Exception) -> TruewheelError:
     is_final = isinstance(error, ValueError) or (
         isinstance(innermost, ssl.SSLError) and not isinstance(innermost, ssl.SSLEOFError)
     )
-    return (TruewheelError if is_final else TransientError)(Finding("network", "error", redact_url(url), cause, hint))
+    return (TruewheelError if is_final else TransientError)(new_finding("network", redact_url(url), cause, hint))
 
 
 def _wrapped(error: BaseException) -> BaseException | None:
@@ -117,11 +117,9 @@ def list_files(session: requests.Session, index: str, project: str) -> list[Inde
     if (response := _page(session, url, stream=False)) is None:
         return None
     if asks_for_password(response):
-        raise ForbiddenError(Finding("network", "error", redact_url(url), "is a login page", "Check the credentials."))
+        raise ForbiddenError(new_finding("network", redact_url(url), "is a login page", "Check the credentials."))
     kind = response.headers.get("Content-Type", "text/html").partition(";")[0].strip().lower()
-    wrong = Finding(
-        "network", "error", redact_url(url), "is not a package index's file list", "Check the index's address."
-    )
+    wrong = new_finding("network", redact_url(url), "is not a package index's file list", "Check the index's address.")
     try:
         files = read_page(kind, response.content, response.url)
     except FormatError:

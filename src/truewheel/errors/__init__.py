@@ -1,0 +1,67 @@
+"""What truewheel says when something is wrong: findings, and the exceptions that carry them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from truewheel.errors.codes import CODES, Severity
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing worth saying about one file. `code` is stable; the wording is not."""
+
+    code: str
+    severity: Severity
+    file: str
+    message: str
+    hint: str = ""
+
+
+class TruewheelError(Exception):
+    """The wheel or the project has a problem. `findings` lists every cause that is known."""
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__(*findings)
+        self.findings = findings
+
+    def __str__(self) -> str:
+        return "\n".join(f"{f.file}: {f.message}\nhint: {f.hint}" for f in self.findings)
+
+
+class UsageError(TruewheelError):
+    """The call or the configuration is wrong."""
+
+
+class FormatError(Exception):
+    """Bytes do not follow their format. The caller that knows the file's name turns this into a finding."""
+
+
+def new_finding(code: str, file: object, message: str, hint: str = "", *, severity: Severity | None = None) -> Finding:
+    """Make a finding with its code's usual severity, or with one that codes.py lists under `also`."""
+    return Finding(code, severity or CODES[code].severity, str(file), message, hint)
+
+
+def problem(code: str, file: object, message: str, hint: str) -> TruewheelError:
+    """Make the exception for one error that stops the command."""
+    return TruewheelError(new_finding(code, file, message, hint, severity="error"))
+
+
+def usage_error(where: object, message: str, hint: str) -> UsageError:
+    """Make the exception for a wrong call. `where` is the flag, key or file at fault."""
+    return UsageError(new_finding("usage", where, message, hint))
+
+
+def raise_errors(findings: Iterable[Finding]) -> None:
+    """Raise the errors among `findings` together, if there are any."""
+    if errors := [finding for finding in findings if finding.severity == "error"]:
+        raise TruewheelError(*errors)
+
+
+def weighed_for_repair(findings: Iterable[Finding]) -> list[Finding]:
+    """Give findings the severity that they have in `repair` and `show`."""
+    return [replace(finding, severity=CODES[finding.code].in_repair or finding.severity) for finding in findings]
+
+
+def as_warnings(findings: Iterable[Finding]) -> list[Finding]:
+    """Turn findings into warnings, for a command that reports them and goes on."""
+    return [replace(finding, severity="warning") for finding in findings]

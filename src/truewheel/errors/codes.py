@@ -1,0 +1,306 @@
+"""Every finding code, with its severity and its meaning.
+
+Codes are public: a released one is never renamed or removed. scripts/update-code-tables copies this table into
+docs/checks.md.
+"""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning", "note"]
+
+
+class Code(NamedTuple):
+    """What findings of one code mean, and how the commands weigh them."""
+
+    severity: Severity
+    meaning: str
+    # The other severities that it can have, each with the condition.
+    also: Mapping[Severity, str] = MappingProxyType({})
+    # Its severity in `repair` and `show`, if a repair mends it or can go on in spite of it.
+    in_repair: Severity | None = None
+    # No portable tag is true of such a wheel, but it works on the machine that built it.
+    works_locally: bool = False
+    # It breaks a limit that the maintainer set for releases, which does not bind a user's own build.
+    is_declared_limit: bool = False
+    # For `build`'s summary, if it keeps a wheel from being verified without failing it.
+    not_verified_because: str = ""
+
+
+_TAG = {
+    "false-tag": Code(
+        "error",
+        "A binary needs a newer glibc, C++ runtime or macOS than the tag says, uses the other C library, or lacks a"
+        " slice",
+        in_repair="warning",
+    ),
+    "support": Code("error", "A binary misses a floor that `support` declares", is_declared_limit=True),
+    "wrong-arch": Code("error", "An extension, or all of the code, is for another system or architecture"),
+    "wrong-platform": Code(
+        "error", "A binary is for a related system: iOS or a simulator in a macOS wheel, or Android in a Linux wheel"
+    ),
+    "mixed-platforms": Code("error", "The claims, or the binaries of an `any` wheel, are for several platforms"),
+    "mixed-libc": Code("error", "Some binaries are for glibc and others for musl"),
+    "no-policy": Code("error", "No manylinux or musllinux tag allows what a binary needs", works_locally=True),
+    "cpu-level": Code(
+        "error",
+        "A binary is marked as needing x86-64-v2 or later",
+        also={"note": "once `support.cpu` accepts that level"},
+        works_locally=True,
+    ),
+    "program-loader": Code("error", "A program names a dynamic loader outside `/lib` and `/lib64`", works_locally=True),
+    "any-tag": Code("error", "A wheel for `any` platform holds native code"),
+    "tag-mismatch": Code("error", "The file name and `WHEEL` disagree"),
+    "python-tag": Code(
+        "error",
+        "A claimed Python cannot import an extension, going by its suffix, the Python DLL that it links or, under "
+        "`py3`, the C API that it uses",
+        also={"warning": "if a word precedes a good suffix, as in `MPI.mpich.abi3.so`"},
+        in_repair="warning",
+    ),
+    "abi3": Code("error", "A binary uses more than the stable ABI of the tagged version"),
+    "no-module-init": Code(
+        "warning",
+        "A file is named like an extension and exports no init function for that name, or is an extension that kept"
+        " its `lib` prefix",
+    ),
+    "system-name": Code(
+        "warning", "A library in the wheel is linked by a system library's name, so the system's may be used instead"
+    ),
+    "foreign-binary": Code(
+        "warning", "Another platform's binary lies beside the native ones; `--data` marks it as payload"
+    ),
+    "no-binaries": Code(
+        "warning",
+        "A platform is claimed, and there is no native code",
+        also={"error": "in `repair`, which has nothing to do"},
+        works_locally=True,
+    ),
+    "unknown-platform": Code(
+        "warning",
+        "The wheel is for a platform such as Android, whose binaries are not judged",
+        also={"error": "in the commands that must read them"},
+    ),
+    "narrow-tag": Code("note", "Nothing uses Python's C API, so `py3-none` would do"),
+}
+
+_SELF_CONTAINED = {
+    "missing-library": Code("error", "A needed library is not in the wheel, of the system, or recorded as external"),
+    "unreachable-library": Code(
+        "error",
+        "A needed library is in the wheel, where the loader does not look",
+        also={
+            "warning": "if the package may load it by hand, or if it is delay-loaded",
+            "note": "when `repair` has linked it",
+        },
+    ),
+    "undefined-symbol": Code(
+        "error",
+        "Nothing that is loaded defines a needed symbol, or symbol version",
+        also={"warning": "in `repair` and `show`, unless a symbol version is lacking"},
+    ),
+    "undeclared-provider": Code(
+        "error",
+        "A library is recorded as another distribution's, which is not required on this system",
+        also={"warning": "if only an extra requires it"},
+    ),
+    "unknown-library": Code("warning", "A missing library plausibly comes from a dependency that is always installed"),
+    "unknown-symbol": Code("warning", "A symbol may come from an external library, or from one with no export list"),
+    "old-runtime": Code(
+        "warning",
+        "The wheel's Visual C++ runtime is older than the compiler",
+        also={"error": "if `repair` would bundle it"},
+    ),
+    "dependent-load-flags": Code(
+        "warning",
+        "A DLL restricts its own search, which can hide the wheel's DLLs",
+        also={"note": "when `repair` has cleared the flags"},
+    ),
+    "optional-library": Code("note", "A weakly linked library is absent"),
+}
+
+_CLEAN = {
+    "executable-stack": Code(
+        "error",
+        "A library asks for an executable stack, so glibc 2.41 and later refuse to load it",
+        also={"warning": "when `repair` has cleared the flag"},
+    ),
+    "libpython": Code(
+        "error",
+        "An extension, or a macOS program, links Python's own library",
+        also={"note": "when `repair` has removed the link"},
+    ),
+    "bad-signature": Code(
+        "error", "An arm64 slice has no valid code signature", also={"warning": "for an x86_64 slice"}
+    ),
+    "too-large": Code(
+        "error", "The file is over `max-size`, or over 100 MiB for PyPI if that is not set", is_declared_limit=True
+    ),
+    "stray-rpath": Code(
+        "warning",
+        "A search path names the build machine's folder, or the current one",
+        also={"note": "when `repair` has removed it"},
+    ),
+    "duplicate-rpath": Code("warning", "A Mach-O file has one rpath twice"),
+    "duplicate-file": Code("warning", "Two members of 1 MiB or more are the same"),
+    "not-executable": Code("warning", "A Linux or macOS program lacks its execute bit"),
+    "purelib": Code("warning", "Native code installs into purelib"),
+    "unlicensed": Code(
+        "warning",
+        "No licence file or SBOM covers a bundled library. In other tools' wheels, it counts if its name comes up.",
+    ),
+}
+
+_PACKAGING = {
+    "record": Code("error", "A file does not match RECORD, or is missing"),
+    "unrecorded": Code("error", "A file has no strong hash in RECORD", in_repair="warning"),
+    "symlink": Code("error", "A member is a symlink", in_repair="warning"),
+    "bad-binary": Code(
+        "error", "A binary is truncated or nonsensical, or a file with a binary's name is empty or a Git LFS pointer"
+    ),
+    "bad-metadata": Code(
+        "error",
+        "`METADATA`, `WHEEL` or `RECORD` is missing or invalid, or installers would stumble on a byte order mark or"
+        " an opening blank line",
+    ),
+    "license-file": Code("error", "A `License-File` is not there"),
+    "description": Code(
+        "error",
+        "The reStructuredText description does not render",
+        also={"warning": "in `truewheel twine check`, if there is no description"},
+    ),
+    "entry-points": Code("error", "`entry_points.txt` or a script's name is malformed"),
+    "file-name": Code(
+        "error",
+        "The name or version differs from the metadata's, or is not normalised",
+        also={"warning": "for the spelling alone, without `--for pypi`"},
+    ),
+    "zip-layout": Code(
+        "warning",
+        "Data descriptors, stray bytes, or headers that disagree",
+        also={"error": "with `--for pypi`, and for two members that install as one file"},
+    ),
+    "sdist-layout": Code("error", "The sdist lacks `PKG-INFO` or a build file, or reaches outside its folder"),
+    "release": Code(
+        "error",
+        "The files disagree on name, version, summary or requirements. Variants need only agree on the version.",
+    ),
+}
+
+_PYPI = {
+    "pypi-tag": Code("error", "PyPI refuses the platform tag, as it does `linux_x86_64`"),
+    "local-version": Code("error", "The version has a `+` part"),
+    "direct-url": Code("error", "A requirement is given by URL"),
+    "classifier": Code("error", "A classifier is unknown or deprecated"),
+    "pypi-metadata": Code("error", "A summary, URL, label, e-mail address or metadata version that PyPI refuses"),
+}
+
+_UNREADABLE = {
+    "io": Code("error", "A file cannot be read, written or run, or changed while it was in use"),
+    "bad-name": Code("error", "A file is named like neither a wheel nor an sdist"),
+    "bad-archive": Code("error", "An archive is truncated, damaged or of an unsupported kind"),
+    "bad-member": Code("error", "A member's name is unsafe or repeated, or cannot be installed"),
+    "past-limit": Code("error", "The input is past one of [the limits](limits.md)"),
+    "unchecked": Code("error", "The error that ended a file's check has an ignored code, so this stands in for it"),
+    "usage": Code("error", "The call or the configuration is wrong; the exit status is 2"),
+}
+
+_REPAIR = {
+    "other-distribution": Code(
+        "error", "A library belongs to another installed distribution, which `--provided-by` does not name"
+    ),
+    "unreachable": Code("error", "A binary is installed where it cannot reach another distribution's library"),
+    "name-clash": Code("error", "Two different libraries must keep one name in one folder"),
+    "cannot-edit": Code(
+        "error", "A binary has no room for its edit or cannot be edited safely, or an `__init__.py` is not valid Python"
+    ),
+    "output-clash": Code("error", "The output would replace an input, or another output of the same call"),
+    "not-a-binary": Code("error", "`show` was given neither a wheel nor a binary"),
+    "no-such-library": Code("error", "`show --why` matches no library"),
+    "unused-provider": Code("warning", "A `--provided-by` distribution provides nothing that the wheel needs"),
+    "unknown-owner": Code("warning", "No package owns a bundled library, so the wheel carries no licence for it"),
+    "no-license-text": Code("warning", "A bundled package's licence text was not found"),
+    "copyleft": Code("warning", "A bundled package is under the GPL, and the wheel is not"),
+    "signature": Code(
+        "note",
+        "An edit voided a signature, which was replaced or removed",
+        also={"warning": "for a Mach-O file that was signed with a certificate"},
+    ),
+    "framework": Code("note", "A macOS framework is bundled as its library alone"),
+    "delay-load": Code("note", "A delay-loaded DLL is now loaded at once"),
+    "unused-external": Code(
+        "note", "An `--external` glob matches no link, and is recorded for libraries that are opened at run time"
+    ),
+}
+
+_VERIFY = {
+    "interpreter": Code("error", "The Python cannot be run, or cannot make a virtual environment"),
+    "install": Code("error", "The wheel, the project or the test requirements could not be installed"),
+    "load-failure": Code(
+        "error",
+        "A module or library failed to import or load",
+        also={"warning": "if an absent external may be the cause"},
+    ),
+    "outside-library": Code(
+        "error", "A library was loaded from a place that users will not have, or a program will not find one"
+    ),
+    "outside-module": Code("error", "One of the wheel's packages was imported from outside the environment"),
+    "tests": Code(
+        "error",
+        "The test command failed",
+        also={"warning": "if it passed without starting the new environment's Python"},
+    ),
+    "cannot-run": Code(
+        "warning",
+        "The wheel is not for this Python, so it is not verified",
+        not_verified_because="this machine cannot run it",
+    ),
+    "absent-external": Code(
+        "warning",
+        "An external library is not on this machine, so the wheel is not verified",
+        not_verified_because="its external libraries are not here",
+    ),
+    "load-order": Code("note", "A library or extension loads only after its package was imported"),
+    "skipped": Code("note", "`--skip` left out a module or member"),
+}
+
+_BUILD = {
+    "missing-tool": Code("error", "A program that the build needs is not installed"),
+    "toolchain": Code("error", "The toolchain cannot be installed, or there is none for the target"),
+    "recipe": Code("error", "A recipe's source could not be fetched or built, or did not install what it declares"),
+    "build": Code("error", "The project's build backend failed, or could not be installed"),
+    "sdk": Code(
+        "error",
+        "An SDK lacks the library, has several candidates, or does not fit the wrapper",
+        also={"warning": "if a variant's wheel links none of its externals"},
+    ),
+    "sdk-version": Code("error", "A version file is missing or unclear, or the versions disagree"),
+    "sdist-contents": Code(
+        "error", "The sdist lacks a file that its build needs", also={"warning": "if it holds earlier wheels"}
+    ),
+}
+
+_PUBLISH = {
+    "network": Code("error", "A server cannot be reached, refuses a request, or is not a package index"),
+    "upload": Code("error", "The index refused a file"),
+    "name-taken": Code("error", "The index, or the batch, has other bytes under a file's name"),
+    "unconfirmed": Code(
+        "error",
+        "The index accepted a file, but its file list does not show it",
+        also={"warning": "on PyPI and TestPyPI, whose lists are cached"},
+    ),
+    "rehearsal": Code("error", "A file came back from the rehearsal index changed or not at all, or failed `verify`"),
+    "trusted-publishing": Code("error", "The CI job has no identity token, or the index refused it"),
+    "attestation": Code("error", "An attestation is missing or malformed, or belongs to no file"),
+    "no-file-list": Code("warning", "The index has no file list, so uploads are not confirmed"),
+    "not-sent": Code("warning", "A signature or attestation was left out of the upload"),
+    "uploaded": Code("note", "A file was sent before the run failed"),
+}
+
+# The codes of `check`'s rules, which `ignore` can drop.
+CHECK_TOPICS = {"tag": _TAG, "self-contained": _SELF_CONTAINED, "clean": _CLEAN, "packaging": _PACKAGING, "pypi": _PYPI}
+OTHER_TOPICS = {"unreadable": _UNREADABLE, "repair": _REPAIR, "verify": _VERIFY, "build": _BUILD, "publish": _PUBLISH}
+
+IGNORABLE = frozenset(code for topic in CHECK_TOPICS.values() for code in topic)
+CODES = {code: entry for topic in (CHECK_TOPICS | OTHER_TOPICS).values() for code, entry in topic.items()}
