@@ -7,7 +7,6 @@ is imported on use, so that one command never pays for another's start-up.
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -57,6 +56,7 @@ def repair(
 
     settings = load_settings(
         project,
+        "repair",
         lib_path=lib_path,
         sysroot=sysroot,
         external=external,
@@ -95,6 +95,7 @@ def show(
 
     settings = load_settings(
         project,
+        "show",
         lib_path=lib_path,
         sysroot=sysroot,
         external=external,
@@ -125,7 +126,7 @@ def check(
     if for_index not in (None, "pypi"):
         raise usage_error("--for", f"{for_index!r} is not an index with rules of its own", "The only one is 'pypi'.")
     settings = load_settings(
-        project, ignore=ignore, external=external, data=data, support=support, max_size=max_size, jobs=jobs
+        project, "check", ignore=ignore, external=external, data=data, support=support, max_size=max_size, jobs=jobs
     )
     return check.check(_flattened(paths), settings, for_pypi=for_index == "pypi", strict=strict)
 
@@ -154,6 +155,7 @@ def verify(
 
     settings = load_settings(
         project,
+        "verify",
         test=test,
         test_requires=test_requires,
         skip=skip,
@@ -161,11 +163,11 @@ def verify(
         data=data,
         jobs=jobs,
     )
-    # The configured lib-path is where the build's libraries are, which is just what must not be found here.
-    settings = replace(settings, lib_path=load_settings(None, lib_path=lib_path).lib_path)
     return verify.verify(
         Path(wheel),
         settings,
+        # Only the flag: the configured lib-path is where the build's libraries are, which must not be found here.
+        external_folders=load_settings(None, "verify", lib_path=lib_path).lib_path,
         pythons=_several(python),
         runner=shlex.split(runner) if isinstance(runner, str) else [str(word) for word in runner],
         timeout=timeout,
@@ -210,6 +212,7 @@ def build(
 
     settings = load_settings(
         project if use_config else None,
+        "build",
         test=test,
         test_requires=test_requires,
         lib_path=lib_path,
@@ -223,8 +226,6 @@ def build(
         max_size=max_size,
         strip=strip,
         jobs=jobs,
-        ignore=(),
-        skip=(),
     )
     loaded = load_project(project, use_config=use_config)
     request = build.BuildRequest(
@@ -258,7 +259,7 @@ def develop(
     from truewheel.config.project import load_project
     from truewheel.util.venvs import locate_python
 
-    settings = load_settings(project, lib_path=(), external=(), support=None, jobs=jobs)
+    settings = load_settings(project, "develop", jobs=jobs)
     loaded = load_project(project)
     return develop.develop(
         loaded,
@@ -284,7 +285,7 @@ def env(
     from truewheel.config.project import load_project
     from truewheel.project.native import build_native
 
-    settings, loaded = load_settings(project, support=None, jobs=jobs), load_project(project)
+    settings, loaded = load_settings(project, "env", jobs=jobs), load_project(project)
     native = build_native(loaded, settings, loaded.variant(variant), progress, for_release=not local)
     return {name: value for name, value in sorted(native.variables.items()) if os.environ.get(name) != value}
 
@@ -293,7 +294,7 @@ def init(project: StrPath = os.curdir, *, library: str | None = None) -> InitRes
     """Add what a project lacks of the configuration, the loader and a release workflow. Overwrites nothing."""
     from truewheel.commands.init import init as initialise
 
-    load_settings(project)  # A configuration that is already there must be sound.
+    load_settings(project, "init")  # A configuration that is already there must be sound.
     return initialise(Path(project), library)
 
 
@@ -355,6 +356,7 @@ def publish(
         )
     settings = load_settings(
         project,
+        "publish",
         ignore=ignore,
         external=external,
         data=data,
@@ -362,14 +364,14 @@ def publish(
         max_size=max_size,
         test=test,
         test_requires=test_requires,
-        skip=(),
         jobs=jobs,
     )
     is_unattended = os.environ.get("TWINE_NON_INTERACTIVE", "").lower() not in ("", "0", "false", "no")
     request = release.PublishRequest(
         paths=files,
         digests=digests,
-        settings=replace(settings, several_releases=several_releases),
+        settings=settings,
+        several_releases=several_releases,
         access=Access(
             repository, repository_url, index_url, username, password, cert, client_cert, config_file, allow_http
         ),

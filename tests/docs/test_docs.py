@@ -28,7 +28,7 @@ def test_commands_parse_configuration_loads_and_links_lead_somewhere(page):
             assert "usage:" not in cli(*shlex.split(line, comments=True)[1:]).err, line
     for text in blocks(page, "toml"):
         Path("pyproject.toml").write_text(text)
-        load_settings(".", support=None, max_size=None, test=None)
+        load_settings(".", "build")
     for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
         assert (page.parent / target).exists()
 

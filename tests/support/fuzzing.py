@@ -213,7 +213,7 @@ def _sdist(dice, seed, busy, folder):
 
 def _config(dice, seed, busy, folder):
     (folder / "pyproject.toml").write_bytes(_mutate_text(dice, seed))
-    load_settings(folder, support=None, max_size=None, test=None)
+    load_settings(folder, "build")
 
 
 _TARGETS = {

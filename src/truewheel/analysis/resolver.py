@@ -1,5 +1,6 @@
 """Builds the graph by loading every entry point on paper, as the target's loader would."""
 
+import itertools
 import os
 import posixpath
 import re
@@ -16,7 +17,7 @@ from truewheel.binary.image import Need
 from truewheel.errors import FormatError, TruewheelError, problem
 from truewheel.errors.hints import DATA, LIB_PATH, Hint, Option
 from truewheel.graph import Graph, Link, Node
-from truewheel.platforms.base import Chain, Platform
+from truewheel.platforms.base import Chain, HostSearch, Platform
 from truewheel.platforms.sysroot import real_path
 from truewheel.results import LinkKind
 from truewheel.util import limits
@@ -24,17 +25,18 @@ from truewheel.util.files import map_file
 from truewheel.wheel.manifest import Manifest
 
 
-def resolve(nodes: Sequence[Node], platform: Platform, *, search_host: bool) -> Graph:
-    return _Resolver(nodes, platform, search_host).run()
+def resolve(nodes: Sequence[Node], platform: Platform, external: Sequence[str], host: HostSearch | None) -> Graph:
+    """Find what satisfies each need of each binary. With no `host`, nothing on this machine is looked at."""
+    return _Resolver(nodes, platform, external, host).run()
 
 
-def is_external(platform: Platform, need: Need) -> bool:
+def is_external(platform: Platform, need: Need, external: Sequence[str]) -> bool:
     """Whether the user said so, now or in an earlier repair."""
     key, wheel = platform.key, platform.target.wheel
     names = {key(platform.file_name(need)), key(need.name)}
     if wheel and names & set(map(key, wheel.manifest.external)):
         return True
-    globs = (*platform.target.settings.external, *(wheel.manifest.external_globs if wheel else ()))
+    globs = (*external, *(wheel.manifest.external_globs if wheel else ()))
     return any(fnmatchcase(name, key(glob)) for glob in globs for name in names)
 
 
@@ -54,14 +56,17 @@ def host_node(name: str, path: str, real: str) -> Node | None:
 
 
 class _Resolver:
-    def __init__(self, nodes: Sequence[Node], platform: Platform, search_host: bool) -> None:
+    def __init__(
+        self, nodes: Sequence[Node], platform: Platform, external: Sequence[str], host: HostSearch | None
+    ) -> None:
         self._own = nodes
         self._platform = platform
-        self._search_host = search_host
-        self._settings = platform.target.settings
+        self._external = external
+        self._searches_host = host is not None
+        self._host = host or HostSearch()
         self._wheel = platform.target.wheel
         self._manifest = self._wheel.manifest if self._wheel else Manifest()
-        self._installed = InstalledDistributions(self._settings.lib_path)
+        self._installed = InstalledDistributions(self._host.lib_path)
         self._by_place = {platform.key(node.place): node for node in nodes if node.in_wheel}
         self._by_name: dict[str, list[Node]] = {}
         for node in nodes:
@@ -72,7 +77,7 @@ class _Resolver:
         self._visited: set[Node] = set()
 
     def run(self) -> Graph:
-        included = [node for name in self._settings.include for node in self._include(name)]
+        included = [node for name in self._host.include for node in self._include(name)]
         everything = list(dict.fromkeys([*self._own, *included]))
         needed = {self._name_key(need) for node in everything for image in node.images for need in image.needs}
         # What something else loads goes last: by then it has been reached that way, with inherited paths.
@@ -141,10 +146,12 @@ class _Resolver:
         """What to make of a need that the installed wheel does not satisfy as it is."""
         (node, image), root = chain[0], chain[-1][1]
         name, key = self._platform.file_name(need), self._name_key(need)
-        is_included = key in {self._platform.key(os.path.basename(entry)) for entry in self._settings.include}
+        is_included = key in {self._platform.key(os.path.basename(entry)) for entry in self._host.include}
         kind = None if is_included else self._platform.outside_kind(need, image, root)
         # A program may embed the user's Python, if the maintainer says so.
-        if (kind is None or (kind == "interpreter" and root.is_program)) and is_external(self._platform, need):
+        if (kind is None or (kind == "interpreter" and root.is_program)) and is_external(
+            self._platform, need, self._external
+        ):
             kind = "external"
         if kind:
             return Link(need, image.arch, kind)
@@ -154,34 +161,32 @@ class _Resolver:
         twin = max(twins, key=lambda twin: self._closeness(node, twin, name), default=None)
         # A file that has only the soname in common with it, such as a test's mock, is the last resort.
         if not twin or _stem(twin.name) != _stem(name):
-            providers = self._settings.provided_by if self._search_host else ()
-            link = self._search(need, chain, [path for d in providers for path in self._installed.files_named(d, name)])
+            provided = [path for dist in self._host.provided_by for path in self._installed.files_named(dist, name)]
+            link = self._search(need, chain, provided)
             if not twin or link.kind not in ("missing", "absent"):
                 return link
         return Link(need, image.arch, "wheel" if twin.in_wheel else "host", twin, reachable=False)
 
     def _search(self, need: Need, chain: Chain, first: list[str]) -> Link:
         arch = chain[0][1].arch
-        searched: list[str] = []
-        rejected = []
-        for group in (first, self._platform.host_candidates(need, chain)) if self._search_host else ():
-            for path in group:
-                searched.append(os.path.dirname(path))
-                if not os.path.lexists(path) and not self._settings.sysroot:
-                    continue
-                found = self._try(need, path, arch, chain)
-                if isinstance(found, Node):
-                    return self._host_link(need, arch, found, path)
-                if found:
-                    rejected.append(f"{path} ({found})")
-        if not self._search_host:
-            searched += map(posixpath.dirname, self._platform.wheel_candidates(need, chain))
         kind: LinkKind = "absent" if need.optional else "missing"
+        if not self._searches_host:
+            folders = map(posixpath.dirname, self._platform.wheel_candidates(need, chain))
+            return Link(need, arch, kind, searched=_unique(folders))
+        searched, rejected = [], []
+        for path in itertools.chain(first, self._platform.host_candidates(need, chain, self._host)):
+            searched.append(os.path.dirname(path))
+            # Inside a sysroot, only `_try` can follow a symlink.
+            found = self._try(need, path, arch, chain) if self._host.sysroot or os.path.lexists(path) else None
+            if isinstance(found, Node):
+                return self._host_link(need, arch, found, path)
+            if found:
+                rejected.append(f"{path} ({found})")
         return Link(need, arch, kind, searched=_unique(searched), rejected=_unique(rejected))
 
     def _try(self, need: Need, path: str, arch: str, chain: Chain) -> Node | str | None:
         """The library at `path`, or why the file there will not do, or None if there is no file."""
-        real = real_path(self._settings.sysroot, path)
+        real = real_path(self._host.sysroot, path)
         if real not in self._host_nodes:
             if not os.path.isfile(real):
                 return None
@@ -198,7 +203,7 @@ class _Resolver:
 
     def _host_link(self, need: Need, arch: str, node: Node, path: str) -> Link:
         key, spellings = self._platform.key, (os.path.abspath(path), node.location)
-        if any(fnmatchcase(key(s), key(glob)) for glob in self._settings.external if "/" in glob for s in spellings):
+        if any(fnmatchcase(key(s), key(glob)) for glob in self._external if "/" in glob for s in spellings):
             return Link(need, arch, "external")
         owner = self._installed.owner(os.path.abspath(path)) or self._installed.owner(node.location)
         if owner and not (self._wheel and owner.distribution == canonicalize_name(self._wheel.name.distribution)):

@@ -1,20 +1,26 @@
 """Binaries → graph → verdict. Every command starts from this one view, so they cannot disagree."""
 
+import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from truewheel.analysis.resolver import resolve
+from truewheel.analysis.resolver import host_node, resolve
 from truewheel.config import Settings
-from truewheel.errors import Finding, as_warnings, new_finding
+from truewheel.errors import Finding, TruewheelError, as_warnings, new_finding
 from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import choose_platform
-from truewheel.platforms.base import Platform, Verdict
+from truewheel.platforms.base import Bundling, HostSearch, Platform, Verdict
 from truewheel.util.text import abbreviate
 from truewheel.wheel.requirements import requirements
 from truewheel.wheel.wheelfile import Wheel
+
+
+class NotABinaryError(TruewheelError):
+    """The file is neither a wheel nor a binary."""
 
 
 @dataclass(frozen=True)
@@ -24,19 +30,50 @@ class Survey:
     verdict: Verdict
     findings: tuple[Finding, ...]  # About the platform and the tag; `unresolved` has the rest.
 
+    @property
+    def known_tags(self) -> tuple[str, ...]:
+        """The true tags; none while a library is missing, since it might need anything."""
+        return () if any(self.graph.all_links("missing")) else self.verdict.tags
+
 
 def survey(
-    file: str, nodes: Sequence[Node], wheel: Wheel | None, settings: Settings, *, search_host: bool = True
+    file: str,
+    nodes: Sequence[Node],
+    wheel: Wheel | None,
+    settings: Settings,
+    host: HostSearch | None,
+    bundling: Bundling | None = None,
 ) -> Survey:
-    platform, nodes, findings = choose_platform(file, nodes, wheel, settings)
-    graph = resolve(nodes, platform, search_host=search_host)
+    """Choose the platform, resolve the graph and judge its tag.
+
+    With no `host`, the wheel is taken as its users get it, and nothing on this machine is looked at.
+    """
+    platform, nodes, findings = choose_platform(file, nodes, wheel, bundling or Bundling())
+    graph = resolve(nodes, platform, settings.external, host)
     if (informed := platform.informed_by(graph)) is not platform:
-        platform, graph = informed, resolve(nodes, informed, search_host=search_host)
-    verdict = platform.judge(graph)
+        platform, graph = informed, resolve(nodes, informed, settings.external, host)
+    verdict = platform.judge(graph, settings.support)
     return Survey(platform, graph, verdict, (*findings, *verdict.findings))
 
 
-def unresolved(found: Survey) -> Iterator[Finding]:
+def survey_library(path: Path, settings: Settings, host: HostSearch, arch: str | None = None) -> Survey:
+    """Survey a binary that is in no wheel. `arch` picks one slice of a universal one."""
+    node = host_node(path.name, str(path), os.path.realpath(path))
+    if not node:
+        hint = "Name a .whl file, a shared library or a program."
+        raise NotABinaryError(
+            new_finding("not-a-binary", path, "is neither a wheel nor a binary that can be loaded", hint)
+        )
+    node = replace(node, images=tuple(image for image in node.images if arch in (None, image.arch)))
+    return survey(str(path), [node], None, settings, host)
+
+
+def host_search(settings: Settings, *, uses_system_folders: bool = True) -> HostSearch:
+    """Pick out the settings that say how to search this machine."""
+    return HostSearch(settings.lib_path, settings.sysroot, settings.include, settings.provided_by, uses_system_folders)
+
+
+def unresolved(found: Survey, provided_by: Sequence[str]) -> Iterator[Finding]:
     """What stands between this graph and a self-contained wheel, each library once."""
     for name, users in by_library(found, found.graph.all_links("missing")).items():
         links = [link for _, link in users]
@@ -54,7 +91,7 @@ def unresolved(found: Survey) -> Iterator[Finding]:
         )
         yield new_finding("missing-library", name, "\n".join(lines), hint)
     yield from absent_optional_libraries(found)
-    yield from undeclared_providers(found)
+    yield from undeclared_providers(found, provided_by)
 
 
 def absent_optional_libraries(found: Survey) -> Iterator[Finding]:
@@ -70,12 +107,12 @@ def symbol_warnings(found: Survey) -> list[Finding]:
     return as_warnings(finding for finding in findings if finding.severity == "error")
 
 
-def undeclared_providers(found: Survey) -> Iterator[Finding]:
-    wheel, settings = found.platform.target.wheel, found.platform.target.settings
+def undeclared_providers(found: Survey, provided_by: Sequence[str] = ()) -> Iterator[Finding]:
+    wheel = found.platform.target.wheel
     provided = by_library(found, found.graph.all_links("provided"))
     if not wheel or not provided:
         return
-    declared: set[str] = {canonicalize_name(name) for name in settings.provided_by}
+    declared: set[str] = {canonicalize_name(name) for name in provided_by}
     declared |= {provider.distribution for provider in wheel.manifest.provided.values()}
     required = requirements(wheel, found.platform.markers)
     for name, users in provided.items():

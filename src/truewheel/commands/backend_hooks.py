@@ -12,7 +12,7 @@ from typing import Any
 from truewheel.commands import check, repair
 from truewheel.commands.build import require_buildable
 from truewheel.commands.develop import versioned_source, with_libraries
-from truewheel.config import REPAIR_OPTIONS, Settings, load_settings
+from truewheel.config import Settings, load_settings
 from truewheel.config.project import Project, load_project
 from truewheel.errors import Finding, TruewheelError, as_warnings, usage_error
 from truewheel.errors.codes import CODES
@@ -63,7 +63,7 @@ def build(kind: str, folder: Path, config: Config) -> tuple[str, list[Finding]]:
     if uses_system_libraries(config):
         return hook(str(folder), inner_config(config)), []
     project = load_project(os.curdir)
-    settings = load_settings(os.curdir, **dict.fromkeys(REPAIR_OPTIONS))
+    settings = load_settings(os.curdir, "repair")
     require_buildable(project, (), None)
     native = build_native(project, settings, None, None, for_release=False)
     with scratch_folder() as scratch:
@@ -79,8 +79,7 @@ def build(kind: str, folder: Path, config: Config) -> tuple[str, list[Finding]]:
                 wheel, source, scratch / "out", project, native, libraries, sdk_settings(settings, libraries, None)
             )
         else:
-            settings = native.repair_settings(settings, config or {})
-            wheel, findings = _repaired(wheel, project, native, settings, scratch)
+            wheel, findings = _repaired(wheel, project, native, settings, config, scratch)
         folder.mkdir(parents=True, exist_ok=True)
         shutil.move(wheel, folder / wheel.name)
     return wheel.name, findings
@@ -93,23 +92,24 @@ def build_sdist(folder: Path, config: Config) -> str:
 
 
 def _repaired(
-    wheel: Path, project: Project, native: NativeBuild, settings: Settings, scratch: Path
+    wheel: Path, project: Project, native: NativeBuild, settings: Settings, config: Config, scratch: Path
 ) -> tuple[Path, list[Finding]]:
+    settings, linked = native.with_prefixes_searched(settings), native.linked_components(config or {})
     if project.libraries:
         target, libraries = native.built_libraries(scratch)
         versions = decide_versions(project, libraries.values())
         settings = sdk_settings(settings, libraries, None)
-        settings = replace(settings, linked=(*settings.linked, *sdk_components(project, libraries, versions)))
+        linked += sdk_components(project, libraries, versions)
         wheel = wrap(wheel, scratch / "wrapped", project, target, libraries, None, versions, settings)
     # The wheel is for the machine at hand, so the floors and the size limit only warn.
     relaxed = replace(settings, support={k: v for k, v in settings.support.items() if k == "cpu"}, max_size=None)
     try:
-        result = repair.repair(wheel, scratch / "out", relaxed, dry_run=False, progress=None)
+        result = repair.repair(wheel, scratch / "out", relaxed, dry_run=False, progress=None, linked=linked)
     except TruewheelError as error:
         if all(CODES[finding.code].works_locally for finding in error.findings):
             return wheel, as_warnings(error.findings)
         raise
-    (checked,) = check.check([result.output], settings, for_pypi=False, strict=False).files
+    (checked,) = check.check([result.output], replace(settings, ignore=()), for_pypi=False, strict=False).files
     unmet = as_warnings(finding for finding in checked.findings if CODES[finding.code].is_declared_limit)
     return result.output, [*result.findings, *unmet]
 

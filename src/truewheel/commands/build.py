@@ -6,6 +6,7 @@ from pathlib import Path
 
 from truewheel.commands import check, repair, verify
 from truewheel.config import Settings
+from truewheel.config.component import Component
 from truewheel.config.project import Project, Variant
 from truewheel.errors import Finding, TruewheelError, UsageError, new_finding, usage_error
 from truewheel.errors.codes import CODES
@@ -66,12 +67,14 @@ def require_buildable(project: Project, sdks: Sequence[Path], variant: Variant |
 
 def _wrapper_wheels(request: BuildRequest, scratch: Path) -> Iterator[Built]:
     project, settings = request.project, request.settings
+    linked: list[Component] = []
     if request.sdks:
         slices = find_slices(request.sdks, project.libraries, scratch)
         slices = for_this_machine(slices, request.sdks) if request.is_local else slices
     else:
         native = build_native(project, settings, request.variant, request.progress, for_release=not request.is_local)
-        slices, settings = dict([native.built_libraries(scratch)]), native.repair_settings(settings, {})
+        slices, settings = dict([native.built_libraries(scratch)]), native.with_prefixes_searched(settings)
+        linked = native.linked_components({})
     versions = decide_versions(project, [library for libraries in slices.values() for library in libraries.values()])
 
     request.announce("Building the wrapper")
@@ -81,12 +84,12 @@ def _wrapper_wheels(request: BuildRequest, scratch: Path) -> Iterator[Built]:
     is_whole = True
     for index, (target, libraries) in enumerate(slices.items()):
         folder, own = scratch / f"wheel{index}", sdk_settings(settings, libraries, request.variant)
-        own = replace(own, linked=(*own.linked, *sdk_components(project, libraries, versions)))
+        credited = [*linked, *sdk_components(project, libraries, versions)]
         try:
             wheel = wrap(
                 pure, folder, project, target, libraries, request.variant, versions, own, is_local=request.is_local
             )
-            built = _finish(request, wheel, own, request.pythons, folder)
+            built = _finish(request, wheel, own, credited, request.pythons, folder)
         except UsageError:
             raise
         except TruewheelError as error:
@@ -112,8 +115,11 @@ def _compiled_wheels(request: BuildRequest, scratch: Path) -> Iterator[Built]:
         # An abi3 wheel serves every Python at once, so it is built once and verified under all.
         is_shared = "-abi3" in wheel.name or "-none-" in wheel.name
         verify_with = request.pythons if is_shared else request.pythons[index : index + 1]
-        settings = native.repair_settings(request.settings, request.config_settings)
-        built[wheel.name] = _finish(request, wheel, settings, verify_with, wheel.parent)
+        settings, linked = (
+            native.with_prefixes_searched(request.settings),
+            native.linked_components(request.config_settings),
+        )
+        built[wheel.name] = _finish(request, wheel, settings, linked, verify_with, wheel.parent)
         if is_shared:
             break
     yield from built.values()
@@ -127,13 +133,22 @@ def _backend(request: BuildRequest, python: str | None, variables: dict[str, str
     )
 
 
-def _finish(request: BuildRequest, wheel: Path, settings: Settings, pythons: Sequence[str], scratch: Path) -> Built:
+def _finish(
+    request: BuildRequest,
+    wheel: Path,
+    settings: Settings,
+    linked: Sequence[Component],
+    pythons: Sequence[str],
+    scratch: Path,
+) -> Built:
     """Only a wheel that passes every step leaves the scratch folder."""
     if request.is_local:
         return Built(wheel.name, copy_into(wheel, request.out_dir), "local", ())
     findings: list[Finding] = []
     try:
-        repaired = repair.repair(wheel, scratch / "repaired", settings, dry_run=False, progress=request.progress)
+        repaired = repair.repair(
+            wheel, scratch / "repaired", settings, dry_run=False, progress=request.progress, linked=linked
+        )
         wheel, findings = repaired.output, list(repaired.findings)
         if request.variant and request.variant.external and not repaired.external:
             cause = f"links none of the variant's externals ({', '.join(request.variant.external)})"
@@ -153,10 +168,9 @@ def _finish(request: BuildRequest, wheel: Path, settings: Settings, pythons: Seq
     findings += [finding for finding in checked.files[0].findings if finding.code not in said]
     if not checked.ok:
         return Built(wheel.name, None, "failed", tuple(dict.fromkeys(findings)))
-    room = replace(settings, lib_path=())
     runs = verify.verify(
         wheel,
-        room,
+        settings,
         pythons=pythons,
         project=request.project.root,
         progress=request.progress,

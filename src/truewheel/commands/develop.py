@@ -7,11 +7,12 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from truewheel.commands import show
+from truewheel.analysis.survey import survey_library
 from truewheel.commands.build import require_buildable
 from truewheel.config import Settings
 from truewheel.config.project import Project, Variant
 from truewheel.errors import TruewheelError, problem, usage_error
+from truewheel.platforms.base import HostSearch
 from truewheel.project.frontend import ConfigSettings, inner_backend, prepare_backend
 from truewheel.project.native import NativeBuild, build_native
 from truewheel.project.recipes.cache import cache_folder, key_of
@@ -98,7 +99,7 @@ def with_libraries(
     lines = [native.target.editable_line([prefix.bin for prefix in native.prefixes])] if native else []
     for library in project.libraries:
         path = libraries[library.name].path
-        needs = os.pathsep.join(load_order(show.show(path, settings))[:-1])
+        needs = os.pathsep.join(load_order(survey_library(path, settings, HostSearch(settings.lib_path)).graph)[:-1])
         values = {library.env: str(path), f"{library.env}_NEEDS": needs}
         lines.append(f"import os; os.environ.get({library.env!a}) or os.environ.update({values!a})\n")
     with open_wheel(wheel) as opened:

@@ -1,19 +1,16 @@
 """show: the graph and the verdict as plain data."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from truewheel.analysis.dominators import sole_users
-from truewheel.analysis.resolver import host_node
 from truewheel.analysis.scan import scan
-from truewheel.analysis.survey import Survey, survey, symbol_warnings, unresolved
+from truewheel.analysis.survey import Survey, host_search, survey, survey_library, symbol_warnings, unresolved
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
 from truewheel.config.component import Component
-from truewheel.errors import TruewheelError, new_finding, raise_errors, weighed_for_repair
+from truewheel.errors import new_finding, raise_errors, weighed_for_repair
 from truewheel.graph import Graph, Link, Node
 from truewheel.provenance.owners import find_owners
 from truewheel.provenance.sbom import recorded_owners
@@ -27,37 +24,27 @@ from truewheel.wheel.wheelfile import Wheel, open_wheel
 _MEASURED_AT_ONCE = 4 << 20
 
 
-class NotABinaryError(TruewheelError):
-    """The file is neither a wheel nor a binary."""
-
-
-def show(path: Path, settings: Settings, arch: str | None = None, *, detailed: bool = False) -> ShowResult:
-    """`arch` picks one slice of a bare library. `detailed` adds what takes time: owners and compressed sizes."""
+def show(path: Path, settings: Settings, *, detailed: bool = False, uses_system_folders: bool = True) -> ShowResult:
+    """Describe a wheel or a bare library. `detailed` adds what takes time: owners and compressed sizes."""
+    host = host_search(settings, uses_system_folders=uses_system_folders)
     if path.suffix == ".whl" or (path.exists() and not path.is_file()):
         with open_wheel(path) as wheel:
             scanned = scan(wheel, settings, verify=False, detail=Detail.SYMBOLS)
             raise_errors(scanned.findings)
             if not scanned.nodes:
                 return ShowResult(path, None, wheel.name.platforms, ("any",), (), (), (), tuple(_shares(wheel, [])), ())
-            return _result(path, survey(str(path), scanned.nodes, wheel, settings), wheel, detailed)
-    node = host_node(path.name, str(path), os.path.realpath(path))
-    if not node:
-        hint = "Name a .whl file, a shared library or a program."
-        raise NotABinaryError(
-            new_finding("not-a-binary", path, "is neither a wheel nor a binary that can be loaded", hint)
-        )
-    node = replace(node, images=tuple(image for image in node.images if arch in (None, image.arch)))
-    return _result(path, survey(str(path), [node], None, settings), None, detailed)
+            return _result(path, survey(str(path), scanned.nodes, wheel, settings, host), wheel, settings, detailed)
+    return _result(path, survey_library(path, settings, host), None, settings, detailed)
 
 
-def _result(path: Path, found: Survey, wheel: Wheel | None, detailed: bool) -> ShowResult:
+def _result(path: Path, found: Survey, wheel: Wheel | None, settings: Settings, detailed: bool) -> ShowResult:
     graph, verdict = found.graph, found.verdict
-    findings = [*unresolved(found), *found.findings, *symbol_warnings(found)]
+    findings = [*unresolved(found, settings.provided_by), *found.findings, *symbol_warnings(found)]
     findings += weighed_for_repair(
         new_finding("false-tag", path.name, f"claims {claim.tag}, which is false: {claim.cause}", claim.hint)
         for claim in verdict.false_claims
     )
-    settings, outside = found.platform.target.settings, [node for node in graph.links if not node.in_wheel]
+    outside = [node for node in graph.links if not node.in_wheel]
     compressed = {
         node: wheel.archive.members[node.location].compress_size for node in graph.links if wheel and node.in_wheel
     }
@@ -86,13 +73,11 @@ def _result(path: Path, found: Survey, wheel: Wheel | None, detailed: bool) -> S
         )
         for node, links in graph.links.items()
     )
-    # A library that was not found might need anything.
-    is_known = not any(graph.all_links("missing"))
     return ShowResult(
         path=path,
         system=graph.roots[0].images[0].system,
         claimed_tags=wheel.name.platforms if wheel else (),
-        tags=verdict.tags if is_known else (),
+        tags=found.known_tags,
         reasons=verdict.reasons,
         roots=tuple(root.location for root in graph.roots),
         libraries=libraries,

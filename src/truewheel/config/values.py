@@ -10,8 +10,7 @@ from typing import Any
 from truewheel.errors import UsageError, usage_error
 from truewheel.util import limits
 from truewheel.util.text import decode_utf8
-
-Version = tuple[int, ...]
+from truewheel.util.versions import Version
 
 _SIZE_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _SUPPORT_EXAMPLES = {"glibc": "2.28", "musl": "1.2", "macos": "11.0", "cpu": "x86-64-v3"}

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from truewheel.config import Settings
 from truewheel.errors import Finding, TruewheelError, new_finding, problem
 from truewheel.errors.hints import DATA, Hint
 from truewheel.graph import Node
-from truewheel.platforms.base import Platform, Target
+from truewheel.platforms.base import Bundling, Platform, Target
 from truewheel.platforms.machine import SYSTEM_NAMES, Machine
 from truewheel.wheel.wheelfile import Wheel
 
@@ -54,13 +53,13 @@ def runs_on(tag: str, machine: Machine) -> bool:
     return tag == "any" or (Kind(machine.system, machine.arch) in (claimed_kinds(tag) or ()) and machine.meets(tag))
 
 
-def platform_of(machine: Machine, wheel: Wheel, settings: Settings) -> Platform:
+def platform_of(machine: Machine, wheel: Wheel) -> Platform:
     """For a wheel that has no binaries to tell."""
     claims = (f"musllinux_1_2_{machine.arch}",) if machine.system == "linux" and not machine.version else ()
-    return _platform(machine.system, Target((machine.arch,), claims, settings, wheel), [])
+    return _platform(machine.system, Target((machine.arch,), claims, wheel, Bundling()), [])
 
 
-def choose_platform(file: str, nodes: Sequence[Node], wheel: Wheel | None, settings: Settings) -> Choice:
+def choose_platform(file: str, nodes: Sequence[Node], wheel: Wheel | None, bundling: Bundling) -> Choice:
     """Match the claimed systems and architectures with those of the binaries, of which there is at least one."""
     claims = wheel.name.platforms if wheel else ()
     wanted = _wanted_kinds(file, claims, nodes)
@@ -71,7 +70,7 @@ def choose_platform(file: str, nodes: Sequence[Node], wheel: Wheel | None, setti
         causes = [(node, f"is for {_describe(node)}, but the wheel claims {wanted_text}") for node in nodes]
         raise TruewheelError(*(new_finding("wrong-arch", node.location, text, hint) for node, text in causes))
     findings = [_foreign(node, wanted_text) for node in nodes if not set(_kinds(node)) & set(wanted)]
-    target = Target(tuple(kind.arch for kind in wanted), claims, settings, wheel)
+    target = Target(tuple(kind.arch for kind in wanted), claims, wheel, bundling)
     native = [replace(node, images=tuple(i for i in node.images if i.arch in target.architectures)) for node in native]
     return Choice(_platform(wanted[0].system, target, native), native, findings)
 

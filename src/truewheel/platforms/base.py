@@ -6,15 +6,16 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from truewheel.binary.image import Image, Need
-from truewheel.config import Settings, Version
 from truewheel.errors import Finding
 from truewheel.errors.hints import LIB_PATH, Hint
 from truewheel.graph import Graph, Link, Node
 from truewheel.results import LinkKind, Reason
 from truewheel.util.pieces import Buffer, Piece
+from truewheel.util.versions import Version
 from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
 
@@ -27,13 +28,31 @@ class Edit(Protocol):
 
 
 @dataclass(frozen=True)
+class HostSearch:
+    """Where on this machine to look for libraries, and what to look for beyond the linked ones."""
+
+    lib_path: tuple[Path, ...] = ()
+    sysroot: Path | None = None
+    include: tuple[str, ...] = ()
+    provided_by: tuple[str, ...] = ()
+    uses_system_folders: bool = True  # False for auditwheel's --ldpaths, which replaces them.
+
+
+class Bundling(NamedTuple):
+    """Choices about where bundled libraries go. Only the other tools' command lines offer them."""
+
+    folder_suffix: str | None = None  # In place of ".libs" or ".dylibs".
+    namespace_packages: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Target:
     """What the wheel is for."""
 
     architectures: tuple[str, ...]
     claims: tuple[str, ...]  # The platform tags that the input carries.
-    settings: Settings
     wheel: Wheel | None  # None for a bare library.
+    bundling: Bundling
 
     def is_passable(self, folder: str, path: str) -> bool:
         return all(self.wheel and self.wheel.has_folder(detour) for detour in places.detours(folder, path))
@@ -147,7 +166,7 @@ class Platform(ABC):
         """The places where the installed wheel's loader would look, in order."""
 
     @abstractmethod
-    def host_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
+    def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
         """The paths on this machine to try, in order."""
 
     @abstractmethod
@@ -157,7 +176,8 @@ class Platform(ABC):
     # Which tag is true.
 
     @abstractmethod
-    def judge(self, graph: Graph) -> Verdict: ...
+    def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
+        """Work out the true tags, and hold the claimed ones and the declared `support` against them."""
 
     @abstractmethod
     def fits_suffix(self, platform_part: str, python_minor: int) -> bool:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from truewheel.binary.image import Image
-from truewheel.config import Version, dotted
 from truewheel.platforms.machine import SYSTEM_NAMES
+from truewheel.util.versions import Version, dotted
 
 _FOLDER_SYSTEMS = {"macos": "darwin"}
 _FOLDER_ARCHITECTURES = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "i686": "x86", "i386": "x86"}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from truewheel.config import Settings
+from truewheel.config.component import Component
 from truewheel.config.project import Project, Variant
 from truewheel.errors import raise_errors
 from truewheel.platforms.building import BuildTarget
@@ -26,8 +27,13 @@ class NativeBuild:
     prefixes: tuple[Prefix, ...]
     variables: Mapping[str, str]  # The whole environment for the backend.
 
-    def repair_settings(self, settings: Settings, config_settings: ConfigSettings) -> Settings:
-        """Call it after the build: by then cargo has written its lock file and fetched the crates."""
+    def with_prefixes_searched(self, settings: Settings) -> Settings:
+        """Put the recipes' library folders first on the search path."""
+        folders = [folder for prefix in self.prefixes for folder in (prefix.lib, prefix.bin) if folder.is_dir()]
+        return replace(settings, lib_path=(*folders, *settings.lib_path))
+
+    def linked_components(self, config_settings: ConfigSettings) -> list[Component]:
+        """List the recipes and crates to credit. Call it after the build, when cargo has fetched the crates."""
         # A recipe that declares neither libraries nor licences is a tool for the build.
         linked = [
             prefix.component
@@ -36,8 +42,7 @@ class NativeBuild:
         ]
         for manifest, options in built_crates(self.project, config_settings, self.variables):
             linked += linked_crates(manifest, rust_target(self.variables, manifest), options, self.variables)
-        folders = [folder for prefix in self.prefixes for folder in (prefix.lib, prefix.bin) if folder.is_dir()]
-        return replace(settings, lib_path=(*folders, *settings.lib_path), linked=(*settings.linked, *linked))
+        return linked
 
     def built_libraries(self, scratch: Path) -> tuple[BuildTarget, dict[str, SdkLibrary]]:
         """The project's ctypes libraries, from the prefixes of their recipes."""

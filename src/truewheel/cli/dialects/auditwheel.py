@@ -2,19 +2,21 @@
 
 import os
 from argparse import Namespace
-from dataclasses import replace
 from pathlib import Path
 
 from truewheel.cli.dialects import Dialect, shared
 from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
 from truewheel.commands import show
-from truewheel.config import Settings, dotted
+from truewheel.commands.repair.options import DialectOptions
+from truewheel.config import Settings
 from truewheel.errors import problem, usage_error
 from truewheel.platforms import claimed_kinds
+from truewheel.platforms.base import Bundling
 from truewheel.platforms.linux.policy import policies
 from truewheel.platforms.linux.tags import parse_claim
 from truewheel.report.as_json import write_json
+from truewheel.util.versions import dotted
 
 _LEVELS = tuple(map(str, range(10)))
 
@@ -26,7 +28,6 @@ def _run(args: Namespace) -> int:
         external=getattr(args, "exclude", None),
         strip="all" if getattr(args, "strip", False) else None,
     )
-    settings = replace(settings, searches_system=args.ldpaths is None)
     return _repair(args, settings) if args.command == "repair" else _show(args, settings)
 
 
@@ -66,21 +67,21 @@ def _repair(args: Namespace, settings: Settings) -> int:
         raise usage_error("--zip-compression-level", f"{args.zip_compression_level!r} is not a level", "Give 0 to 9.")
     if args.plat != "auto":
         _require_policy(args.plat)
-    settings = replace(
-        settings,
-        lib_suffix=args.lib_sdir,
+    dialect = DialectOptions(
+        bundling=Bundling(args.lib_sdir),
+        uses_system_folders=args.ldpaths is None,
         compression_level=args.zip_compression_level and int(args.zip_compression_level),
         required_tag=None if args.plat == "auto" else args.plat,
         only_required_tag=args.only_plat,
     )
     keep = [Path(wheel) for wheel in expand(args.wheels)]
     for wheel in tuple(keep):
-        shared.repair(wheel, settings, args, keep, allow_pure=_may_be_pure(wheel, args))
+        shared.repair(wheel, settings, dialect, args, keep, allow_pure=_may_be_pure(wheel, args))
     return 0
 
 
 def _show(args: Namespace, settings: Settings) -> int:
-    result = show.show(Path(args.wheel), settings)
+    result = show.show(Path(args.wheel), settings, uses_system_folders=args.ldpaths is None)
     if not args.json:
         shared.write_shown(result, args)
     else:

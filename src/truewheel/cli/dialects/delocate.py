@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from truewheel.analysis.survey import NotABinaryError
 from truewheel.cli.dialects import Dialect, shared
 from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
 from truewheel.commands import show
+from truewheel.commands.repair.options import DialectOptions
 from truewheel.config import Settings
 from truewheel.errors import problem
+from truewheel.platforms.base import Bundling
 from truewheel.report.terminal import write
 from truewheel.results import ShowResult
 
@@ -45,11 +48,11 @@ def _run_wheel(args: Namespace) -> int:
         external=[pattern for text in args.exclude for pattern in _containing(text)],
         support={"macos": floor} if floor else None,
     )
-    settings = replace(settings, lib_suffix=args.lib_sdir)
+    dialect = DialectOptions(Bundling(args.lib_sdir))
     keep = [Path(wheel) for wheel in expand(args.wheels)]
     for wheel in tuple(keep):
         own = _prepared(wheel, settings, args.require_archs, args.ignore_missing_dependencies)
-        output = shared.repair(wheel, own, args, keep, allow_pure=True)
+        output = shared.repair(wheel, own, dialect, args, keep, allow_pure=True)
         # In the input's folder, this dialect leaves only the output, whatever its name.
         if shared.is_beside(wheel, output.parent) and not output.samefile(wheel):
             wheel.unlink()
@@ -111,7 +114,7 @@ def _shown(path: Path, settings: Settings) -> Iterator[ShowResult]:
     for file in sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]:
         try:
             yield show.show(file, settings)
-        except show.NotABinaryError:
+        except NotABinaryError:
             if file == path:
                 raise
 

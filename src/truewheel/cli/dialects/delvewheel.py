@@ -4,12 +4,13 @@ import os
 import re
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from truewheel.cli.dialects import Dialect, shared
 from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
+from truewheel.commands.repair.options import DialectOptions
+from truewheel.platforms.base import Bundling
 
 
 def _run(args: Namespace) -> int:
@@ -25,15 +26,12 @@ def _run(args: Namespace) -> int:
         no_rename=["*"] if args.no_mangle_all else _names(args.no_mangle),
         strip="all" if args.strip else None,
     )
-    settings = replace(
-        settings,
-        lib_suffix=args.lib_sdir,
-        namespace_packages=tuple(_names(args.namespace_pkg)),
-        strips_own_binaries=not args.strip,
+    dialect = DialectOptions(
+        Bundling(args.lib_sdir, tuple(_names(args.namespace_pkg))), strips_own_binaries=not args.strip
     )
     keep = [Path(wheel) for wheel in expand(args.wheels)]
     for wheel in tuple(keep):
-        shared.repair(wheel, settings, args, keep, allow_pure=True)
+        shared.repair(wheel, settings, dialect, args, keep, allow_pure=True)
     return 0
 
 

@@ -17,8 +17,9 @@ from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
 from truewheel.commands.repair import NoBinariesError
 from truewheel.commands.repair import repair as repair_wheel
+from truewheel.commands.repair.options import DialectOptions
 from truewheel.commands.show import show as show_file
-from truewheel.config import REPAIR_OPTIONS, Settings, load_settings
+from truewheel.config import Settings, load_settings
 from truewheel.errors import TruewheelError, usage_error
 from truewheel.report.repair import repair_lines
 from truewheel.report.show import show_lines
@@ -61,7 +62,7 @@ def add_folder_options(parser: argparse.ArgumentParser, wheel_dir: str | None) -
 
 
 def settings_with(**options: object) -> Settings:
-    return load_settings(os.curdir, **{**dict.fromkeys(REPAIR_OPTIONS), **options})
+    return load_settings(os.curdir, "repair", **options)
 
 
 def folders(*lists: str | None) -> list[str]:
@@ -69,7 +70,15 @@ def folders(*lists: str | None) -> list[str]:
     return [folder for text in lists for folder in (text or "").split(os.pathsep) if os.path.isdir(folder)]
 
 
-def repair(wheel: Path, settings: Settings, args: argparse.Namespace, keep: list[Path], *, allow_pure: bool) -> Path:
+def repair(
+    wheel: Path,
+    settings: Settings,
+    dialect: DialectOptions,
+    args: argparse.Namespace,
+    keep: list[Path],
+    *,
+    allow_pure: bool,
+) -> Path:
     """As with the other tools, the output may replace its own input.
 
     `keep` holds the call's inputs and its outputs so far, and no other of them may be replaced. This output joins them.
@@ -82,7 +91,9 @@ def repair(wheel: Path, settings: Settings, args: argparse.Namespace, keep: list
             # Windows cannot replace a file that is open.
             source = copy_into(wheel, stack.enter_context(scratch_folder())) if is_in_place else wheel
             progress = stack.enter_context(progress_bar(args.verbose))
-            result = repair_wheel(source, folder, settings, dry_run=False, progress=progress, keep=others)
+            result = repair_wheel(
+                source, folder, settings, dry_run=False, progress=progress, keep=others, dialect=dialect
+            )
     except TruewheelError as error:
         if not allow_pure or not isinstance(error, NoBinariesError):
             named = (replace(f, file=str(wheel)) if Path(f.file).name == wheel.name else f for f in error.findings)

@@ -13,6 +13,7 @@ from truewheel.cli.parser import Parser
 from truewheel.cli.publish_command import add_access_options, report, upload
 from truewheel.commands import check
 from truewheel.commands.publish import sidecars
+from truewheel.config import load_settings
 from truewheel.errors import new_finding
 from truewheel.report.check import check_lines
 from truewheel.report.terminal import write
@@ -51,8 +52,8 @@ def _run(args: Namespace) -> int:
 def _check(args: Namespace) -> int:
     """twine's --strict is about the description, so it does not turn our other warnings into failures."""
     paths = [Path(path) for path in expand(args.paths) if not path.endswith(sidecars.SUFFIXES)]
-    settings = replace(shared.settings_with(ignore=None), several_releases=True)
-    result, distributions = check.examine(paths, settings, for_pypi=False, strict=False)
+    settings = load_settings(os.curdir, "check")
+    result, distributions = check.examine(paths, settings, for_pypi=False, strict=False, several_releases=True)
     lacking = {
         dist.path: new_finding(
             "description",

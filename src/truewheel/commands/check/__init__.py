@@ -32,7 +32,7 @@ def check(paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: 
 
 
 def examine(
-    paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: bool
+    paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: bool, several_releases: bool = False
 ) -> tuple[CheckResult, list[Distribution]]:
     """The verdict, and what was read of each file on the way to it."""
     if unknown := sorted(set(settings.ignore) - IGNORABLE):
@@ -41,7 +41,7 @@ def examine(
     jobs = ((_weight(file), partial(_check_file, file, settings, for_pypi)) for file in files)
     checked = list(run_in_order(jobs, settings.jobs))
     distributions = [distribution for distribution, _ in checked if distribution]
-    batches = _by_release(distributions) if settings.several_releases else [distributions]
+    batches = _by_release(distributions) if several_releases else [distributions]
     disagreements = {file: found for batch in batches for file, found in release.disagreements(batch).items()}
     reports = []
     for file, (_, findings) in zip(files, checked, strict=True):
@@ -99,7 +99,7 @@ def _check_wheel(path: Path, settings: Settings, for_pypi: bool, findings: list[
         findings += _apply((*archive.RULES, *credits.RULES), subject)
         try:
             if scanned.nodes:
-                found = survey(path.name, scanned.nodes, wheel, settings, search_host=False)
+                found = survey(path.name, scanned.nodes, wheel, settings, host=None)
                 findings += _apply((*native.RULES, *python_api.RULES), SurveyedWheel(subject, found))
         except TruewheelError as error:
             findings += native.instead_of_a_survey(subject, error)

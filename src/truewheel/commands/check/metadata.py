@@ -57,7 +57,7 @@ def from_wheel(wheel: Wheel, settings: Settings, for_pypi: bool) -> Distribution
         unparsed=unparsed,
         license_folder=f"{wheel.dist_info}/licenses",
         members=archive.members.keys(),
-        settings=settings,
+        max_size=settings.max_size,
         for_pypi=for_pypi,
         variant_of=wheel.manifest.variant_of,
     )
@@ -107,7 +107,7 @@ def description(dist: Distribution) -> Iterator[Finding]:
 
 
 def size(dist: Distribution) -> Iterator[Finding]:
-    limit, hint = dist.settings.max_size, "`truewheel show` tells where the bytes go."
+    limit, hint = dist.max_size, "`truewheel show` tells where the bytes go."
     if limit is None and dist.for_pypi:
         limit, hint = _PYPI_FILE_LIMIT, f"{hint} If PyPI has raised this project's limit, give it as max-size."
     if limit is not None and dist.size > limit:

@@ -51,7 +51,7 @@ def read_sdist(path: Path, settings: Settings, for_pypi: bool, findings: list[Fi
         unparsed=unparsed,
         license_folder=top,
         members={member.name for member in members},
-        settings=settings,
+        max_size=settings.max_size,
         for_pypi=for_pypi,
     )
     if from_first_header(pkg_info) != pkg_info:

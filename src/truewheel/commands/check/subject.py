@@ -8,7 +8,6 @@ from packaging.metadata import RawMetadata
 
 from truewheel.analysis.scan import Scan
 from truewheel.analysis.survey import Survey
-from truewheel.config import Settings
 from truewheel.errors.codes import Severity
 from truewheel.wheel.wheelfile import Wheel
 
@@ -27,7 +26,7 @@ class Distribution:
     unparsed: Mapping[str, list[str]]
     license_folder: str
     members: Set[str]
-    settings: Settings
+    max_size: int | None
     for_pypi: bool
     variant_of: str | None = None
 

@@ -27,6 +27,7 @@ class PublishRequest:
     paths: Sequence[Path]
     digests: Digests
     settings: Settings
+    several_releases: bool
     access: Access
     rehearse: str | None
     trusted: TrustedPublishing
@@ -73,7 +74,9 @@ def _checked(request: PublishRequest, *, for_pypi: bool) -> tuple[list[Upload], 
     sidecars.require_owners(request.paths, paths)
     if request.progress:
         request.progress("Checking", 0, 1)
-    result, distributions = check.examine(paths, request.settings, for_pypi=for_pypi, strict=False)
+    result, distributions = check.examine(
+        paths, request.settings, for_pypi=for_pypi, strict=False, several_releases=request.several_releases
+    )
     findings = [
         finding if file.path.name in finding.file else replace(finding, file=f"{file.path.name}: {finding.file}")
         for file in result.files

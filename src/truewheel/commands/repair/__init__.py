@@ -1,18 +1,20 @@
 """repair: wheel → binaries → graph → plan → new wheel."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from truewheel.analysis.python_tags import python_tag_findings
 from truewheel.analysis.scan import Scan, scan
-from truewheel.analysis.survey import Survey, survey, symbol_warnings, unresolved
+from truewheel.analysis.survey import Survey, host_search, survey, symbol_warnings, unresolved
 from truewheel.binary.image import Detail
+from truewheel.commands.repair.options import DialectOptions
 from truewheel.commands.repair.plan import Plan, make_plan
 from truewheel.commands.repair.write import entries_for, sbom_entries
 from truewheel.config import Settings
+from truewheel.config.component import Component
 from truewheel.errors import Finding, TruewheelError, new_finding, problem, raise_errors, weighed_for_repair
 from truewheel.platforms import claimed_kinds
 from truewheel.results import Bundled, Dependency, Progress, RepairResult
@@ -22,6 +24,7 @@ from truewheel.wheel.wheelfile import Wheel, open_wheel
 from truewheel.wheel.writer import NewContent, write_wheel
 
 _LARGEST_NAMED = 3
+_NO_DIALECT = DialectOptions()
 
 
 class NoBinariesError(TruewheelError):
@@ -36,8 +39,14 @@ def repair(
     dry_run: bool,
     progress: Progress | None,
     keep: Collection[Path] = (),
+    linked: Sequence[Component] = (),
+    dialect: DialectOptions = _NO_DIALECT,
 ) -> RepairResult:
-    """`keep` are files that the output must not replace, other than the input."""
+    """Write a self-contained, truthfully tagged copy of a wheel into `wheel_dir`.
+
+    `keep` lists files that the output must not replace, other than the input. `linked` is the third-party code that
+    the build compiled into the wheel's own binaries, which is credited along with what is bundled.
+    """
     with open_wheel(path) as wheel:
         unpacked = sum(member.file_size for member in wheel.archive.members.values())
         scanned = scan(
@@ -48,18 +57,19 @@ def repair(
         if not scanned.nodes:
             hint = "A pure Python wheel needs no repair. If it should hold a library, check what the build packages."
             raise NoBinariesError(new_finding("no-binaries", path, "holds no native code", hint, severity="error"))
-        found = survey(str(path), scanned.nodes, wheel, settings)
-        findings += [*unresolved(found), *found.findings]
+        host = host_search(settings, uses_system_folders=dialect.uses_system_folders)
+        found = survey(str(path), scanned.nodes, wheel, settings, host, dialect.bundling)
+        findings += [*unresolved(found, settings.provided_by), *found.findings]
         raise_errors(findings)
-        found = _with_required_tag(found, path, settings)
-        plan = make_plan(wheel, scanned, found)
+        found = _with_required_tag(found, path, settings, dialect)
+        plan = make_plan(wheel, scanned, found, settings, linked, strips_own_binaries=dialect.strips_own_binaries)
         raise_errors(plan.findings)
         findings += _remaining_faults(wheel, found)
         output = wheel_dir / str(plan.name)
         if any(_is_same_file(output, other) for other in keep):
             cause = f"would replace {output}, which is another input or output of this call"
             raise problem("output-clash", path, cause, "Repair the two into different folders.")
-        size = None if dry_run else _write(wheel, plan, scanned, output, settings, progress)
+        size = None if dry_run else _write(wheel, plan, scanned, output, settings, dialect.compression_level, progress)
     return RepairResult(
         source=path,
         output=output,
@@ -93,22 +103,30 @@ def _remaining_faults(wheel: Wheel, found: Survey) -> list[Finding]:
     return [*weighed_for_repair([*dropped, *python_tags]), *symbol_warnings(found)]
 
 
-def _with_required_tag(found: Survey, path: Path, settings: Settings) -> Survey:
-    if not (tag := settings.required_tag):
+def _with_required_tag(found: Survey, path: Path, settings: Settings, dialect: DialectOptions) -> Survey:
+    if not (tag := dialect.required_tag):
         return found
     image = found.graph.roots[0].images[0]
     if claimed_kinds(tag) != [(image.system, image.arch)]:
         raise problem(
             "wrong-arch", path, f"is for {image.system} {image.arch}, not for {tag}", "Ask for a tag that fits."
         )
-    required = found.platform.claiming(tag).judge(found.graph)
+    required = found.platform.claiming(tag).judge(found.graph, settings.support)
     for claim in required.false_claims:
         raise problem("support", path, f"cannot be {tag}: {claim.cause}", claim.hint)
-    tags = {*required.tags, *(() if settings.only_required_tag else found.verdict.tags)}
+    tags = {*required.tags, *(() if dialect.only_required_tag else found.verdict.tags)}
     return replace(found, verdict=replace(found.verdict, tags=tuple(sorted(tags))))
 
 
-def _write(wheel: Wheel, plan: Plan, scanned: Scan, output: Path, settings: Settings, progress: Progress | None) -> int:
+def _write(
+    wheel: Wheel,
+    plan: Plan,
+    scanned: Scan,
+    output: Path,
+    settings: Settings,
+    level: int | None,
+    progress: Progress | None,
+) -> int:
     entries = entries_for(wheel, plan, scanned.hashes)
     total = sum(entry.content.rough_size for entry in entries if isinstance(entry.content, NewContent))
     if _is_same_file(output, wheel.archive.path):
@@ -123,7 +141,7 @@ def _write(wheel: Wheel, plan: Plan, scanned: Scan, output: Path, settings: Sett
             settings.jobs,
             advance,
             partial(sbom_entries, plan),
-            settings.compression_level,
+            level,
         )
         if settings.max_size is not None and size > settings.max_size:
             nodes = sorted({m.node for m in plan.members if m.node}, key=lambda node: (-node.size, node.name))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
 from truewheel.errors import problem
@@ -15,17 +15,22 @@ from truewheel.wheel.wheelfile import Wheel
 _MARK_LENGTH = 12
 
 
-def lay_out(wheel: Wheel, graph: Graph, platform: Platform, read: Callable[[Node], Buffer]) -> list[Placement]:
+def lay_out(
+    wheel: Wheel, graph: Graph, platform: Platform, read: Callable[[Node], Buffer], no_rename: Sequence[str]
+) -> list[Placement]:
     """The wheel's own binaries first, then the copies."""
-    return _Layout(wheel, graph, platform, read).run()
+    return _Layout(wheel, graph, platform, read, no_rename).run()
 
 
 class _Layout:
-    def __init__(self, wheel: Wheel, graph: Graph, platform: Platform, read: Callable[[Node], Buffer]) -> None:
+    def __init__(
+        self, wheel: Wheel, graph: Graph, platform: Platform, read: Callable[[Node], Buffer], no_rename: Sequence[str]
+    ) -> None:
         self._wheel = wheel
         self._graph = graph
         self._platform = platform
         self._read = read
+        self._no_rename = no_rename
         self._copies: dict[tuple[Node, str], str] = {}
         # Compared without case, as macOS and Windows will.
         self._taken: dict[str, Node | None] = {wheel.place_of(name).lower(): None for name in wheel.archive.members}
@@ -84,7 +89,7 @@ class _Layout:
         must_keep_name = (
             node.in_wheel
             or (node in self._graph.included and not self._replaces_a_system_library(node))
-            or any(fnmatchcase(key(node.name), key(glob)) for glob in self._platform.target.settings.no_rename)
+            or any(fnmatchcase(key(node.name), key(glob)) for glob in self._no_rename)
         )
         is_marked = self._platform.renames_libraries and not must_keep_name
         # The mark names the wheel, not the bytes. Equal bytes may be bound to different dependencies in

@@ -11,6 +11,8 @@ from truewheel.analysis.survey import Survey
 from truewheel.commands.repair.credits import plan_credits
 from truewheel.commands.repair.layout import lay_out
 from truewheel.commands.repair.strip import Strip
+from truewheel.config import Settings
+from truewheel.config.component import Component
 from truewheel.errors import Finding, new_finding, problem, usage_error
 from truewheel.errors.hints import LIB_PATH, Hint
 from truewheel.graph import Node
@@ -69,9 +71,17 @@ def read_node(wheel: Wheel, node: Node) -> Buffer:
     return wheel.archive.read(wheel.archive.members[node.location]) if node.in_wheel else map_file(node.location)
 
 
-def make_plan(wheel: Wheel, scanned: Scan, found: Survey) -> Plan:
+def make_plan(
+    wheel: Wheel,
+    scanned: Scan,
+    found: Survey,
+    settings: Settings,
+    linked: Sequence[Component],
+    *,
+    strips_own_binaries: bool,
+) -> Plan:
     read: Callable[[Node], Buffer] = partial(read_node, wheel)
-    placements = lay_out(wheel, found.graph, found.platform, read)
+    placements = lay_out(wheel, found.graph, found.platform, read, settings.no_rename)
     relinked = found.platform.relink(placements)
     own_count = sum(node.in_wheel for node in found.graph.links)
     own = {placement.node.location: placement for placement in placements[:own_count]}
@@ -92,22 +102,21 @@ def make_plan(wheel: Wheel, scanned: Scan, found: Survey) -> Plan:
         for p in sorted(placements[own_count:], key=lambda p: (-p.node.size, p.place))
     ]
     name = replace(wheel.name, platforms=found.verdict.tags)
-    unmatched = _unmatched_externals(found)
-    recorded = _manifest(wheel, scanned, found, copies, unmatched)
+    unmatched = _unmatched_externals(found, settings.external)
+    recorded = _manifest(wheel, scanned, found, copies, unmatched, settings.support.get("cpu", (1,))[0])
     wheel_text = with_headers(wheel.wheel_text, {"Root-Is-Purelib": ["false"], "Tag": sorted(set(name.tags))})
-    credits = plan_credits(wheel, placements, found.platform.target.settings)
+    credits = plan_credits(wheel, placements, settings, linked)
     generated = {"WHEEL": wheel_text.encode(), manifest.FILE_NAME: manifest.format_manifest(recorded)}
     metadata = _dist_info(wheel, {**wheel.misread_files(), **generated, **credits.files})
     planned = (*members, *copies, *metadata)
-    if strip := found.platform.target.settings.strip:
+    if strip := settings.strip:
         if not found.platform.can_strip:
             raise usage_error(
                 "--strip", "is not supported for this system's binaries", "Run `strip -x` in the build instead."
             )
-        strips_own = found.platform.target.settings.strips_own_binaries
         planned = tuple(
             replace(m, edit=Strip(strip == "debug", m.edit))
-            if m.node and (strips_own or not m.original) and not isinstance(m.edit, Strip)
+            if m.node and (strips_own_binaries or not m.original) and not isinstance(m.edit, Strip)
             else m
             for m in planned
         )
@@ -117,7 +126,7 @@ def make_plan(wheel: Wheel, scanned: Scan, found: Survey) -> Plan:
         planned,
         credits.sboms,
         recorded,
-        (*relinked.findings, *credits.findings, *_remarks(wheel, found, recorded, unmatched)),
+        (*relinked.findings, *credits.findings, *_remarks(wheel, found, recorded, unmatched, settings.provided_by)),
     )
 
 
@@ -162,7 +171,7 @@ def _dist_info(wheel: Wheel, files: Mapping[str, bytes]) -> list[Planned]:
 
 
 def _manifest(
-    wheel: Wheel, scanned: Scan, found: Survey, copies: Sequence[Planned], unmatched: Sequence[str]
+    wheel: Wheel, scanned: Scan, found: Survey, copies: Sequence[Planned], unmatched: Sequence[str], cpu_level: int
 ) -> manifest.Manifest:
     old, platform = wheel.manifest, found.platform
     external = {platform.file_name(link.need) for _, link in found.graph.all_links("external")}
@@ -178,15 +187,15 @@ def _manifest(
         external_globs=(*old.external_globs, *unmatched),
         provided={**old.provided, **provided},
         data=tuple(_out_of_purelib(wheel, scanned, name) for name in scanned.payload),
-        cpu_level=max(old.cpu_level, *platform.target.settings.support.get("cpu", (1,))),
+        cpu_level=max(old.cpu_level, cpu_level),
     )
 
 
-def _unmatched_externals(found: Survey) -> list[str]:
+def _unmatched_externals(found: Survey, external: Sequence[str]) -> list[str]:
     """Globs for folders are left out: they speak of this machine."""
     platform = found.platform
     linked = {platform.key(platform.file_name(link.need)) for links in found.graph.links.values() for link in links}
-    globs = (glob for glob in platform.target.settings.external if "/" not in glob)
+    globs = (glob for glob in external if "/" not in glob)
     return [glob for glob in globs if not any(fnmatchcase(name, platform.key(glob)) for name in linked)]
 
 
@@ -201,7 +210,9 @@ def _require_distinct(wheel: Wheel, members: Sequence[Planned]) -> None:
             raise problem("bad-member", member.original or member.name, cause, "Leave one of the two out of the build.")
 
 
-def _remarks(wheel: Wheel, found: Survey, recorded: manifest.Manifest, unmatched: Sequence[str]) -> Iterator[Finding]:
+def _remarks(
+    wheel: Wheel, found: Survey, recorded: manifest.Manifest, unmatched: Sequence[str], provided_by: Sequence[str]
+) -> Iterator[Finding]:
     from packaging.utils import canonicalize_name
 
     for name in SIGNATURE_FILES:
@@ -215,7 +226,7 @@ def _remarks(wheel: Wheel, found: Survey, recorded: manifest.Manifest, unmatched
         cause = "was in the wheel, where the loader did not look; this copy is now linked"
         yield new_finding("unreachable-library", abbreviate(locations), cause, severity="note")
     providers = {provider.distribution for provider in recorded.provided.values()}
-    for distribution in found.platform.target.settings.provided_by:
+    for distribution in provided_by:
         if canonicalize_name(distribution) not in providers:
             hint = Hint("Check its spelling. If it is not installed here, name its site-packages with ", LIB_PATH, ".")
             yield new_finding("unused-provider", distribution, "provides nothing that the wheel needs", hint)

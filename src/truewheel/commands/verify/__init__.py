@@ -29,6 +29,7 @@ def verify(
     *,
     pythons: Sequence[str] = (),
     runner: Sequence[str] = (),
+    external_folders: Sequence[Path] = (),
     timeout: float = limits.IMPORT_SECONDS,
     project: Path,
     progress: Progress | None,
@@ -36,12 +37,12 @@ def verify(
     with open_wheel(path) as wheel:
         scanned = scan(wheel, settings, verify=False, detail=Detail.LINKS)
         raise_errors(scanned.findings)
-        found = survey(str(path), scanned.nodes, wheel, settings, search_host=False) if scanned.nodes else None
+        found = survey(str(path), scanned.nodes, wheel, settings, host=None) if scanned.nodes else None
         runs = []
         for python in [locate_python(python) for python in pythons] or [sys.executable]:
             with scratch_folder() as folder:
                 try:
-                    env = clean_env.prepare(folder, python, runner, wheel, settings, timeout)
+                    env = clean_env.prepare(folder, python, runner, wheel, external_folders, timeout)
                     runs.append(_verify_in(env, wheel, found, settings, project, progress))
                 finally:
                     processes.kill_all()

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 from truewheel.commands.verify import probe
 from truewheel.commands.verify.interpreter import Interpreter, from_description
-from truewheel.config import Settings, dotted
 from truewheel.errors import problem
 from truewheel.util import processes, venvs
 from truewheel.util.processes import ProcessResult
+from truewheel.util.versions import dotted
 from truewheel.wheel.wheelfile import Wheel
 
 Report = Mapping[str, Any]
@@ -75,7 +75,7 @@ class CleanEnv:
 
 
 def prepare(
-    folder: Path, python: str, runner: Sequence[str], wheel: Wheel, settings: Settings, timeout: float
+    folder: Path, python: str, runner: Sequence[str], wheel: Wheel, external_folders: Sequence[Path], timeout: float
 ) -> CleanEnv:
     overrides = wheel.manifest.override_variables
     variables = {
@@ -84,8 +84,8 @@ def prepare(
         if not (_CLEARED.fullmatch(name) or _INSTALLER_OVERRIDES.fullmatch(name) or name in overrides)
     }
     variables |= {"PYTHONNOUSERSITE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
-    if settings.lib_path:  # For the externals. Anything else that is taken from there still fails.
-        folders = os.pathsep.join(map(str, settings.lib_path))
+    if external_folders:  # For the externals. Anything else that is taken from there still fails.
+        folders = os.pathsep.join(map(str, external_folders))
         variables |= {"LD_LIBRARY_PATH": folders, "DYLD_FALLBACK_LIBRARY_PATH": folders}
     return CleanEnv(folder, python, tuple(runner), variables, timeout)
 

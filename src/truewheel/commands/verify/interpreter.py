@@ -8,9 +8,9 @@ from typing import Any
 from packaging import tags
 from packaging.specifiers import SpecifierSet
 
-from truewheel.config import Version, dotted
 from truewheel.platforms import runs_on
 from truewheel.platforms.machine import Machine
+from truewheel.util.versions import Version, dotted
 from truewheel.wheel.headers import metadata_values
 from truewheel.wheel.wheelfile import Wheel, WheelName
 

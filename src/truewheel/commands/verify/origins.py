@@ -27,11 +27,17 @@ class _File:
 
 class Origins:
     def __init__(
-        self, platform: Platform, machine: Machine, environment: Path, own: Mapping[Path, Sequence[Link]]
+        self,
+        platform: Platform,
+        machine: Machine,
+        environment: Path,
+        own: Mapping[Path, Sequence[Link]],
+        external: Sequence[str],
     ) -> None:
         """`own` has each installed file of the wheel's, with its links if it is a binary."""
         self._platform = platform
         self._machine = machine
+        self._external = external
         self._environment = os.path.realpath(environment)
         self._own = {platform.key(str(path)): links for path, links in own.items()}
         self._files: dict[str, _File | None] = {}
@@ -91,7 +97,7 @@ class Origins:
         if self._is_inside(file.path, self._environment):
             return "dependency"
         kind = self._platform.loaded_kind(file.path, file.names)
-        if kind == "external" or any(is_external(self._platform, Need(name)) for name in file.names):
+        if kind == "external" or any(is_external(self._platform, Need(name), self._external) for name in file.names):
             return "external"
         if kind == "system":
             return "system"

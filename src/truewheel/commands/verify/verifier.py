@@ -118,13 +118,15 @@ class Verifier:
 
     def conclude(self, is_tested: bool) -> Verification:
         machine = self._interpreter.machine
-        platform = self._survey.platform if self._survey else platform_of(machine, self._wheel, self._settings)
+        platform = self._survey.platform if self._survey else platform_of(machine, self._wheel)
         sources = (self._wheel.place_of(name) for name in self._wheel.archive.members if name.endswith(".py"))
         own: dict[Path, Sequence[Link]] = dict.fromkeys(map(self._installed, sources), ())
         own |= {self._installed(node.place).resolve(): links for node, links in self._links.items()}
         reports = list(self._reports)
         baseline = next(self._probe([[]])).reports[0]
-        loaded, objections = Origins(platform, machine, self._env.environment, own).judge(reports, baseline)
+        loaded, objections = Origins(platform, machine, self._env.environment, own, self._settings.external).judge(
+            reports, baseline
+        )
         self.findings += [*objections, *self._foreign_modules()]
         is_unproven = self.absent_externals or self._is_test_unproven
         for name in self.absent_externals:

@@ -1,14 +1,14 @@
 """Linux, with glibc or musl."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
 from truewheel.binary.image import Image, Need
 from truewheel.errors import Finding
 from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Node
-from truewheel.platforms.base import Chain, Placement, Platform, Relinked, Target, Verdict
+from truewheel.platforms.base import Chain, HostSearch, Placement, Platform, Relinked, Target, Verdict
 from truewheel.platforms.linux import libc as libcs
 from truewheel.platforms.linux.libc import Libc, as_elf
 from truewheel.platforms.linux.policy import policies
@@ -17,6 +17,7 @@ from truewheel.platforms.linux.search import Search, triplet_cpu
 from truewheel.platforms.linux.symbols import undefined_symbols
 from truewheel.platforms.linux.tags import judge
 from truewheel.results import LinkKind
+from truewheel.util.versions import Version
 from truewheel.wheel import places
 
 _LIBPYTHON = re.compile(r"libpython\d+(\.\d+)?[a-z]*\.so(\.\d+)*")
@@ -72,8 +73,8 @@ class Linux(Platform):
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         return self._search.in_wheel(need, chain)
 
-    def host_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
-        return self._search.on_host(need, chain)
+    def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
+        return self._search.on_host(need, chain, host)
 
     def objection(self, need: Need, image: Image, chain: Chain) -> str | None:
         libc = libcs.libc_of(as_elf(image))
@@ -81,8 +82,8 @@ class Linux(Platform):
             return f"it is for {libc}, not {self.proven_libc}"
         return "it is a program, not a library" if image.is_program else None
 
-    def judge(self, graph: Graph) -> Verdict:
-        return judge(graph, self.target, self.proven_libc)
+    def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
+        return judge(graph, self.target, self.proven_libc, support)
 
     def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
         arch, (cpu, _, abi) = self.target.architectures[0], platform_part.partition("-linux-")
@@ -107,7 +108,7 @@ class Linux(Platform):
     def bundle_folder(self, node: Node, place: str) -> str:
         assert self.target.wheel
         parent = places.SITE if places.in_site(place) else f"{places.ROOT}/lib"
-        return f"{parent}/{self.target.wheel.name.distribution}{self.target.settings.lib_suffix or '.libs'}"
+        return f"{parent}/{self.target.wheel.name.distribution}{self.target.bundling.folder_suffix or '.libs'}"
 
     def marked_name(self, name: str, mark: str) -> str:
         stem, so, rest = name.partition(".so")

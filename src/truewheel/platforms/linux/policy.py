@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from truewheel.config import Version
+from truewheel.util.versions import Version
 
 NEVER: Version = (1 << 30,)
 

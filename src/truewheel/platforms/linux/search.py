@@ -5,11 +5,11 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from functools import cached_property
+from pathlib import Path
 
 from truewheel.binary.image import Need
 from truewheel.graph import Node
-from truewheel.platforms.base import Chain, Target
+from truewheel.platforms.base import Chain, HostSearch, Target
 from truewheel.platforms.linux.libc import Libc, as_elf
 from truewheel.platforms.sysroot import real_path, rooted
 from truewheel.wheel import places
@@ -41,8 +41,8 @@ class Search:
     def __init__(self, libc: Libc, target: Target) -> None:
         self._libc = libc
         self._arch = target.architectures[0]
-        self._settings = target.settings
         self._target = target
+        self._system_folders: dict[Path | None, list[str]] = {}  # By sysroot.
 
     def in_wheel(self, need: Need, chain: Chain) -> Iterator[str]:
         node = chain[0][0]
@@ -59,22 +59,24 @@ class Search:
             ):
                 yield places.follow(owner.folder, f"{rest}/{need.name}")
 
-    def on_host(self, need: Need, chain: Chain) -> Iterator[str]:
+    def on_host(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
         name = need.name.rpartition("/")[2]
         if name != need.name:
-            yield from self._expand([(chain[0][0], need.name)])
-        for folder in self._folders(chain):
+            yield from _expand([(chain[0][0], need.name)], host.sysroot)
+        for folder in self._folders(chain, host):
             yield os.path.join(folder, name)
 
-    def _folders(self, chain: Chain) -> Iterator[str]:
+    def _folders(self, chain: Chain, host: HostSearch) -> Iterator[str]:
         early, late = self._run_paths(chain)
-        yield from map(str, self._settings.lib_path)
-        yield from self._expand(early)
-        if (variable := os.environ.get("LD_LIBRARY_PATH")) and self._settings.searches_system:
+        yield from map(str, host.lib_path)
+        yield from _expand(early, host.sysroot)
+        if (variable := os.environ.get("LD_LIBRARY_PATH")) and host.uses_system_folders:
             yield from variable.split(os.pathsep)
-        yield from self._expand(late)
-        if self._settings.searches_system and not as_elf(chain[0][1]).skips_default_folders:
-            yield from self._system_folders
+        yield from _expand(late, host.sysroot)
+        if host.uses_system_folders and not as_elf(chain[0][1]).skips_default_folders:
+            if host.sysroot not in self._system_folders:
+                self._system_folders[host.sysroot] = _system_folders(self._libc, self._arch, host.sysroot)
+            yield from self._system_folders[host.sysroot]
 
     def _run_paths(self, chain: Chain) -> tuple[RunPath, RunPath]:
         """The entries that come before LD_LIBRARY_PATH, and those that come after it."""
@@ -87,57 +89,60 @@ class Search:
             return [], [(node, entry) for entry in image.runpath]
         return [(node, entry) for node, image in images if image.runpath is None for entry in image.rpath or ()], []
 
-    def _expand(self, entries: RunPath) -> Iterator[str]:
-        for owner, entry in entries:
-            if (rest := after_origin(entry)) is not None:
-                if not owner.in_wheel:
-                    yield owner.folder + rest
-            elif "$" not in entry:
-                # A cross-linker may have recorded either the target's path or this machine's.
-                if self._settings.sysroot and entry.startswith("/"):
-                    yield rooted(self._settings.sysroot, entry)
-                yield entry
 
-    @cached_property
-    def _system_folders(self) -> list[str]:
-        sysroot = self._settings.sysroot
-        if not sysroot and sys.platform != "linux":
-            return []
-        folders = self._musl_folders() if self._libc == "musl" else self._glibc_folders()
-        paths = (rooted(sysroot, folder) for folder in dict.fromkeys(folders))
-        return [path for path in paths if os.path.isdir(real_path(sysroot, path))]
+def _expand(entries: RunPath, sysroot: Path | None) -> Iterator[str]:
+    for owner, entry in entries:
+        if (rest := after_origin(entry)) is not None:
+            if not owner.in_wheel:
+                yield owner.folder + rest
+        elif "$" not in entry:
+            # A cross-linker may have recorded either the target's path or this machine's.
+            if sysroot and entry.startswith("/"):
+                yield rooted(sysroot, entry)
+            yield entry
 
-    def _musl_folders(self) -> list[str]:
-        text = self._read(f"/etc/ld-musl-{_MUSL_NAMES.get(self._arch, self._arch)}.path")
-        return ["/lib", "/usr/local/lib", "/usr/lib"] if text is None else re.findall(r"[^:\n]+", text)
 
-    def _glibc_folders(self) -> list[str]:
-        # The glibc-hwcaps subfolders are left out on purpose: they hold builds for newer CPUs.
-        abi = "gnueabihf" if self._arch == "armv7l" else "gnu"
-        triplet = f"{triplet_cpu(self._arch)}-linux-{abi}"
-        built_in = [f"{top}/{lib}" for lib in (f"lib/{triplet}", "lib64", "lib") for top in ("", "/usr")]
-        return [*self._configured("/etc/ld.so.conf", set()), *built_in]
+def _system_folders(libc: Libc, arch: str, sysroot: Path | None) -> list[str]:
+    if not sysroot and sys.platform != "linux":
+        return []
+    folders = _musl_folders(arch, sysroot) if libc == "musl" else _glibc_folders(arch, sysroot)
+    paths = (rooted(sysroot, folder) for folder in dict.fromkeys(folders))
+    return [path for path in paths if os.path.isdir(real_path(sysroot, path))]
 
-    def _configured(self, file: str, seen: set[str]) -> Iterator[str]:
-        """The folders that ldconfig puts in the loader's cache."""
-        if file in seen:
-            return
-        seen.add(file)
-        for line in (self._read(file) or "").splitlines():
-            line = line.partition("#")[0].strip()
-            if line.startswith(("include ", "include\t")):
-                root = str(self._settings.sysroot or "/")
-                for pattern in line.split()[1:]:
-                    absolute = os.path.normpath(os.path.join(os.path.dirname(file), pattern))
-                    for match in sorted(glob.glob(absolute.lstrip("/\\"), root_dir=root)):
-                        yield from self._configured(f"/{match}", seen)
-            elif line.startswith("/"):
-                yield line
 
-    def _read(self, file: str) -> str | None:
-        sysroot = self._settings.sysroot
-        try:
-            with open(real_path(sysroot, rooted(sysroot, file)), encoding="utf-8", errors="replace") as opened:
-                return opened.read()
-        except OSError:
-            return None
+def _musl_folders(arch: str, sysroot: Path | None) -> list[str]:
+    text = _read(sysroot, f"/etc/ld-musl-{_MUSL_NAMES.get(arch, arch)}.path")
+    return ["/lib", "/usr/local/lib", "/usr/lib"] if text is None else re.findall(r"[^:\n]+", text)
+
+
+def _glibc_folders(arch: str, sysroot: Path | None) -> list[str]:
+    # The glibc-hwcaps subfolders are left out on purpose: they hold builds for newer CPUs.
+    abi = "gnueabihf" if arch == "armv7l" else "gnu"
+    triplet = f"{triplet_cpu(arch)}-linux-{abi}"
+    built_in = [f"{top}/{lib}" for lib in (f"lib/{triplet}", "lib64", "lib") for top in ("", "/usr")]
+    return [*_configured(sysroot, "/etc/ld.so.conf", set()), *built_in]
+
+
+def _configured(sysroot: Path | None, file: str, seen: set[str]) -> Iterator[str]:
+    """The folders that ldconfig puts in the loader's cache."""
+    if file in seen:
+        return
+    seen.add(file)
+    for line in (_read(sysroot, file) or "").splitlines():
+        line = line.partition("#")[0].strip()
+        if line.startswith(("include ", "include\t")):
+            root = str(sysroot or "/")
+            for pattern in line.split()[1:]:
+                absolute = os.path.normpath(os.path.join(os.path.dirname(file), pattern))
+                for match in sorted(glob.glob(absolute.lstrip("/\\"), root_dir=root)):
+                    yield from _configured(sysroot, f"/{match}", seen)
+        elif line.startswith("/"):
+            yield line
+
+
+def _read(sysroot: Path | None, file: str) -> str | None:
+    try:
+        with open(real_path(sysroot, rooted(sysroot, file)), encoding="utf-8", errors="replace") as opened:
+            return opened.read()
+    except OSError:
+        return None

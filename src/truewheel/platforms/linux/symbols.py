@@ -4,12 +4,12 @@ import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
-from truewheel.config import Version
 from truewheel.errors import Finding
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import auditing
 from truewheel.platforms.linux.libc import Libc, as_elf, is_part_of_libc
 from truewheel.util.files import grouped_names
+from truewheel.util.versions import Version
 
 _EXPORTS = "exports.txt"  # Written by scripts/update-exports.
 _GLIBC_PARTS = tuple(

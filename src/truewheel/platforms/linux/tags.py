@@ -2,12 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
 from truewheel.binary.elf.reader import ElfImage
-from truewheel.config import Version, dotted
 from truewheel.errors import Finding, new_finding
 from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Node
@@ -15,6 +14,7 @@ from truewheel.platforms.base import FalseClaim, Requirement, Target, Verdict, e
 from truewheel.platforms.linux.libc import Libc, as_elf, is_loader, libc_of, libc_of_claims
 from truewheel.platforms.linux.policy import NEVER, Policies, policies
 from truewheel.platforms.linux.symbols import unversioned_from_glibc
+from truewheel.util.versions import Version, dotted
 
 _ALIASES: dict[Version, str] = {(2, 5): "manylinux1", (2, 12): "manylinux2010", (2, 17): "manylinux2014"}
 _PREFIXES = {"glibc": "manylinux", "musl": "musllinux"}
@@ -40,7 +40,7 @@ class _Floor:
         return [requirement for requirement in self.requirements if requirement.version > version]
 
 
-def judge(graph: Graph, target: Target, proven_libc: Libc | None) -> Verdict:
+def judge(graph: Graph, target: Target, proven_libc: Libc | None, support: Mapping[str, Version]) -> Verdict:
     """`proven_libc` is None when no binary uses a C library, so that tags of either family can be true."""
     arch, libc = target.architectures[0], proven_libc or libc_of_claims(target.claims)
     floor = _floor(graph, libc, arch)
@@ -50,10 +50,10 @@ def judge(graph: Graph, target: Target, proven_libc: Libc | None) -> Verdict:
             (),
             findings=(new_finding("no-policy", graph.roots[0].location, cause, "Build for another architecture."),),
         )
-    declared = target.settings.support.get(libc)
+    declared = support.get(libc)
     findings = (
         *_blockers(graph, floor, declared),
-        *_machine_demands(graph, target),
+        *_machine_demands(graph, target, support),
         *_undefined_versions(graph, libc),
         *_system_names(graph, floor.policies),
     )
@@ -198,10 +198,10 @@ def _system_names(graph: Graph, rules: Policies) -> Iterator[Finding]:
         yield new_finding("system-name", location, cause, hint)
 
 
-def _machine_demands(graph: Graph, target: Target) -> Iterator[Finding]:
+def _machine_demands(graph: Graph, target: Target, support: Mapping[str, Version]) -> Iterator[Finding]:
     """What no tag can express."""
     recorded = target.wheel.manifest.cpu_level if target.wheel else 1
-    accepted = max(target.settings.support.get("cpu", (1,))[0], recorded)
+    accepted = max(support.get("cpu", (1,))[0], recorded)
     for node in graph.links:
         image = as_elf(node.images[0])
         if image.cpu_level > 1:

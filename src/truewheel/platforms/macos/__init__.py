@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
 from packaging.utils import canonicalize_name
@@ -10,12 +10,13 @@ from packaging.utils import canonicalize_name
 from truewheel.binary.image import Image, Need
 from truewheel.errors import Finding
 from truewheel.graph import Graph, Node
-from truewheel.platforms.base import Chain, Placement, Platform, Relinked, Target, Verdict
+from truewheel.platforms.base import Chain, HostSearch, Placement, Platform, Relinked, Target, Verdict
 from truewheel.platforms.macos import search
 from truewheel.platforms.macos.relink import relink
 from truewheel.platforms.macos.search import as_macho
 from truewheel.platforms.macos.tags import judge
 from truewheel.results import LinkKind
+from truewheel.util.versions import Version
 from truewheel.wheel import places
 
 _PYTHON = re.compile(r"(.*/)?(libpython\d[\d.]*[a-z]*\.dylib|Python\w?\.framework/(.*/)?Python\w?)")
@@ -44,8 +45,8 @@ class MacOS(Platform):
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         return search.in_wheel(need.name, chain, self.target)
 
-    def host_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
-        return search.on_host(need.name, chain, self.target.settings)
+    def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
+        return search.on_host(need.name, chain, host)
 
     def objection(self, need: Need, image: Image, chain: Chain) -> str | None:
         if (platform := as_macho(image).platform) != "macOS":
@@ -53,8 +54,8 @@ class MacOS(Platform):
         # A bundle can be opened at run time, but not linked.
         return None if image.soname or (need.delayed and not image.is_program) else "it is not a dylib"
 
-    def judge(self, graph: Graph) -> Verdict:
-        return judge(graph, self.target)
+    def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
+        return judge(graph, self.target, support.get("macos"))
 
     def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
         return platform_part == "darwin"
@@ -75,7 +76,7 @@ class MacOS(Platform):
     def bundle_folder(self, node: Node, place: str) -> str:
         assert self.target.wheel
         distribution = self.target.wheel.name.distribution
-        suffix = self.target.settings.lib_suffix or ".dylibs"
+        suffix = self.target.bundling.folder_suffix or ".dylibs"
         if not places.in_site(place):
             return f"{places.ROOT}/lib/{distribution}{suffix}"
         paths = [places.in_site_path(own.place) for own in self._nodes if own.in_wheel and places.in_site(own.place)]

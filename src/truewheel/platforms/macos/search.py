@@ -8,9 +8,8 @@ from collections.abc import Iterator
 
 from truewheel.binary.image import Image
 from truewheel.binary.macho.reader import MachOImage
-from truewheel.config import Settings
 from truewheel.graph import Node
-from truewheel.platforms.base import Chain, Target
+from truewheel.platforms.base import Chain, HostSearch, Target
 from truewheel.platforms.sysroot import rooted
 from truewheel.wheel import places
 
@@ -51,10 +50,10 @@ def in_wheel(name: str, chain: Chain, target: Target | None = None) -> Iterator[
             yield places.follow(anchor.folder, path)
 
 
-def on_host(name: str, chain: Chain, settings: Settings) -> Iterator[str]:
+def on_host(name: str, chain: Chain, host: HostSearch) -> Iterator[str]:
     framework = framework_part(name)
     kind, leaf = ("FRAMEWORK", framework) if framework else ("LIBRARY", posixpath.basename(name))
-    for folder in (*map(str, settings.lib_path), *_variable(f"DYLD_{kind}_PATH")):
+    for folder in (*map(str, host.lib_path), *_variable(f"DYLD_{kind}_PATH")):
         yield os.path.join(folder, leaf)
     for anchor, path in _expansions(name, chain):
         if anchor and not anchor.in_wheel:
@@ -63,11 +62,11 @@ def on_host(name: str, chain: Chain, settings: Settings) -> Iterator[str]:
         elif not anchor and path.startswith(EXECUTABLE_PATH):
             yield os.path.dirname(os.path.realpath(sys.executable)) + path.removeprefix(EXECUTABLE_PATH)
         elif not anchor:
-            if settings.sysroot and path.startswith("/"):
-                yield rooted(settings.sysroot, path)
+            if host.sysroot and path.startswith("/"):
+                yield rooted(host.sysroot, path)
             yield path
-    has_defaults = settings.sysroot or sys.platform == "darwin"
-    defaults = [rooted(settings.sysroot, folder) for folder in _DEFAULT_FALLBACKS[kind] if has_defaults]
+    has_defaults = host.sysroot or sys.platform == "darwin"
+    defaults = [rooted(host.sysroot, folder) for folder in _DEFAULT_FALLBACKS[kind] if has_defaults]
     for folder in _variable(f"DYLD_FALLBACK_{kind}_PATH") or defaults:
         yield os.path.join(folder, leaf)
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from truewheel.config import Version, dotted
 from truewheel.errors import Finding, new_finding
 from truewheel.errors.hints import DATA, Hint
 from truewheel.graph import Graph
 from truewheel.platforms.base import FalseClaim, Requirement, Target, Verdict, explain, reasons_for
 from truewheel.platforms.macos.search import as_macho
+from truewheel.util.versions import Version, dotted
 
 _TAG = re.compile(r"macosx_(\d{1,3})_(\d{1,3})_(\w+)")
 _GROUPS = {
@@ -37,13 +37,12 @@ def tag_version(version: Version) -> Version:
     return (_FIRST_YEAR_NUMBER if _LAST_BEFORE_YEAR_NUMBERS < major < _FIRST_YEAR_NUMBER else major, 0)
 
 
-def judge(graph: Graph, target: Target) -> Verdict:
+def judge(graph: Graph, target: Target, declared: Version | None) -> Verdict:
     own = [node for node in graph.links if node.in_wheel] or graph.roots
     complete = [arch for arch in target.architectures if arch in _FIRST_RELEASE and all(n.image(arch) for n in own)]
     requirements = {arch: _requirements(graph, arch) for arch in complete}
     claims = {tag: _falsehood(graph, tag, requirements) for tag in target.claims if parse_claim(tag)}
     false_claims = tuple(claim for claim in claims.values() if claim)
-    declared = target.settings.support.get("macos")
     findings = (*_other_platforms(graph), *_missed_support(graph, requirements, declared))
     if not complete:
         cause = "no architecture that installers know is in every binary: " + ", ".join(

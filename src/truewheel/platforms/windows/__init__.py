@@ -3,18 +3,19 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
 from truewheel.binary.image import Image, Need
 from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph, Node
-from truewheel.platforms.base import Chain, Placement, Platform, Relinked, Target, Verdict
+from truewheel.platforms.base import Chain, HostSearch, Placement, Platform, Relinked, Target, Verdict
 from truewheel.platforms.windows import system
 from truewheel.platforms.windows.packages import Packages
 from truewheel.platforms.windows.relink import relink
 from truewheel.platforms.windows.system import as_pe
 from truewheel.results import LinkKind
+from truewheel.util.versions import Version
 from truewheel.wheel import places
 
 TAGS = {"x86": "win32", "amd64": "win_amd64", "arm64": "win_arm64"}
@@ -29,7 +30,7 @@ class Windows(Platform):
 
     def __init__(self, target: Target, nodes: Sequence[Node]) -> None:
         super().__init__(target)
-        self.packages = Packages(target.wheel, nodes, target.settings.namespace_packages)
+        self.packages = Packages(target.wheel, nodes, target.bundling.namespace_packages)
         self._own_images = [node.images[0] for node in nodes]
         self._listings: dict[str, dict[str, str]] = {}
 
@@ -53,17 +54,16 @@ class Windows(Platform):
             for folder in (root.folder, *self.packages.added_folders(root)):
                 yield f"{folder}/{need.name}"
 
-    def host_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
-        settings = self.target.settings
-        folders = [*map(str, settings.lib_path), *(node.folder for node, _ in chain[:1] if not node.in_wheel)]
-        folders += [str(settings.sysroot / "bin")] if settings.sysroot else os.environ.get("PATH", "").split(os.pathsep)
+    def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
+        folders = [*map(str, host.lib_path), *(node.folder for node, _ in chain[:1] if not node.in_wheel)]
+        folders += [str(host.sysroot / "bin")] if host.sysroot else os.environ.get("PATH", "").split(os.pathsep)
         for folder in filter(None, folders):
             yield os.path.join(folder, self._listing(folder).get(need.name.lower(), need.name))
 
     def objection(self, need: Need, image: Image, chain: Chain) -> str | None:
         return system.outdated_runtime(as_pe(image), map(as_pe, [*self._own_images, *(user for _, user in chain)]))
 
-    def judge(self, graph: Graph) -> Verdict:
+    def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
         arch = self.target.architectures[0]
         if arch not in TAGS:
             cause = f"is for {arch}, for which installers know no Windows tag"
@@ -107,7 +107,7 @@ class Windows(Platform):
 
     def _libs_folder(self) -> str:
         assert self.target.wheel
-        return f"{places.SITE}/{self.target.wheel.name.distribution}{self.target.settings.lib_suffix or '.libs'}"
+        return f"{places.SITE}/{self.target.wheel.name.distribution}{self.target.bundling.folder_suffix or '.libs'}"
 
     def _listing(self, folder: str) -> dict[str, str]:
         """This machine's file names may be case-sensitive, while the imports are not."""

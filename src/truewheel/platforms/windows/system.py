@@ -6,11 +6,11 @@ from functools import cache
 
 from truewheel.binary.image import Image, Need
 from truewheel.binary.pe.reader import PeImage
-from truewheel.config import dotted
 from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph
 from truewheel.results import LinkKind
 from truewheel.util.files import grouped_names
+from truewheel.util.versions import dotted
 
 _API_SET = re.compile(r"(api|ext)-ms-.*")
 _PYTHON = re.compile(r"python\d+t?(_d)?\.dll|libpypy[\d.]*-c\.dll|python-native\.dll")

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from truewheel.config import Version, dotted
 from truewheel.config.project import Project, Recipe
 from truewheel.errors import Finding, new_finding, problem
 from truewheel.platforms.building import BuildTarget, host_glibc, host_target
 from truewheel.project.recipes.cache import cache_folder, cached
 from truewheel.util import processes
+from truewheel.util.versions import Version, dotted
 
 # GCC 8 has the newest C++ runtime that manylinux_2_28 allows. The runtime must be pinned along with it, or
 # the old compiler links against a new one.

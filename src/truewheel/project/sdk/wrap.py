@@ -13,16 +13,16 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from truewheel import loader
+from truewheel.analysis.survey import host_search, survey_library
 from truewheel.binary import MAGIC_SIZE, looks_like_binary, slice_of
-from truewheel.commands import show
 from truewheel.config import Settings
 from truewheel.config.component import Component
 from truewheel.config.project import Project, Variant, component_from
 from truewheel.errors import problem
+from truewheel.graph import Graph
 from truewheel.platforms.building import BuildTarget, host_target
 from truewheel.project.sdk.find import STATIC_SUFFIXES, SdkLibrary, search_folders
 from truewheel.project.sdk.versions import Versions
-from truewheel.results import ShowResult
 from truewheel.util import processes
 from truewheel.util.files import map_file
 from truewheel.util.pieces import Buffer, Span
@@ -75,18 +75,18 @@ def wrap(
         for library in project.libraries:
             found, into = libraries[library.name], library.into.format(**target.folder_names)
             _require_package(wheel, project, into)
-            shown = show.show(found.path, settings, target.arch)
-            tags = max(tags, (target.plain_tag,) if target.plain_tag else shown.tags)
+            surveyed = survey_library(found.path, settings, host_search(settings), target.arch)
+            tags = max(tags, (target.plain_tag,) if target.plain_tag else surveyed.known_tags)
             if (
                 versions
                 and library.version_function
                 and replace(target, flavour="") == replace(host_target(), flavour="")
             ):
-                _require_version(found, shown, library.version_function, versions.sdk)
+                _require_version(found, surveyed.graph, library.version_function, versions.sdk)
             member = f"{into}/{target.opened_name(library.name, found.path.name)}"
             files[member] = NewContent(partial(_slice, found.path, target.arch), found.path.stat().st_size)
             files[f"{into}/{library.name}.{name.distribution}.truewheel"] = literal(
-                _note(shown, variant, versions, is_local)
+                _note(surveyed.graph, variant, versions, is_local)
             )
         recorded = manifest.Manifest(
             override_variables=tuple(library.env for library in project.libraries),
@@ -125,21 +125,18 @@ def sdk_components(
             )
 
 
-def load_order(shown: ShowResult) -> list[str]:
+def load_order(graph: Graph) -> list[str]:
     """What a bare library needs from this machine, each after its own needs, and last the library."""
-    needs = {
-        library.location: [n.location for n in library.needs if n.kind == "host" and n.location]
-        for library in shown.libraries
-    }
     order: list[str] = []
-    stack, seen = [(shown.roots[0], False)], set()
+    stack, seen = [(graph.roots[0], False)], set()
     while stack:
-        location, is_ready = stack.pop()
+        node, is_ready = stack.pop()
         if is_ready:
-            order.append(location)
-        elif location not in seen:
-            seen.add(location)
-            stack += [(location, True), *((need, False) for need in needs[location])]
+            order.append(node.location)
+        elif node not in seen:
+            seen.add(node)
+            needs = [link.target for link in graph.links[node] if link.kind == "host" and link.target]
+            stack += [(node, True), *((need, False) for need in needs)]
     return order
 
 
@@ -148,17 +145,15 @@ def _slice(path: Path, arch: str) -> tuple[Buffer, list[Span]]:
     return data, [slice_of(data, arch)]
 
 
-def _note(shown: ShowResult, variant: Variant | None, versions: Versions | None, is_local: bool) -> bytes:
+def _note(graph: Graph, variant: Variant | None, versions: Versions | None, is_local: bool) -> bytes:
     """What the loader reads. Lines of key=value cost it no import; it ignores keys that it does not know."""
-    external = {
-        posixpath.basename(n.name) for library in shown.libraries for n in library.needs if n.kind == "external"
-    }
+    external = {posixpath.basename(link.need.name) for _, link in graph.all_links("external")}
     fields = {
         "version": versions.sdk if versions else "",
         "external": "/".join(sorted(external)),
         "hint": " ".join(variant.hint.split()) if variant else "",
         # The library has left its neighbours, and a local wheel does not bundle them.
-        "needs": os.pathsep.join(load_order(shown)[:-1]) if is_local else "",
+        "needs": os.pathsep.join(load_order(graph)[:-1]) if is_local else "",
     }
     return "".join(f"{key}={value}\n" for key, value in fields.items() if value).encode(errors="replace")
 
@@ -185,9 +180,9 @@ def _require_package(wheel: Wheel, project: Project, into: str) -> None:
         raise problem("sdk", project.file, f"`into` starts with {top}, but the built wheel has no such package", hint)
 
 
-def _require_version(library: SdkLibrary, shown: ShowResult, function: str, expected: str) -> None:
+def _require_version(library: SdkLibrary, graph: Graph, function: str, expected: str) -> None:
     """A library that cannot be loaded here is left to the loader, which asks on the user's machine."""
-    command = [sys.executable, "-I", "-c", _ASK_VERSION, function, *load_order(shown)]
+    command = [sys.executable, "-I", "-c", _ASK_VERSION, function, *load_order(graph)]
     finished = processes.run(command, env=processes.child_environment(), cwd=library.path.parent, timeout=_ASK_SECONDS)
     reported = re.search(r"^version: (.*)", finished.output, re.MULTILINE)
     if not reported and "loaded" in finished.output.splitlines():

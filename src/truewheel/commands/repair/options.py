@@ -1,0 +1,16 @@
+"""What only the other tools' command lines can ask of a repair."""
+
+from typing import NamedTuple
+
+from truewheel.platforms.base import Bundling
+
+
+class DialectOptions(NamedTuple):
+    """The defaults are what `truewheel repair` does."""
+
+    bundling: Bundling = Bundling()
+    compression_level: int | None = None
+    required_tag: str | None = None  # auditwheel's --plat.
+    only_required_tag: bool = False
+    uses_system_folders: bool = True
+    strips_own_binaries: bool = True
