@@ -14,7 +14,7 @@ from support.indexes import serve_folder
 from support.rigs import REPOSITORY, rig, run, tool
 from support.workshop import cli
 from truewheel.config.project import load_project
-from truewheel.platforms.building import BuildTarget
+from truewheel.platforms.host import target_of_triple
 from truewheel.project.recipes.prefix import inspect_prefix
 
 pytestmark = pytest.mark.usefixtures("index")
@@ -348,8 +348,8 @@ def test_what_visual_studio_and_xcode_would_be_given(tmp_path):
     write(tmp_path / "p", {"x64/vc17/lib/tiny4120.lib": "", "x64/vc17/bin/tiny4120.dll": "", "include/tiny/tiny.h": ""})
     found = inspect_prefix(load_project(make_project()).recipes["windows"]["tiny"], tmp_path / "p", None, "")
     assert found.expand("{libs} {bin} {include}") == f"tiny4120 {tmp_path}/p/x64/vc17/bin {tmp_path}/p/include"
-    assert BuildTarget("windows", "amd64").cmake_generator(has_compiler_on_path=False) == ["-A", "x64"]
-    mac = BuildTarget("macos", "arm64")
+    assert target_of_triple("x86_64-pc-windows-msvc", "cc").cmake_generator(has_compiler_on_path=False) == ["-A", "x64"]
+    mac = target_of_triple("arm64-apple-darwin24", "cc")
     options = mac.cmake_options(mac, {"macos": (12, 0)}, [])
     assert (options["CMAKE_OSX_DEPLOYMENT_TARGET"], options["CMAKE_OSX_ARCHITECTURES"]) == ("12.0", "arm64")
 

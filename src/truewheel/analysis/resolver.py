@@ -195,7 +195,7 @@ class _Resolver:
             wanted = node and tuple(i for i in node.images if i.arch in self._platform.target.architectures)
             self._host_nodes[real] = replace(node, images=wanted) if node and wanted else node
         node = self._host_nodes[real]
-        if node is None or node.images[0].system != self._own[0].images[0].system:
+        if node is None or not self._platform.target.system.reads(node.images[0]):
             return "not a library for this system"
         if not (image := node.image(arch)):
             return f"it is for {' and '.join(image.arch for image in node.images)}, not {arch}"

@@ -12,8 +12,8 @@ from truewheel.config import Settings
 from truewheel.errors import Finding, TruewheelError, as_warnings, new_finding
 from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Link, Node
-from truewheel.platforms import choose_platform
 from truewheel.platforms.base import Bundling, HostSearch, Platform, Verdict
+from truewheel.platforms.choose import choose_platform
 from truewheel.util.text import abbreviate
 from truewheel.wheel.requirements import requirements
 from truewheel.wheel.wheelfile import Wheel

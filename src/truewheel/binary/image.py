@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 
 class Detail(IntEnum):
@@ -26,8 +26,8 @@ class Need(NamedTuple):
 class Image:
     """The code for one architecture. A file holds one image, except that a fat Mach-O holds several."""
 
-    system: ClassVar[str]
-
+    system: str  # The operating system, which the format alone does not tell: ELF may be "linux" or "android".
+    system_title: str  # As messages name it, such as "the iOS simulator".
     arch: str  # As wheel tags spell it.
     is_program: bool
     soname: str | None  # The name it gives itself: ELF's soname, Mach-O's install name or PE's export name.

@@ -7,7 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from truewheel.errors import usage_error
+from truewheel.platforms.registry import SYSTEMS
 
+_SUPPORT_EXAMPLES = ", ".join(
+    f"{key}={entry.example}" for system in SYSTEMS.values() for key, entry in system.support_keys.items()
+)
 _REPEATABLE: dict[str, Any] = {"action": "append", "default": []}
 
 # Keyed by the name of the public functions' argument.
@@ -38,7 +42,7 @@ _SHARED: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
         (),
         {
             "metavar": "KEY=VERSION",
-            "help": "the oldest system to run on: glibc=2.28, musl=, macos=, cpu=",
+            "help": f"the oldest system to run on: {_SUPPORT_EXAMPLES}",
             **_REPEATABLE,
         },
     ),

@@ -102,7 +102,9 @@ def _repaired(
         linked += sdk_components(project, libraries, versions)
         wheel = wrap(wheel, scratch / "wrapped", project, target, libraries, None, versions, settings)
     # The wheel is for the machine at hand, so the floors and the size limit only warn.
-    relaxed = replace(settings, support={k: v for k, v in settings.support.items() if k == "cpu"}, max_size=None)
+    keys = native.target.system.support_keys
+    accepted = {key: value for key, value in settings.support.items() if key in keys and not keys[key].is_floor}
+    relaxed = replace(settings, support=accepted, max_size=None)
     try:
         result = repair.repair(wheel, scratch / "out", relaxed, dry_run=False, progress=None, linked=linked)
     except TruewheelError as error:

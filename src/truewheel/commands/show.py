@@ -75,7 +75,7 @@ def _result(path: Path, found: Survey, wheel: Wheel | None, settings: Settings, 
     )
     return ShowResult(
         path=path,
-        system=graph.roots[0].images[0].system,
+        system=found.platform.target.system.name,
         claimed_tags=wheel.name.platforms if wheel else (),
         tags=found.known_tags,
         reasons=verdict.reasons,

@@ -11,8 +11,7 @@ from typing import Any
 from truewheel.config.component import Component, purl
 from truewheel.config.values import own_table, read_toml, table_value, text_value, texts_value, tool_table, unknown_key
 from truewheel.errors import usage_error
-
-SYSTEMS = ("linux", "macos", "windows")
+from truewheel.platforms.registry import SYSTEMS
 
 _LICENSE_KEYS = ("license", "license-files")
 _SOURCES = ("git", "url", "pypi", "path", "prefix")

@@ -8,18 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from truewheel.errors import UsageError, usage_error
+from truewheel.platforms.registry import SYSTEMS
 from truewheel.util import limits
 from truewheel.util.text import decode_utf8
 from truewheel.util.versions import Version
 
 _SIZE_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
-_SUPPORT_EXAMPLES = {"glibc": "2.28", "musl": "1.2", "macos": "11.0", "cpu": "x86-64-v3"}
-_SUPPORT_PATTERNS = {
-    "glibc": r"(2)\.(\d{1,3})",
-    "musl": r"(1)\.(\d{1,2})",
-    "macos": r"([1-9]\d)(?:\.(\d{1,2}))?(?:\.(\d{1,2}))?",
-    "cpu": r"x86[-_]64[-_]v([1-4])",
-}
 
 
 def read_toml(file: Path) -> dict[str, Any]:
@@ -102,14 +96,15 @@ def folder_value(value: object, where: str, base: Path) -> Path:
 def support_value(value: object, where: str, base: Path) -> dict[str, Version]:
     if not isinstance(value, Mapping):
         raise usage_error(where, f"expected a table, not {value!r}", 'Write it like { glibc = "2.28" }.')
+    known = {key: entry for system in SYSTEMS.values() for key, entry in system.support_keys.items()}
     floors = {}
     for key, text in value.items():
-        if key not in _SUPPORT_PATTERNS:
-            raise unknown_key(where, str(key), _SUPPORT_PATTERNS)
+        if key not in known:
+            raise unknown_key(where, str(key), known)
         # A TOML number will not do: 2.30 would arrive as 2.3.
-        match = re.fullmatch(_SUPPORT_PATTERNS[key], text.strip()) if isinstance(text, str) else None
+        match = re.fullmatch(known[key].pattern, text.strip()) if isinstance(text, str) else None
         if not match:
-            hint = f'Give it as text, like {key}="{_SUPPORT_EXAMPLES[key]}".'
+            hint = f'Give it as text, like {key}="{known[key].example}".'
             raise usage_error(where, f"{text!r} is not a {key} version", hint)
         numbers = tuple(int(number or 0) for number in match.groups())
         floors[key] = numbers if numbers[-1] else numbers[:2]

@@ -1,4 +1,4 @@
-"""The interface behind which the three systems differ."""
+"""The interface behind which the systems differ."""
 
 import copy
 import posixpath
@@ -13,6 +13,7 @@ from truewheel.binary.image import Image, Need
 from truewheel.errors import Finding
 from truewheel.errors.hints import LIB_PATH, Hint
 from truewheel.graph import Graph, Link, Node
+from truewheel.platforms.system import System
 from truewheel.results import LinkKind, Reason
 from truewheel.util.pieces import Buffer, Piece
 from truewheel.util.versions import Version
@@ -49,6 +50,7 @@ class Bundling(NamedTuple):
 class Target:
     """What the wheel is for."""
 
+    system: System
     architectures: tuple[str, ...]
     claims: tuple[str, ...]  # The platform tags that the input carries.
     wheel: Wheel | None  # None for a bare library.

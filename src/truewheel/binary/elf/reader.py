@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import NamedTuple
 
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, read_defined_versions, read_layout, read_version_needs
 from truewheel.binary.elf.symbols import exported, imported, read_symbols
 from truewheel.binary.image import Detail, Image, Need
-from truewheel.binary.records import align_up, cut, module_names, text_at
+from truewheel.binary.records import align_up, module_names, text_at
 from truewheel.util.pieces import Buffer
 
 _ARCHITECTURES = {
@@ -26,12 +26,19 @@ _ARCHITECTURES = {
 }
 _X86 = (elf.EM_386, elf.EM_X86_64)
 _LONGEST_NOTES = 1 << 16
+_MOST_NOTE_SEGMENTS = 16
+_ANDROID = b"Android\0"  # The owner of the note that the NDK puts into every binary.
+
+
+class _Note(NamedTuple):
+    owner: bytes
+    type: int
+    description: bytes
+    alignment: int
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ElfImage(Image):
-    system: ClassVar[str] = "linux"
-
     rpath: tuple[str, ...] | None
     runpath: tuple[str, ...] | None
     skips_default_folders: bool
@@ -59,7 +66,11 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
     libraries = [entry for entry in layout.entries if entry.tag in elf.LIBRARY_TAGS]
     names = layout.texts(entry.value for entry in libraries)
     interpreter = layout.segment(elf.PT_INTERP)
+    notes = list(_notes(layout))
+    is_android = any(note.owner == _ANDROID for note in notes)
     image = ElfImage(
+        system="android" if is_android else "linux",
+        system_title="Android" if is_android else "Linux",
         arch=_architecture(layout),
         is_program=is_program(layout),
         soname=layout.text(tags[elf.DT_SONAME]) if elf.DT_SONAME in tags else None,
@@ -77,7 +88,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
         imports=imports,
         weak_imports=weak_imports,
         executable_stack=_has_executable_stack(layout),
-        cpu_level=_cpu_level(layout),
+        cpu_level=_cpu_level(layout, notes),
         packed_relocations=elf.DT_RELR in tags,
     )
     return (image,)
@@ -129,31 +140,39 @@ def _has_executable_stack(layout: Layout) -> bool:
     return bool(stack.flags & elf.PF_X) if stack else layout.header.machine in _X86
 
 
-def _cpu_level(layout: Layout) -> int:
+def _cpu_level(layout: Layout, notes: Iterable[_Note]) -> int:
     if layout.header.machine != elf.EM_X86_64:
         return 1
-    for kind, value in _properties(layout):
+    for kind, value in _properties(layout, notes):
         if kind == elf.GNU_PROPERTY_X86_ISA_1_NEEDED:
             return max(1, int.from_bytes(value, "little").bit_length())  # One bit for each level.
     return 1
 
 
-def _properties(layout: Layout) -> Iterator[tuple[int, bytes]]:
-    dialect = layout.dialect
+def _notes(layout: Layout) -> Iterator[_Note]:
+    record = layout.dialect.note
     holders = [segment for segment in layout.segments if segment.type in (elf.PT_GNU_PROPERTY, elf.PT_NOTE)]
-    for segment in holders[:16]:
-        if segment.align != dialect.word_size or segment.filesz > _LONGEST_NOTES:
-            continue
-        notes = cut(layout.data, segment.offset, segment.filesz, "notes")
+    for segment in holders[:_MOST_NOTE_SEGMENTS]:
+        # Loaders pass over notes that they cannot read, so these are no error.
+        notes = bytes(layout.data[segment.offset : segment.offset + min(segment.filesz, _LONGEST_NOTES)])
+        alignment = 8 if segment.align == 8 else 4
         position = 0
-        while position + dialect.note.size <= len(notes):
-            note = dialect.note.read(notes, position)
-            name = notes[position + dialect.note.size :][: note.name_size]
-            start = align_up(position + dialect.note.size + note.name_size, segment.align)
-            position = align_up(start + note.description_size, segment.align)
-            is_property = note.type == elf.NT_GNU_PROPERTY_TYPE_0 and name == b"GNU\0"
-            while is_property and start + dialect.property.size <= min(position, len(notes)):
-                item = dialect.property.read(notes, start)
-                start += dialect.property.size
-                yield item.type, notes[start : start + item.size]
-                start += align_up(item.size, segment.align)
+        while position + record.size <= len(notes):
+            note = record.read(notes, position)
+            owner_start = position + record.size
+            start = align_up(owner_start + note.name_size, alignment)
+            position = align_up(start + note.description_size, alignment)
+            yield _Note(notes[owner_start : owner_start + note.name_size], note.type, notes[start:position], alignment)
+
+
+def _properties(layout: Layout, notes: Iterable[_Note]) -> Iterator[tuple[int, bytes]]:
+    record = layout.dialect.property
+    for note in notes:
+        if (note.owner, note.type, note.alignment) != (b"GNU\0", elf.NT_GNU_PROPERTY_TYPE_0, layout.dialect.word_size):
+            continue
+        position = 0
+        while position + record.size <= len(note.description):
+            item = record.read(note.description, position)
+            position += record.size
+            yield item.type, note.description[position : position + item.size]
+            position += align_up(item.size, note.alignment)

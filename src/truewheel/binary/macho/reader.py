@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 from truewheel.binary.image import Detail, Image, Need
 from truewheel.binary.macho import signature
@@ -23,6 +23,8 @@ _PLATFORM_NAMES = {
     11: "visionOS",
     12: "the visionOS simulator",
 }
+# Any other platform is "apple".
+_SYSTEMS = {macho.PLATFORM_MACOS: "macos", macho.PLATFORM_IOS: "ios", macho.PLATFORM_IOSSIMULATOR: "ios"}
 _OLD_STYLE_PLATFORMS = {
     macho.LC_VERSION_MIN_MACOSX: macho.PLATFORM_MACOS,
     macho.LC_VERSION_MIN_IPHONEOS: macho.PLATFORM_IOS,
@@ -35,11 +37,8 @@ Signature = Literal["none", "ad hoc", "certificate", "invalid"]
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MachOImage(Image):
-    system: ClassVar[str] = "macos"
-
     rpaths: tuple[str, ...]
     reexports: frozenset[str]
-    platform: str
     minimum_os: tuple[int, ...] | None
     signature: Signature  # Never "invalid" unless signatures were verified.
     imports: Mapping[str, frozenset[str]]  # Empty unless symbols were asked for.
@@ -61,6 +60,8 @@ def _image(found: Slice, detail: Detail) -> MachOImage:
     platform, minimum_os = _target(found)
     with_symbols = detail >= Detail.SYMBOLS
     return MachOImage(
+        system=_SYSTEMS.get(platform, "apple"),
+        system_title=_PLATFORM_NAMES.get(platform, f"Apple platform {platform}"),
         arch=found.arch,
         is_program=found.header.filetype == macho.MH_EXECUTE,
         soname=own_id.text if own_id else None,
@@ -69,7 +70,6 @@ def _image(found: Slice, detail: Detail) -> MachOImage:
         exports=exported(found) if with_symbols else None,
         rpaths=tuple(command.text for command in found.commands if command.kind == macho.LC_RPATH),
         reexports=frozenset(c.text for c in dependencies if _is(c, macho.LC_REEXPORT_DYLIB, macho.DYLIB_USE_REEXPORT)),
-        platform=platform,
         minimum_os=minimum_os,
         signature=_signature(found, detail),
         imports=imported(found, [command.text for command in dependencies]) if with_symbols else {},
@@ -85,7 +85,7 @@ def _is(command: LoadCommand, kind: int, flag: int) -> bool:
     return use.marker == macho.DYLIB_USE_MARKER and bool(use.flags & flag)
 
 
-def _target(found: Slice) -> tuple[str, tuple[int, ...] | None]:
+def _target(found: Slice) -> tuple[int, tuple[int, ...] | None]:
     versions = {}
     for kind, raw in found.commands:
         if kind == macho.LC_BUILD_VERSION:
@@ -94,14 +94,11 @@ def _target(found: Slice) -> tuple[str, tuple[int, ...] | None]:
         elif kind in _OLD_STYLE_PLATFORMS:
             versions[_OLD_STYLE_PLATFORMS[kind]] = macho.OS_VERSION.read(raw, 0).first
     if not versions:
-        return "macOS", None
+        return macho.PLATFORM_MACOS, None
     # A library may serve macOS and Catalyst at once.
     platform = macho.PLATFORM_MACOS if macho.PLATFORM_MACOS in versions else next(iter(versions))
     major, minor, patch = versions[platform] >> 16, versions[platform] >> 8 & 0xFF, versions[platform] & 0xFF
-    return _PLATFORM_NAMES.get(platform, f"Apple platform {platform}"), (major, minor, patch) if patch else (
-        major,
-        minor,
-    )
+    return platform, (major, minor, patch) if patch else (major, minor)
 
 
 def _signature(found: Slice, detail: Detail) -> Signature:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from typing import ClassVar
 
 from truewheel.binary.image import Detail, Image, Need
 from truewheel.binary.pe import layout as tables
@@ -16,8 +15,6 @@ from truewheel.util.pieces import Buffer
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PeImage(Image):
-    system: ClassVar[str] = "windows"
-
     linker_version: tuple[int, int]
     file_version: tuple[int, int] | None
     restricts_search: bool  # It has DependentLoadFlags.
@@ -42,6 +39,8 @@ def read_pe(data: Buffer, detail: Detail) -> tuple[PeImage, ...]:
     with_symbols = detail >= Detail.SYMBOLS
     lookup_tables = [(d.dll, d.record.lookup_table or d.record.address_table) for d in imports]
     image = PeImage(
+        system="windows",
+        system_title="Windows",
         arch=pe.MACHINES.get(layout.header.machine, f"PE machine {layout.header.machine:#x}"),
         is_program=not layout.header.characteristics & pe.FILE_DLL,
         soname=layout.dll_name(exports.name) if exports and exports.name else None,

@@ -11,10 +11,10 @@ from truewheel.commands import show
 from truewheel.commands.repair.options import DialectOptions
 from truewheel.config import Settings
 from truewheel.errors import problem, usage_error
-from truewheel.platforms import claimed_kinds
 from truewheel.platforms.base import Bundling
 from truewheel.platforms.linux.policy import policies
 from truewheel.platforms.linux.tags import parse_claim
+from truewheel.platforms.registry import SYSTEMS
 from truewheel.report.as_json import write_json
 from truewheel.util.versions import dotted
 
@@ -106,8 +106,8 @@ def _may_be_pure(wheel: Path, args: Namespace) -> bool:
 
 def _require_policy(tag: str) -> None:
     """Any later version would be a true tag, so a typo would give a wheel that no installer takes."""
-    claim, kinds = parse_claim(tag), claimed_kinds(tag)
-    known = policies(claim[0], kinds[0][1]).versions if claim and kinds else ()
+    claim, architectures = parse_claim(tag), SYSTEMS["linux"].architectures_of(tag)
+    known = policies(claim[0], architectures[0]).versions if claim and architectures else ()
     if not claim or not known:
         raise usage_error(
             "--plat", f"{tag} is not supported by truewheel", "Give a manylinux or musllinux tag, or auto."

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from truewheel.commands.check.metadata import bad_opening
 from truewheel.commands.check.subject import WheelSubject
 from truewheel.errors import Finding, new_finding
+from truewheel.platforms.registry import system_of_tag
 from truewheel.util.limits import MIB
 from truewheel.util.text import decode_utf8, human_size
 from truewheel.wheel import zipformat as zf
@@ -65,7 +66,7 @@ def tags_agree(subject: WheelSubject) -> Iterator[Finding]:
 
 def no_binaries(subject: WheelSubject) -> Iterator[Finding]:
     has_some = subject.scan.nodes or subject.scan.payload or any(f.code == "bad-binary" for f in subject.scan.findings)
-    if not has_some and any(re.match(r"win|macosx|\w*linux", tag) for tag in subject.wheel.name.platforms):
+    if not has_some and any(map(system_of_tag, subject.wheel.name.platforms)):
         hint = "If a library belongs in it, check what the build packages. If not, tag it py3-none-any."
         yield new_finding(
             "no-binaries", subject.distribution.path.name, "claims a platform, but holds no native code", hint
@@ -86,7 +87,8 @@ def purelib(subject: WheelSubject) -> Iterator[Finding]:
 
 
 def one_member_for_each_place(subject: WheelSubject) -> Iterator[Finding]:
-    ignores_case = not all("linux" in tag for tag in subject.wheel.name.platforms)
+    systems = map(system_of_tag, subject.wheel.name.platforms)
+    ignores_case = not all(system and system.is_case_sensitive for system in systems)
     seen: dict[str, str] = {}
     for name in subject.wheel.archive.members:
         place = subject.wheel.place_of(name)

@@ -16,7 +16,6 @@ from truewheel.commands.repair.write import entries_for, sbom_entries
 from truewheel.config import Settings
 from truewheel.config.component import Component
 from truewheel.errors import Finding, TruewheelError, new_finding, problem, raise_errors, weighed_for_repair
-from truewheel.platforms import claimed_kinds
 from truewheel.results import Bundled, Dependency, Progress, RepairResult
 from truewheel.util.files import atomic_output
 from truewheel.util.text import human_size
@@ -106,11 +105,9 @@ def _remaining_faults(wheel: Wheel, found: Survey) -> list[Finding]:
 def _with_required_tag(found: Survey, path: Path, settings: Settings, dialect: DialectOptions) -> Survey:
     if not (tag := dialect.required_tag):
         return found
-    image = found.graph.roots[0].images[0]
-    if claimed_kinds(tag) != [(image.system, image.arch)]:
-        raise problem(
-            "wrong-arch", path, f"is for {image.system} {image.arch}, not for {tag}", "Ask for a tag that fits."
-        )
+    system, arch = found.platform.target.system, found.graph.roots[0].images[0].arch
+    if system.architectures_of(tag) != (arch,):
+        raise problem("wrong-arch", path, f"is for {system.title} {arch}, not for {tag}", "Ask for a tag that fits.")
     required = found.platform.claiming(tag).judge(found.graph, settings.support)
     for claim in required.false_claims:
         raise problem("support", path, f"cannot be {tag}: {claim.cause}", claim.hint)

@@ -95,7 +95,7 @@ def describe(env: CleanEnv) -> Interpreter:
     if failure := probed.failure:
         hint = "Check --python. An interpreter for another system or architecture needs --runner."
         raise problem("interpreter", env.base_python, f"cannot be run: it {failure}", hint)
-    return from_description(probed.reports[0])
+    return from_description(probed.reports[0], env.base_python)
 
 
 def create_environment(env: CleanEnv, interpreter: Interpreter) -> None:

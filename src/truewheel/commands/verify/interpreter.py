@@ -8,8 +8,9 @@ from typing import Any
 from packaging import tags
 from packaging.specifiers import SpecifierSet
 
-from truewheel.platforms import runs_on
+from truewheel.platforms.host import machine_of
 from truewheel.platforms.machine import Machine
+from truewheel.platforms.system import PythonHost
 from truewheel.util.versions import Version, dotted
 from truewheel.wheel.headers import metadata_values
 from truewheel.wheel.wheelfile import Wheel, WheelName
@@ -34,7 +35,7 @@ class Interpreter:
         return allowed.contains(dotted(self.version)) and self._takes_tags(wheel.name)
 
     def _takes_tags(self, wheel: WheelName) -> bool:
-        platforms = [tag for tag in wheel.platforms if runs_on(tag, self.machine)]
+        platforms = [tag for tag in wheel.platforms if self.machine.runs(tag)]
         version = self.version[:2]
         short = f"{tags.INTERPRETER_SHORT_NAMES.get(self.implementation, self.implementation)}{version[0]}{version[1]}"
         if not platforms:
@@ -47,7 +48,7 @@ class Interpreter:
         return bool({str(tag) for tag in supported} & set(wheel.tags))
 
 
-def from_description(facts: Mapping[str, Any]) -> Interpreter:
+def from_description(facts: Mapping[str, Any], python: str) -> Interpreter:
     """`facts` are the probe's."""
     version = tuple(facts["version"])
     if facts["implementation"] == "cpython":
@@ -55,5 +56,5 @@ def from_description(facts: Mapping[str, Any]) -> Interpreter:
     else:
         abi = "_".join(facts["abi_suffix"].lstrip(".").split("-")[:2])
     system_version = tuple(map(int, re.findall(r"\d+", facts["system_version"])[:2]))
-    machine = Machine.described(facts["platform"], facts["machine"], facts["is_64_bit"], system_version)
+    machine = machine_of(PythonHost(facts["platform"], facts["machine"], facts["is_64_bit"], system_version), python)
     return Interpreter(facts["implementation"], version, abi, machine)

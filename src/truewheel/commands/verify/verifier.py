@@ -18,8 +18,8 @@ from truewheel.config import Settings
 from truewheel.errors import Finding, new_finding
 from truewheel.errors.hints import LIB_PATH, Hint, Option
 from truewheel.graph import Link, Node
-from truewheel.platforms import platform_of
 from truewheel.platforms.auditing import loaded_with
+from truewheel.platforms.choose import platform_of
 from truewheel.results import Progress, Verification
 from truewheel.util.limits import MIB
 from truewheel.util.parallel import run_in_order

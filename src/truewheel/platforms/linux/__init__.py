@@ -1,118 +1,70 @@
 """Linux, with glibc or musl."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from types import MappingProxyType
+from typing import TYPE_CHECKING
 
-from truewheel.binary.image import Image, Need
-from truewheel.errors import Finding
-from truewheel.errors.hints import Hint, Option
-from truewheel.graph import Graph, Node
-from truewheel.platforms.base import Chain, HostSearch, Placement, Platform, Relinked, Target, Verdict
-from truewheel.platforms.linux import libc as libcs
-from truewheel.platforms.linux.libc import Libc, as_elf
-from truewheel.platforms.linux.policy import policies
-from truewheel.platforms.linux.relink import relink
-from truewheel.platforms.linux.search import Search, triplet_cpu
-from truewheel.platforms.linux.symbols import undefined_symbols
-from truewheel.platforms.linux.tags import judge
-from truewheel.results import LinkKind
-from truewheel.util.versions import Version
-from truewheel.wheel import places
+from truewheel.platforms.system import PythonHost, SupportKey, System
 
-_LIBPYTHON = re.compile(r"libpython\d+(\.\d+)?[a-z]*\.so(\.\d+)*")
-# The user-space half of a GPU or NPU driver must match the user's kernel module.
-_DRIVERS = re.compile(r"lib(cuda|nvcuvid|nvoptix|nvidia-[\w-]+|(EGL|GLX)_nvidia|dxcore|ascend_hal)\.so(\.\d+)*")
-# What glibc and libGL open by themselves.
-_SYSTEM_PLUGINS = re.compile(
-    r"/(gconv/[^/]+|dri/[^/]+|libnss_\w+[\d.-]*\.so[\d.]*|libGLX_\w+\.so[\d.]*|ld-2\.\d+\.so)$"
-)
+if TYPE_CHECKING:
+    from truewheel.binary.image import Image
+    from truewheel.graph import Node
+    from truewheel.platforms.base import Platform, Target
+    from truewheel.platforms.building import BuildTarget
+    from truewheel.platforms.machine import Machine
+
+_TAG = re.compile(r"(?:linux|manylinux(?:1|2010|2014)|(?:many|musl)linux_\d+_\d+)_(\w+)")
+_TAG_ARCHITECTURES = {"armv6l": "armv7l", "armv8l": "armv7l", "i386": "i686", "i586": "i686"}
+_TRIPLE_ARCHITECTURES = {"arm": "armv7l", "armv7": "armv7l", "powerpc64le": "ppc64le"}
+_AS_32_BIT = {"x86_64": "i686", "aarch64": "armv7l", "armv8l": "armv7l"}
 
 
-def linux_platform(target: Target, nodes: Sequence[Node]) -> "Linux":
-    return Linux(target, libcs.libc_of_nodes(nodes))
+class LinuxSystem(System):
+    """The registry's entry for the linux, manylinux and musllinux tags."""
 
+    name = "linux"
+    title = "Linux"
+    is_case_sensitive = True
+    lookalikes = ("android",)
+    support_keys = MappingProxyType(
+        {
+            "glibc": SupportKey(r"(2)\.(\d{1,3})", "2.28"),
+            "musl": SupportKey(r"(1)\.(\d{1,2})", "1.2"),
+            "cpu": SupportKey(r"x86[-_]64[-_]v([1-4])", "x86-64-v3", is_floor=False),
+        }
+    )
 
-class Linux(Platform):
-    search_hint = Hint(Platform.search_hint, ", or the target's root with ", Option("--sysroot", placeholder="DIR"))
-    markers = MappingProxyType({"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"})
+    def architectures_of(self, tag: str) -> tuple[str, ...]:
+        match = _TAG.fullmatch(tag)
+        return (_TAG_ARCHITECTURES.get(match[1], match[1]),) if match else ()
 
-    def __init__(self, target: Target, libc: Libc | None) -> None:
-        """`libc` is None while no binary has shown which one it uses."""
-        super().__init__(target)
-        self.proven_libc = libc
-        self.libc = libc or libcs.libc_of_claims(target.claims)
-        self.policies = policies(self.libc, target.architectures[0])
-        self._search = Search(self.libc, target)
+    def platform(self, target: Target, nodes: Sequence[Node]) -> Platform:
+        from truewheel.platforms.linux.libc import libc_of_nodes
+        from truewheel.platforms.linux.platform import Linux
 
-    def informed_by(self, graph: Graph) -> Platform:
-        libc = libcs.libc_of_nodes(list(graph.links))
-        if libc == self.libc:
-            self.proven_libc = libc
-        return self if libc in (None, self.libc) else Linux(self.target, libc)
+        return Linux(target, libc_of_nodes(nodes))
 
-    def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
-        names = [need.name] if "/" not in need.name else []
-        # musl never reads a soname.
-        return [*names, image.soname] if image.soname and self.libc == "glibc" else names
-
-    def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
-        name = self.file_name(need)
-        if _LIBPYTHON.fullmatch(name):
-            return "external" if root.is_program else "interpreter"
-        if _DRIVERS.fullmatch(name):
-            return "external"
-        if libcs.is_part_of_libc(name, self.libc):
-            return "system"
-        if name not in self.policies.libraries:
+    def machine(self, host: PythonHost) -> Machine | None:
+        if not host.platform.startswith("linux"):
             return None
-        # Symbols that no policy allows are private to one build of the library, so that build must ship.
-        elf = as_elf(image)
-        return None if (self.policies.never_allowed(name) & elf.imports.keys()) - elf.weak_imports else "system"
+        from truewheel.platforms.linux.machine import LinuxMachine
 
-    def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
-        return self._search.in_wheel(need, chain)
+        arch = host.cpu if host.is_64_bit else _AS_32_BIT.get(host.cpu, host.cpu)
+        return LinuxMachine(self, arch, host.version)
 
-    def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
-        return self._search.on_host(need, chain, host)
+    def target_of_triple(self, triple: str) -> BuildTarget | None:
+        if "linux" not in triple or "android" in triple:
+            return None
+        from truewheel.platforms.linux.machine import LinuxTarget
 
-    def objection(self, need: Need, image: Image, chain: Chain) -> str | None:
-        libc = libcs.libc_of(as_elf(image))
-        if self.proven_libc and libc and libc != self.proven_libc:
-            return f"it is for {libc}, not {self.proven_libc}"
-        return "it is a program, not a library" if image.is_program else None
+        cpu = triple.partition("-")[0]
+        return LinuxTarget(self, _TRIPLE_ARCHITECTURES.get(cpu, cpu), "musl" if "musl" in triple else "")
 
-    def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
-        return judge(graph, self.target, self.proven_libc, support)
+    def target_of_image(self, image: Image) -> BuildTarget:
+        from truewheel.platforms.linux.libc import as_elf, libc_of
+        from truewheel.platforms.linux.machine import LinuxTarget
 
-    def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
-        arch, (cpu, _, abi) = self.target.architectures[0], platform_part.partition("-linux-")
-        # Before 3.11, Python's suffix said "gnu" on musl too.
-        is_other_libc = self.proven_libc and python_minor >= 11 and abi.startswith("musl") != (self.libc == "musl")
-        return cpu == triplet_cpu(arch) and not is_other_libc
-
-    def audit(self, graph: Graph) -> Iterator[Finding]:
-        from truewheel.platforms.linux.audit import audit
-
-        return audit(graph, self.libc)
-
-    def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
-        return undefined_symbols(graph, self.libc)
-
-    def loaded_kind(self, path: str, names: Iterable[str]) -> LinkKind | None:
-        if any(map(_DRIVERS.fullmatch, names)):
-            return "external"
-        is_listed = any(name in self.policies.libraries or libcs.is_part_of_libc(name, self.libc) for name in names)
-        return "system" if is_listed or _SYSTEM_PLUGINS.search(path) else None
-
-    def bundle_folder(self, node: Node, place: str) -> str:
-        assert self.target.wheel
-        parent = places.SITE if places.in_site(place) else f"{places.ROOT}/lib"
-        return f"{parent}/{self.target.wheel.name.distribution}{self.target.bundling.folder_suffix or '.libs'}"
-
-    def marked_name(self, name: str, mark: str) -> str:
-        stem, so, rest = name.partition(".so")
-        return f"{stem}-{mark}{so}{rest}"
-
-    def relink(self, placements: Sequence[Placement]) -> Relinked:
-        return relink(placements, self.libc)
+        return LinuxTarget(self, image.arch, "musl" if libc_of(as_elf(image)) == "musl" else "")

@@ -1,31 +1,16 @@
 """Which macosx tag is true of a graph."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from truewheel.errors import Finding, new_finding
-from truewheel.errors.hints import DATA, Hint
 from truewheel.graph import Graph
 from truewheel.platforms.base import FalseClaim, Requirement, Target, Verdict, explain, reasons_for
+from truewheel.platforms.macos.claims import ARCH_GROUPS, parse_claim
 from truewheel.platforms.macos.search import as_macho
 from truewheel.util.versions import Version, dotted
 
-_TAG = re.compile(r"macosx_(\d{1,3})_(\d{1,3})_(\w+)")
-_GROUPS = {
-    "universal2": ("x86_64", "arm64"),
-    "intel": ("x86_64", "i386"),
-    "fat": ("i386", "ppc"),
-    "fat3": ("x86_64", "i386", "ppc"),
-    "fat64": ("x86_64", "ppc64"),
-    "universal": ("x86_64", "i386", "ppc", "ppc64"),
-}
 _FIRST_RELEASE: Mapping[str, Version] = {"arm64": (11, 0), "x86_64": (10, 4), "i386": (10, 4)}
 _LAST_BEFORE_YEAR_NUMBERS, _FIRST_YEAR_NUMBER = 15, 26
-
-
-def parse_claim(tag: str) -> tuple[Version, tuple[str, ...]] | None:
-    match = _TAG.fullmatch(tag)
-    return ((int(match[1]), int(match[2])), _GROUPS.get(match[3], (match[3],))) if match else None
 
 
 def tag_version(version: Version) -> Version:
@@ -43,7 +28,7 @@ def judge(graph: Graph, target: Target, declared: Version | None) -> Verdict:
     requirements = {arch: _requirements(graph, arch) for arch in complete}
     claims = {tag: _falsehood(graph, tag, requirements) for tag in target.claims if parse_claim(tag)}
     false_claims = tuple(claim for claim in claims.values() if claim)
-    findings = (*_other_platforms(graph), *_missed_support(graph, requirements, declared))
+    findings = tuple(_missed_support(graph, requirements, declared))
     if not complete:
         cause = "no architecture that installers know is in every binary: " + ", ".join(
             f"{node.location} has {' and '.join(image.arch for image in node.images)}" for node in own[:5]
@@ -72,7 +57,7 @@ def judge(graph: Graph, target: Target, declared: Version | None) -> Verdict:
 
 
 def _tags_for(floors: Mapping[str, Version]) -> list[str]:
-    if floors.keys() == set(_GROUPS["universal2"]) and floors["arm64"] == max(
+    if floors.keys() == set(ARCH_GROUPS["universal2"]) and floors["arm64"] == max(
         floors["x86_64"], _FIRST_RELEASE["arm64"]
     ):
         floors = {"universal2": floors["x86_64"]}
@@ -85,7 +70,7 @@ def _requirements(graph: Graph, arch: str) -> list[Requirement]:
         Requirement(version, node, f"macOS {dotted(version)}")
         for node in graph.links
         if (image := node.image(arch))
-        and as_macho(image).platform == "macOS"
+        and image.system == "macos"
         and (version := as_macho(image).minimum_os)
         and version > _FIRST_RELEASE[arch]
     ]
@@ -118,14 +103,6 @@ def _missed_support(
     for node, requirement in missed.items():
         cause = f"{explain(graph, requirement)}, but support for {dotted(declared or ())} is declared"
         yield new_finding("support", node.name, cause, _older_build_hint(declared or ()))
-
-
-def _other_platforms(graph: Graph) -> Iterator[Finding]:
-    for node in graph.links:
-        for platform in dict.fromkeys(as_macho(image).platform for image in node.images):
-            if platform != "macOS":
-                hint = Hint("Use the macOS build of it. If it is payload for a device, say so with ", DATA, ".")
-                yield new_finding("wrong-platform", node.location, f"is for {platform}, not macOS", hint)
 
 
 def _older_build_hint(version: Version) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph
 from truewheel.platforms import auditing
+from truewheel.platforms.windows.dlls import as_pe
 from truewheel.platforms.windows.packages import Packages
-from truewheel.platforms.windows.system import as_pe
 
 
 def audit(graph: Graph, packages: Packages) -> Iterator[Finding]:

@@ -7,9 +7,9 @@ from truewheel.binary.pe.editor import PeEdit
 from truewheel.errors import Finding, FormatError, new_finding, problem
 from truewheel.graph import Link
 from truewheel.platforms.base import Edit, Placement, Relinked
+from truewheel.platforms.windows.dlls import as_pe
 from truewheel.platforms.windows.hook import Hook, read_hook, with_hook
 from truewheel.platforms.windows.packages import Packages
-from truewheel.platforms.windows.system import as_pe
 from truewheel.wheel import places
 
 

@@ -13,7 +13,7 @@ from truewheel.config import Settings
 from truewheel.config.component import Component, purl
 from truewheel.config.project import Project, Recipe, Variant, component_from
 from truewheel.errors import problem, usage_error
-from truewheel.platforms.building import host_target
+from truewheel.platforms.host import host_target
 from truewheel.project.recipes.cache import cached, key_of
 from truewheel.project.recipes.environment import with_prefixes
 from truewheel.project.recipes.prefix import Prefix, inspect_prefix, installed_version
@@ -33,7 +33,7 @@ _LOG_LINES = 25
 def build_recipes(
     project: Project, toolchain: Toolchain, settings: Settings, variant: Variant | None, progress: Progress | None
 ) -> list[Prefix]:
-    recipes = dict(project.recipes[toolchain.target.system])
+    recipes = dict(project.recipes[toolchain.target.system.name])
     if variant:
         for name in {library.recipe for library in project.libraries if library.recipe}:
             recipes[name] = _for_variant(project, recipes[name], variant)

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from truewheel.config.project import Project, Recipe
 from truewheel.errors import Finding, new_finding, problem
-from truewheel.platforms.building import BuildTarget, host_glibc, host_target
+from truewheel.platforms.building import BuildTarget
+from truewheel.platforms.host import host_target, target_of_triple
 from truewheel.project.recipes.cache import cache_folder, cached
 from truewheel.util import processes
 from truewheel.util.versions import Version, dotted
@@ -54,16 +55,16 @@ def base_variables() -> dict[str, str]:
 
 def compiler_target(variables: Mapping[str, str]) -> BuildTarget:
     host = host_target(variables)
-    if not variables.get("CC") or host.system == "macos":
+    if not variables.get("CC") or not host.follows_cc:
         return host
     triple = _ask_compiler(variables, "-dumpmachine")
-    return BuildTarget.of_triple(triple) if triple.count("-") >= 2 and " " not in triple else host
+    return target_of_triple(triple, variables["CC"]) if triple.count("-") >= 2 and " " not in triple else host
 
 
 def prepare_toolchain(project: Project, support: Mapping[str, Version], *, for_release: bool) -> Toolchain:
     variables, linker = base_variables(), None
     target = compiler_target(variables)
-    variables = _without_earlier_prefixes(variables, project.recipes[target.system])
+    variables = _without_earlier_prefixes(variables, project.recipes[target.system.name])
     if floor := _conda_floor(project, target, support, for_release=for_release):
         prefix = _conda_toolchain(target, floor) / "env" / "bin" / f"{target.arch}-conda-linux-gnu"
         linker = f"{prefix}-gcc"
@@ -78,7 +79,7 @@ def missing_tools(
 ) -> Iterator[Finding]:
     variables = base_variables()
     target = compiler_target(variables)
-    recipes = [recipe for recipe in project.recipes[target.system].values() if recipe.source_kind != "prefix"]
+    recipes = [recipe for recipe in project.recipes[target.system.name].values() if recipe.source_kind != "prefix"]
     wanted = {}
     has_own_compiler = bool(_conda_floor(project, target, support, for_release=for_release))
     # Cargo's build scripts run on this machine, so they are linked by its compiler in any case.
@@ -143,9 +144,9 @@ def _conda_floor(
     project: Project, target: BuildTarget, support: Mapping[str, Version], *, for_release: bool
 ) -> Version | None:
     """None where the machine's own compiler serves, as it does inside a manylinux image."""
-    floor, glibc = support.get("glibc"), host_glibc()
-    is_wanted = for_release and project.toolchain and target == host_target()
-    return floor if is_wanted and floor and glibc and glibc > floor else None
+    if for_release and project.toolchain and target == host_target():
+        return target.sysroot_floor(support)
+    return None
 
 
 def _ask_compiler(variables: Mapping[str, str], option: str) -> str:

@@ -10,14 +10,15 @@ from pathlib import Path
 from truewheel.analysis.resolver import host_node
 from truewheel.config.project import LibraryConfig
 from truewheel.errors import TruewheelError, problem
-from truewheel.platforms.building import BuildTarget, host_target, target_of
+from truewheel.platforms.building import BuildTarget
+from truewheel.platforms.host import host_target, target_of_image
+from truewheel.platforms.registry import system_titles
 from truewheel.project.unpack import ARCHIVE_SUFFIXES, unpack
 from truewheel.util.files import walk_files
 
 _BUNDLES = (".framework", ".xcframework")
 STATIC_SUFFIXES = (".a", ".lib")
 _LIBRARY_FOLDERS = ("lib", "lib64", "bin")
-_HEAD = 4096
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,10 @@ def find_slices(paths: Sequence[Path], libraries: Sequence[LibraryConfig], scrat
         if not any(isinstance(target, BuildTarget) for _, _, target in found):
             others = ", ".join(sorted({str(target) for _, _, target in found}))
             raise problem(
-                "sdk", path, f"is for {others}, not for Linux, macOS or Windows", "Name the SDK's desktop build."
+                "sdk",
+                path,
+                f"is for {others}, and wheels are built only for {system_titles()}",
+                "Name the SDK's desktop build.",
             )
     for target, present in slices.items():
         for library in libraries:
@@ -49,7 +53,7 @@ def find_slices(paths: Sequence[Path], libraries: Sequence[LibraryConfig], scrat
                 raise problem(
                     "sdk", library.name, f"was not found for {target}", "Add its file or folder with another --sdk."
                 )
-    return dict(sorted(slices.items()))
+    return dict(sorted(slices.items(), key=lambda item: (item[0].system.name, item[0].arch, item[0].flavour)))
 
 
 def for_this_machine(slices: Slices, paths: Sequence[Path]) -> Slices:
@@ -120,9 +124,7 @@ def _targets(file: Path) -> list[BuildTarget | str]:
     node = host_node(file.name, str(file), os.path.realpath(file)) if file.is_file() else None
     if not node or node.is_program:
         return []
-    with file.open("rb") as opened:
-        head = opened.read(_HEAD)
-    return [target_of(image, head) for image in node.images]
+    return [target_of_image(image) or image.system_title for image in node.images]
 
 
 def _homes(file: Path, root: Path) -> tuple[Path, ...]:

@@ -20,7 +20,8 @@ from truewheel.config.component import Component
 from truewheel.config.project import Project, Variant, component_from
 from truewheel.errors import problem
 from truewheel.graph import Graph
-from truewheel.platforms.building import BuildTarget, host_target
+from truewheel.platforms.building import BuildTarget
+from truewheel.platforms.host import host_target
 from truewheel.project.sdk.find import STATIC_SUFFIXES, SdkLibrary, search_folders
 from truewheel.project.sdk.versions import Versions
 from truewheel.util import processes

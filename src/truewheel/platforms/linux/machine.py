@@ -1,0 +1,90 @@
+"""Linux as a machine to run on, and as a target to build for."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from truewheel.platforms.building import BuildTarget
+from truewheel.platforms.linux.tags import parse_claim
+from truewheel.platforms.machine import Machine
+from truewheel.util.versions import Version, dotted
+
+_NEWEST_MUSL = (1, 2)
+_UV_GLIBC_MINORS = (17, 28, *range(31, 41))
+
+
+class LinuxMachine(Machine):
+    """`version` is glibc's, and is empty on musl."""
+
+    def __str__(self) -> str:
+        libc = f"glibc {dotted(self.version)}" if self.version else "musl"
+        return f"{super().__str__()}, {libc}"
+
+    def is_new_enough(self, tag: str) -> bool:
+        if not (claim := parse_claim(tag)):
+            return True
+        libc, version = claim
+        if self.version:
+            return libc == "glibc" and version <= self.version
+        return libc == "musl" and version <= _NEWEST_MUSL
+
+    def pip_platforms(self) -> list[str]:
+        # pip does not work out the older tags by itself.
+        if self.version:
+            older = [f"manylinux_2_{minor}" for minor in range(self.version[1], 4, -1)]
+            families = [*older, "manylinux2014"]
+        else:
+            families = ["musllinux_1_2", "musllinux_1_1"]
+        return [f"{family}_{self.arch}" for family in ("linux", *families)]
+
+    def uv_platform(self) -> str | None:
+        if self.arch not in ("x86_64", "aarch64"):
+            return None
+        if not self.version:
+            return f"{self.arch}-unknown-linux-musl"
+        return f"{self.arch}-manylinux_2_{self.version[1]}" if self.version[1] in _UV_GLIBC_MINORS else None
+
+    def build_target(self, environment: Mapping[str, str]) -> BuildTarget:
+        return LinuxTarget(self.system, self.arch, "" if self.version else "musl")
+
+
+class LinuxTarget(BuildTarget):
+    """`flavour` is "musl", or empty for glibc."""
+
+    cmake_system = "Linux"
+    folder_os = "linux"
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} (musl)" if self.flavour else super().__str__()
+
+    @property
+    def plain_tag(self) -> str:
+        return f"linux_{self.arch}"
+
+    def opened_name(self, library: str, found: str) -> str:
+        return f"lib{library}.so"
+
+    def is_cross(self, host: BuildTarget) -> bool:
+        return super().is_cross(host) or self.arch != host.arch
+
+    def cmake_options(
+        self, host: BuildTarget, support: Mapping[str, Version], lib_folders: Sequence[Path]
+    ) -> dict[str, str]:
+        options = super().cmake_options(host, support, lib_folders)
+        options["CMAKE_INSTALL_RPATH"] = ";".join(["$ORIGIN", *map(str, lib_folders)])
+        return options
+
+    def sysroot_floor(self, support: Mapping[str, Version]) -> Version | None:
+        floor, glibc = support.get("glibc"), host_glibc()
+        return floor if floor and glibc and glibc > floor else None
+
+
+def host_glibc() -> Version | None:
+    """Return the version of this process's glibc, or None if it has another C library."""
+    try:
+        text = os.confstr("CS_GNU_LIBC_VERSION") if sys.platform == "linux" else None
+    except (ValueError, OSError):
+        return None
+    return tuple(map(int, re.findall(r"\d+", text)[:2])) if text else None

@@ -1,0 +1,95 @@
+"""How dyld finds libraries, and where a repair puts them."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+
+from packaging.utils import canonicalize_name
+
+from truewheel.binary.image import Image, Need
+from truewheel.errors import Finding
+from truewheel.graph import Graph, Node
+from truewheel.platforms.base import Chain, HostSearch, Placement, Platform, Relinked, Target, Verdict
+from truewheel.platforms.macos import search
+from truewheel.platforms.macos.relink import relink
+from truewheel.platforms.macos.search import as_macho
+from truewheel.platforms.macos.tags import judge
+from truewheel.results import LinkKind
+from truewheel.util.versions import Version
+from truewheel.wheel import places
+
+_PYTHON = re.compile(r"(.*/)?(libpython\d[\d.]*[a-z]*\.dylib|Python\w?\.framework/(.*/)?Python\w?)")
+# System libraries that toolchains link through an rpath into the system's folders.
+_SYSTEM_BY_RPATH = re.compile(r"@rpath/lib(swift\w+|c\+\+(abi)?(\.1)?|System(\.B)?|z\.1|objc\.A)\.dylib")
+
+
+class MacOS(Platform):
+    can_strip = False
+    renames_libraries = False  # dyld goes by path, so equal names do no harm.
+    markers = MappingProxyType({"sys_platform": "darwin", "platform_system": "Darwin", "os_name": "posix"})
+
+    def __init__(self, target: Target, nodes: Sequence[Node]) -> None:
+        super().__init__(target)
+        self._nodes = nodes
+
+    def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
+        return [image.soname] if image.soname and image.soname.startswith(search.RPATH) else []
+
+    def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
+        if _PYTHON.fullmatch(need.name):
+            return "interpreter"
+        by_rpath = _SYSTEM_BY_RPATH.fullmatch(need.name) and any(map(search.is_system, as_macho(image).rpaths))
+        return "system" if by_rpath or search.is_system(need.name) else None
+
+    def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
+        return search.in_wheel(need.name, chain, self.target)
+
+    def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
+        return search.on_host(need.name, chain, host)
+
+    def objection(self, need: Need, image: Image, chain: Chain) -> str | None:
+        if image.system != "macos":
+            return f"it is for {image.system_title}, not macOS"
+        # A bundle can be opened at run time, but not linked.
+        return None if image.soname or (need.delayed and not image.is_program) else "it is not a dylib"
+
+    def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
+        return judge(graph, self.target, support.get("macos"))
+
+    def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
+        return platform_part == "darwin"
+
+    def audit(self, graph: Graph) -> Iterator[Finding]:
+        from truewheel.platforms.macos.audit import audit
+
+        return audit(graph)
+
+    def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
+        from truewheel.platforms.macos.audit import undefined_symbols
+
+        return undefined_symbols(graph)
+
+    def loaded_kind(self, path: str, names: Iterable[str]) -> LinkKind | None:
+        return "system" if search.is_system(path) else None
+
+    def bundle_folder(self, node: Node, place: str) -> str:
+        assert self.target.wheel
+        distribution = self.target.wheel.name.distribution
+        suffix = self.target.bundling.folder_suffix or ".dylibs"
+        if not places.in_site(place):
+            return f"{places.ROOT}/lib/{distribution}{suffix}"
+        paths = [places.in_site_path(own.place) for own in self._nodes if own.in_wheel and places.in_site(own.place)]
+        tops = sorted({path.partition("/")[0] for path in paths if "/" in path})
+        # Only a regular package will do: a namespace package's folder is shared with other distributions.
+        packages = [top for top in tops if self.target.wheel.member_at(f"{places.SITE}/{top}/__init__.py")]
+        packages.sort(key=lambda package: canonicalize_name(package) != canonicalize_name(distribution))
+        return f"{places.SITE}/{packages[0]}/{suffix}" if packages else f"{places.SITE}/{distribution}{suffix}"
+
+    def marked_name(self, name: str, mark: str) -> str:
+        stem, suffix = posixpath.splitext(name)
+        return f"{stem}-{mark}{suffix}"
+
+    def relink(self, placements: Sequence[Placement]) -> Relinked:
+        assert self.target.wheel
+        return relink(placements, self.target.wheel.name.distribution)

@@ -1,0 +1,117 @@
+"""How Windows finds DLLs, and where a repair puts them."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+
+from truewheel.binary.image import Image, Need
+from truewheel.errors import Finding, new_finding
+from truewheel.graph import Graph, Node
+from truewheel.platforms.base import Chain, HostSearch, Placement, Platform, Relinked, Target, Verdict
+from truewheel.platforms.windows import TAGS, dlls
+from truewheel.platforms.windows.dlls import as_pe
+from truewheel.platforms.windows.packages import Packages
+from truewheel.platforms.windows.relink import relink
+from truewheel.results import LinkKind
+from truewheel.util.versions import Version
+from truewheel.wheel import places
+
+
+class Windows(Platform):
+    launches_scripts = False  # A program's DLLs lie beside it instead.
+    has_execute_bit = False
+    extension_suffix = re.compile(r"(\.(cp3\d+t?-\w+|(pypy|graalpy)[\w-]+))?\.pyd", re.IGNORECASE)
+    widens_search = re.compile(rb"add_dll_directory|AddDllDirectory|SetDllDirectory|environ\[.PATH.\]")
+    markers = MappingProxyType({"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt"})
+
+    def __init__(self, target: Target, nodes: Sequence[Node]) -> None:
+        super().__init__(target)
+        self.packages = Packages(target.wheel, nodes, target.bundling.namespace_packages)
+        self._own_images = [node.images[0] for node in nodes]
+        self._listings: dict[str, dict[str, str]] = {}
+
+    def key(self, name: str) -> str:
+        return name.lower()
+
+    def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
+        return [need.name]
+
+    def own_names(self, node: Node) -> Iterable[str]:
+        return [node.name]  # Windows never looks at the name in the export table.
+
+    def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
+        return dlls.outside_kind(
+            need, as_pe(image), root.is_program, self.target.wheel.name.pythons if self.target.wheel else ()
+        )
+
+    def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
+        root = chain[-1][0]
+        if root.in_wheel:
+            for folder in (root.folder, *self.packages.added_folders(root)):
+                yield f"{folder}/{need.name}"
+
+    def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
+        folders = [*map(str, host.lib_path), *(node.folder for node, _ in chain[:1] if not node.in_wheel)]
+        folders += [str(host.sysroot / "bin")] if host.sysroot else os.environ.get("PATH", "").split(os.pathsep)
+        for folder in filter(None, folders):
+            yield os.path.join(folder, self._listing(folder).get(need.name.lower(), need.name))
+
+    def objection(self, need: Need, image: Image, chain: Chain) -> str | None:
+        return dlls.outdated_runtime(as_pe(image), map(as_pe, [*self._own_images, *(user for _, user in chain)]))
+
+    def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
+        arch = self.target.architectures[0]
+        if arch not in TAGS:
+            cause = f"is for {arch}, for which installers know no Windows tag"
+            return Verdict(
+                (),
+                findings=(new_finding("no-policy", graph.roots[0].location, cause, "Build for x86, x64 or arm64."),),
+            )
+        return Verdict((TAGS[arch],), findings=tuple(dlls.outdated_runtimes(graph)))
+
+    def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
+        return platform_part == TAGS.get(self.target.architectures[0])
+
+    def audit(self, graph: Graph) -> Iterator[Finding]:
+        from truewheel.platforms.windows.audit import audit
+
+        return audit(graph, self.packages)
+
+    def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
+        from truewheel.platforms.windows.audit import undefined_symbols
+
+        return undefined_symbols(graph)
+
+    def loaded_kind(self, path: str, names: Iterable[str]) -> LinkKind | None:
+        kinds = (dlls.provided_kind(name.lower(), self.target.architectures[0]) for name in names)
+        return next(filter(None, kinds), "system" if dlls.is_in_windows_folder(path) else None)
+
+    def bundle_folder(self, node: Node, place: str) -> str:
+        return self._libs_folder() if self.packages.hook_for(place) else posixpath.dirname(place)
+
+    def can_reach(self, node: Node, place: str, target: str) -> bool:
+        folder = posixpath.dirname(place)
+        is_hooked = self.packages.hook_for(place) is not None or folder == self._libs_folder()
+        return folder == posixpath.dirname(target) or (is_hooked and places.in_site(target))
+
+    def marked_name(self, name: str, mark: str) -> str:
+        stem, suffix = posixpath.splitext(name)
+        return f"{stem}-{mark}{suffix}".lower()
+
+    def relink(self, placements: Sequence[Placement]) -> Relinked:
+        return relink(placements, self.packages)
+
+    def _libs_folder(self) -> str:
+        assert self.target.wheel
+        return f"{places.SITE}/{self.target.wheel.name.distribution}{self.target.bundling.folder_suffix or '.libs'}"
+
+    def _listing(self, folder: str) -> dict[str, str]:
+        """This machine's file names may be case-sensitive, while the imports are not."""
+        if folder not in self._listings:
+            try:
+                self._listings[folder] = {name.lower(): name for name in sorted(os.listdir(folder))}
+            except OSError:
+                self._listings[folder] = {}
+        return self._listings[folder]
