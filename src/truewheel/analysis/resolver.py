@@ -1,6 +1,7 @@
 """Builds the graph by loading every entry point on paper, as the target's loader would."""
 
 import itertools
+import logging
 import os
 import posixpath
 import re
@@ -22,7 +23,17 @@ from truewheel.platforms.sysroot import real_path
 from truewheel.results import LinkKind
 from truewheel.util import limits
 from truewheel.util.files import map_file
+from truewheel.wheel import places
 from truewheel.wheel.manifest import Manifest
+
+_log = logging.getLogger("truewheel.search")
+_OUTCOMES = {
+    "system": "provided by the system",
+    "external": "external, so users' machines must provide it",
+    "interpreter": "provided by Python",
+    "absent": "not found, but optional",
+    "missing": "not found",
+}
 
 
 def resolve(nodes: Sequence[Node], platform: Platform, external: Sequence[str], host: HostSearch | None) -> Graph:
@@ -108,7 +119,10 @@ class _Resolver:
                 raise problem("past-limit", root.location, cause, "Link fewer libraries in a row.")
             known = self._links.setdefault(node, {})
             for need in image.needs:
-                link = known[image.arch, need] = self._link(need, chain, loaded, known.get((image.arch, need)))
+                earlier = known.get((image.arch, need))
+                link = known[image.arch, need] = self._link(need, chain, loaded, earlier)
+                if link is not earlier:
+                    _trace(need, chain, _outcome(link))
                 target_image = link.target and link.target.image(image.arch)
                 if not link.target or not target_image:
                     continue
@@ -140,6 +154,7 @@ class _Resolver:
             node = self._by_place.get(self._platform.key(place))
             if node and node.image(chain[0][1].arch):
                 return node
+            _trace(need, chain, f"{places.in_site_path(place)} is not in the wheel")
         return None
 
     def _unreachable(self, need: Need, chain: Chain) -> Link:
@@ -182,6 +197,7 @@ class _Resolver:
                 return self._host_link(need, arch, found, path)
             if found:
                 rejected.append(f"{path} ({found})")
+            _trace(need, chain, f"{path} is skipped: {found}" if found else f"{path} does not exist")
         return Link(need, arch, kind, searched=_unique(searched), rejected=_unique(rejected))
 
     def _try(self, need: Need, path: str, arch: str, chain: Chain) -> Node | str | None:
@@ -248,6 +264,22 @@ class _Resolver:
     def _closeness(node: Node, twin: Node, name: str) -> tuple[bool, int, bool, int]:
         shared = len(posixpath.commonprefix([node.folder.split("/"), twin.folder.split("/")]))
         return _stem(twin.name) == _stem(name), shared, twin.name == name, -twin.folder.count("/")
+
+
+def _trace(need: Need, chain: Chain, step: str) -> None:
+    """Log one step of a search, for `-vv`. Each line stands alone, since wheels may be searched side by side."""
+    _log.debug("%s, for %s: %s", need.name, chain[0][0].name, step)
+
+
+def _outcome(link: Link) -> str:
+    if link.target and link.target.in_wheel:
+        where = f"found in the wheel at {link.target.location}"
+        return where if link.reachable else f"{where}, where the loader does not look"
+    if link.target:
+        return f"found at {link.target.location}"
+    if link.provider:
+        return f"provided by the distribution {link.provider.distribution}"
+    return _OUTCOMES[link.kind]
 
 
 def _stem(name: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from truewheel._version import __version__
 from truewheel.cli import completion, dialects, project_commands, publish_command, wheel_commands
-from truewheel.cli.options import Command
+from truewheel.cli.options import Command, traced
 from truewheel.cli.parser import Parser
 from truewheel.errors import TruewheelError, UsageError
 from truewheel.report.terminal import write_findings
@@ -16,7 +16,8 @@ def main(arguments: Sequence[str]) -> int:
         if arguments and arguments[0] in dialects.DIALECTS:
             return dialects.run(arguments[0], arguments[1:])
         args = build_parser().read(arguments)
-        return int(args.run(args))
+        with traced(args):
+            return int(args.run(args))
     except SystemExit as stop:  # argparse's way to end after --help or a wrong call.
         return int(stop.code or 0)
     except TruewheelError as error:

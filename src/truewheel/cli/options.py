@@ -4,6 +4,7 @@ import argparse
 import glob
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from truewheel.errors import usage_error
@@ -72,7 +73,7 @@ def add_shared(parser: argparse.ArgumentParser, *names: str, has_config_switch: 
     if has_config_switch:
         parser.add_argument("--no-config", action="store_true", help="ignore [tool.truewheel] in pyproject.toml")
     parser.add_argument("-q", "--quiet", action="count", default=0, help="say less")
-    parser.add_argument("-v", "--verbose", action="count", default=0, help="say more")
+    parser.add_argument("-v", "--verbose", action="count", default=0, help="say more; twice, trace each library search")
 
 
 def shared_arguments(args: argparse.Namespace) -> dict[str, Any]:
@@ -88,6 +89,15 @@ def shared_arguments(args: argparse.Namespace) -> dict[str, Any]:
 
 def verbosity(args: argparse.Namespace) -> int:
     return int(args.verbose - args.quiet)
+
+
+def traced(args: argparse.Namespace) -> AbstractContextManager[None]:
+    """Return the context to run a command in, which under -vv prints the trace."""
+    if getattr(args, "verbose", 0) - getattr(args, "quiet", 0) < 2:
+        return nullcontext()
+    from truewheel.report.trace import tracing
+
+    return tracing()
 
 
 def expand(patterns: Sequence[str]) -> list[str]:

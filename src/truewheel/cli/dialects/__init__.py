@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NamedTuple
 
+from truewheel.cli.options import traced
 from truewheel.cli.parser import Parser
 
 NOT_SUPPORTED = "not supported"  # The help of a flag or a subcommand that is only there to be refused.
@@ -32,7 +33,7 @@ def run(name: str, arguments: Sequence[str]) -> int:
     from truewheel.cli.dialects.hints import rewording_errors
 
     args = parser(name).read(arguments)
-    with rewording_errors(args.spellings):
+    with rewording_errors(args.spellings), traced(args):
         return _dialect(name).run(args)
 
 
