@@ -74,7 +74,7 @@ def test_a_program_with_a_huge_bss_is_not_padded_past_it(elf):
 
 
 @pytest.mark.parametrize("linker", LINKERS)
-def test_e1_segments_stay_congruent_with_huge_alignment(elf, linker):
+def test_segments_stay_congruent_with_huge_alignment(elf, linker):
     elf.toolchain = tools.glibc217(f"-fuse-ld={linker}")
     elf.library("b", value=2)
     dep = elf.library("dep", None, "-Wl,-z,max-page-size=0x200000", calls=["b"])
@@ -90,7 +90,7 @@ def test_e1_segments_stay_congruent_with_huge_alignment(elf, linker):
     assert value_in(site, tools.python_on_glibc217(site)) == 44
 
 
-def test_e2_code_right_after_the_program_headers_survives(elf):
+def test_code_right_after_the_program_headers_survives(elf):
     script = elf.source(
         "SECTIONS { . = SIZEOF_HEADERS; .note.gnu.build-id : { *(.note.gnu.build-id) } .init : { *(.init) }"
         " .text : { *(.text*) } .dynsym : { *(.dynsym) } .rodata : { *(.rodata*) } . = ALIGN(0x1000);"
@@ -110,7 +110,7 @@ def test_e2_code_right_after_the_program_headers_survives(elf):
 
 
 @pytest.mark.parametrize("linker", LINKERS)
-def test_e3_version_needs_follow_the_new_names(elf, linker):
+def test_version_needs_follow_the_new_names(elf, linker):
     for name in "abd":
         script = elf.source(f"{name.upper()}_1 {{ global: {name}; }};", ".map")
         elf.library(name, None, f"-Wl,--version-script={script}", value=1)
@@ -124,7 +124,7 @@ def test_e3_version_needs_follow_the_new_names(elf, linker):
 
 
 @pytest.mark.slow
-def test_e4_a_huge_library_is_edited_in_bounded_memory(elf):
+def test_a_huge_library_is_edited_in_bounded_memory(elf):
     filler = elf.build / "filler"
     with filler.open("wb") as file:
         file.truncate(750_000_000)
@@ -144,7 +144,7 @@ def test_e4_a_huge_library_is_edited_in_bounded_memory(elf):
 
 
 @pytest.mark.parametrize("linker", LINKERS)
-def test_e5_a_second_edit_extends_the_first_ones_segment(elf, linker):
+def test_a_second_edit_extends_the_first_ones_segment(elf, linker):
     dep = elf.library("dep", None, f"-fuse-ld={linker}")
     run("llvm-objcopy", "--strip-sections", dep)  # With no sections to go by, an edit moves the headers.
     before, load_count = complaints(dep), len(segments(dep, "LOAD"))
@@ -162,7 +162,7 @@ def test_e5_a_second_edit_extends_the_first_ones_segment(elf, linker):
     assert call(dep, "dep") == 42
 
 
-def test_e5_a_library_that_patchelf_edited_before(elf):
+def test_a_library_that_patchelf_edited_can_be_edited_again(elf):
     elf.library("b", value=2)
     dep = elf.library(calls=["b"])
     ext = elf.extension()
@@ -173,7 +173,7 @@ def test_e5_a_library_that_patchelf_edited_before(elf):
 @pytest.mark.parametrize("strip", ["strip", "llvm-strip"])
 @pytest.mark.parametrize("build", ["-g", "-s"])
 @pytest.mark.parametrize("linker", LINKERS)
-def test_e6_bundled_files_survive_a_later_strip(elf, linker, build, strip):
+def test_bundled_files_survive_a_later_strip(elf, linker, build, strip):
     elf.library("b", value=2)
     elf.library("dep", None, build, f"-fuse-ld={linker}", calls=["b"])
     site = elf.install(elf.repair(elf.wheel(elf.extension(build, f"-fuse-ld={linker}"))))
@@ -184,7 +184,7 @@ def test_e6_bundled_files_survive_a_later_strip(elf, linker, build, strip):
     assert value_in(site) == 44
 
 
-def test_e7_the_added_segment_suits_the_targets_pages(elf):
+def test_the_added_segment_suits_the_targets_pages(elf):
     root = tools.aarch64_root()
     elf.toolchain = tools.AARCH64
     elf.library("dep", None, "-Wl,-z,max-page-size=0x10000")
@@ -195,7 +195,7 @@ def test_e7_the_added_segment_suits_the_targets_pages(elf):
     assert value_in(site, tools.python_on_aarch64()) == 42
 
 
-def test_e8_a_dead_runpath_gives_way_to_origin(elf):
+def test_a_dead_runpath_gives_way_to_origin(elf):
     elf.library("b", value=2)
     liba = elf.library("a", None, "-Wl,--enable-new-dtags,-rpath,/no/such/dir", value=1, calls=["b"])
     assert dynamic(liba, "RUNPATH") == ["/no/such/dir"]
@@ -206,7 +206,7 @@ def test_e8_a_dead_runpath_gives_way_to_origin(elf):
     assert call(copy, "a") == value_in(site) == 3
 
 
-def test_e9_new_entries_join_the_useful_old_ones(elf):
+def test_new_entries_join_the_useful_old_ones(elf):
     elf.library()
     inner = elf.library("inner", value=1, calls=["dep"])
     wheel = elf.wheel(elf.extension("-Wl,-rpath,$ORIGIN", calls=["inner"]), {"pkg/libinner.so": inner})
@@ -216,7 +216,7 @@ def test_e9_new_entries_join_the_useful_old_ones(elf):
     assert value_in(site) == 43
 
 
-def test_e10_an_entry_that_leaves_the_wheel_survives(elf):
+def test_an_entry_that_leaves_the_wheel_survives(elf):
     elf.library()
     site = elf.install(elf.repair(elf.wheel(elf.extension("-Wl,-rpath,$ORIGIN/../../../../lib"))))
     assert dynamic(site / "pkg/_ext.so", "RPATH") == ["$ORIGIN/../../../../lib:$ORIGIN/../demo.libs"]
@@ -226,7 +226,7 @@ def test_e10_an_entry_that_leaves_the_wheel_survives(elf):
 @pytest.mark.parametrize(
     ("calls", "rpath", "value"), [(["dep"], "$ORIGIN:$ORIGIN/../demo.libs", 42), ([], "$ORIGIN", 7)]
 )
-def test_e11_build_machine_and_current_folder_entries_go(elf, calls, rpath, value):
+def test_build_machine_and_current_folder_rpaths_are_removed(elf, calls, rpath, value):
     elf.library()
     ext = elf.extension("-Wl,-rpath,/build/lib::$ORIGIN:lib:", calls=calls)
     assert dynamic(ext, "RUNPATH") == ["/build/lib::$ORIGIN:lib:"]
@@ -243,7 +243,7 @@ def test_erasing_an_old_path_spares_a_symbol_that_shares_its_tail(elf):
     assert b"/build" not in ext.read_bytes()
 
 
-def test_e12_executable_stacks_are_cleared_aloud(elf):
+def test_an_executable_stack_is_cleared_with_a_warning(elf):
     dep = elf.library("dep", None, "-Wl,-z,execstack")
     ext = elf.extension("-Wl,-z,execstack")
     assert all("E" in segments(path, "GNU_STACK")[0].flags for path in (dep, ext))
@@ -254,7 +254,7 @@ def test_e12_executable_stacks_are_cleared_aloud(elf):
     assert value_in(site) == 42
 
 
-def test_e12_a_missing_stack_header_is_added(elf):
+def test_a_missing_stack_header_is_added(elf):
     code = ".globl dep\n.type dep,@function\ndep: mov $42, %eax\nret\n"
     dep = elf.compile(elf.output("libdep.so"), code, "-shared", "-nostdlib", suffix=".s")
     assert not segments(dep, "GNU_STACK")

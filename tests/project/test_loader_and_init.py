@@ -47,7 +47,7 @@ def test_the_processs_architecture_decides(load):
     assert "no Sdk library for this linux arm64 process" in load(python=tools.python_on_aarch64())
 
 
-def test_d1_the_wrong_architecture_or_system(load, elf, mac, win):
+def test_the_loader_names_a_wrong_architecture_or_system(load, elf, mac, win):
     elf.toolchain = tools.AARCH64
     library = elf.library()
     assert load(library) == f"ImportError: Cannot load {library}: it is for linux arm64, but this process is linux x64."
@@ -57,13 +57,13 @@ def test_d1_the_wrong_architecture_or_system(load, elf, mac, win):
 
 
 @pytest.mark.parametrize("size", [30, 6000])
-def test_d2_a_truncated_library(load, elf, size):
+def test_the_loader_refuses_a_truncated_library(load, elf, size):
     library = elf.library()
     library.write_bytes(library.read_bytes()[:size])
     assert "the file is truncated" in load(library)
 
 
-def test_d3_another_sdk_version(load, elf):
+def test_the_loader_refuses_another_sdk_version(load, elf):
     library = elf.library("other", VERSIONED % "1.3.0")
     assert load(library) == f"ImportError: {library} is version 1.3.0, but this package was built for 1.2.3."
     assert "has no version()" in load(elf.library())

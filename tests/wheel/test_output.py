@@ -24,13 +24,13 @@ from truewheel.wheel import codec, writer
         ("99999999999", (2107, 12, 31, 23, 59, 58)),
     ],
 )
-def test_a1_source_date_epoch(elf, simple, monkeypatch, epoch, expected):
+def test_source_date_epoch_sets_every_members_time(elf, simple, monkeypatch, epoch, expected):
     monkeypatch.setenv("SOURCE_DATE_EPOCH", epoch)
     with zipfile.ZipFile(elf.repair(simple)) as archive:
         assert {info.date_time for info in archive.infolist()} == {expected}
 
 
-def test_a2_zip64_fields_are_built_for_each_header(elf, monkeypatch):
+def test_zip64_fields_are_built_for_each_header(elf, monkeypatch):
     monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 20_000)
     monkeypatch.setattr(writer, "ZIP64_FROM", 20_000)
     monkeypatch.setattr(codec, "WHOLE_FILE_BYTES", 1000)
@@ -51,7 +51,7 @@ def test_a2_zip64_fields_are_built_for_each_header(elf, monkeypatch):
 
 @pytest.mark.parametrize("failure", ["missing library", "full disk", "too large"])
 @pytest.mark.parametrize("older", [True, False])
-def test_a3_a_failure_leaves_nothing_behind(elf, simple, monkeypatch, failure, older):
+def test_a_failure_leaves_nothing_behind(elf, simple, monkeypatch, failure, older):
     out = elf.root / "out"
     out.mkdir()
     if older:
@@ -81,7 +81,7 @@ def test_a_really_full_disk(elf, simple):
     assert "No space left on device\n  hint: Free some space" in result.stderr
 
 
-def test_a4_the_same_bytes_with_any_hash_seed_and_thread_count(elf):
+def test_a_repair_gives_the_same_bytes_with_any_hash_seed_and_thread_count(elf):
     for index, name in enumerate("uvwxyz"):
         elf.library(name, calls="uvwxyz"[:index])
     wheel = elf.pack({f"pkg/_{name}.so": elf.extension(calls=[name, "u"], name=f"_{name}") for name in "xyz"})

@@ -75,14 +75,14 @@ def test_metadata_in_wheels_and_sdists(pure, code, wrong, right):
         ("pypi-metadata", "Author-email: nobody", 'Author-email: "Doe, J" <j@example.org>, k@example.org'),
     ],
 )
-def test_u2_metadata_that_only_pypi_refuses(pure, code, wrong, right):
+def test_some_metadata_fails_only_for_pypi(pure, code, wrong, right):
     wheel = pure(wrong + "\n")
     assert_trips(wheel, code, twin=pure(right + "\n"), options=PYPI)
     assert findings(wheel) == {}
     assert "s3cret" not in str(findings(wheel, *PYPI))
 
 
-def test_u2_local_versions_and_linux_tags(elf, pure):
+def test_local_versions_and_linux_tags_fail_only_for_pypi(elf, pure):
     local, linux = pure(version="1.0+cpu"), elf.wheel(elf.extension(calls=[]))
     assert_trips(local, "local-version", twin=pure(), options=PYPI)
     assert_trips(linux, "pypi-tag", "linux_x86_64", twin=elf.repair(linux), options=PYPI)

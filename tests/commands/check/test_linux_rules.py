@@ -52,18 +52,18 @@ def test_a_library_that_a_dependency_may_have_is_unknown(elf, library, requireme
         assert list(findings(elf.wheel(ext, metadata=f"Requires-Dist: {other}\n"))) == ["missing-library"]
 
 
-def test_e11_stray_rpaths(elf):
+def test_check_warns_of_stray_rpaths(elf):
     wheel = elf.wheel(elf.extension("-Wl,-rpath,/build/lib::$ORIGIN:lib:", calls=[]))
     words = "/build/lib, (the current folder), lib"
     assert_trips(wheel, "stray-rpath", words, severity="warning", twin=elf.repair(wheel))
 
 
-def test_e12_executable_stack(elf):
+def test_check_fails_an_executable_stack(elf):
     wheel = elf.wheel(elf.extension("-Wl,-z,execstack", calls=[]))
     assert_trips(wheel, "executable-stack", "pkg/_ext.so", "-Wl,-z,noexecstack", twin=elf.repair(wheel))
 
 
-def test_l3_a_false_tag(elf):
+def test_check_fails_a_false_tag(elf):
     ext = calling(elf, "pthread_create")
     twin = elf.wheel(ext, tag="cp310-abi3-manylinux_2_34_x86_64")
     assert_trips(elf.wheel(ext, tag=MANYLINUX), "false-tag", "pthread_create@GLIBC_2.34", twin=twin)
@@ -80,7 +80,7 @@ def test_the_wrong_libc(elf):
     assert list(findings(mixed)) == ["mixed-libc"]
 
 
-def test_l4_the_wrong_architecture(elf, plain, good):
+def test_check_fails_the_wrong_architecture(elf, plain, good):
     wheel = elf.wheel(plain, tag="cp310-abi3-manylinux2014_aarch64")
     assert_trips(wheel, "wrong-arch", "pkg/_ext.so", "x86_64", "aarch64", twin=good)
 
@@ -102,17 +102,17 @@ def test_no_policy_and_a_programs_loader(elf, good):
     assert_trips(elf.pack({"pkg/tool": program}, "py3-none-linux_x86_64"), "program-loader", twin=good)
 
 
-def test_l7_libpython(elf):
+def test_check_fails_a_link_to_libpython(elf):
     wheel = elf.wheel(elf.extension("-Wl,--no-as-needed", elf.library(file="libpython3.12.so.1.0"), calls=[]))
     assert_trips(wheel, "libpython", "libpython3.12.so.1.0", twin=elf.repair(wheel))
 
 
-def test_l9_an_undefined_symbol(elf, good):
+def test_check_fails_an_undefined_symbol(elf, good):
     assert_trips(elf.wheel(calling(elf, "missing_fn")), "undefined-symbol", "missing_fn", "pkg/_ext.so", twin=good)
     assert "PyLong" not in findings(elf.wheel(calling(elf, "missing_fn")))["undefined-symbol"]
 
 
-def test_l9_with_an_external_it_is_unknown(elf):
+def test_a_symbol_that_an_external_may_define_is_unknown(elf):
     wheel = elf.wheel(calling(elf, "missing_fn", "-Wl,--no-as-needed", elf.library()))
     assert findings(wheel, "--external", "libdep.so")["unknown-symbol"].startswith("warning")
 
@@ -136,7 +136,7 @@ def test_unversioned_symbols_are_held_against_the_systems_lists(elf):
 
 
 @pytest.mark.parametrize("used", [True, False])
-def test_l10_a_library_out_of_the_loaders_reach(elf, used):
+def test_check_fails_a_library_out_of_the_loaders_reach(elf, used):
     files = {"pkg/libb.so": elf.library("b"), "pkg/liba.so": elf.library("a", calls=["b"])}
     ext = elf.extension("-Wl,--enable-new-dtags,-rpath,$ORIGIN", calls=["a"] if used else [])
     wheel = elf.wheel(ext, files)
@@ -155,7 +155,7 @@ def test_an_inherited_rpath_must_hold_for_every_extension(elf):
     assert_trips(wheel, "unreachable-library", twin=elf.wheel(inheriting, files))
 
 
-def test_l13_a_recorded_external(elf, simple):
+def test_check_accepts_a_recorded_external(elf, simple):
     repaired = elf.repair(simple, "--external", "libdep.so*")
     assert cli("check", repaired).status == 0
     assert "libdep.so cannot be looked into" in findings(repaired)["unknown-symbol"]
@@ -169,11 +169,11 @@ def test_a_provider_must_be_a_requirement(elf):
     assert "undeclared-provider" not in findings(elf.wheel(*parts, metadata="Requires-Dist: other\n"))
 
 
-def test_l15_cpu_level(elf, good):
+def test_check_fails_a_cpu_level_that_was_not_accepted(elf, good):
     assert_trips(elf.wheel(elf.extension("-Wl,-z,x86-64-v3", calls=[])), "cpu-level", "_ext.so", "x86-64-v3", twin=good)
 
 
-def test_l16_native_code_under_any(elf):
+def test_check_fails_native_code_in_a_wheel_for_any_platform(elf):
     wheel = elf.pack({"pkg/libx.so": elf.library("x")}, "py3-none-any", purelib=True)
     assert_trips(wheel, "any-tag", "pkg/libx.so", twin=elf.repair(wheel))
 

@@ -19,16 +19,16 @@ class TestMacOS:
         wheel = mac.wheel(mac.extension())
         assert_trips(wheel, "missing-library", "libdep.dylib", twin=mac.repair(wheel))
 
-    def test_m4_a_weak_library(self, mac, good):
+    def test_check_notes_an_absent_weak_library(self, mac, good):
         wheel = mac.wheel(mac.extension(links=["-weak_library", mac.library()]))
         assert_trips(wheel, "optional-library", severity="note", twin=good)
 
-    def test_m5_the_minimum_os(self, mac):
+    def test_check_fails_a_minimum_os_above_the_tag(self, mac):
         ext = mac.extension(calls=[], minimum="14.5")
         wrong, right = (mac.wheel(ext, tag=f"cp310-abi3-macosx_{major}_0_arm64") for major in (14, 15))
         assert_trips(wrong, "false-tag", "_ext.so needs macOS 14.5", twin=right)
 
-    def test_m6_a_missing_slice(self, mac, good):
+    def test_check_fails_a_missing_slice(self, mac, good):
         thin = mac.wheel(mac.extension(calls=[], archs=["x86_64"]), tag=UNIVERSAL)
         assert_trips(thin, "false-tag", "no arm64 code in pkg/_ext.so", twin=good)
         mac.library(archs=BOTH, install_name="@loader_path/libdep.dylib")
@@ -36,7 +36,7 @@ class TestMacOS:
         files = {"pkg/libdep.dylib": mac.library(archs=["x86_64"], install_name="@loader_path/libdep.dylib")}
         assert "no arm64 code in pkg/libdep.dylib" in findings(mac.wheel(fat, files, UNIVERSAL))["false-tag"]
 
-    def test_m7_a_framework_binary(self, mac, good):
+    def test_check_reads_a_framework_binary(self, mac, good):
         files = {"pkg/Foo.framework/Versions/A/Foo": mac.library("foo")}
         wheel = mac.wheel(mac.extension(calls=[], archs=BOTH), files, UNIVERSAL)
         assert_trips(wheel, "false-tag", "no x86_64 code in pkg/Foo.framework/Versions/A/Foo", twin=good)
@@ -44,7 +44,7 @@ class TestMacOS:
     @pytest.mark.parametrize(
         ("entries", "code"), [(["/build/lib"], "stray-rpath"), (["@loader_path"] * 2, "duplicate-rpath")]
     )
-    def test_m8_rpaths(self, mac, entries, code):
+    def test_check_warns_of_stray_and_duplicate_rpaths(self, mac, entries, code):
         wheel = mac.wheel(mac.extension(*(word for entry in entries for word in ("-rpath", entry)), calls=[]))
         assert_trips(wheel, code, entries[0], severity="warning", twin=mac.repair(wheel))
 

@@ -131,7 +131,7 @@ def test_the_form_is_twines_and_the_sdist_goes_last(mock):
 
 
 @pytest.mark.parametrize("status", [400, 403, 409])
-def test_u1_hashes_decide_not_wording(mock, status):
+def test_hashes_and_not_the_servers_wording_decide_what_is_skipped(mock, status):
     wheel = pure()
     mock.answers = [(status, {}, True)]  # As if somebody else had been quicker with the same file.
     publish(mock)
@@ -151,20 +151,20 @@ def test_u1_hashes_decide_not_wording(mock, status):
         {"metadata": "\n`open\n"},
     ],
 )
-def test_u2_one_bad_file_stops_the_batch_for_pypi(as_pypi, options):
+def test_one_bad_file_stops_the_batch_for_pypi(as_pypi, options):
     pure(**options), pure(**{**options, "tag": "py2-none-any"})
     assert (cli("publish", "dist").status, as_pypi.requests) == (1, [])
     with mock_index() as private:
         publish(private, status=int("`open" in str(options)))
 
 
-def test_u3_a_stored_file_behind_an_error_counts(mock):
+def test_a_stored_file_behind_an_error_counts(mock):
     pure()
     mock.answers = [(500, {}, True), (400, {}, False)]
     assert "uploaded" in publish(mock)
 
 
-def test_u4_a_redirect_is_no_upload(mock):
+def test_a_redirect_is_no_upload(mock):
     pure()
     mock.answers = [(301, {"Location": "/elsewhere/"}, False)]
     assert f"redirects to {mock.url}/elsewhere/" in publish(mock, status=1)
@@ -172,7 +172,7 @@ def test_u4_a_redirect_is_no_upload(mock):
 
 
 @pytest.mark.parametrize(("text", "line"), [(f"password = {TOKEN}\n", 1), (f"[pypi]\n\n{TOKEN}\n", 3)])
-def test_u5_a_broken_pypirc(text, line):
+def test_a_broken_pypirc_is_a_clear_error(text, line):
     Path(".pypirc").write_text(text)
     outcome = cli("publish", pure(), "-v")
     assert outcome.status == 2 and f".pypirc: line {line} " in outcome.err and TOKEN not in outcome.err

@@ -19,7 +19,7 @@ def pure(elf, code, **options):
 
 
 @pytest.mark.parametrize("has_uv", [True, False])
-def test_d4_an_absolute_rpath_is_no_proof(elf, monkeypatch, has_uv):
+def test_verify_fails_a_library_found_through_an_absolute_rpath(elf, monkeypatch, has_uv):
     if not has_uv:
         monkeypatch.setattr(venvs, "find_uv", lambda: None)
     elf.library()
@@ -28,13 +28,13 @@ def test_d4_an_absolute_rpath_is_no_proof(elf, monkeypatch, has_uv):
     assert "libc.so.6 (system)" in verify(elf.repair(wheel), status="verified")
 
 
-def test_d4_nor_is_ld_library_path(elf, simple, monkeypatch):
+def test_verify_fails_a_library_found_through_ld_library_path(elf, simple, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(elf.libs))
     assert "libdep.so: cannot open shared object" in verify(simple, status="failed")
 
 
 @pytest.mark.parametrize("first", ["", "import lzma"], ids=["alone", "loaded by Python too"])
-def test_d4_nor_a_system_folder(elf, first):
+def test_verify_fails_a_library_found_in_a_system_folder(elf, first):
     code = sources.extension("lzma_version_number()", "int lzma_version_number(void);")
     wheel = elf.wheel(elf.extension("-l:liblzma.so.5", code=code, calls=[]), {"pkg/__init__.py": first})
     assert "liblzma.so" in verify(wheel, status="failed")

@@ -17,7 +17,7 @@ def test_an_unrepaired_wheel_does_not_load(elf, simple):
 
 
 @pytest.mark.parametrize(("toolchain", "family"), [(tools.NATIVE, "manylinux"), (tools.MUSL, "musllinux")])
-def test_l1_the_libc_comes_from_the_rest_of_the_graph(elf, toolchain, family):
+def test_the_libc_comes_from_the_rest_of_the_graph(elf, toolchain, family):
     elf.toolchain = toolchain
     elf.library("dep", '#include <stdlib.h>\nint dep(void) { return strtol("42", 0, 10); }')
     ext = elf.extension("-nostdlib")
@@ -28,7 +28,7 @@ def test_l1_the_libc_comes_from_the_rest_of_the_graph(elf, toolchain, family):
 
 
 @pytest.mark.parametrize("scheme", ["platlib", "purelib"])
-def test_l2_paths_follow_the_installed_layout(elf, scheme):
+def test_paths_follow_the_installed_layout(elf, scheme):
     elf.library()
     folder = f"demo-1.0.data/{scheme}/pkg"
     repaired = elf.repair(elf.pack({f"{folder}/__init__.py": "", f"{folder}/_ext.so": elf.extension()}))
@@ -40,7 +40,7 @@ def test_l2_paths_follow_the_installed_layout(elf, scheme):
 
 @pytest.mark.parametrize("present", [True, False])
 @pytest.mark.parametrize("name", ["libpython3.13t.so.1.0", "libpython3.12.so.1.0"])
-def test_l7_libpython_is_unlinked(elf, name, present):
+def test_libpython_is_unlinked(elf, name, present):
     code = "#include <math.h>\ndouble stub(double x) { return hypot(x, x); }"
     stub = elf.library("python", code, "-lm", file=name)
     ext = elf.extension("-Wl,--no-as-needed", stub, calls=[])
@@ -57,7 +57,7 @@ def test_l7_libpython_is_unlinked(elf, name, present):
 
 @pytest.mark.parametrize("linker", ["bfd", "lld"])
 @pytest.mark.parametrize("extra", ["-nostdlib", "-lc"])
-def test_l7_a_versioned_libpython_takes_its_version_needs_along(elf, extra, linker):
+def test_a_versioned_libpython_takes_its_version_needs_along(elf, extra, linker):
     script = elf.source("PYTHON_1 { global: *; };", ".map")
     code = "void PyLong_FromLong(void) {} void PyModule_Create2(void) {}"
     stub = elf.library("python", code, f"-Wl,--version-script={script}", file="libpython3.12.so.1.0")
@@ -70,7 +70,7 @@ def test_l7_a_versioned_libpython_takes_its_version_needs_along(elf, extra, link
     ("toolchain", "dtags", "value"),
     [(tools.NATIVE, "disable", 1), (tools.NATIVE, "enable", 2), (tools.MUSL, "disable", 2), (tools.MUSL, "enable", 2)],
 )
-def test_l8_the_copy_that_the_loader_would_take_is_bundled(elf, monkeypatch, toolchain, dtags, value):
+def test_the_copy_that_the_loader_would_take_is_bundled(elf, monkeypatch, toolchain, dtags, value):
     elf.toolchain = toolchain
     elf.library(value=1, folder=elf.build / "a")
     elf.library(value=2, folder=elf.build / "b")
@@ -154,7 +154,7 @@ def test_a_need_that_is_an_absolute_path(elf):
 
 
 @pytest.mark.parametrize("used", [True, False])
-def test_l10_a_library_in_the_wheel_is_not_bundled_again(elf, used):
+def test_a_library_in_the_wheel_is_not_bundled_again(elf, used):
     files = {"pkg/libb.so": elf.library("b"), "pkg/liba.so": elf.library("a", value=1, calls=["b"])}
     repaired = elf.repair(elf.wheel(elf.extension(calls=["a"] if used else []), files))
     site = elf.install(repaired)
@@ -172,7 +172,7 @@ def test_a_library_in_the_wheel_is_known_by_its_soname(elf):
     assert value_in(site) == 42
 
 
-def test_l11_musl(elf):
+def test_a_musl_wheel_is_repaired_and_loads(elf):
     elf.toolchain = tools.MUSL
     elf.library()
     ext = elf.extension()
@@ -190,7 +190,7 @@ def test_l11_musl(elf):
         ("armv7l", "armv7-linux-musleabihf", ["libc.musl-armv7.so.1", "ld-musl-armhf.so.1"]),
     ],
 )
-def test_l12_every_spelling_of_musl_is_the_system(elf, arch, triple, names):
+def test_every_spelling_of_musl_is_the_system(elf, arch, triple, names):
     elf.toolchain = tools.Toolchain(arch, ("clang", "-target", triple, "-nostdlib", "-fuse-ld=lld"))
     ext = elf.extension(*(elf.library("stub", file=name) for name in names), calls=[])
     assert dynamic(ext, "NEEDED") == names
@@ -198,7 +198,7 @@ def test_l12_every_spelling_of_musl_is_the_system(elf, arch, triple, names):
     assert (wheels.platform_tags(repaired), wheels.manifest(repaired)["bundled"]) == ([f"musllinux_1_2_{arch}"], {})
 
 
-def test_l13_externals_are_remembered(elf, simple):
+def test_externals_are_remembered(elf, simple):
     repaired = elf.repair(simple, "--external", "libdep.so*")
     (elf.libs / "libdep.so").unlink()
     outcome = cli("show", repaired, "--json")
@@ -207,7 +207,7 @@ def test_l13_externals_are_remembered(elf, simple):
     assert {"name": "libdep.so", "kind": "external", "location": None} in shown["libraries"][0]["needs"]
 
 
-def test_l14_a_gpu_driver_is_never_bundled(elf):
+def test_a_gpu_driver_is_never_bundled(elf):
     ext = elf.extension(elf.library(file="libcuda.so.1"), code=sources.extension(), calls=[])
     repaired = elf.repair(elf.wheel(ext))
     assert "external  libcuda.so.1" in elf.last.out

@@ -18,7 +18,7 @@ def needing(elf, soname, symbol, version=None):
     return elf.library("dep", sources.function("dep", 0, [symbol]), "-nostdlib", stub)
 
 
-def test_l3_a_false_claim_is_dropped_with_its_alias(elf):
+def test_a_false_claim_is_dropped_with_its_alias(elf):
     wheel = elf.wheel(
         elf.extension(code=THREADS, calls=[]), tag="cp310-abi3-manylinux2014_x86_64.manylinux_2_17_x86_64"
     )
@@ -33,7 +33,7 @@ def test_a_true_but_stricter_claim_is_kept_unless_support_says_otherwise(elf):
     assert wheels.platform_tags(elf.repair(wheel, "--support", "glibc=2.17"))[-1] == "manylinux_2_5_x86_64"
 
 
-def test_l4_a_failed_cross_build_is_not_relabelled(elf):
+def test_a_failed_cross_build_is_not_relabelled(elf):
     message = elf.refusal(elf.wheel(elf.extension(calls=[]), tag="cp310-abi3-manylinux2014_aarch64"))
     assert "pkg/_ext.so: is for Linux x86_64, but the wheel claims Linux aarch64" in message
 
@@ -49,7 +49,7 @@ def test_foreign_code_beside_native_code(elf):
     assert "several platforms" in elf.refusal(elf.wheel(native, {"pkg/helper.so": helper}, "py3-none-any"))
 
 
-def test_l5_a_bundled_library_raises_the_tag(elf):
+def test_a_bundled_library_raises_the_tag(elf):
     elf.library("dep", HYPOT, "-lm")
     wheel = elf.wheel(elf.extension())
     repaired = elf.repair(wheel)
@@ -58,7 +58,7 @@ def test_l5_a_bundled_library_raises_the_tag(elf):
     assert "_ext.so → libdep.so needs hypot@GLIBC_2.35" in elf.refusal(wheel, "--support", "glibc=2.28")
 
 
-def test_l5_a_recent_cxx_runtime(elf):
+def test_a_recent_cxx_runtime_raises_the_tag(elf):
     code = """#include <condition_variable>
         void wait(std::condition_variable &c, std::unique_lock<std::mutex> &l) { c.wait(l); }
         extern "C" int dep() { return 42; }"""
@@ -68,7 +68,7 @@ def test_l5_a_recent_cxx_runtime(elf):
     assert "@GLIBCXX_3.4.30" in elf.refusal(wheel, "--support", "glibc=2.28")
 
 
-def test_l6_forbidden_symbols_apply_to_bundled_libraries(elf):
+def test_forbidden_symbols_apply_to_bundled_libraries(elf):
     needing(elf, "libz.so.1", "uncompress2")
     assert wheels.platform_tags(elf.repair(elf.wheel(elf.extension()))) == ["manylinux_2_34_x86_64"]
     assert "_ext.so → libdep.so needs uncompress2 from libz.so.1" in elf.last.out
@@ -177,7 +177,7 @@ def test_a_program_with_its_build_machines_loader(elf):
 
 
 @pytest.mark.parametrize("where", ["libdep.so", "_ext.so"])
-def test_l15_a_cpu_level_is_never_passed_in_silence(elf, where):
+def test_a_cpu_level_is_never_passed_in_silence(elf, where):
     flags = {where: ["-Wl,-z,x86-64-v3"]}
     elf.library("dep", None, *flags.get("libdep.so", []))
     wheel = elf.wheel(elf.extension(*flags.get("_ext.so", [])))
@@ -187,7 +187,7 @@ def test_l15_a_cpu_level_is_never_passed_in_silence(elf, where):
     assert "needs an x86-64-v3 CPU" in elf.last.err
 
 
-def test_l16_a_pure_tag_on_native_code(elf):
+def test_a_pure_tag_on_native_code_is_replaced(elf):
     files = {"pkg/__init__.py": "", "pkg/libx.so": elf.library("x"), "demo-1.0.data/purelib/pkg/more.py": ""}
     repaired = elf.repair(elf.pack(files, "py3-none-any", purelib=True))
     assert repaired.name == "demo-1.0-py3-none-manylinux1_x86_64.manylinux_2_5_x86_64.whl"

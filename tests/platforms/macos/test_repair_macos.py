@@ -63,7 +63,7 @@ def test_real_libraries(mac):
 
 
 @pytest.mark.parametrize("tight", ["extension", "library"])
-def test_m1_a_full_header_is_never_overrun(mac, tight):
+def test_a_full_header_is_never_overrun(mac, tight):
     pads = {"extension": "0x400", "library": "0x400", tight: "0"}
     mac.library("b", install_name="b")
     mac.library("a", calls=["b"], install_name="a", pad=pads["library"])
@@ -76,7 +76,7 @@ def test_m1_a_full_header_is_never_overrun(mac, tight):
     assert ("pkg/_ext.so" if tight == "extension" else "lib/a") in message and "-headerpad_max_install_names" in message
 
 
-def test_m1_a_shorter_id_is_chosen_when_only_that_does_not_fit(mac):
+def test_a_shorter_id_is_chosen_when_only_that_does_not_fit(mac):
     library = mac.library(install_name="dep", pad="0")
     ext, before = mac.extension(), contents(library)
     library.rename(mac.libs / "dep")
@@ -84,7 +84,7 @@ def test_m1_a_shorter_id_is_chosen_when_only_that_does_not_fit(mac):
     assert (install_name(site / "pkg/.dylibs/dep"), contents(site / "pkg/.dylibs/dep")) == ("/_", before)
 
 
-def test_m2_rpaths_are_inherited(mac):
+def test_rpaths_are_inherited(mac):
     mac.library("b", install_name="@rpath/libb.dylib")
     assert rpaths(mac.library("a", calls=["b"], install_name="@rpath/liba.dylib")) == []
     site = mac.judged(mac.repair(mac.wheel(mac.extension("-rpath", mac.libs, calls=["a"])), search=False))
@@ -92,14 +92,14 @@ def test_m2_rpaths_are_inherited(mac):
 
 
 @pytest.mark.parametrize("scheme", ["purelib", "platlib"])
-def test_m3_paths_follow_the_installed_layout(mac, scheme):
+def test_paths_follow_the_installed_layout(mac, scheme):
     mac.library()
     folder = f"demo-1.0.data/{scheme}/pkg"
     site = mac.judged(mac.repair(mac.pack({f"{folder}/__init__.py": "", f"{folder}/sub/_ext.so": mac.extension()})))
     assert "@loader_path/../.dylibs/libdep.dylib" in dependencies(site / "pkg/sub/_ext.so")
 
 
-def test_m4_a_weak_library_may_be_absent(mac):
+def test_a_weak_library_may_be_absent(mac):
     library = mac.library("opt")
     weak = mac.wheel(mac.extension(calls=["opt"], links=["-weak_library", library]))
     strong = mac.wheel(mac.extension(calls=["opt"]))
@@ -120,7 +120,7 @@ def test_weak_and_reexported_libraries_keep_their_kind(mac):
 
 
 @pytest.mark.parametrize(("minimum", "tag"), [("14.5", "15_0"), ("14.0", "14_0"), ("15.2", "26_0")])
-def test_m5_the_tag_is_rounded_up(mac, minimum, tag):
+def test_the_tag_is_rounded_up(mac, minimum, tag):
     mac.library(minimum=minimum)
     wheel = mac.wheel(mac.extension())
     assert wheels.platform_tags(mac.repair(wheel)) == [f"macosx_{tag}_arm64"]
@@ -146,7 +146,7 @@ def test_every_slice_counts(mac, intel, arm, claim, tags):
     assert wheels.platform_tags(mac.repair(mac.wheel(mac.build / "fat", tag=f"py3-none-{claim}"))) == tags
 
 
-def test_m6_universal2_needs_both_everywhere(mac):
+def test_universal2_needs_both_everywhere(mac):
     thin = mac.wheel(mac.extension(calls=[], archs=["x86_64"]), tag=UNIVERSAL)
     assert wheels.platform_tags(mac.repair(thin)) == ["macosx_11_0_x86_64"]
     assert "there is no arm64 code in pkg/_ext.so" in mac.last.err
@@ -156,7 +156,7 @@ def test_m6_universal2_needs_both_everywhere(mac):
     assert "libdep.dylib (it is for x86_64, not arm64)" in mac.refusal(fat)
 
 
-def test_m7_a_binary_with_no_extension(mac):
+def test_a_binary_with_no_file_suffix_is_repaired(mac):
     mac.library(archs=BOTH)
     framework = {"pkg/Foo.framework/Versions/A/Foo": mac.library("foo", calls=["dep"], install_name="@rpath/Foo")}
     repaired = mac.repair(mac.wheel(mac.extension(calls=[], archs=BOTH), framework, UNIVERSAL))
@@ -166,7 +166,7 @@ def test_m7_a_binary_with_no_extension(mac):
 
 
 @pytest.mark.parametrize("calls", [["dep"], []])
-def test_m8_only_relative_rpaths_stay(mac, calls):
+def test_only_relative_rpaths_stay(mac, calls):
     mac.archs = BOTH
     mac.library()
     entries = ["/build/lib", "lib", "", "@loader_path/libs", "@loader_path/libs"]
@@ -291,7 +291,7 @@ def test_java_classes_and_static_libraries_are_not_binaries(mac):
     assert mac.last.err == ""
 
 
-def test_a4_the_same_bytes_every_time(mac):
+def test_a_repair_gives_the_same_bytes_every_time(mac):
     mac.archs = BOTH
     for index, name in enumerate("uvwxyz"):
         mac.library(name, calls="uvwxyz"[:index])

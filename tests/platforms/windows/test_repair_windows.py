@@ -112,7 +112,7 @@ def test_names_of_any_length_and_case(win):
 
 
 @pytest.mark.parametrize("spare_headers", range(13))
-def test_w1_trailing_bytes_survive_with_or_without_room_in_the_headers(win, spare_headers):
+def test_trailing_bytes_survive_with_or_without_room_in_the_headers(win, spare_headers):
     """Thirteen section counts in a row include one that fills the headers to the last entry."""
     extra = "".join(f'__attribute__((section(".s{i}"), used)) int filler{i} = 1;' for i in range(spare_headers))
     win.library("b", value=2)
@@ -151,7 +151,7 @@ def test_a_voided_authenticode_signature_is_removed(win):
     assert (bundled(site, "b").read_bytes(), value_in(site)) == (unedited, 2)
 
 
-def test_w2_a_runtime_older_than_the_compiler_is_not_bundled(win):
+def test_a_runtime_older_than_the_compiler_is_not_bundled(win):
     for folder, minor in (("old", 16), ("new", 42)):
         script = win.source(f"1 VERSIONINFO\nFILEVERSION 14,{minor},0,0\nBEGIN\nEND\n", ".rc")
         run("x86_64-w64-mingw32-windres", script, f"{script}.o")
@@ -163,7 +163,7 @@ def test_w2_a_runtime_older_than_the_compiler_is_not_bundled(win):
 
 
 @pytest.mark.parametrize("flags", [0x2000, 0x800])
-def test_w3_dependent_load_flags_are_cleared(win, flags):
+def test_dependent_load_flags_are_cleared(win, flags):
     win.linker = "lld"
     win.library("b", value=2)
     original = win.library("a", value=1, calls=["b"], extra=win.load_config(flags))
@@ -174,14 +174,14 @@ def test_w3_dependent_load_flags_are_cleared(win, flags):
     assert value_in(site) == 3
 
 
-def test_w4_a_ctypes_only_package(win):
+def test_a_ctypes_only_package_finds_its_dlls(win):
     win.library()
     files = {"pkg/__init__.py": "", "pkg/core.dll": win.library("core", value=1, calls=["dep"])}
     site = win.install(win.repair(win.pack(files, "py3-none-win_amd64")))
     assert python("import ctypes, pkg; print(ctypes.CDLL(pkg.__path__[0] + '/core.dll').core())", site).stdout == "43\n"
 
 
-def test_w5_dlls_that_import_each_other(win):
+def test_dlls_that_import_each_other_are_bundled(win):
     exported = "__declspec(dllexport) int"
     win.link(win.output("a.dll"), f"int b(int); {exported} a(int n) {{ return n ? b(n) : 40; }}", calls=["b"])
     win.link(win.output("b.dll"), f"int a(int); {exported} b(int n) {{ return a(n - 1) + 1; }}", calls=["a"])
@@ -256,7 +256,7 @@ def six_libraries(shop, suffix):
     return shop.pack({"pkg/__init__.py": "", **files})
 
 
-def test_a4_the_same_bytes_every_time(win):
+def test_a_repair_gives_the_same_bytes_every_time(win):
     win.assert_reproducible(six_libraries(win, ".pyd"))
 
 
