@@ -8,7 +8,7 @@ from pathlib import Path
 import apple_platform
 import lief
 
-from support import sources
+from support import sources, wheels
 from support.rigs import rig, run
 from support.workshop import Workshop
 
@@ -66,11 +66,56 @@ class MachOWorkshop(Workshop):
         site = self.install(wheel)
         binaries = [path for path in site.parents[2].rglob("*") if path.is_file() and lief.is_macho(str(path))]
         assert binaries
+        assert_loadable(binaries, externals=wheels.manifest(wheel)["external"] if is_repaired(wheel) else ())
         for path in binaries:
             assert_sound(path)
-            for name in dependencies(path, weak=False):
-                assert name.startswith(("/usr/lib/", "@rpath/")) or resolve(path, name).is_file(), f"{path}: {name}"
         return site
+
+
+def is_repaired(wheel):
+    return any(member.endswith("/truewheel.json") for member in wheels.members(wheel))
+
+
+def assert_loadable(binaries, externals=()):
+    """Follow every link as dyld would, for each slice, and find each target among `binaries`.
+
+    A file that nothing else loads must load by itself. One that is loaded inherits its loaders' rpaths.
+    """
+    installed = {path: run("llvm-lipo", "-archs", path).stdout.split() for path in binaries}
+    for arch in {arch for archs in installed.values() for arch in archs}:
+        files = [path for path in binaries if arch in installed[path]]
+        walks = {path: _load(path, arch, files, externals) for path in files}
+        for path, (_, unresolved) in walks.items():
+            is_inner = any(path in loaded and not lacking for root, (loaded, lacking) in walks.items() if root != path)
+            assert is_inner or not unresolved, f"{path} ({arch}) cannot find {unresolved}"
+
+
+def _load(root, arch, files, externals):
+    """The files that loading `root` brings in, and the names that lead nowhere."""
+    loaded, unresolved = {root}, []
+    queue = [(root, [])]
+    for path, inherited in queue:
+        folders = [_expand(entry, path, root) for entry in rpaths(path, arch)] + inherited
+        for name in dependencies(path, arch, weak=False):
+            if name.startswith("/usr/lib/") or posixpath.basename(name) in externals:
+                continue
+            if name.startswith("@rpath/"):
+                candidates = [f"{folder}/{name.removeprefix('@rpath/')}" for folder in folders]
+            else:
+                candidates = [_expand(name, path, root)]
+            target = next((found for found in map(Path, map(posixpath.normpath, candidates)) if found in files), None)
+            if target is None:
+                unresolved.append(name)
+            elif target not in loaded:
+                loaded.add(target)
+                queue.append((target, folders))
+    return loaded, unresolved
+
+
+def _expand(name, path, root):
+    # Under an extension the executable is Python, whose folder holds nothing of the wheel's.
+    executable = root.parent if lief.MachO.parse(str(root)).at(0).has_entrypoint else "/python/bin"
+    return name.replace("@loader_path", str(path.parent)).replace("@executable_path", str(executable))
 
 
 def cctool(name, *arguments, **options):
