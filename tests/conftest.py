@@ -1,5 +1,6 @@
 import os
 import socket
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -7,7 +8,7 @@ from hypothesis import settings
 from support.elf import ElfWorkshop
 from support.macho import MachOWorkshop
 from support.pe import PeWorkshop
-from support.rigs import rig
+from support.rigs import RIGS, rig
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
@@ -27,9 +28,18 @@ _AMBIENT = (
 )
 
 
+@pytest.fixture(scope="session")
+def empty_home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
-    """No test sees the developer's variables or this repository's pyproject.toml."""
+def isolated(tmp_path, monkeypatch, empty_home):
+    """No test sees the developer's variables or home folder, or this repository's pyproject.toml."""
+    for name, folder in (("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")):
+        monkeypatch.setenv(name, os.environ.get(name) or str(Path.home() / folder))
+    monkeypatch.setenv("TRUEWHEEL_RIGS", str(RIGS))
+    monkeypatch.setenv("HOME", str(empty_home))
     for name in [name for name in os.environ if name.startswith(_AMBIENT)]:
         monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
