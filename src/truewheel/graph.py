@@ -54,7 +54,8 @@ class Node:
     @property
     def is_extension(self) -> bool:
         stem = self.name.partition(".")[0]
-        return (self.folder.rpartition("/")[2] if stem == "__init__" else stem) in self.images[0].modules
+        module = self.folder.rpartition("/")[2] if stem == "__init__" else stem
+        return module in self.images[0].modules
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Graph:
     links: Mapping[Node, tuple[Link, ...]]  # Every node is a key, the wheel's own first.
     roots: tuple[Node, ...]
     included: tuple[Node, ...]  # Libraries that are opened by name at run time.
-    parents: Mapping[Node, Node]  # Who first loads whom.
+    parents: Mapping[Node, Node]  # For each node, the one that first loads it.
 
     def chain(self, node: Node) -> tuple[str, ...]:
         """The names on the way from a root to `node`."""

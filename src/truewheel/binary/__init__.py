@@ -38,7 +38,7 @@ def slice_of(data: Buffer, arch: str) -> Span:
     if data[:MAGIC_SIZE].startswith(_MACHO_MAGICS):
         from truewheel.binary.macho.layout import read_slices
 
-        return next(found.span for found in read_slices(data) if found.arch == arch)
+        return next(slice_.span for slice_ in read_slices(data) if slice_.arch == arch)
     return Span(0, len(data))
 
 
@@ -47,4 +47,5 @@ def strip(data: Buffer, keep_symbols: bool) -> list[Piece]:
     from truewheel.binary.elf.strip import strip_elf
     from truewheel.binary.pe.strip import strip_pe
 
-    return checked(data, (strip_elf if data[:MAGIC_SIZE] == _ELF_MAGIC else strip_pe)(data, keep_symbols))
+    strip_format = strip_elf if data[:MAGIC_SIZE] == _ELF_MAGIC else strip_pe
+    return checked(data, strip_format(data, keep_symbols))

@@ -29,7 +29,7 @@ class Record(Generic[R]):
 
     def read_table(self, data: Buffer, offset: int, count: int, limit: int = limits.TABLE_ENTRIES) -> list[R]:
         require_count(count, limit, f"{self._what} entries")
-        table = cut(data, offset, count * self.size, self._what)
+        table = read_bytes(data, offset, count * self.size, self._what)
         return [tuple.__new__(self._fields, row) for row in self._struct.iter_unpack(table)]
 
     def pack(self, *records: R) -> bytes:
@@ -49,19 +49,19 @@ def require_count(count: int, limit: int, what: str) -> None:
         raise FormatError(f"it has {count:,} {what}, past the limit of {limit:,}")
 
 
-def cut(data: Buffer, offset: int, size: int, what: str) -> bytes:
+def read_bytes(data: Buffer, offset: int, size: int, what: str) -> bytes:
     require_range(data, offset, size, what)
     return bytes(data[offset : offset + size])
 
 
-def text_at(data: Buffer, offset: int, end: int) -> str:
+def string_at(data: Buffer, offset: int, end: int) -> str:
     """The NUL-ended name at `offset`, which must finish before `end`."""
-    return texts_at(data, 0, end, (offset,))[0]
+    return strings_at(data, 0, end, (offset,))[0]
 
 
-def texts_at(data: Buffer, start: int, end: int, offsets: Iterable[int]) -> list[str]:
+def strings_at(data: Buffer, start: int, end: int, offsets: Iterable[int]) -> list[str]:
     """Names from the string table that lies between `start` and `end`."""
-    texts = []
+    strings = []
     budget = limits.DECODED_NAME_BYTES
     find = data.find
     for offset in offsets:
@@ -72,12 +72,12 @@ def texts_at(data: Buffer, start: int, end: int, offsets: Iterable[int]) -> list
             raise FormatError("a name lies outside its string table")
         if budget < 0 or stop - offset > limits.NAME_BYTES:
             raise FormatError("its names are longer than the limit")
-        texts.append(data[offset:stop].decode("utf-8", "surrogateescape"))
-    return texts
+        strings.append(data[offset:stop].decode("utf-8", "surrogateescape"))
+    return strings
 
 
-def c_string(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape") + b"\0"
+def c_string(string: str) -> bytes:
+    return string.encode("utf-8", "surrogateescape") + b"\0"
 
 
 def module_names(data: Buffer, start: int, end: int) -> frozenset[str]:

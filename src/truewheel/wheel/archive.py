@@ -40,8 +40,8 @@ class Archive:
             # zipfile parses the directory. Its member reads are serial and slow, so those are ours.
             directory = zipfile.ZipFile(file)
         except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, OverflowError) as error:
-            is_cut = self.read_at(0, len(zf.LOCAL_SIGNATURE)) == zf.LOCAL_SIGNATURE
-            cause = f"is a truncated or damaged ZIP archive ({error})" if is_cut else "is not a ZIP archive"
+            starts_as_zip = self.read_at(0, len(zf.LOCAL_SIGNATURE)) == zf.LOCAL_SIGNATURE
+            cause = f"is a truncated or damaged ZIP archive ({error})" if starts_as_zip else "is not a ZIP archive"
             raise problem("bad-archive", path, cause, _REBUILD) from None
         self.entries = directory.infolist()  # Folders too.
         self.directory_offset = directory.start_dir

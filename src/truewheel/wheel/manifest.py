@@ -61,15 +61,15 @@ def parse_manifest(text: str) -> Manifest:
     provided = _typed(document.pop("provided", {}), dict)
     return Manifest(
         bundled={member: _typed(name, str) for member, name in _typed(document.pop("bundled", {}), dict).items()},
-        external=_texts(document.pop("external", [])),
-        external_globs=_texts(document.pop("external_globs", [])),
+        external=_strings(document.pop("external", [])),
+        external_globs=_strings(document.pop("external_globs", [])),
         provided={
             name: Provider(*(_typed(_typed(entry, dict).get(key), str) for key in Provider._fields))
             for name, entry in provided.items()
         },
-        data=_texts(document.pop("data", [])),
+        data=_strings(document.pop("data", [])),
         cpu_level=_typed(document.pop("cpu_level", 1), int),
-        override_variables=_texts(document.pop("override_variables", [])),
+        override_variables=_strings(document.pop("override_variables", [])),
         variant_of=_typed(document.pop("variant_of", ""), str) or None,
         unknown=document,
     )
@@ -81,5 +81,5 @@ def _typed(value: object, expected: type) -> Any:
     return value
 
 
-def _texts(value: object) -> tuple[str, ...]:
+def _strings(value: object) -> tuple[str, ...]:
     return tuple(_typed(item, str) for item in _typed(value, list))

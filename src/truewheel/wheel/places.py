@@ -57,7 +57,8 @@ def follow(folder: str, path: str) -> str:
 def detours(folder: str, path: str) -> list[str]:
     """The folders that a path enters only to leave by "..". The system needs each of them to exist."""
     steps = [step for step in path.split("/") if step not in ("", ".")]
-    return [follow(folder, "/".join(steps[:at])) for at in range(1, len(steps)) if steps[at] == ".." != steps[at - 1]]
+    turns = [index for index in range(1, len(steps)) if steps[index] == ".." and steps[index - 1] != ".."]
+    return [follow(folder, "/".join(steps[:index])) for index in turns]
 
 
 def route(folder: str, target: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from truewheel.util.files import atomic_output
 from truewheel.util.pieces import Span
-from truewheel.wheel.archive import is_executable
+from truewheel.wheel.archive import Archive, Member, is_executable
 from truewheel.wheel.headers import with_headers, with_metadata
 from truewheel.wheel.record import SIGNATURE_FILES
 from truewheel.wheel.wheelfile import Wheel, WheelName
@@ -36,16 +36,15 @@ def rewrite(
     timestamp = wheel.archive.members[f"{wheel.dist_info}/WHEEL"].date_time
     entries = {}
     for old, member in wheel.archive.members.items():
-        if old not in dropped and not leave_out(old):
-            top, slash, rest = old.partition("/")
+        if old in dropped or leave_out(old):
+            continue
+        top, slash, rest = old.partition("/")
+        if old.startswith(f"{wheel.data_folder}/purelib/"):
             # The new wheel's root is platlib, and a package must not be split between the two.
-            new = (
-                rest.removeprefix("purelib/")
-                if old.startswith(f"{wheel.data_folder}/purelib/")
-                else renames.get(top, top) + slash + rest
-            )
-            content = NewContent(lambda m=member: (wheel.archive.read(m), [Span(0, m.file_size)]), member.file_size)  # type: ignore[misc]
-            entries[new] = Entry(new, content, member.date_time, is_executable(member))
+            new = rest.removeprefix("purelib/")
+        else:
+            new = renames.get(top, top) + slash + rest
+        entries[new] = Entry(new, _content_of(wheel.archive, member), member.date_time, is_executable(member))
     entries |= {new: Entry(new, content, timestamp) for new, content in files.items()}
     for file, data in (generated | dict(dist_info_files or {})).items():
         entries[f"{stem}.dist-info/{file}"] = Entry(f"{stem}.dist-info/{file}", literal(data), timestamp)
@@ -53,3 +52,7 @@ def rewrite(
     with atomic_output(folder / str(name)) as output:
         write_wheel(output, f"{stem}.dist-info", ordered, threads)
     return folder / str(name)
+
+
+def _content_of(archive: Archive, member: Member) -> NewContent:
+    return NewContent(lambda: (archive.read(member), [Span(0, member.file_size)]), member.file_size)

@@ -19,7 +19,8 @@ from truewheel.wheel.record import Row, parse_record
 T = TypeVar("T")
 
 _REBUILD = "Build the wheel again with a standard build backend."
-_READ_BY_INSTALLERS: Mapping[str, Callable[[bytes], bytes]] = {
+# The files of .dist-info that installers read, each with the function that makes its first bytes readable to them.
+_CORRECTIONS: Mapping[str, Callable[[bytes], bytes]] = {
     "METADATA": from_first_header,
     "WHEEL": from_first_header,
     "entry_points.txt": without_bom,
@@ -55,7 +56,8 @@ class Wheel:
 
     @property
     def is_purelib(self) -> bool:
-        return [value.lower() for value in header_values(self.wheel_text, "Root-Is-Purelib")][:1] == ["true"]
+        values = header_values(self.wheel_text, "Root-Is-Purelib")
+        return bool(values) and values[0].lower() == "true"
 
     def place_of(self, member: str) -> str:
         if place := places.place_of(member, self.data_folder):
@@ -89,13 +91,14 @@ class Wheel:
 
     def misread_files(self) -> dict[str, bytes]:
         """The files of .dist-info whose opening keeps installers from reading them, each as it should be."""
-        names = [name for name in _READ_BY_INSTALLERS if f"{self.dist_info}/{name}" in self.archive.members]
-        contents = {name: self.archive.read_small(f"{self.dist_info}/{name}") for name in names}
-        return {
-            name: clean
-            for name, content in contents.items()
-            if (clean := _READ_BY_INSTALLERS[name](content)) != content
-        }
+        corrected = {}
+        for name, correct in _CORRECTIONS.items():
+            member = f"{self.dist_info}/{name}"
+            if member in self.archive.members:
+                content = self.archive.read_small(member)
+                if (clean := correct(content)) != content:
+                    corrected[name] = clean
+        return corrected
 
 
 @contextmanager

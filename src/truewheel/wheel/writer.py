@@ -88,7 +88,9 @@ class ZipWriter:
                 is_first = start is None
                 if start is None or header_size is None:
                     start = self._position
-                    header = _local_header(entry, summary or _Summary(zf.DEFLATED, 0, size, ""), len(compressed))
+                    # The header of an entry in several parts is written again once its summary is known.
+                    placeholder = _Summary(zf.DEFLATED, crc=0, size=size, hash="")
+                    header = _local_header(entry, summary or placeholder, len(compressed))
                     header_size = self._write(header)
                 self._write(compressed)
                 self._advance(progress)
@@ -158,9 +160,11 @@ def _copy_jobs(entry: Entry, content: Copied) -> Iterator[Job[_Part]]:
     member = content.member
     summary = _Summary(member.compress_type, member.CRC, member.file_size, content.hash)
     left = member.compress_size
-    for chunk in content.archive.compressed_chunks(member) if left else [b""]:
+    # An empty member still needs one part, to carry its summary.
+    chunks: Iterable[bytes] = content.archive.compressed_chunks(member) if left else [b""]
+    for chunk in chunks:
         left -= len(chunk)
-        yield len(chunk), partial(_Part, entry, member.file_size, chunk, 0, None if left else summary)
+        yield len(chunk), partial(_Part, entry, member.file_size, chunk, progress=0, summary=None if left else summary)
 
 
 def _compress_whole(entry: Entry, content: NewContent, level: int | None) -> _Part:
@@ -190,19 +194,19 @@ def _compress_chunk(
 
 def _local_header(entry: Entry, summary: _Summary, compressed_size: int) -> bytes:
     name = entry.name.encode()
-    wide = [summary.size, compressed_size] if summary.size >= ZIP64_FROM else []
-    extra = _zip64_extra(wide)
-    fields = _shared_fields(entry, summary, compressed_size, bool(wide))
+    zip64_values = [summary.size, compressed_size] if summary.size >= ZIP64_FROM else []
+    extra = _zip64_extra(zip64_values)
+    fields = _shared_fields(entry, summary, compressed_size, bool(zip64_values))
     return zf.LOCAL.pack(zf.LOCAL_SIGNATURE, *fields, len(name), len(extra)) + name + extra
 
 
 def _central_header(entry: Entry, summary: _Summary, compressed_size: int, offset: int) -> bytes:
     name = entry.name.encode()
-    wide = [summary.size, compressed_size] if summary.size >= ZIP64_FROM else []
+    zip64_values = [summary.size, compressed_size] if summary.size >= ZIP64_FROM else []
     if offset >= ZIP64_FROM:
-        wide, offset = [*wide, offset], zf.IN_ZIP64
-    extra = _zip64_extra(wide)
-    fields = _shared_fields(entry, summary, compressed_size, bool(wide))
+        zip64_values, offset = [*zip64_values, offset], zf.IN_ZIP64
+    extra = _zip64_extra(zip64_values)
+    fields = _shared_fields(entry, summary, compressed_size, bool(zip64_values))
     # Installers set the execute bit only when the mode also says "regular file".
     attributes = (stat.S_IFREG | (0o755 if entry.executable else 0o644)) << zf.MODE_SHIFT
     made_by = zf.MADE_ON_UNIX | zf.VERSION_ZIP64
@@ -212,6 +216,7 @@ def _central_header(entry: Entry, summary: _Summary, compressed_size: int, offse
 
 def _shared_fields(entry: Entry, summary: _Summary, compressed_size: int, is_zip64: bool) -> tuple[int, ...]:
     year, month, day, hour, minute, second = entry.timestamp
+    sizes = (zf.IN_ZIP64, zf.IN_ZIP64) if summary.size >= ZIP64_FROM else (compressed_size, summary.size)
     return (
         zf.VERSION_ZIP64 if is_zip64 else zf.VERSION_DEFLATE,
         0 if entry.name.isascii() else zf.FLAG_UTF8,
@@ -219,7 +224,7 @@ def _shared_fields(entry: Entry, summary: _Summary, compressed_size: int, is_zip
         hour << 11 | minute << 5 | second // 2,
         (year - 1980) << 9 | month << 5 | day,
         summary.crc,
-        *((zf.IN_ZIP64, zf.IN_ZIP64) if summary.size >= ZIP64_FROM else (compressed_size, summary.size)),
+        *sizes,
     )
 
 

@@ -67,26 +67,25 @@ class _AddedStrings:
         self._offsets: dict[str, int] = {}
         self.content = bytearray()
 
-    def offset_of(self, text: str) -> int:
-        if text not in self._offsets:
-            self._offsets[text] = self._start + len(self.content)
-            self.content += c_string(text)
-        return self._offsets[text]
+    def offset_of(self, string: str) -> int:
+        if string not in self._offsets:
+            self._offsets[string] = self._start + len(self.content)
+            self.content += c_string(string)
+        return self._offsets[string]
 
 
 def _edit_entries(layout: Layout, edit: ElfEdit, strings: _AddedStrings) -> list[elf.Dynamic]:
     entries = []
     for entry in layout.entries:
         if entry.tag in elf.LIBRARY_TAGS:
-            name = layout.text(entry.value)
+            name = layout.string_at(entry.value)
             if name in edit.removals:
                 continue
             if name in edit.renames:
                 entry = entry._replace(value=strings.offset_of(edit.renames[name]))
-        is_replaced = (entry.tag == elf.DT_SONAME and edit.soname is not None) or (
-            entry.tag in _PATH_TAGS and edit.rpath is not None
-        )
-        if not is_replaced:
+        is_old_soname = entry.tag == elf.DT_SONAME and edit.soname is not None
+        is_old_path = entry.tag in _PATH_TAGS and edit.rpath is not None
+        if not is_old_soname and not is_old_path:
             entries.append(entry)
     if edit.soname is not None:
         entries.append(elf.Dynamic(elf.DT_SONAME, strings.offset_of(edit.soname)))
@@ -100,26 +99,27 @@ def _edit_version_needs(
 ) -> tuple[list[elf.Dynamic], Patches]:
     """glibc aborts on a version need that names no loaded library, so these follow DT_NEEDED."""
     needs = list(read_version_needs(layout))
-    kept = [need for need in needs if layout.text(need.record.file) not in edit.removals]
+    kept = [need for need in needs if layout.string_at(need.record.file) not in edit.removals]
     patches: Patches = {}
     # The chain must still start where it did, so the first record that stays moves to the front.
-    places = [needs[0].offset, *(need.offset for need in kept[1:])] if kept else []
+    offsets = [needs[0].offset, *(need.offset for need in kept[1:])] if kept else []
     for index, need in enumerate(kept):
-        name = layout.text(need.record.file)
+        name = layout.string_at(need.record.file)
         record = need.record._replace(
             file=strings.offset_of(edit.renames[name]) if name in edit.renames else need.record.file,
-            aux=need.offset + need.record.aux - places[index],
-            next=places[index + 1] - places[index] if index + 1 < len(kept) else 0,
+            aux=need.offset + need.record.aux - offsets[index],
+            next=offsets[index + 1] - offsets[index] if index + 1 < len(kept) else 0,
         )
-        patches[places[index]] = layout.dialect.verneed.pack(record)
+        patches[offsets[index]] = layout.dialect.verneed.pack(record)
     if len(kept) == len(needs):
         return entries, patches
 
     patches |= _forget_versions(layout, [need for need in needs if need not in kept], len(kept))
     if kept:
         return [e._replace(value=len(kept)) if e.tag == elf.DT_VERNEEDNUM else e for e in entries], patches
-    # With no versions left, glibc would index an array that it never made.
-    gone = {elf.DT_VERNEED, elf.DT_VERNEEDNUM} | ({elf.DT_VERSYM} if elf.DT_VERDEF not in layout.tags else set())
+    gone = {elf.DT_VERNEED, elf.DT_VERNEEDNUM}
+    if elf.DT_VERDEF not in layout.tags:
+        gone.add(elf.DT_VERSYM)  # With no versions left, glibc would index an array that it never made.
     return [entry for entry in entries if entry.tag not in gone], patches
 
 
@@ -151,7 +151,7 @@ def _erase_old_paths(layout: Layout) -> Patches:
     patches: Patches = {}
     for start in starts:
         offset = layout.strings.start + start
-        path = c_string(layout.text(start))
+        path = c_string(layout.string_at(start))
         # Version definitions may share a tail too, and their names hold no slash.
         end = start + path.rfind(b"/") + 1
         end = min([end, *(shared for shared in used if start <= shared < end)])
@@ -163,6 +163,8 @@ def _erase_old_paths(layout: Layout) -> Patches:
 def _without_executable_stack(layout: Layout) -> list[elf.Segment]:
     stack = layout.segment(elf.PT_GNU_STACK)
     if stack is None:
-        added = elf.Segment(elf.PT_GNU_STACK, elf.PF_R | elf.PF_W, 0, 0, 0, 0, 0, _STACK_ALIGNMENT)
+        added = elf.Segment(
+            elf.PT_GNU_STACK, elf.PF_R | elf.PF_W, offset=0, vaddr=0, paddr=0, filesz=0, memsz=0, align=_STACK_ALIGNMENT
+        )
         return [*layout.segments, added]
     return [s._replace(flags=s.flags & ~elf.PF_X) if s is stack else s for s in layout.segments]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from truewheel.binary.elf import structures as elf
-from truewheel.binary.records import cut, require_count, require_range, texts_at
+from truewheel.binary.records import read_bytes, require_count, require_range, strings_at
 from truewheel.errors import FormatError
 from truewheel.util import limits
 from truewheel.util.pieces import Buffer, Span
@@ -28,11 +28,11 @@ class Layout:
         """The file offset of the table that a dynamic entry points to."""
         return _file_offset(self.segments, self.tags[tag])
 
-    def texts(self, offsets: Iterable[int]) -> list[str]:
-        return texts_at(self.data, self.strings.start, self.strings.start + self.strings.size, offsets)
+    def strings_at(self, offsets: Iterable[int]) -> list[str]:
+        return strings_at(self.data, self.strings.start, self.strings.start + self.strings.size, offsets)
 
-    def text(self, offset: int) -> str:
-        return self.texts((offset,))[0]
+    def string_at(self, offset: int) -> str:
+        return self.strings_at((offset,))[0]
 
 
 class VersionNeed(NamedTuple):
@@ -43,14 +43,12 @@ class VersionNeed(NamedTuple):
 
 def read_layout(data: Buffer) -> Layout | None:
     """None for an ELF file that is not meant to be loaded."""
-    ident = cut(data, 0, elf.EI_NIDENT, "ELF header")
+    ident = read_bytes(data, 0, elf.EI_NIDENT, "ELF header")
     word_size, byte_order = ident[elf.EI_CLASS], ident[elf.EI_DATA]
-    if word_size not in (elf.ELFCLASS32, elf.ELFCLASS64) or byte_order not in (
-        elf.ELFDATA2LSB,
-        elf.ELFDATA2MSB,
-    ):
+    is_known_class = word_size in (elf.ELFCLASS32, elf.ELFCLASS64)
+    if not is_known_class or byte_order not in (elf.ELFDATA2LSB, elf.ELFDATA2MSB):
         raise FormatError("its ELF header names no known word size and byte order")
-    dialect = elf.dialect(word_size == elf.ELFCLASS64, byte_order == elf.ELFDATA2LSB)
+    dialect = elf.dialect(is_64_bit=word_size == elf.ELFCLASS64, is_little_endian=byte_order == elf.ELFDATA2LSB)
     header = dialect.header.read(data, 0)
     if header.type not in (elf.ET_EXEC, elf.ET_DYN):
         return None
@@ -65,7 +63,7 @@ def read_layout(data: Buffer) -> Layout | None:
         if load.filesz:
             require_range(data, load.offset, load.filesz, "loaded segments")
     if not dynamic:
-        return Layout(data, dialect, header, segments, [], {}, Span(0, 0))
+        return Layout(data, dialect, header, segments, entries=[], tags={}, strings=Span(0, 0))
 
     slots = dialect.dynamic.read_table(data, dynamic.offset, dynamic.filesz // dialect.dynamic.size)
     end = next((index for index, slot in enumerate(slots) if slot.tag == elf.DT_NULL), None)
@@ -117,7 +115,7 @@ def read_defined_versions(layout: Layout) -> frozenset[str]:
         names.append(layout.dialect.verdaux.read(layout.data, offset + record.aux).name)
         require_count(len(names), limits.TABLE_ENTRIES, "version definitions")
         offset = offset + record.next if record.next else None
-    return frozenset(layout.texts(names))
+    return frozenset(layout.strings_at(names))
 
 
 def pack_segments(dialect: elf.Dialect, segments: Iterable[elf.Segment]) -> bytes:

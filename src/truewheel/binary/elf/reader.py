@@ -8,7 +8,7 @@ from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, read_defined_versions, read_layout, read_version_needs
 from truewheel.binary.elf.symbols import exported, imported, read_symbols
 from truewheel.binary.image import Detail, Image, Need
-from truewheel.binary.records import align_up, module_names, text_at
+from truewheel.binary.records import align_up, module_names, string_at
 from truewheel.util.pieces import Buffer
 
 _ARCHITECTURES = {
@@ -64,7 +64,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
     symbols = read_symbols(layout)
     imports, weak_imports = imported(layout, symbols, version_names)
     libraries = [entry for entry in layout.entries if entry.tag in elf.LIBRARY_TAGS]
-    names = layout.texts(entry.value for entry in libraries)
+    names = layout.strings_at(entry.value for entry in libraries)
     interpreter = layout.segment(elf.PT_INTERP)
     notes = list(_notes(layout))
     is_android = any(note.owner == _ANDROID for note in notes)
@@ -73,7 +73,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
         system_title="Android" if is_android else "Linux",
         arch=_architecture(layout),
         is_program=is_program(layout),
-        soname=layout.text(tags[elf.DT_SONAME]) if elf.DT_SONAME in tags else None,
+        soname=layout.string_at(tags[elf.DT_SONAME]) if elf.DT_SONAME in tags else None,
         needs=tuple(
             Need(name, optional=entry.tag == elf.DT_AUXILIARY) for name, entry in zip(names, libraries, strict=True)
         ),
@@ -82,7 +82,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
         rpath=_path_list(layout, elf.DT_RPATH),
         runpath=_path_list(layout, elf.DT_RUNPATH),
         skips_default_folders=bool(tags.get(elf.DT_FLAGS_1, 0) & elf.DF_1_NODEFLIB),
-        interpreter=text_at(data, interpreter.offset, len(data)) if interpreter else None,
+        interpreter=string_at(data, interpreter.offset, len(data)) if interpreter else None,
         version_needs=version_needs,
         defined_versions=read_defined_versions(layout),
         imports=imports,
@@ -117,17 +117,17 @@ def _architecture(layout: Layout) -> str:
 def _path_list(layout: Layout, tag: int) -> tuple[str, ...] | None:
     if tag not in layout.tags:
         return None
-    text = layout.text(layout.tags[tag])
-    return tuple(text.split(":")) if text else ()
+    paths = layout.string_at(layout.tags[tag])
+    return tuple(paths.split(":")) if paths else ()
 
 
 def _versions(layout: Layout) -> tuple[dict[str, tuple[str, ...]], dict[int, str]]:
     needs = list(read_version_needs(layout))
-    libraries = layout.texts(need.record.file for need in needs)
+    libraries = layout.strings_at(need.record.file for need in needs)
     wanted = [(library, aux) for library, need in zip(libraries, needs, strict=True) for aux in need.versions]
     by_library: dict[str, list[str]] = {}
     by_index = {}
-    for (library, aux), name in zip(wanted, layout.texts(aux.name for _, aux in wanted), strict=True):
+    for (library, aux), name in zip(wanted, layout.strings_at(aux.name for _, aux in wanted), strict=True):
         by_index[aux.other & elf.VERSYM_INDEX_MASK] = name
         if not aux.flags & elf.VER_FLG_WEAK:
             by_library.setdefault(library, []).append(name)

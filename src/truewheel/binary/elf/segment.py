@@ -3,7 +3,7 @@
 The program headers need one more entry for it. They grow where they are, and the tables that follow them
 move into the new segment: strip corrupts a file whose program headers are anywhere else. Only when code
 follows them, or there are no section headers to tell, do the headers move instead. After that comes the
-dynamic table, if it outgrew its place, and last the string table.
+dynamic table, if it outgrew its room, and last the string table.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, pack_segments, read_sections
 from truewheel.binary.elf.reader import is_program
-from truewheel.binary.elf.symbols import largest_symbol, shift_symbols
+from truewheel.binary.elf.symbols import largest_symbol_size, shift_symbols
 from truewheel.binary.records import align_up, require_count
 from truewheel.util.pieces import Patches, Piece, Span, Zeros, patched
 
@@ -22,36 +22,43 @@ _TABLE_ALIGNMENT = 16
 _SPARE_DYNAMIC_SLOTS = 3
 # Only the headers point to these, so they can live anywhere.
 _MOVABLE_SECTIONS = (
-    *(elf.SHT_NOTE, elf.SHT_HASH, elf.SHT_GNU_HASH, elf.SHT_DYNSYM, elf.SHT_STRTAB),
-    *(elf.SHT_GNU_VERSYM, elf.SHT_GNU_VERDEF, elf.SHT_GNU_VERNEED),
+    elf.SHT_NOTE,
+    elf.SHT_HASH,
+    elf.SHT_GNU_HASH,
+    elf.SHT_DYNSYM,
+    elf.SHT_STRTAB,
+    elf.SHT_GNU_VERSYM,
+    elf.SHT_GNU_VERDEF,
+    elf.SHT_GNU_VERNEED,
 )
 _MOVABLE_SEGMENTS = (elf.PT_NOTE, elf.PT_GNU_PROPERTY, elf.PT_INTERP)
 _MOVABLE_TAGS = (elf.DT_HASH, elf.DT_GNU_HASH, elf.DT_SYMTAB, elf.DT_VERSYM, elf.DT_VERDEF, elf.DT_VERNEED)
 
 
-class _Place(NamedTuple):
+class _Region(NamedTuple):
     offset: int
     address: int
     size: int
 
-    def next(self, size: int, gap: int = 0) -> "_Place":
-        return _Place(self.offset + self.size + gap, self.address + self.size + gap, size)
+    def next(self, size: int, gap: int = 0) -> "_Region":
+        return _Region(self.offset + self.size + gap, self.address + self.size + gap, size)
 
-    def part(self, skip: int, size: int) -> "_Place":
-        return _Place(self.offset + skip, self.address + skip, size)
+    def part(self, skip: int, size: int) -> "_Region":
+        return _Region(self.offset + skip, self.address + skip, size)
 
 
 def can_extend(layout: Layout) -> bool:
     """Whether the string table ends both the file and the last segment, as it does after an edit."""
     last = [segment for segment in layout.segments if segment.type == elf.PT_LOAD][-1]
-    return sum(layout.strings) == last.offset + last.filesz == last.offset + last.memsz == len(layout.data)
+    strings_end = layout.strings.start + layout.strings.size
+    return strings_end == last.offset + last.filesz == last.offset + last.memsz == len(layout.data)
 
 
 def extend(layout: Layout, segments: list[elf.Segment], added: int) -> tuple[list[elf.Segment], Patches]:
     """Let the last segment and the string table cover `added` more bytes."""
     last = [segment for segment in segments if segment.type == elf.PT_LOAD][-1]
     grown = last._replace(filesz=last.filesz + added, memsz=last.memsz + added)
-    strings = _Place(layout.strings.start, layout.tags[elf.DT_STRTAB], layout.strings.size + added)
+    strings = _Region(layout.strings.start, layout.tags[elf.DT_STRTAB], layout.strings.size + added)
     patches = _follow_in_sections(layout, read_sections(layout), {layout.strings.start: strings})
     return [grown if segment is last else segment for segment in segments], patches
 
@@ -65,33 +72,38 @@ def append_segment(
     dynamic_moves = (len(entries) + 1) * dialect.dynamic.size > dynamic.filesz
     headers_size = (len(segments) + 1) * header.phentsize
     evicted = _in_the_way(layout, sections, header.phoff + headers_size)
-    start, alignment = _choose_place(layout, holds_headers=not evicted, is_writable=dynamic_moves)
+    start, alignment = _choose_start(layout, holds_headers=not evicted, is_writable=dynamic_moves)
 
+    # The segment opens with the tables that the headers evict, or else with the headers themselves.
     first = start.next(evicted.size, evicted.offset % _TABLE_ALIGNMENT) if evicted else start.next(headers_size)
     dynamic_size = (len(entries) + 1 + _SPARE_DYNAMIC_SLOTS) * dialect.dynamic.size if dynamic_moves else 0
     gap = -(first.offset + first.size) % _TABLE_ALIGNMENT
     table = first.next(dynamic_size, gap)
     strings = table.next(layout.strings.size + len(added_strings))
 
-    def relocated(offset: int, size: int) -> _Place | None:
-        is_evicted = evicted and size and 0 <= offset - evicted.offset < evicted.size
-        return first.part(offset - evicted.offset, size) if evicted and is_evicted else None
+    def relocated(offset: int, size: int) -> _Region | None:
+        if evicted and size and 0 <= offset - evicted.offset < evicted.size:
+            return first.part(offset - evicted.offset, size)
+        return None
 
     # Where each moved table now is, by its old offset.
-    moves = {s.offset: place for s in sections if s.flags & elf.SHF_ALLOC and (place := relocated(s.offset, s.size))}
-    moves |= {layout.strings.start: strings, **({dynamic.offset: table} if dynamic_moves else {})}
+    moves = {s.offset: region for s in sections if s.flags & elf.SHF_ALLOC and (region := relocated(s.offset, s.size))}
+    moves[layout.strings.start] = strings
+    if dynamic_moves:
+        moves[dynamic.offset] = table
     by_type = {elf.PT_DYNAMIC: moves.get(dynamic.offset), elf.PT_LOAD: None, elf.PT_PHDR: None if evicted else first}
     segments = [_moved(s, by_type.get(s.type, relocated(s.offset, s.filesz)), headers_size) for s in segments]
     # The loader writes to the dynamic table as it relocates.
-    flags, size = elf.PF_R | (elf.PF_W if dynamic_moves else 0), strings.offset + strings.size - start.offset
+    flags = elf.PF_R | elf.PF_W if dynamic_moves else elf.PF_R
+    size = strings.offset + strings.size - start.offset
     load = elf.Segment(elf.PT_LOAD, flags, start.offset, start.address, start.address, size, size, alignment)
     segments.insert(max(i for i, segment in enumerate(segments) if segment.type == elf.PT_LOAD) + 1, load)
     header_bytes = pack_segments(dialect, segments)
 
     values = {elf.DT_STRTAB: strings.address, elf.DT_STRSZ: strings.size}
     for tag in layout.tags.keys() & _MOVABLE_TAGS:
-        if place := relocated(layout.offset_of(tag), 1):
-            values[tag] = place.address
+        if region := relocated(layout.offset_of(tag), 1):
+            values[tag] = region.address
     table_bytes = dialect.dynamic.pack(*(elf.Dynamic(tag, values.get(tag, value)) for tag, value in entries))
 
     patches = patches | _follow_in_sections(layout, sections, moves)
@@ -123,14 +135,17 @@ def append_segment(
 def _take(patches: Patches, span: Span) -> tuple[Patches, list[Piece]]:
     """Copy a span with its patches, and blank the original so that it compresses to nothing."""
     outside = {offset: patch for offset, patch in patches.items() if not 0 <= offset - span.start < span.size}
-    return outside | ({span.start: Zeros(span.size)} if span.size else {}), patched(span, patches)
+    if span.size:
+        outside[span.start] = Zeros(span.size)
+    return outside, patched(span, patches)
 
 
-def _in_the_way(layout: Layout, sections: list[elf.Section], headers_end: int) -> _Place | None:
+def _in_the_way(layout: Layout, sections: list[elf.Section], headers_end: int) -> _Region | None:
     """The run of tables that the headers would grow into, or None if it cannot move."""
     header = layout.header
     start, end = header.phoff + header.phnum * header.phentsize, headers_end
     interpreter = layout.segment(elf.PT_INTERP)
+    # Each is an offset, a size, and whether it can move.
     extents = [
         (s.offset, s.size, s.flags & elf.SHF_ALLOC and s.type in _MOVABLE_SECTIONS and s.addralign <= _TABLE_ALIGNMENT)
         for s in sections
@@ -144,11 +159,11 @@ def _in_the_way(layout: Layout, sections: list[elf.Section], headers_end: int) -
             end = max(end, offset + size)
     for load in layout.segments:
         if sections and load.type == elf.PT_LOAD and load.offset <= header.phoff and end <= load.offset + load.filesz:
-            return _Place(start, start - load.offset + load.vaddr, end - start)
+            return _Region(start, start - load.offset + load.vaddr, end - start)
     return None
 
 
-def _choose_place(layout: Layout, *, holds_headers: bool, is_writable: bool) -> tuple[_Place, int]:
+def _choose_start(layout: Layout, *, holds_headers: bool, is_writable: bool) -> tuple[_Region, int]:
     """The new segment's start and alignment."""
     loads = [segment for segment in layout.segments if segment.type == elf.PT_LOAD]
     page = _LARGE_PAGE if layout.header.machine in _LARGE_PAGE_MACHINES else _SMALL_PAGE
@@ -162,31 +177,31 @@ def _choose_place(layout: Layout, *, holds_headers: bool, is_writable: bool) -> 
         base = loads[0].vaddr - loads[0].offset
         offset = max(offset, align_up(memory_end, page) - base)
         require_count(offset - len(layout.data), _MOST_PADDING, "bytes of .bss that an edit must pad over")
-        return _Place(offset, base + offset, 0), page if base % alignment else alignment
+        return _Region(offset, base + offset, 0), page if base % alignment else alignment
     if not is_writable:
         # eu-elflint takes a relocation to be as long as its symbol, and objects if that reaches read-only memory.
-        memory_end += largest_symbol(layout)
-    return _Place(offset, align_up(memory_end, alignment) + offset % alignment, 0), alignment
+        memory_end += largest_symbol_size(layout)
+    return _Region(offset, align_up(memory_end, alignment) + offset % alignment, 0), alignment
 
 
-def _moved(segment: elf.Segment, place: _Place | None, headers_size: int) -> elf.Segment:
-    if place:
-        offset, address, size = place
+def _moved(segment: elf.Segment, region: _Region | None, headers_size: int) -> elf.Segment:
+    if region:
+        offset, address, size = region
         return segment._replace(offset=offset, vaddr=address, paddr=address, filesz=size, memsz=size)
     return segment._replace(filesz=headers_size, memsz=headers_size) if segment.type == elf.PT_PHDR else segment
 
 
-def _follow_in_sections(layout: Layout, sections: list[elf.Section], moves: dict[int, _Place]) -> Patches:
+def _follow_in_sections(layout: Layout, sections: list[elf.Section], moves: dict[int, _Region]) -> Patches:
     """Keep the view that strip, debuggers and readelf use in step with the loader's."""
     record = layout.dialect.section
     patches: Patches = {}
     shifts = {}
     for number, section in enumerate(sections):
         has_content = section.size and section.flags & elf.SHF_ALLOC and section.type != elf.SHT_NOBITS
-        if has_content and (place := moves.get(section.offset)):
-            moved = section._replace(offset=place.offset, addr=place.address, size=place.size)
+        if has_content and (region := moves.get(section.offset)):
+            moved = section._replace(offset=region.offset, addr=region.address, size=region.size)
             patches[layout.header.shoff + number * record.size] = record.pack(moved)
-            shifts[number] = place.address - section.addr
+            shifts[number] = region.address - section.addr
     for table in sections:
         if table.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM):
             patches |= shift_symbols(layout, table, shifts)

@@ -5,7 +5,7 @@ from array import array
 
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, read_layout, read_sections
-from truewheel.binary.records import align_up, cut, require_range, texts_at
+from truewheel.binary.records import align_up, read_bytes, require_range, strings_at
 from truewheel.errors import FormatError
 from truewheel.util.pieces import Buffer, Patches, Piece, Span, Zeros, patched
 
@@ -16,11 +16,10 @@ _LARGEST_ALIGNMENT = 4096
 def strip_elf(data: Buffer, keep_symbols: bool) -> list[Piece]:
     layout = read_layout(data)
     sections = read_sections(layout) if layout else []
-    if (
-        not layout
-        or not 0 < layout.header.shstrndx < len(sections)
-        or not (removed := _removed(layout, sections, keep_symbols))
-    ):
+    if not layout or not 0 < layout.header.shstrndx < len(sections):
+        return [Span(0, len(data))]
+    removed = _sections_to_remove(layout, sections, keep_symbols)
+    if not removed:
         return [Span(0, len(data))]
     kept = [number for number in range(len(sections)) if number not in removed]
     renumbered = {old: new for new, old in enumerate(kept)}
@@ -39,7 +38,8 @@ def strip_elf(data: Buffer, keep_symbols: bool) -> list[Piece]:
 
     tail: list[Piece] = []
     headers, position = [], loaded_end
-    for section in (sections[number] for number in kept):
+    for number in kept:
+        section = sections[number]
         if section.offset >= loaded_end and section.type != elf.SHT_NOBITS:
             start = align_up(position, min(max(section.addralign, 1), _LARGEST_ALIGNMENT))
             tail += [Zeros(start - position), *patched(Span(section.offset, section.size), patches)]
@@ -58,22 +58,22 @@ def strip_elf(data: Buffer, keep_symbols: bool) -> list[Piece]:
     ]
 
 
-def _removed(layout: Layout, sections: list[elf.Section], keep_symbols: bool) -> set[int]:
+def _sections_to_remove(layout: Layout, sections: list[elf.Section], keep_symbols: bool) -> set[int]:
     table = sections[layout.header.shstrndx]
-    names = texts_at(layout.data, table.offset, table.offset + table.size, (section.name for section in sections))
+    names = strings_at(layout.data, table.offset, table.offset + table.size, (section.name for section in sections))
     removed = {number for number, name in enumerate(names) if name.startswith(_DEBUG_PREFIXES)}
     for number, section in enumerate(sections):
         if section.type == elf.SHT_SYMTAB and not keep_symbols:
             removed |= {number, section.link, *(n for n, other in enumerate(sections) if other.link == number)}
-    is_needed = {0, layout.header.shstrndx}
-    return {n for n in removed - is_needed if n < len(sections) and not sections[n].flags & elf.SHF_ALLOC}
+    always_kept = {0, layout.header.shstrndx}
+    return {n for n in removed - always_kept if n < len(sections) and not sections[n].flags & elf.SHF_ALLOC}
 
 
 def _renumbered_symbols(layout: Layout, table: elf.Section, renumbered: dict[int, int], removed: set[int]) -> bytes:
     shape = layout.dialect.symbol
     if table.size % shape.size:
         raise FormatError("a symbol table has an impossible size")
-    cells = array("H", cut(layout.data, table.offset, table.size, "symbols"))
+    cells = array("H", read_bytes(layout.data, table.offset, table.size, "symbols"))
     is_swapped = layout.dialect.byte_order != sys.byteorder
     if is_swapped:
         cells.byteswap()

@@ -183,6 +183,10 @@ class Dialect:
 def dialect(is_64_bit: bool, is_little_endian: bool) -> Dialect:
     order = "<" if is_little_endian else ">"
     word = "Q" if is_64_bit else "I"
+    if is_64_bit:
+        symbol = SymbolLayout(size=24, name=0, info=4, section=6, value=8, extent=16)
+    else:
+        symbol = SymbolLayout(size=16, name=0, value=4, extent=8, info=12, section=14)
     return Dialect(
         word_size=8 if is_64_bit else 4,
         byte_order="little" if is_little_endian else "big",
@@ -198,7 +202,5 @@ def dialect(is_64_bit: bool, is_little_endian: bool) -> Dialect:
         gnu_hash=Record(GnuHash, f"{order}4I", "hash table"),
         note=Record(Note, f"{order}3I", "notes"),
         property=Record(Property, f"{order}2I", "notes"),
-        symbol=SymbolLayout(size=24, name=0, info=4, section=6, value=8, extent=16)
-        if is_64_bit
-        else SymbolLayout(size=16, name=0, value=4, extent=8, info=12, section=14),
+        symbol=symbol,
     )

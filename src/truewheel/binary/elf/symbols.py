@@ -8,14 +8,20 @@ from itertools import compress
 
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, read_sections
-from truewheel.binary.records import cut, require_count
+from truewheel.binary.records import read_bytes, require_count
 from truewheel.util import limits
 from truewheel.util.pieces import Patches
 
 _HASH_WORD = 4
 _TABLE_TAGS = (
-    *(elf.DT_STRTAB, elf.DT_VERSYM, elf.DT_VERDEF, elf.DT_VERNEED),
-    *(elf.DT_GNU_HASH, elf.DT_RELA, elf.DT_REL, elf.DT_JMPREL),
+    elf.DT_STRTAB,
+    elf.DT_VERSYM,
+    elf.DT_VERDEF,
+    elf.DT_VERNEED,
+    elf.DT_GNU_HASH,
+    elf.DT_RELA,
+    elf.DT_REL,
+    elf.DT_JMPREL,
 )
 
 
@@ -47,7 +53,7 @@ def imported(
 ) -> tuple[dict[str, str], frozenset[str]]:
     """Each undefined symbol with the version that it asks for ("" for none), and the weak ones."""
     rows = _undefined_rows(symbols)
-    names = layout.texts([symbols.names[row] for row in rows])
+    names = layout.strings_at([symbols.names[row] for row in rows])
     weak = frozenset(
         name for name, row in zip(names, rows, strict=True) if symbols.infos[row] >> elf.STB_SHIFT == elf.STB_WEAK
     )
@@ -60,10 +66,10 @@ def imported(
 def exported(layout: Layout, symbols: Symbols) -> frozenset[str]:
     rows = zip(symbols.names, symbols.infos, symbols.sections, strict=True)
     offsets = [name for name, info, section in rows if section and info >> elf.STB_SHIFT != elf.STB_LOCAL]
-    return frozenset(layout.texts(offsets))
+    return frozenset(layout.strings_at(offsets))
 
 
-def largest_symbol(layout: Layout) -> int:
+def largest_symbol_size(layout: Layout) -> int:
     code = "Q" if layout.dialect.word_size == 8 else "I"
     return max(_column(layout, code, _dynamic_table(layout), layout.dialect.symbol.extent), default=0)
 
@@ -71,7 +77,7 @@ def largest_symbol(layout: Layout) -> int:
 def shift_symbols(layout: Layout, table: elf.Section, shifts: Mapping[int, int]) -> Patches:
     """Move the symbols of moved sections, such as _DYNAMIC. `shifts` is keyed by section number."""
     shape, word_size, byte_order = layout.dialect.symbol, layout.dialect.word_size, layout.dialect.byte_order
-    rows = cut(layout.data, table.offset, table.size - table.size % shape.size, "symbols")
+    rows = read_bytes(layout.data, table.offset, table.size - table.size % shape.size, "symbols")
     numbers = _column(layout, "H", rows, shape.section)
     patches: Patches = {}
     for row in compress(range(len(numbers)), map(shifts.__contains__, numbers)):
@@ -86,7 +92,7 @@ def _dynamic_table(layout: Layout) -> bytes:
         return b""
     count = _symbol_count(layout)
     require_count(count, limits.SYMBOLS, "symbols")
-    return cut(layout.data, layout.offset_of(elf.DT_SYMTAB), count * layout.dialect.symbol.size, "symbols")
+    return read_bytes(layout.data, layout.offset_of(elf.DT_SYMTAB), count * layout.dialect.symbol.size, "symbols")
 
 
 def _undefined_rows(symbols: Symbols) -> list[int]:
@@ -131,7 +137,7 @@ def _gnu_hash_count(layout: Layout) -> int:
 
 def _numbers(layout: Layout, code: str, offset: int, count: int) -> "array[int]":
     numbers = array(code)
-    numbers.frombytes(cut(layout.data, offset, count * numbers.itemsize, "symbol tables"))
+    numbers.frombytes(read_bytes(layout.data, offset, count * numbers.itemsize, "symbol tables"))
     return _in_host_order(layout, numbers)
 
 

@@ -27,14 +27,15 @@ class SliceEdit:
         result = []
         for command in commands:
             if command.kind == macho.LC_ID_DYLIB and self.install_name is not None:
-                command = _with_text(command, self.install_name)
-            elif command.kind in macho.DEPENDENCY_COMMANDS and command.text in self.renames:
-                command = _with_text(command, self.renames[command.text])
-            if command.kind != macho.LC_CODE_SIGNATURE and (command.kind != macho.LC_RPATH or self.rpaths is None):
+                command = _with_path(command, self.install_name)
+            elif command.kind in macho.DEPENDENCY_COMMANDS and command.path in self.renames:
+                command = _with_path(command, self.renames[command.path])
+            is_old_rpath = command.kind == macho.LC_RPATH and self.rpaths is not None
+            if command.kind != macho.LC_CODE_SIGNATURE and not is_old_rpath:
                 result.append(command)
-        blank = macho.TEXT_COMMAND.pack(macho.TextCommand(macho.LC_RPATH, 0, macho.TEXT_COMMAND.size))
-        result += [_with_text(LoadCommand(macho.LC_RPATH, blank), path) for path in self.rpaths or ()]
-        return [*result, _signature_command(0, 0)]
+        blank = macho.PATH_COMMAND.pack(macho.PathCommand(macho.LC_RPATH, 0, macho.PATH_COMMAND.size))
+        result += [_with_path(LoadCommand(macho.LC_RPATH, blank), path) for path in self.rpaths or ()]
+        return [*result, _signature_command(offset=0, size=0)]
 
     def shortfall(self, commands: Sequence[LoadCommand], room: int) -> int:
         """How many bytes too many the new commands have."""
@@ -68,42 +69,42 @@ class MachOEdit:
         return [macho.FAT_HEADER.pack(macho.FatHeader(magic, len(kept))), macho.FAT_ARCH[magic].pack(*entries), *body]
 
     def _slice(self, data: Buffer, span: Span) -> list[Piece] | None:
-        found = read_slice(data, span)
-        if found and found.arch in self.slices:
-            return _edit_slice(found, self.slices[found.arch], self.file_name)
+        slice_ = read_slice(data, span)
+        if slice_ and slice_.arch in self.slices:
+            return _edit_slice(slice_, self.slices[slice_.arch], self.file_name)
         return None if self.drop_other_slices else [span]
 
 
-def _edit_slice(found: Slice, edit: SliceEdit, file_name: str) -> list[Piece]:
-    if edit.shortfall(found.commands, found.command_room()):
+def _edit_slice(slice_: Slice, edit: SliceEdit, file_name: str) -> list[Piece]:
+    if edit.shortfall(slice_.commands, slice_.command_room()):
         raise FormatError("its header has no room for the new load commands")
-    linkedit = found.segment(b"__LINKEDIT")
+    linkedit = slice_.segment(b"__LINKEDIT")
     code_end = linkedit.fileoff + linkedit.filesize
-    if any(segment.fileoff + segment.filesize > code_end for segment in found.segments()):
+    if any(segment.fileoff + segment.filesize > code_end for segment in slice_.segments()):
         raise FormatError("__LINKEDIT is not its last segment")
-    if found.span.size - code_end >= _LARGEST_PAGE:
+    if slice_.span.size - code_end >= _LARGEST_PAGE:
         raise FormatError("it has data after its last segment, which a signature cannot cover")
-    if old := found.find(macho.LC_CODE_SIGNATURE):
+    if old := slice_.find(macho.LC_CODE_SIGNATURE):
         _, _, old_offset, old_size = macho.LINKEDIT_DATA.read(old.raw, 0)
         if not linkedit.fileoff <= old_offset <= code_end < old_offset + old_size + signature.SIGNATURE_ALIGNMENT:
             raise FormatError("its signature is not at the end of __LINKEDIT")
         code_end = old_offset
 
-    who = signature.identity(found, file_name)
+    identity = signature.read_identity(slice_, file_name)
     code_limit = align_up(code_end, signature.SIGNATURE_ALIGNMENT)
-    size = signature.signature_size(found, who, code_limit)
+    size = signature.signature_size(slice_, identity, code_limit)
     commands = [
         _with_file_size(command, code_limit + size - linkedit.fileoff) if _is_segment(command, linkedit) else command
-        for command in edit.rewrite(found.commands)[:-1]
+        for command in edit.rewrite(slice_.commands)[:-1]
     ]
     table = b"".join(command.raw for command in [*commands, _signature_command(code_limit, size)])
-    start = found.span.start
+    start = slice_.span.start
     patches = {
-        start: macho.HEADER.pack(found.header._replace(ncmds=len(commands) + 1, sizeofcmds=len(table))),
-        start + found.header_size: table.ljust(found.header.sizeofcmds, b"\0"),
+        start: macho.HEADER.pack(slice_.header._replace(ncmds=len(commands) + 1, sizeofcmds=len(table))),
+        start + slice_.header_size: table.ljust(slice_.header.sizeofcmds, b"\0"),
     }
     code = [*patched(Span(start, code_end), patches), Zeros(code_limit - code_end)]
-    return [*code, signature.sign(found, who, code, code_limit)]
+    return [*code, signature.sign(slice_, identity, code, code_limit)]
 
 
 def _is_segment(command: LoadCommand, segment: macho.Segment) -> bool:
@@ -116,11 +117,11 @@ def _with_file_size(command: LoadCommand, size: int) -> LoadCommand:
     return LoadCommand(command.kind, record.pack(segment) + command.raw[record.size :])
 
 
-def _with_text(command: LoadCommand, text: str) -> LoadCommand:
-    head = macho.TEXT_COMMAND.read(command.raw, 0)
-    body = command.raw[macho.TEXT_COMMAND.size : head.text_offset] + c_string(text)
-    size = align_up(macho.TEXT_COMMAND.size + len(body), _COMMAND_ALIGNMENT)
-    return LoadCommand(command.kind, (macho.TEXT_COMMAND.pack(head._replace(cmdsize=size)) + body).ljust(size, b"\0"))
+def _with_path(command: LoadCommand, path: str) -> LoadCommand:
+    head = macho.PATH_COMMAND.read(command.raw, 0)
+    body = command.raw[macho.PATH_COMMAND.size : head.path_offset] + c_string(path)
+    size = align_up(macho.PATH_COMMAND.size + len(body), _COMMAND_ALIGNMENT)
+    return LoadCommand(command.kind, (macho.PATH_COMMAND.pack(head._replace(cmdsize=size)) + body).ljust(size, b"\0"))
 
 
 def _signature_command(offset: int, size: int) -> LoadCommand:

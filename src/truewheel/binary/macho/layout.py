@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from truewheel.binary.macho import structures as macho
-from truewheel.binary.records import cut, require_count, require_range, text_at
+from truewheel.binary.records import read_bytes, require_count, require_range, string_at
 from truewheel.errors import FormatError
 from truewheel.util import limits
 from truewheel.util.pieces import Buffer, Span
@@ -26,12 +26,12 @@ class LoadCommand(NamedTuple):
     raw: bytes
 
     @property
-    def text(self) -> str:
+    def path(self) -> str:
         """The path in a dylib or rpath command."""
-        offset = macho.TEXT_COMMAND.read(self.raw, 0).text_offset
-        if offset < macho.TEXT_COMMAND.size:
+        offset = macho.PATH_COMMAND.read(self.raw, 0).path_offset
+        if offset < macho.PATH_COMMAND.size:
             raise FormatError("a load command's path overlaps its header")
-        return text_at(self.raw, offset, len(self.raw))
+        return string_at(self.raw, offset, len(self.raw))
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,9 @@ class Slice:
             raise FormatError(f"it is cut short or damaged: its {what} would end past byte {self.span.size:,}")
         return Span(self.span.start + offset, size)
 
+    def read(self, offset: int, size: int, what: str) -> bytes:
+        return read_bytes(self.data, *self.locate(offset, size, what), what)
+
 
 def read_fat_table(data: Buffer) -> list[macho.FatArch] | None:
     """None for a thin file."""
@@ -113,25 +116,25 @@ def read_slice(data: Buffer, span: Span) -> Slice | None:
         return None
     require_count(header.ncmds, limits.TABLE_ENTRIES, "load commands")
     require_count(header.sizeofcmds, _MOST_COMMAND_BYTES, "bytes of load commands")
-    empty = Slice(data, span, header, ())
-    table = cut(data, *empty.locate(empty.header_size, header.sizeofcmds, "load commands"), "load commands")
+    empty = Slice(data, span, header, commands=())
+    table = empty.read(empty.header_size, header.sizeofcmds, "load commands")
     commands, position = [], 0
     for _ in range(header.ncmds):
         kind, size = macho.COMMAND.read(table, position)
         if size < macho.COMMAND.size:
             raise FormatError("it has a load command of impossible size")
-        commands.append(LoadCommand(kind, cut(table, position, size, "load commands")))
+        commands.append(LoadCommand(kind, read_bytes(table, position, size, "load commands")))
         position += size
-    found = Slice(data, span, header, tuple(commands))
-    for segment in found.segments():
-        found.locate(segment.fileoff, segment.filesize, "segments")
-    return found
+    slice_ = Slice(data, span, header, tuple(commands))
+    for segment in slice_.segments():
+        slice_.locate(segment.fileoff, segment.filesize, "segments")
+    return slice_
 
 
 def read_slices(data: Buffer) -> list[Slice]:
     table = read_fat_table(data)
     spans = [Span(0, len(data))] if table is None else [Span(entry.offset, entry.size) for entry in table]
-    slices = [found for span in spans if (found := read_slice(data, span))]
-    if len({found.arch for found in slices}) < len(slices):
+    slices = [slice_ for span in spans if (slice_ := read_slice(data, span))]
+    if len({slice_.arch for slice_ in slices}) < len(slices):
         raise FormatError("it has two slices for one architecture")
     return slices

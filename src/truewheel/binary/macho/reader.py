@@ -51,43 +51,50 @@ class MachOImage(Image):
 
 
 def read_macho(data: Buffer, detail: Detail) -> tuple[MachOImage, ...]:
-    return tuple(_image(found, detail) for found in read_slices(data))
+    return tuple(_image(slice_, detail) for slice_ in read_slices(data))
 
 
-def _image(found: Slice, detail: Detail) -> MachOImage:
-    dependencies = [command for command in found.commands if command.kind in macho.DEPENDENCY_COMMANDS]
-    own_id = found.find(macho.LC_ID_DYLIB)
-    platform, minimum_os = _target(found)
+def _image(slice_: Slice, detail: Detail) -> MachOImage:
+    dependencies = [command for command in slice_.commands if command.kind in macho.DEPENDENCY_COMMANDS]
+    own_id = slice_.find(macho.LC_ID_DYLIB)
+    platform, minimum_os = _target(slice_)
     with_symbols = detail >= Detail.SYMBOLS
     return MachOImage(
         system=_SYSTEMS.get(platform, "apple"),
         system_title=_PLATFORM_NAMES.get(platform, f"Apple platform {platform}"),
-        arch=found.arch,
-        is_program=found.header.filetype == macho.MH_EXECUTE,
-        soname=own_id.text if own_id else None,
-        needs=tuple(Need(c.text, _is(c, macho.LC_LOAD_WEAK_DYLIB, macho.DYLIB_USE_WEAK_LINK)) for c in dependencies),
-        modules=defined_modules(found),
-        exports=exported(found) if with_symbols else None,
-        rpaths=tuple(command.text for command in found.commands if command.kind == macho.LC_RPATH),
-        reexports=frozenset(c.text for c in dependencies if _is(c, macho.LC_REEXPORT_DYLIB, macho.DYLIB_USE_REEXPORT)),
+        arch=slice_.arch,
+        is_program=slice_.header.filetype == macho.MH_EXECUTE,
+        soname=own_id.path if own_id else None,
+        needs=tuple(
+            Need(c.path, optional=_has_kind(c, macho.LC_LOAD_WEAK_DYLIB, macho.DYLIB_USE_WEAK_LINK))
+            for c in dependencies
+        ),
+        modules=defined_modules(slice_),
+        exports=exported(slice_) if with_symbols else None,
+        rpaths=tuple(command.path for command in slice_.commands if command.kind == macho.LC_RPATH),
+        reexports=frozenset(
+            c.path for c in dependencies if _has_kind(c, macho.LC_REEXPORT_DYLIB, macho.DYLIB_USE_REEXPORT)
+        ),
         minimum_os=minimum_os,
-        signature=_signature(found, detail),
-        imports=imported(found, [command.text for command in dependencies]) if with_symbols else {},
-        commands=found.commands,
-        command_room=found.command_room(),
+        signature=_signature(slice_, detail),
+        imports=imported(slice_, [command.path for command in dependencies]) if with_symbols else {},
+        commands=slice_.commands,
+        command_room=slice_.command_room(),
     )
 
 
-def _is(command: LoadCommand, kind: int, flag: int) -> bool:
-    if command.kind == kind or len(command.raw) <= macho.DYLIB_USE.size:
-        return command.kind == kind
+def _has_kind(command: LoadCommand, kind: int, flag: int) -> bool:
+    if command.kind == kind:
+        return True
+    if len(command.raw) <= macho.DYLIB_USE.size:
+        return False
     use = macho.DYLIB_USE.read(command.raw, 0)
     return use.marker == macho.DYLIB_USE_MARKER and bool(use.flags & flag)
 
 
-def _target(found: Slice) -> tuple[int, tuple[int, ...] | None]:
+def _target(slice_: Slice) -> tuple[int, tuple[int, ...] | None]:
     versions = {}
-    for kind, raw in found.commands:
+    for kind, raw in slice_.commands:
         if kind == macho.LC_BUILD_VERSION:
             platform, minimum = macho.OS_VERSION.read(raw, 0)
             versions[platform] = minimum
@@ -101,10 +108,10 @@ def _target(found: Slice) -> tuple[int, tuple[int, ...] | None]:
     return platform, (major, minor, patch) if patch else (major, minor)
 
 
-def _signature(found: Slice, detail: Detail) -> Signature:
-    if not found.find(macho.LC_CODE_SIGNATURE):
+def _signature(slice_: Slice, detail: Detail) -> Signature:
+    if not slice_.find(macho.LC_CODE_SIGNATURE):
         return "none"
-    blobs = signature.read_blobs(found)
-    if not blobs or (detail >= Detail.SIGNATURES and not signature.matches(found, blobs)):
+    blobs = signature.read_blobs(slice_)
+    if not blobs or (detail >= Detail.SIGNATURES and not signature.matches(slice_, blobs)):
         return "invalid"
     return "ad hoc" if signature.is_adhoc(blobs) else "certificate"

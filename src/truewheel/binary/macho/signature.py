@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from truewheel.binary.macho import structures as macho
 from truewheel.binary.macho.layout import Slice
-from truewheel.binary.records import Record, align_up, c_string, cut, require_count, text_at
+from truewheel.binary.records import Record, align_up, c_string, read_bytes, require_count, string_at
 from truewheel.errors import FormatError
 from truewheel.util.limits import MIB
 from truewheel.util.pieces import Buffer, Piece, Span, stream
@@ -81,19 +81,19 @@ class Identity:
     entitlements: tuple[tuple[int, bytes], ...] = ()
 
 
-def read_blobs(found: Slice) -> dict[int, bytes]:
+def read_blobs(slice_: Slice) -> dict[int, bytes]:
     """The signature's parts by slot; none if it has no signature, or only room for one."""
-    if not (command := found.find(macho.LC_CODE_SIGNATURE)):
+    if not (command := slice_.find(macho.LC_CODE_SIGNATURE)):
         return {}
     _, _, offset, size = macho.LINKEDIT_DATA.read(command.raw, 0)
-    signature = cut(found.data, *found.locate(offset, size, "signature"), "signature")
+    signature = slice_.read(offset, size, "signature")
     try:
         if _BLOB.read(signature, 0).magic != _SUPER_BLOB:
             return {}
         count = _COUNT.read(signature, _BLOB.size).value
         require_count(count, _MOST_BLOBS, "signature parts")
         slots = _SLOT.read_table(signature, _BLOB.size + _COUNT.size, count)
-        blobs = {kind: cut(signature, at, _BLOB.read(signature, at).length, "signature") for kind, at in slots}
+        blobs = {kind: read_bytes(signature, at, _BLOB.read(signature, at).length, "signature") for kind, at in slots}
         _DIRECTORY.read(blobs.get(_SLOT_DIRECTORY, b""), 0)
     except FormatError:
         return {}  # A damaged signature is as good as none, and signing afresh cures both.
@@ -104,29 +104,29 @@ def is_adhoc(blobs: Mapping[int, bytes]) -> bool:
     return bool(_DIRECTORY.read(blobs[_SLOT_DIRECTORY], 0).flags & _FLAG_ADHOC)
 
 
-def matches(found: Slice, blobs: Mapping[int, bytes]) -> bool:
+def matches(slice_: Slice, blobs: Mapping[int, bytes]) -> bool:
     """Whether every page has the hash that the signature lists. Certificates are not examined."""
     # The last directory has the strongest hash.
     blob = [blobs[slot] for slot in (_SLOT_DIRECTORY, *_ALTERNATE_DIRECTORY_SLOTS) if slot in blobs][-1]
-    if len(blob) < _DIRECTORY.size or not (command := found.find(macho.LC_CODE_SIGNATURE)):
+    if len(blob) < _DIRECTORY.size or not (command := slice_.find(macho.LC_CODE_SIGNATURE)):
         return False
     directory = _DIRECTORY.read(blob, 0)
     covers_all = directory.code_limit == macho.LINKEDIT_DATA.read(command.raw, 0).dataoff
     if directory.hash_type not in _ALGORITHMS or not _PAGE_BITS <= directory.page_bits <= 16 or not covers_all:
         return False
-    code = [Span(found.span.start, directory.code_limit)]
-    hashes = _page_hashes(found.data, code, _ALGORITHMS[directory.hash_type], directory.page_bits, directory.hash_size)
+    code = [Span(slice_.span.start, directory.code_limit)]
+    hashes = _page_hashes(slice_.data, code, _ALGORITHMS[directory.hash_type], directory.page_bits, directory.hash_size)
     return bool(hashes) and blob[directory.hash_offset : directory.hash_offset + len(hashes)] == hashes
 
 
-def identity(found: Slice, file_name: str) -> Identity:
-    if not (blobs := read_blobs(found)):
+def read_identity(slice_: Slice, file_name: str) -> Identity:
+    if not (blobs := read_blobs(slice_)):
         return Identity(file_name)
     blob = blobs[_SLOT_DIRECTORY]
     directory = _DIRECTORY.read(blob, 0)
     has_exec_segment, has_runtime = directory.version >= _VERSION_EXEC_SEGMENT, directory.version >= _VERSION_RUNTIME
     return Identity(
-        identifier=text_at(blob, directory.identifier_offset, len(blob)) or file_name,
+        identifier=string_at(blob, directory.identifier_offset, len(blob)) or file_name,
         flags=directory.flags & ~_FLAG_LINKER_SIGNED,
         exec_flags=_EXEC_SEGMENT.read(blob, _DIRECTORY.size).flags if has_exec_segment else 0,
         runtime=_RUNTIME.read(blob, _DIRECTORY.size + _EXEC_SEGMENT.size).value if has_runtime else 0,
@@ -136,35 +136,33 @@ def identity(found: Slice, file_name: str) -> Identity:
     )
 
 
-def signature_size(found: Slice, who: Identity, code_limit: int) -> int:
+def signature_size(slice_: Slice, identity: Identity, code_limit: int) -> int:
     """The header names this size and is hashed itself, so the size is needed first."""
     page_count = align_up(code_limit, 1 << _PAGE_BITS) >> _PAGE_BITS
-    return len(_build(found, who, code_limit, bytes(page_count * _SHA256_SIZE)))
+    return len(_build(slice_, identity, code_limit, bytes(page_count * _SHA256_SIZE)))
 
 
-def sign(found: Slice, who: Identity, code: list[Piece], code_limit: int) -> bytes:
-    return _build(found, who, code_limit, _page_hashes(found.data, code, "sha256", _PAGE_BITS, _SHA256_SIZE))
+def sign(slice_: Slice, identity: Identity, code: list[Piece], code_limit: int) -> bytes:
+    return _build(slice_, identity, code_limit, _page_hashes(slice_.data, code, "sha256", _PAGE_BITS, _SHA256_SIZE))
 
 
 def _page_hashes(data: Buffer, code: Iterable[Piece], algorithm: str, page_bits: int, size: int) -> bytes:
     new, page = getattr(hashlib, algorithm), 1 << page_bits
     hashes = bytearray()
-    for chunk in (memoryview(chunk) for chunk in stream(data, code, MIB)):
+    for chunk in map(memoryview, stream(data, code, MIB)):
         hashes += b"".join([new(chunk[start : start + page]).digest()[:size] for start in range(0, len(chunk), page)])
     return bytes(hashes)
 
 
-def _build(found: Slice, who: Identity, code_limit: int, page_hashes: bytes) -> bytes:
+def _build(slice_: Slice, identity: Identity, code_limit: int, page_hashes: bytes) -> bytes:
     no_requirements = _BLOB.pack(_Blob(_REQUIREMENTS, _BLOB.size + _COUNT.size)) + _COUNT.pack(_Count(0))
-    blobs = {_SLOT_REQUIREMENTS: no_requirements, **dict(who.entitlements)}
+    blobs = {_SLOT_REQUIREMENTS: no_requirements, **dict(identity.entitlements)}
     special = dict(blobs)
-    for section in found.sections():
+    for section in slice_.sections():
         if section.sectname.rstrip(b"\0") == b"__info_plist":
-            special[_SLOT_INFO_PLIST] = cut(
-                found.data, *found.locate(section.offset, section.size, "sections"), "sections"
-            )
+            special[_SLOT_INFO_PLIST] = slice_.read(section.offset, section.size, "sections")
     blobs = {
-        _SLOT_DIRECTORY: _code_directory(found, who, code_limit, special, page_hashes),
+        _SLOT_DIRECTORY: _code_directory(slice_, identity, code_limit, special, page_hashes),
         **blobs,
         _SLOT_CMS: _BLOB.pack(_Blob(_CMS_WRAPPER, _BLOB.size)),
     }
@@ -176,22 +174,25 @@ def _build(found: Slice, who: Identity, code_limit: int, page_hashes: bytes) -> 
     return b"".join([head, *blobs.values()]).ljust(align_up(position, SIGNATURE_ALIGNMENT), b"\0")
 
 
-def _code_directory(found: Slice, who: Identity, code_limit: int, special: Mapping[int, bytes], hashes: bytes) -> bytes:
-    text = found.segment(b"__TEXT")
-    is_main = _EXEC_SEGMENT_MAIN_BINARY if found.header.filetype == macho.MH_EXECUTE else 0
-    extension = _EXEC_SEGMENT.pack(_ExecSegment(text.fileoff, text.filesize, who.exec_flags | is_main))
-    extension += _RUNTIME.pack(_Count(who.runtime)) if who.runtime else b""
+def _code_directory(
+    slice_: Slice, identity: Identity, code_limit: int, special: Mapping[int, bytes], hashes: bytes
+) -> bytes:
+    text = slice_.segment(b"__TEXT")
+    main_flag = _EXEC_SEGMENT_MAIN_BINARY if slice_.header.filetype == macho.MH_EXECUTE else 0
+    extension = _EXEC_SEGMENT.pack(_ExecSegment(text.fileoff, text.filesize, identity.exec_flags | main_flag))
+    if identity.runtime:
+        extension += _RUNTIME.pack(_Count(identity.runtime))
     # The special slots count backwards from the first page's hash.
     special_hashes = b"".join(
         hashlib.sha256(special[slot]).digest() if slot in special else bytes(_SHA256_SIZE)
         for slot in range(max(special), 0, -1)
     )
-    before_hashes = extension + c_string(who.identifier) + special_hashes
+    before_hashes = extension + c_string(identity.identifier) + special_hashes
     directory = _Directory(
         magic=_CODE_DIRECTORY,
         length=_DIRECTORY.size + len(before_hashes) + len(hashes),
-        version=_VERSION_RUNTIME if who.runtime else _VERSION_EXEC_SEGMENT,
-        flags=who.flags | _FLAG_ADHOC,
+        version=_VERSION_RUNTIME if identity.runtime else _VERSION_EXEC_SEGMENT,
+        flags=identity.flags | _FLAG_ADHOC,
         hash_offset=_DIRECTORY.size + len(before_hashes),
         identifier_offset=_DIRECTORY.size + len(extension),
         special_slots=max(special),

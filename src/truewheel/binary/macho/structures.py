@@ -61,12 +61,12 @@ class Command(NamedTuple):
     cmdsize: int
 
 
-class TextCommand(NamedTuple):
+class PathCommand(NamedTuple):
     """The start of every command that holds a path."""
 
     cmd: int
     cmdsize: int
-    text_offset: int
+    path_offset: int
 
 
 class DylibUse(NamedTuple):
@@ -131,7 +131,7 @@ HEADER = Record(Header, "<7I", "header")
 FAT_HEADER = Record(FatHeader, ">2I", "fat header")
 FAT_ARCH = {FAT_MAGIC: Record(FatArch, ">5I", "slices"), FAT_MAGIC_64: Record(FatArch, ">2I2QI4x", "slices")}
 COMMAND = Record(Command, "<2I", "load commands")
-TEXT_COMMAND = Record(TextCommand, "<3I", "load commands")
+PATH_COMMAND = Record(PathCommand, "<3I", "load commands")
 DYLIB_USE = Record(DylibUse, "<12xI8xI", "load commands")
 SEGMENT = {
     LC_SEGMENT: Record(Segment, "<2I16s8I", "segments"),

@@ -2,59 +2,62 @@
 
 from truewheel.binary.macho import structures as macho
 from truewheel.binary.macho.layout import Slice
-from truewheel.binary.records import cut, module_names, require_count, texts_at
+from truewheel.binary.records import module_names, require_count, strings_at
 from truewheel.errors import FormatError
 from truewheel.util import limits
 
 _CONTINUES, _PAYLOAD, _PAYLOAD_BITS = 0x80, 0x7F, 7
 
 
-def defined_modules(found: Slice) -> frozenset[str]:
-    if not (command := found.find(macho.LC_SYMTAB)):
+def defined_modules(slice_: Slice) -> frozenset[str]:
+    if not (command := slice_.find(macho.LC_SYMTAB)):
         return frozenset()
     table = macho.SYMTAB.read(command.raw, 0)
-    start, size = found.locate(table.stroff, table.strsize, "symbol names")
-    return module_names(found.data, start, start + size)
+    start, size = slice_.locate(table.stroff, table.strsize, "symbol names")
+    return module_names(slice_.data, start, start + size)
 
 
-def imported(found: Slice, libraries: list[str]) -> dict[str, frozenset[str]]:
+def imported(slice_: Slice, libraries: list[str]) -> dict[str, frozenset[str]]:
     """The strong imports, by the library that they are bound to; under "" if they are looked up anywhere."""
-    symtab, dysymtab = found.find(macho.LC_SYMTAB), found.find(macho.LC_DYSYMTAB)
+    symtab, dysymtab = slice_.find(macho.LC_SYMTAB), slice_.find(macho.LC_DYSYMTAB)
     if not symtab or not dysymtab:
         return {}
-    table, record = macho.SYMTAB.read(symtab.raw, 0), macho.SYMBOL[found.header.magic]
+    table, record = macho.SYMTAB.read(symtab.raw, 0), macho.SYMBOL[slice_.header.magic]
     first, count = macho.DYSYMTAB_UNDEFINED.read(dysymtab.raw, 0)
-    rows = found.locate(table.symoff + first * record.size, count * record.size, "symbols")
+    rows = slice_.locate(table.symoff + first * record.size, count * record.size, "symbols")
     symbols = [
-        s for s in record.read_table(found.data, rows.start, count, limits.SYMBOLS) if not s.desc & macho.N_WEAK_REF
+        s for s in record.read_table(slice_.data, rows.start, count, limits.SYMBOLS) if not s.desc & macho.N_WEAK_REF
     ]
-    start, size = found.locate(table.stroff, table.strsize, "symbol names")
+    start, size = slice_.locate(table.stroff, table.strsize, "symbol names")
     by_library: dict[str, set[str]] = {}
-    for symbol, name in zip(symbols, texts_at(found.data, start, start + size, (s.strx for s in symbols)), strict=True):
-        ordinal = symbol.desc >> macho.LIBRARY_ORDINAL_SHIFT if found.header.flags & macho.MH_TWOLEVEL else 0
+    for symbol, name in zip(
+        symbols, strings_at(slice_.data, start, start + size, (s.strx for s in symbols)), strict=True
+    ):
+        ordinal = symbol.desc >> macho.LIBRARY_ORDINAL_SHIFT if slice_.header.flags & macho.MH_TWOLEVEL else 0
         library = libraries[ordinal - 1] if 1 <= ordinal <= len(libraries) else ""
         by_library.setdefault(library, set()).add(name.removeprefix("_"))
     return {library: frozenset(names) for library, names in by_library.items()}
 
 
-def exported(found: Slice) -> frozenset[str] | None:
+def exported(slice_: Slice) -> frozenset[str] | None:
     """None for an image from before the export trie."""
-    if command := found.find(macho.LC_DYLD_EXPORTS_TRIE):
+    if command := slice_.find(macho.LC_DYLD_EXPORTS_TRIE):
         _, _, offset, size = macho.LINKEDIT_DATA.read(command.raw, 0)
-    elif command := found.find(macho.LC_DYLD_INFO, macho.LC_DYLD_INFO_ONLY):
+    elif command := slice_.find(macho.LC_DYLD_INFO, macho.LC_DYLD_INFO_ONLY):
         offset, size = macho.DYLD_INFO_EXPORTS.read(command.raw, 0)
     else:
         return None
-    trie = cut(found.data, *found.locate(offset, size, "exports"), "exports")
+    trie = slice_.read(offset, size, "exports")
     try:
-        return frozenset(name.decode("utf-8", "surrogateescape").removeprefix("_") for name in _walk(trie))
+        return frozenset(name.decode("utf-8", "surrogateescape").removeprefix("_") for name in _trie_names(trie))
     except (IndexError, ValueError):
         raise FormatError("its export trie is damaged") from None
 
 
-def _walk(trie: bytes) -> list[bytes]:
+def _trie_names(trie: bytes) -> list[bytes]:
     names = []
-    stack, seen = [(0, b"")] if trie else [], set()
+    stack = [(0, b"")] if trie else []
+    seen = set()
     budget = limits.DECODED_NAME_BYTES
     while stack:
         position, prefix = stack.pop()
@@ -63,19 +66,19 @@ def _walk(trie: bytes) -> list[bytes]:
             raise ValueError
         seen.add(position)
         require_count(len(seen), limits.SYMBOLS, "exports")
-        terminal_size, position = _number(trie, position)
+        terminal_size, position = _read_uleb128(trie, position)
         if terminal_size:
             names.append(prefix)
         position += terminal_size + 1
         for _ in range(trie[position - 1]):
             end = trie.index(0, position, position + limits.NAME_BYTES)
             label = trie[position:end]
-            child, position = _number(trie, end + 1)
+            child, position = _read_uleb128(trie, end + 1)
             stack.append((child, prefix + label))
     return names
 
 
-def _number(trie: bytes, position: int) -> tuple[int, int]:
+def _read_uleb128(trie: bytes, position: int) -> tuple[int, int]:
     """A ULEB128 number, and the position after it."""
     if (first := trie[position]) < _CONTINUES:  # Nearly all take one byte or two.
         return first, position + 1

@@ -36,23 +36,33 @@ class PeEdit:
         return rebuild(layout, section, directories, patches)
 
     def _imports(self, layout: Layout, section: NewSection, directories: dict[int, pe.Directory]) -> Patches:
-        def name_of(dll: str, old: int) -> int:
+        def name_rva(dll: str, old: int) -> int:
             return section.add(c_string(self.renames[dll.lower()])) if dll.lower() in self.renames else old
 
         imports = {
-            found.offset: found.record._replace(name=name_of(found.dll, found.record.name), timestamp=0)
-            for found in tables.read_imports(layout)
+            descriptor.offset: descriptor.record._replace(
+                name=name_rva(descriptor.dll, descriptor.record.name), timestamp=0
+            )
+            for descriptor in tables.read_imports(layout)
         }
         patches: Patches = {offset: pe.IMPORT.pack(record) for offset, record in imports.items()}
         added = []
         for delayed in tables.read_delay_imports(layout):
-            record = delayed.record._replace(name=name_of(delayed.dll, delayed.record.name), timestamp=0)
+            record = delayed.record._replace(name=name_rva(delayed.dll, delayed.record.name), timestamp=0)
             patches[delayed.offset] = pe.DELAY_IMPORT.pack(record)
             if delayed.dll.lower() in self.load_at_once:
                 # Importing any one function loads the DLL, and the delay-load helper then finds it loaded.
                 first = next(tables.read_thunks(layout, record.lookup_table), 0)
                 thunks = pe.THUNK[layout.optional.magic].pack(pe.Number(first), pe.Number(0))
-                added.append(pe.Import(section.add(thunks), 0, 0, record.name, section.add(thunks)))
+                added.append(
+                    pe.Import(
+                        lookup_table=section.add(thunks),
+                        timestamp=0,
+                        forwarder_chain=0,
+                        name=record.name,
+                        address_table=section.add(thunks),
+                    )
+                )
         if added:
             table = pe.IMPORT.pack(*imports.values(), *added) + bytes(pe.IMPORT.size)
             directories[pe.IMPORTS] = pe.Directory(section.add(table), len(table))

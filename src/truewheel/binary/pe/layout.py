@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from truewheel.binary.pe import structures as pe
-from truewheel.binary.records import Record, cut, require_count, require_range, text_at, texts_at
+from truewheel.binary.records import Record, read_bytes, require_count, require_range, string_at, strings_at
 from truewheel.errors import FormatError
 from truewheel.util import limits
 from truewheel.util.pieces import Buffer
@@ -54,14 +54,14 @@ class Layout:
 
     def dll_name(self, rva: int) -> str:
         offset = self.offset_of(rva)
-        return text_at(self.data, offset, min(offset + _LONGEST_DLL_NAME, len(self.data)))
+        return string_at(self.data, offset, min(offset + _LONGEST_DLL_NAME, len(self.data)))
 
-    def texts(self, rvas: Sequence[int]) -> list[str]:
-        return texts_at(self.data, 0, len(self.data), map(self.offset_of, rvas))
+    def strings_at(self, rvas: Sequence[int]) -> list[str]:
+        return strings_at(self.data, 0, len(self.data), map(self.offset_of, rvas))
 
     def numbers(self, rva: int, count: int) -> tuple[int, ...]:
         require_count(count, limits.SYMBOLS, "exports")
-        table = cut(self.data, self.offset_of(rva), count * pe.DWORD.size, "exports") if count else b""
+        table = read_bytes(self.data, self.offset_of(rva), count * pe.DWORD.size, "exports") if count else b""
         return struct.unpack(f"<{count}I", table)
 
 
@@ -132,10 +132,10 @@ def read_forwarders(layout: Layout) -> list[Forwarder]:
     # An address inside the export directory is not code but a forwarder's text.
     inside = range(directory.rva, directory.rva + directory.size)
     slots = {i: rva for i, rva in enumerate(layout.numbers(exports.functions, exports.function_count)) if rva in inside}
-    texts = [text.rpartition(".") for text in layout.texts(list(slots.values()))]
+    targets = [target.rpartition(".") for target in layout.strings_at(list(slots.values()))]
     return [
         Forwarder(layout.offset_of(exports.functions) + index * pe.DWORD.size, module, function)
-        for index, (module, _, function) in zip(slots, texts, strict=True)
+        for index, (module, _, function) in zip(slots, targets, strict=True)
     ]
 
 

@@ -72,10 +72,10 @@ def _file_version(layout: Layout) -> tuple[int, int] | None:
     if not (directory := layout.directory(pe.RESOURCES)):
         return None
     start = layout.offset_of(directory.rva)
-    found = layout.data.find(pe.FIXED_FILE_INFO_SIGNATURE, start, start + directory.size)
-    if found < 0:
+    offset = layout.data.find(pe.FIXED_FILE_INFO_SIGNATURE, start, start + directory.size)
+    if offset < 0:
         return None
-    version = pe.FILE_VERSION.read(layout.data, found)
+    version = pe.FILE_VERSION.read(layout.data, offset)
     return version.major, version.minor
 
 
@@ -84,19 +84,19 @@ def _exported(layout: Layout, exports: pe.Exports | None) -> frozenset[str]:
         return frozenset()
     functions = layout.numbers(exports.functions, exports.function_count)
     ordinals = [f"#{exports.ordinal_base + index}" for index, rva in enumerate(functions) if rva]
-    return frozenset([*layout.texts(layout.numbers(exports.names, exports.name_count)), *ordinals])
+    return frozenset([*layout.strings_at(layout.numbers(exports.names, exports.name_count)), *ordinals])
 
 
 def _imported(layout: Layout, lookup_tables: list[tuple[str, int]]) -> dict[str, frozenset[str]]:
-    by_ordinal = 1 << 8 * pe.THUNK[layout.optional.magic].size - 1
+    ordinal_flag = 1 << 8 * pe.THUNK[layout.optional.magic].size - 1
     owners: list[str] = []
     thunks: list[int] = []
     for dll, rva in lookup_tables:
         thunks += islice(tables.read_thunks(layout, rva), limits.SYMBOLS + 1)
         require_count(len(thunks), limits.SYMBOLS, "imports")
         owners += [dll] * (len(thunks) - len(owners))
-    names = iter(layout.texts([thunk + pe.HINT_SIZE for thunk in thunks if thunk < by_ordinal]))
+    names = iter(layout.strings_at([thunk + pe.HINT_SIZE for thunk in thunks if thunk < ordinal_flag]))
     by_dll: dict[str, set[str]] = {}
     for dll, thunk in zip(owners, thunks, strict=True):
-        by_dll.setdefault(dll, set()).add(next(names) if thunk < by_ordinal else f"#{thunk & pe.ORDINAL_MASK}")
+        by_dll.setdefault(dll, set()).add(next(names) if thunk < ordinal_flag else f"#{thunk & pe.ORDINAL_MASK}")
     return {dll: frozenset(symbols) for dll, symbols in by_dll.items()}

@@ -39,7 +39,9 @@ def rebuild(layout: Layout, new: NewSection, directories: Mapping[int, pe.Direct
     new_size = align_up(len(new.content), optional.file_alignment)
 
     def shifted(offset: int) -> int:
-        return offset - body_end + new_offset + new_size if offset >= body_end else offset + growth if offset else 0
+        if offset >= body_end:
+            return offset - body_end + new_offset + new_size
+        return offset + growth if offset else 0  # Zero means that there is no such table.
 
     sections = [s._replace(raw_offset=s.raw_offset + growth if s.raw_size else 0) for s in layout.sections]
     if new.content:
@@ -64,8 +66,8 @@ def rebuild(layout: Layout, new: NewSection, directories: Mapping[int, pe.Direct
     table = pe.SECTION.pack(*sections)
     table_end = min(layout.sections_offset + len(table), body_start)
 
-    def pieces(value: int) -> list[Piece]:
-        patches[layout.optional_offset] = pe.OPTIONAL_HEADER.pack(optional._replace(checksum=value))
+    def pieces(file_checksum: int) -> list[Piece]:
+        patches[layout.optional_offset] = pe.OPTIONAL_HEADER.pack(optional._replace(checksum=file_checksum))
         return [
             *patched(Span(0, layout.sections_offset), patches),
             table,
@@ -100,8 +102,9 @@ def _header_growth(layout: Layout, body_start: int) -> int:
 
 def _end_without_certificate(layout: Layout, body_end: int) -> int:
     certificate, size = layout.directory(pe.SECURITY), len(layout.data)
-    is_last = certificate and body_end <= certificate.rva <= size < sum(certificate) + _ITEM_ALIGNMENT
-    return certificate.rva if certificate and is_last else size
+    if certificate and body_end <= certificate.rva <= size < certificate.rva + certificate.size + _ITEM_ALIGNMENT:
+        return certificate.rva
+    return size
 
 
 def checksum(data: Buffer, pieces: list[Piece]) -> int:

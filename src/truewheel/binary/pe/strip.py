@@ -1,10 +1,10 @@
 """Takes MinGW's debug information, and if asked its symbols, out of a PE file. Microsoft's are in a .pdb."""
 
 from truewheel.binary.pe import structures as pe
-from truewheel.binary.pe.layout import Layout, read_layout
+from truewheel.binary.pe.layout import read_layout
 from truewheel.binary.pe.section import checksum
-from truewheel.binary.records import cut, text_at
-from truewheel.util.pieces import Buffer, Piece, Span, Zeros, patched
+from truewheel.binary.records import read_bytes, string_at
+from truewheel.util.pieces import Buffer, Patches, Piece, Span, Zeros, patched
 
 _SYMBOL_SIZE = 18
 
@@ -16,7 +16,7 @@ def strip_pe(data: Buffer, keep_symbols: bool) -> list[Piece]:
         return [Span(0, len(data))]
     # The table of long names follows the symbols, and stays: sections such as .eh_frame are named in it.
     names_at = layout.header.symbol_table + layout.header.symbol_count * _SYMBOL_SIZE
-    names = cut(data, names_at, pe.DWORD.read(data, names_at).value, "symbol names")
+    names = read_bytes(data, names_at, pe.DWORD.read(data, names_at).value, "symbol names")
     debug = [section for section in stored if _name(section, names).startswith((".debug", ".zdebug"))]
     body_end = max(section.raw_offset + section.raw_size for section in stored)
     kept_end = max((s.raw_offset + s.raw_size for s in stored if s not in debug), default=body_end)
@@ -30,30 +30,23 @@ def strip_pe(data: Buffer, keep_symbols: bool) -> list[Piece]:
     if not keep_symbols:
         last = max((int(s.name[1:].rstrip(b"\0")) for s in sections if _has_long_name(s)), default=None)
         size = pe.DWORD.size if last is None else names.index(0, last) + 1
-        symbols, header = (
-            [pe.DWORD.pack(pe.Number(size)) + names[pe.DWORD.size : size]],
-            header._replace(symbol_count=0),
-        )
+        symbols = [pe.DWORD.pack(pe.Number(size)) + names[pe.DWORD.size : size]]
+        header = header._replace(symbol_count=0)
     rest = [
         Span(body_end, layout.header.symbol_table - body_end),
         *symbols,
         Span(names_at + len(names), len(data) - names_at - len(names)),
     ]
 
-    def pieces(value: int) -> list[Piece]:
-        return [*_body(layout, header, sections, [s for s in debug if s.raw_offset < kept_end], kept_end, value), *rest]
+    patches: Patches = {s.raw_offset: Zeros(s.raw_size) for s in debug if s.raw_offset < kept_end}
+
+    def pieces(file_checksum: int) -> list[Piece]:
+        patches[layout.header_offset] = pe.FILE_HEADER.pack(header)
+        patches[layout.optional_offset] = pe.OPTIONAL_HEADER.pack(layout.optional._replace(checksum=file_checksum))
+        patches[layout.sections_offset] = pe.SECTION.pack(*sections)
+        return [*patched(Span(0, kept_end), patches), *rest]
 
     return pieces(checksum(data, pieces(0)) if layout.optional.checksum else 0)
-
-
-def _body(
-    layout: Layout, header: pe.FileHeader, sections: list[pe.Section], blanked: list[pe.Section], end: int, value: int
-) -> list[Piece]:
-    patches: dict[int, bytes | Zeros] = {section.raw_offset: Zeros(section.raw_size) for section in blanked}
-    patches[layout.header_offset] = pe.FILE_HEADER.pack(header)
-    patches[layout.optional_offset] = pe.OPTIONAL_HEADER.pack(layout.optional._replace(checksum=value))
-    patches[layout.sections_offset] = pe.SECTION.pack(*sections)
-    return patched(Span(0, end), patches)
 
 
 def _has_long_name(section: pe.Section) -> bool:
@@ -62,5 +55,5 @@ def _has_long_name(section: pe.Section) -> bool:
 
 def _name(section: pe.Section, names: bytes) -> str:
     if _has_long_name(section):
-        return text_at(names, int(section.name[1:].rstrip(b"\0")), len(names))
+        return string_at(names, int(section.name[1:].rstrip(b"\0")), len(names))
     return section.name.rstrip(b"\0").decode("latin-1")
