@@ -29,14 +29,18 @@ class Node:
 
     @property
     def in_wheel(self) -> bool:
-        """Whether it is a member of the wheel, and not a file on this machine."""
+        """Return whether it is a member of the wheel, and not a file on this machine."""
         return bool(self.place)
 
     def image(self, arch: str) -> Image | None:
+        """Return the file's image for `arch`, or None if it has none."""
         return next((image for image in self.images if image.arch == arch), None)
 
     def exports(self, arch: str) -> frozenset[str] | None:
-        """None if they are not known. This machine's libraries are many, so theirs are read only when asked for."""
+        """Return the symbols that the image for `arch` exports, or None if they are not known.
+
+        This machine's libraries are many, so theirs are read only when asked for.
+        """
         images = self.images if self.in_wheel else self._with_symbols
         return next((image.exports for image in images if image.arch == arch), None)
 
@@ -49,10 +53,12 @@ class Node:
 
     @property
     def is_program(self) -> bool:
+        """Return whether it is an executable, and not a library."""
         return self.images[0].is_program
 
     @property
     def is_extension(self) -> bool:
+        """Return whether it has the init function of the Python module that its file name stands for."""
         stem = self.name.partition(".")[0]
         module = self.folder.rpartition("/")[2] if stem == "__init__" else stem
         return module in self.images[0].modules
@@ -60,7 +66,9 @@ class Node:
 
 @dataclass(frozen=True)
 class Link:
-    """One need of one image.
+    """One need of one image, and what it resolved to.
+
+    `kind` is one of these:
 
     wheel: the file is in the wheel.            host: it is on this machine, and would be bundled.
     system: the tag promises it.                external: the user's machine must bring it.
@@ -80,13 +88,15 @@ class Link:
 
 @dataclass(frozen=True)
 class Graph:
+    """The binaries that a wheel holds or needs, and the links between them."""
+
     links: Mapping[Node, tuple[Link, ...]]  # Every node is a key, the wheel's own first.
     roots: tuple[Node, ...]
     included: tuple[Node, ...]  # Libraries that are opened by name at run time.
     parents: Mapping[Node, Node]  # For each node, the one that first loads it.
 
     def chain(self, node: Node) -> tuple[str, ...]:
-        """The names on the way from a root to `node`."""
+        """Return the names on the way from a root to `node`."""
         names = [node.name]
         while node in self.parents:
             node = self.parents[node]
@@ -94,4 +104,5 @@ class Graph:
         return tuple(reversed(names))
 
     def all_links(self, *kinds: LinkKind) -> Iterator[tuple[Node, Link]]:
+        """Yield every link of the given kinds, with the node that it starts from."""
         return ((node, link) for node, links in self.links.items() for link in links if link.kind in kinds)

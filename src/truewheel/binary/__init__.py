@@ -1,4 +1,7 @@
-"""Binary formats: bytes become facts, and edits become pieces. Nothing here touches the file system."""
+"""Reads and edits ELF, Mach-O and PE files.
+
+Readers turn bytes into images, and editors return the edited file as pieces. Nothing here touches the file system.
+"""
 
 from truewheel.binary.image import Detail, Image
 from truewheel.util.pieces import Buffer, Piece, Span, checked
@@ -11,12 +14,12 @@ _MACHO_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe", 
 
 
 def looks_like_binary(head: Buffer) -> bool:
-    """Whether a file that opens with these `MAGIC_SIZE` bytes is worth reading whole."""
+    """Return whether a file that opens with these `MAGIC_SIZE` bytes is worth reading whole."""
     return head[:MAGIC_SIZE].startswith((_ELF_MAGIC, _PE_MAGIC, *_MACHO_MAGICS))
 
 
 def read_images(data: Buffer, detail: Detail = Detail.LINKS) -> tuple[Image, ...]:
-    """The loadable images in a file; none for data, object files and debug information."""
+    """Read the loadable images in a file. Data, object files and debug information have none."""
     magic = data[:MAGIC_SIZE]
     if magic == _ELF_MAGIC:
         from truewheel.binary.elf.reader import read_elf
@@ -34,7 +37,7 @@ def read_images(data: Buffer, detail: Detail = Detail.LINKS) -> tuple[Image, ...
 
 
 def slice_of(data: Buffer, arch: str) -> Span:
-    """The part of a file that is a whole binary for one architecture."""
+    """Return the part of a file that is a whole binary for one architecture."""
     if data[:MAGIC_SIZE].startswith(_MACHO_MAGICS):
         from truewheel.binary.macho.layout import read_slices
 
@@ -43,7 +46,7 @@ def slice_of(data: Buffer, arch: str) -> Span:
 
 
 def strip(data: Buffer, keep_symbols: bool) -> list[Piece]:
-    """For ELF and PE."""
+    """Return an ELF or PE file without its debug information and, unless `keep_symbols`, its static symbols."""
     from truewheel.binary.elf.strip import strip_elf
     from truewheel.binary.pe.strip import strip_pe
 

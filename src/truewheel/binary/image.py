@@ -36,5 +36,5 @@ class Image:
     exports: frozenset[str] | None  # None unless they were asked for.
 
     def imported_symbols(self) -> Iterable[str]:
-        """Those that it cannot load without."""
+        """Return the imported symbols that are not weak: the image cannot load without them."""
         raise NotImplementedError

@@ -24,15 +24,18 @@ class Record(Generic[R]):
         self.size = self._struct.size
 
     def read(self, data: Buffer, offset: int) -> R:
+        """Read the structure at `offset`."""
         require_range(data, offset, self.size, self._what)
         return tuple.__new__(self._fields, self._struct.unpack_from(data, offset))
 
     def read_table(self, data: Buffer, offset: int, count: int, limit: int = limits.TABLE_ENTRIES) -> list[R]:
+        """Read `count` structures in a row, refusing more than `limit`."""
         require_count(count, limit, f"{self._what} entries")
         table = read_bytes(data, offset, count * self.size, self._what)
         return [tuple.__new__(self._fields, row) for row in self._struct.iter_unpack(table)]
 
     def pack(self, *records: R) -> bytes:
+        """Return the bytes of the structures, one after another."""
         try:
             return b"".join([self._struct.pack(*record) for record in records])
         except struct.error:
@@ -40,27 +43,30 @@ class Record(Generic[R]):
 
 
 def require_range(data: Buffer, offset: int, size: int, what: str) -> None:
+    """Raise FormatError unless the range lies inside `data`. `what` names the range in the message."""
     if offset < 0 or size < 0 or offset + size > len(data):
         raise FormatError(f"it is cut short or damaged: its {what} would end past byte {len(data):,}")
 
 
 def require_count(count: int, limit: int, what: str) -> None:
+    """Raise FormatError if `count` is above `limit`. `what` names the things counted."""
     if count > limit:
         raise FormatError(f"it has {count:,} {what}, past the limit of {limit:,}")
 
 
 def read_bytes(data: Buffer, offset: int, size: int, what: str) -> bytes:
+    """Return `size` bytes from `offset`, or raise FormatError if they are not all there."""
     require_range(data, offset, size, what)
     return bytes(data[offset : offset + size])
 
 
 def string_at(data: Buffer, offset: int, end: int) -> str:
-    """The NUL-ended name at `offset`, which must finish before `end`."""
+    """Read the NUL-terminated string at `offset`, which must finish before `end`."""
     return strings_at(data, 0, end, (offset,))[0]
 
 
 def strings_at(data: Buffer, start: int, end: int, offsets: Iterable[int]) -> list[str]:
-    """Names from the string table that lies between `start` and `end`."""
+    """Read the strings at `offsets` in the string table that lies between `start` and `end`."""
     strings = []
     budget = limits.DECODED_NAME_BYTES
     find = data.find
@@ -77,13 +83,15 @@ def strings_at(data: Buffer, start: int, end: int, offsets: Iterable[int]) -> li
 
 
 def c_string(string: str) -> bytes:
+    """Encode a string with its terminating NUL."""
     return string.encode("utf-8", "surrogateescape") + b"\0"
 
 
 def module_names(data: Buffer, start: int, end: int) -> frozenset[str]:
-    """The Python modules whose init functions a string table mentions."""
+    """Return the Python modules whose init functions a string table mentions."""
     return frozenset(name.decode() for name in _MODULE_INIT.findall(data, start, end))
 
 
 def align_up(value: int, alignment: int) -> int:
+    """Round `value` up to a multiple of `alignment`."""
     return -(-value // alignment) * alignment

@@ -1,4 +1,7 @@
-"""Reads a ZIP archive's members from many threads, without unpacking it."""
+"""Reads a ZIP archive's members from many threads, without unpacking it.
+
+PKWARE's APPNOTE: https://pkware.cachefly.net/webdocs/casestudies/APPNOTE.TXT
+"""
 
 import os
 import re
@@ -29,6 +32,8 @@ IN_MEMORY_BYTES = 64 * limits.MIB
 
 
 class Archive:
+    """An open ZIP archive. Making one refuses unsafe members, and sizes past truewheel's limits."""
+
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self.path = path
         self.size = os.fstat(file.fileno()).st_size
@@ -51,6 +56,7 @@ class Archive:
         self.members = {entry.filename: entry for entry in self.entries if not entry.is_dir()}
 
     def read_at(self, offset: int, size: int) -> bytes:
+        """Read up to `size` bytes of the archive file itself. Threads may call this at the same time."""
         try:
             if hasattr(os, "pread"):
                 return os.pread(self._file.fileno(), size, offset)
@@ -61,16 +67,19 @@ class Archive:
             raise os_problem(error, self.path, "read") from None
 
     def local_header(self, member: Member) -> zf.LocalHeader:
+        """Read the header that comes before a member's data."""
         raw = self.read_at(member.header_offset, zf.LOCAL.size)
         if len(raw) < zf.LOCAL.size or not raw.startswith(zf.LOCAL_SIGNATURE):
             raise self._damaged(member, "its header is missing")
         return zf.LocalHeader._make(zf.LOCAL.unpack(raw))
 
     def data_offset(self, member: Member) -> int:
+        """Return where a member's compressed data starts."""
         header = self.local_header(member)
         return member.header_offset + zf.LOCAL.size + header.name_size + header.extra_size
 
     def compressed_chunks(self, member: Member, chunk_size: int = codec.CHUNK_BYTES) -> Iterator[bytes]:
+        """Yield a member's data as it is stored, without decompressing it."""
         offset = self.data_offset(member)
         end = offset + member.compress_size
         while offset < end:
@@ -81,10 +90,11 @@ class Archive:
             yield chunk
 
     def head(self, member: Member, size: int) -> bytes:
-        """The member's first bytes, at almost no cost."""
+        """Return a member's first bytes, decompressing little more than those."""
         return next(self._inflate(member, _HEAD_INPUT, size, at_least=size), b"")[:size]
 
     def chunks(self, member: Member) -> Iterator[bytes]:
+        """Yield a member's contents in chunks, and check its size and checksum at the end."""
         size = crc = 0
         for chunk in self._inflate(member, codec.CHUNK_BYTES, codec.CHUNK_BYTES):
             size, crc = size + len(chunk), codec.crc32(chunk, crc)
@@ -94,6 +104,7 @@ class Archive:
         self._require_intact(member, size, crc)
 
     def read(self, member: Member) -> Buffer:
+        """Return a member's checked contents. A large member is mapped from a temporary file."""
         if member.file_size > IN_MEMORY_BYTES or member.compress_size > IN_MEMORY_BYTES:
             return self._spool(member)
         data: Buffer = b"".join(self.compressed_chunks(member, IN_MEMORY_BYTES))
@@ -106,18 +117,19 @@ class Archive:
         return data
 
     def read_small(self, name: str) -> bytes:
-        """A metadata or source file, whole."""
+        """Return the contents of a metadata or source file, refusing one that is too large to be that."""
         member = self.members[name]
         if member.file_size > limits.TEXT_FILE_BYTES:
             raise self._past_limit(f"{name} is larger than {human_size(limits.TEXT_FILE_BYTES)}")
         return bytes(self.read(member))
 
     def has_trailing_bytes(self) -> bool:
+        """Return whether anything follows the archive's end record and comment."""
         end = self.read_at(self.size - self._comment_size - zf.END.size, len(zf.END_SIGNATURE))
         return end != zf.END_SIGNATURE
 
     def label(self, name: str) -> str:
-        """How messages name a member."""
+        """Return the name by which messages refer to a member."""
         return f"{self.path.name}: {name}"
 
     def _inflate(self, member: Member, input_size: int, output_size: int, at_least: int = 1) -> Iterator[bytes]:
@@ -165,7 +177,7 @@ class Archive:
         return problem("past-limit", self.path, f"is past truewheel's limits: {cause}", hint)
 
     def _refuse_huge_directory(self) -> None:
-        """zipfile would parse any directory whole, so its size is looked at first."""
+        """Check the central directory's size in the end record, since zipfile would parse any directory whole."""
         tail_size = min(self.size, zf.END64.size + zf.LOCATOR64.size + zf.END.size + zf.LONGEST_COMMENT)
         tail = self.read_at(self.size - tail_size, tail_size)
         at = tail.rfind(zf.END_SIGNATURE, 0, len(tail) - zf.END.size + len(zf.END_SIGNATURE))
@@ -212,6 +224,7 @@ class Archive:
 
 @contextmanager
 def open_archive(path: Path) -> Iterator[Archive]:
+    """Open a ZIP archive for the length of a `with` block."""
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise problem("io", path, "is not a file", "Name a wheel file.")
@@ -223,8 +236,10 @@ def open_archive(path: Path) -> Iterator[Archive]:
 
 
 def is_executable(member: Member) -> bool:
+    """Return whether the member's Unix mode has an execute bit."""
     return bool(member.external_attr >> zf.MODE_SHIFT & (stat.S_IXUSR | stat.S_IXGRP | stat.S_IXOTH))
 
 
 def is_symlink(member: Member) -> bool:
+    """Return whether the member's Unix mode says that it is a symbolic link."""
     return stat.S_ISLNK(member.external_attr >> zf.MODE_SHIFT)

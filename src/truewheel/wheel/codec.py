@@ -1,6 +1,8 @@
-"""Deflate, by the fastest library at hand. All of these calls release the GIL.
+"""Compresses and decompresses deflate streams, by the fastest library at hand. All of these calls release the GIL.
 
 libdeflate is the fastest and the smallest, but wants a whole file at once. zlib-ng works in chunks.
+
+Deflate: https://www.rfc-editor.org/rfc/rfc1951
 """
 
 import zlib as _standard_zlib
@@ -40,19 +42,20 @@ DAMAGE = (zlib.error, deflate.DeflateError, ValueError) if _HAVE_LIBDEFLATE else
 
 
 def compress(data: bytes | bytearray | memoryview, level: int | None = None) -> bytes | bytearray:
+    """Compress a whole file to a raw deflate stream."""
     if _HAVE_LIBDEFLATE:
         return deflate.deflate_compress(data, _LIBDEFLATE_LEVEL if level is None else level)
     return zlib.compress(data, _ZLIB_LEVEL if level is None else level)[2:-4]  # Without zlib's own header and checksum.
 
 
 def compress_chunk(chunk: bytes, window: bytes, is_last: bool, level: int | None = None) -> bytes:
-    """Chunks compressed apart join into one stream. `window` is the data just before this one."""
+    """Compress one chunk, so that the results join into one stream. `window` is the data just before this chunk."""
     compressor = zlib.compressobj(_ZLIB_LEVEL if level is None else level, zlib.DEFLATED, RAW_DEFLATE, zdict=window)
     return compressor.compress(chunk) + compressor.flush(zlib.Z_FINISH if is_last else zlib.Z_SYNC_FLUSH)
 
 
 def decompress(data: bytes, size: int) -> bytes | bytearray:
-    """At most `size` + 1 bytes, whatever the stream holds."""
+    """Decompress a stream that should hold `size` bytes. At most `size` + 1 come back, whatever it holds."""
     try:
         if _HAVE_LIBDEFLATE and size:
             return deflate.deflate_decompress(data, size)

@@ -15,12 +15,16 @@ FORMAT = 1
 
 
 class Provider(NamedTuple):
+    """The other distribution that installs a library, and the library's path in it."""
+
     distribution: str
     path: str  # From site-packages.
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """The contents of truewheel.json. A wheel without that file has the defaults."""
+
     bundled: Mapping[str, str] = field(default_factory=dict)  # Member → the library's own name.
     external: tuple[str, ...] = ()
     external_globs: tuple[str, ...] = ()  # Those of --external that matched no link: they are for run-time loads.
@@ -33,6 +37,7 @@ class Manifest:
 
 
 def format_manifest(manifest: Manifest) -> bytes:
+    """Return the bytes of truewheel.json, sorted so that they are reproducible."""
     document = {
         **manifest.unknown,
         "format": FORMAT,
@@ -52,6 +57,7 @@ def format_manifest(manifest: Manifest) -> bytes:
 
 
 def parse_manifest(text: str) -> Manifest:
+    """Parse truewheel.json. Raises FormatError if it is malformed or of another format."""
     try:
         document = _typed(json.loads(text), dict)
     except (ValueError, RecursionError) as error:

@@ -1,7 +1,9 @@
-"""Where members end up once they are installed.
+"""Works out where members end up once they are installed.
 
 A *place* is a path in a model virtual environment. Relative library paths are worked out between
 places, never between positions in the archive.
+
+The wheel format: https://packaging.python.org/en/latest/specifications/binary-distribution-format/
 """
 
 import posixpath
@@ -21,7 +23,7 @@ _VERSIONED_LIB = re.compile(rf"^{ROOT}/lib/python3\.\d+t?(?=/)")
 
 
 def place_of(member: str, data_folder: str) -> str | None:
-    """None for a member of the .data folder that belongs to no known scheme."""
+    """Return where a member is installed, or None for one in the .data folder that belongs to no known scheme."""
     if not member.startswith(f"{data_folder}/"):
         return f"{SITE}/{member}"
     scheme, _, rest = member.removeprefix(f"{data_folder}/").partition("/")
@@ -29,7 +31,7 @@ def place_of(member: str, data_folder: str) -> str | None:
 
 
 def member_for(place: str, data_folder: str) -> str:
-    """Where a new file must lie in the archive to be installed at `place`."""
+    """Return where a new file must lie in the archive to be installed at `place`."""
     if in_site(place):
         return in_site_path(place)
     if is_script(place):
@@ -38,31 +40,34 @@ def member_for(place: str, data_folder: str) -> str:
 
 
 def in_site(place: str) -> bool:
+    """Return whether a place is site-packages or lies in it."""
     return place == SITE or place.startswith(f"{SITE}/")
 
 
 def in_site_path(place: str) -> str:
+    """Return a place's path from site-packages."""
     return place.removeprefix(f"{SITE}/")
 
 
 def is_script(place: str) -> bool:
+    """Return whether a place lies in the environment's folder of scripts."""
     return place.startswith(f"{SCRIPTS}/")
 
 
 def follow(folder: str, path: str) -> str:
-    """The place that a relative `path` leads to."""
+    """Return the place that a relative `path` leads to from `folder`."""
     return _VERSIONED_LIB.sub(f"{ROOT}/lib/python", posixpath.normpath(f"{folder}/{path}"))
 
 
 def detours(folder: str, path: str) -> list[str]:
-    """The folders that a path enters only to leave by "..". The system needs each of them to exist."""
+    """Return the folders that a path enters only to leave by "..". The system needs each of them to exist."""
     steps = [step for step in path.split("/") if step not in ("", ".")]
     turns = [index for index in range(1, len(steps)) if steps[index] == ".." and steps[index - 1] != ".."]
     return [follow(folder, "/".join(steps[:index])) for index in turns]
 
 
 def route(folder: str, target: str) -> str:
-    """The relative path from one place to another, as "" or with a leading slash."""
+    """Return the relative path from one place to another, as "" or with a leading slash."""
     start, end = folder.split("/"), target.split("/")
     shared = len(posixpath.commonprefix([start, end]))
     return "".join(f"/{step}" for step in [".."] * (len(start) - shared) + end[shared:])

@@ -1,4 +1,8 @@
-"""RECORD: the list of a wheel's files with their hashes."""
+"""Reads and writes RECORD, the list of a wheel's files with their hashes.
+
+RECORD: https://packaging.python.org/en/latest/specifications/recording-installed-packages/#the-record-file
+The wheel format: https://packaging.python.org/en/latest/specifications/binary-distribution-format/
+"""
 
 import base64
 import csv
@@ -13,16 +17,20 @@ SIGNATURE_FILES = ("RECORD.jws", "RECORD.p7s")
 
 
 class Row(NamedTuple):
+    """One line of RECORD. The hash and the size may be empty."""
+
     path: str
     hash: str
     size: str
 
 
 def hash_text(algorithm: str, digest: bytes) -> str:
+    """Format a digest as RECORD does: `algorithm=` and URL-safe base64 without padding."""
     return f"{algorithm}={base64.urlsafe_b64encode(digest).rstrip(b'=').decode()}"
 
 
 def parse_record(text: str) -> dict[str, Row]:
+    """Parse RECORD into its rows by path. Raises FormatError for a malformed line."""
     rows = {}
     reader = csv.reader(io.StringIO(text, newline=""))
     try:
@@ -40,6 +48,7 @@ def parse_record(text: str) -> dict[str, Row]:
 
 
 def format_record(rows: Iterable[Row]) -> bytes:
+    """Return the bytes of a RECORD with these rows."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode()

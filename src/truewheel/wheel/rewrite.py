@@ -1,4 +1,7 @@
-"""A copy of a wheel under another name, with members added, replaced or left out."""
+"""Copies a wheel under another name, with members added, replaced or left out.
+
+The wheel format: https://packaging.python.org/en/latest/specifications/binary-distribution-format/
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -23,6 +26,11 @@ def rewrite(
     leave_out: Callable[[str], bool] = lambda member: False,
     threads: int = 1,
 ) -> Path:
+    """Write a copy of `wheel` into `folder` as `name`, and return its path.
+
+    `files` and `dist_info_files` add or replace members, `metadata` replaces fields of METADATA, and `leave_out` is
+    asked about each old member.
+    """
     stem = f"{name.distribution}-{name.version}"
     renames = {wheel.dist_info: f"{stem}.dist-info", wheel.data_folder: f"{stem}.data"}
     is_pure = wheel.is_purelib and name.platforms == ("any",)

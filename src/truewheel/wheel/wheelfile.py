@@ -1,4 +1,7 @@
-"""An archive understood as a wheel: its name, its tags and its .dist-info folder."""
+"""Reads an archive as a wheel: its name, its tags and its .dist-info folder.
+
+The wheel format: https://packaging.python.org/en/latest/specifications/binary-distribution-format/
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -29,6 +32,8 @@ _CORRECTIONS: Mapping[str, Callable[[bytes], bytes]] = {
 
 @dataclass(frozen=True)
 class WheelName:
+    """The parts of a wheel's file name. `str()` gives the file name."""
+
     distribution: str  # Normalised, with underscores.
     version: str
     build: str
@@ -38,6 +43,10 @@ class WheelName:
 
     @property
     def tags(self) -> list[str]:
+        """Return every combination of the Python, ABI and platform tags.
+
+        They keep the name's order, which the set from `packaging.tags.parse_tag` would lose.
+        """
         return [f"{python}-{abi}-{plat}" for python in self.pythons for abi in self.abis for plat in self.platforms]
 
     def __str__(self) -> str:
@@ -47,6 +56,8 @@ class WheelName:
 
 @dataclass(frozen=True)
 class Wheel:
+    """An open wheel whose name and .dist-info folder have been checked."""
+
     archive: Archive
     name: WheelName
     dist_info: str
@@ -56,23 +67,25 @@ class Wheel:
 
     @property
     def is_purelib(self) -> bool:
+        """Return whether WHEEL says `Root-Is-Purelib: true`."""
         values = header_values(self.wheel_text, "Root-Is-Purelib")
         return bool(values) and values[0].lower() == "true"
 
     def place_of(self, member: str) -> str:
+        """Return where a member is installed. One that installers cannot place is an error."""
         if place := places.place_of(member, self.data_folder):
             return place
         hint = "Move it into one of purelib, platlib, scripts, headers or data."
         raise problem("bad-member", self.archive.label(member), "is in no folder that installers know", hint)
 
     def member_at(self, place: str) -> str | None:
-        """The member that is installed at a place in site-packages, if there is one."""
+        """Return the member that is installed at a place in site-packages, if there is one."""
         path = places.in_site_path(place)
         names = (path, f"{self.data_folder}/platlib/{path}", f"{self.data_folder}/purelib/{path}")
         return next((name for name in names if name in self.archive.members), None)
 
     def has_folder(self, place: str) -> bool:
-        """Whether installing the wheel is sure to leave a folder there."""
+        """Return whether installing the wheel is sure to leave a folder at `place`."""
         return place in self._folders
 
     @cached_property
@@ -84,13 +97,15 @@ class Wheel:
         return folders
 
     def record(self) -> dict[str, Row]:
+        """Read the rows of RECORD, by path."""
         return _parse(self.archive, f"{self.dist_info}/RECORD", parse_record)
 
     def metadata_text(self) -> str:
+        """Read METADATA, without any byte order mark."""
         return _parse(self.archive, f"{self.dist_info}/METADATA", str)
 
     def misread_files(self) -> dict[str, bytes]:
-        """The files of .dist-info whose opening keeps installers from reading them, each as it should be."""
+        """Return corrected contents for the files of .dist-info whose first bytes keep installers from reading them."""
         corrected = {}
         for name, correct in _CORRECTIONS.items():
             member = f"{self.dist_info}/{name}"
@@ -103,6 +118,7 @@ class Wheel:
 
 @contextmanager
 def open_wheel(path: Path) -> Iterator[Wheel]:
+    """Open a wheel for the length of a `with` block."""
     with open_archive(path) as archive:
         name = parse_name(path)
         dist_info = _find_dist_info(archive, name)
@@ -117,6 +133,7 @@ def open_wheel(path: Path) -> Iterator[Wheel]:
 
 
 def parse_name(path: Path) -> WheelName:
+    """Split a wheel's file name into its parts."""
     try:
         distribution, version, _, _ = parse_wheel_filename(path.name)
     except InvalidWheelFilename:

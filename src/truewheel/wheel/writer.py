@@ -1,4 +1,8 @@
-"""Writes a ZIP archive, compressing on all cores. The bytes do not depend on how many there are."""
+"""Writes a ZIP archive, compressing on all cores. The bytes do not depend on how many there are.
+
+PKWARE's APPNOTE: https://pkware.cachefly.net/webdocs/casestudies/APPNOTE.TXT
+The wheel format: https://packaging.python.org/en/latest/specifications/binary-distribution-format/
+"""
 
 import hashlib
 import stat
@@ -41,11 +45,14 @@ class NewContent(NamedTuple):
 
 
 def literal(content: bytes) -> NewContent:
+    """Wrap bytes that are already in memory as an entry's content."""
     return NewContent(lambda: (content, [Span(0, len(content))]), len(content))
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One member to write."""
+
     name: str
     content: Copied | NewContent
     timestamp: Timestamp
@@ -70,6 +77,8 @@ class _Part(NamedTuple):
 
 
 class ZipWriter:
+    """A ZIP archive being written. `advance` is told of progress, in uncompressed bytes."""
+
     def __init__(self, file: BinaryIO, threads: int, advance: Callable[[int], None], level: int | None = None) -> None:
         self._level = level
         self._file = file
@@ -136,7 +145,10 @@ def write_wheel(
     afterwards: Callable[[Timestamp, Mapping[str, str]], Sequence[Entry]] = lambda timestamp, hashes: (),
     level: int | None = None,
 ) -> int:
-    """Adds RECORD, and returns the wheel's size. `afterwards` gives entries that depend on the others' hashes."""
+    """Write the entries and their RECORD, and return the wheel's size.
+
+    `afterwards` gives entries that depend on the others' hashes.
+    """
     writer = ZipWriter(file, threads, advance, level)
     timestamp = next(entry.timestamp for entry in entries if entry.name == f"{dist_info}/WHEEL")
     rows = writer.add(entries)
@@ -215,6 +227,7 @@ def _central_header(entry: Entry, summary: _Summary, compressed_size: int, offse
 
 
 def _shared_fields(entry: Entry, summary: _Summary, compressed_size: int, is_zip64: bool) -> tuple[int, ...]:
+    """Return the fields that the local and the central header have in common."""
     year, month, day, hour, minute, second = entry.timestamp
     sizes = (zf.IN_ZIP64, zf.IN_ZIP64) if summary.size >= ZIP64_FROM else (compressed_size, summary.size)
     return (

@@ -1,4 +1,7 @@
-"""ZIP's constants and structures, from PKWARE's APPNOTE."""
+"""ZIP's constants and structures.
+
+PKWARE's APPNOTE: https://pkware.cachefly.net/webdocs/casestudies/APPNOTE.TXT
+"""
 
 import struct
 from typing import NamedTuple
@@ -26,6 +29,7 @@ LONGEST_COMMENT = 0xFFFF
 
 
 def extra_kinds(extra: bytes) -> list[int]:
+    """Return the header IDs of the records in a member's extra field."""
     kinds, position = [], 0
     while position + EXTRA.size <= len(extra):
         kind, size = EXTRA.unpack_from(extra, position)
@@ -35,6 +39,8 @@ def extra_kinds(extra: bytes) -> list[int]:
 
 
 class LocalHeader(NamedTuple):
+    """The local file header, which comes before each member's data."""
+
     signature: bytes
     version: int
     flags: int
@@ -49,6 +55,8 @@ class LocalHeader(NamedTuple):
 
 
 class End(NamedTuple):
+    """The end of central directory record."""
+
     signature: bytes
     disk: int
     directory_disk: int
@@ -60,6 +68,8 @@ class End(NamedTuple):
 
 
 class End64(NamedTuple):
+    """The ZIP64 end of central directory record."""
+
     signature: bytes
     record_size: int
     made_by: int

@@ -1,1 +1,1 @@
-"""ELF, in 32 and 64 bits and both byte orders."""
+"""ELF, the format of Linux programs and libraries, in 32 and 64 bits and both byte orders."""

@@ -1,4 +1,8 @@
-"""Changes the names and search paths in an ELF file. Nothing that holds code or data ever moves."""
+"""Changes the names and search paths in an ELF file. Nothing that holds code or data ever moves.
+
+The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
+GNU symbol versions: https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-generic/LSB-Core-generic/symversion.html
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -25,6 +29,8 @@ _VERSYM_SIZE = 2
 
 @dataclass(frozen=True)
 class ElfEdit:
+    """The changes to make to one ELF file. `renames` and `removals` name libraries that it needs."""
+
     soname: str | None = None
     renames: Mapping[str, str] = field(default_factory=dict)
     removals: frozenset[str] = frozenset()
@@ -32,6 +38,7 @@ class ElfEdit:
     clear_executable_stack: bool = False
 
     def apply(self, data: Buffer) -> list[Piece]:
+        """Return the edited file as pieces of `data`."""
         return checked(data, self._pieces(data))
 
     def _pieces(self, data: Buffer) -> list[Piece]:
@@ -68,6 +75,7 @@ class _AddedStrings:
         self.content = bytearray()
 
     def offset_of(self, string: str) -> int:
+        """Return the offset that `string` will have in the table, adding it if it is new."""
         if string not in self._offsets:
             self._offsets[string] = self._start + len(self.content)
             self.content += c_string(string)
@@ -97,7 +105,10 @@ def _edit_entries(layout: Layout, edit: ElfEdit, strings: _AddedStrings) -> list
 def _edit_version_needs(
     layout: Layout, edit: ElfEdit, entries: list[elf.Dynamic], strings: _AddedStrings
 ) -> tuple[list[elf.Dynamic], Patches]:
-    """glibc aborts on a version need that names no loaded library, so these follow DT_NEEDED."""
+    """Rename and remove version needs in step with DT_NEEDED.
+
+    glibc aborts on a version need that names no loaded library.
+    """
     needs = list(read_version_needs(layout))
     kept = [need for need in needs if layout.string_at(need.record.file) not in edit.removals]
     patches: Patches = {}

@@ -1,4 +1,8 @@
-"""Finds the tables of an ELF file the way a loader does: through the program headers."""
+"""Finds the tables of an ELF file the way a loader does: through the program headers.
+
+The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
+GNU symbol versions: https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-generic/LSB-Core-generic/symversion.html
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,6 +17,8 @@ from truewheel.util.pieces import Buffer, Span
 
 @dataclass(frozen=True)
 class Layout:
+    """An ELF file with its headers and dynamic table parsed."""
+
     data: Buffer
     dialect: elf.Dialect
     header: elf.Header
@@ -22,27 +28,32 @@ class Layout:
     strings: Span
 
     def segment(self, kind: int) -> elf.Segment | None:
+        """Return the first segment of a type, or None."""
         return next((segment for segment in self.segments if segment.type == kind), None)
 
     def offset_of(self, tag: int) -> int:
-        """The file offset of the table that a dynamic entry points to."""
+        """Return the file offset of the table that a dynamic entry points to."""
         return _file_offset(self.segments, self.tags[tag])
 
     def strings_at(self, offsets: Iterable[int]) -> list[str]:
+        """Read the strings at `offsets` in the dynamic string table."""
         return strings_at(self.data, self.strings.start, self.strings.start + self.strings.size, offsets)
 
     def string_at(self, offset: int) -> str:
+        """Read one string from the dynamic string table."""
         return self.strings_at((offset,))[0]
 
 
 class VersionNeed(NamedTuple):
+    """The versions that are needed from one library, and the file offset of their record."""
+
     offset: int
     record: elf.Verneed
     versions: list[elf.Vernaux]
 
 
 def read_layout(data: Buffer) -> Layout | None:
-    """None for an ELF file that is not meant to be loaded."""
+    """Parse the headers and the dynamic table. Return None for an ELF file that is not meant to be loaded."""
     ident = read_bytes(data, 0, elf.EI_NIDENT, "ELF header")
     word_size, byte_order = ident[elf.EI_CLASS], ident[elf.EI_DATA]
     is_known_class = word_size in (elf.ELFCLASS32, elf.ELFCLASS64)
@@ -76,7 +87,7 @@ def read_layout(data: Buffer) -> Layout | None:
 
 
 def read_sections(layout: Layout) -> list[elf.Section]:
-    """Loaders ignore the section headers, so missing or damaged ones count as none."""
+    """Read the section headers. Loaders ignore them, so missing or damaged ones count as none."""
     header, record = layout.header, layout.dialect.section
     if not header.shoff or header.shentsize != record.size:
         return []
@@ -89,6 +100,7 @@ def read_sections(layout: Layout) -> list[elf.Section]:
 
 
 def read_version_needs(layout: Layout) -> Iterator[VersionNeed]:
+    """Yield the records of the DT_VERNEED chain."""
     if elf.DT_VERNEED not in layout.tags:
         return
     offset, seen = layout.offset_of(elf.DT_VERNEED), 0
@@ -108,6 +120,7 @@ def read_version_needs(layout: Layout) -> Iterator[VersionNeed]:
 
 
 def read_defined_versions(layout: Layout) -> frozenset[str]:
+    """Read the names of the symbol versions that the file defines."""
     names: list[int] = []
     offset = layout.offset_of(elf.DT_VERDEF) if elf.DT_VERDEF in layout.tags else None
     while offset is not None:
@@ -119,6 +132,7 @@ def read_defined_versions(layout: Layout) -> frozenset[str]:
 
 
 def pack_segments(dialect: elf.Dialect, segments: Iterable[elf.Segment]) -> bytes:
+    """Return the bytes of a program header table."""
     if dialect.word_size == 8:
         return dialect.segment64.pack(*segments)
     return dialect.segment32.pack(*(elf.Segment32(**segment._asdict()) for segment in segments))

@@ -1,4 +1,9 @@
-"""What an ELF file asks of the loader and of the machine."""
+"""Reads what an ELF file asks of the loader and of the machine.
+
+The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
+GNU symbol versions: https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-generic/LSB-Core-generic/symversion.html
+Other GNU extensions: https://gitlab.com/x86-psABIs/Linux-ABI
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -39,6 +44,8 @@ class _Note(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ElfImage(Image):
+    """An image with the facts that only ELF has."""
+
     rpath: tuple[str, ...] | None
     runpath: tuple[str, ...] | None
     skips_default_folders: bool
@@ -56,6 +63,7 @@ class ElfImage(Image):
 
 
 def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
+    """Read the file's one image, or none if it is not meant to be loaded."""
     layout = read_layout(data)
     if layout is None:
         return ()
@@ -95,6 +103,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
 
 
 def is_program(layout: Layout) -> bool:
+    """Return whether the file is an executable, and not a shared library."""
     if layout.header.type == elf.ET_EXEC or layout.tags.get(elf.DT_FLAGS_1, 0) & elf.DF_1_PIE:
         return True
     # Older linkers set no PIE flag. An interpreter alone proves nothing: some libraries can be run too.
@@ -122,6 +131,7 @@ def _path_list(layout: Layout, tag: int) -> tuple[str, ...] | None:
 
 
 def _versions(layout: Layout) -> tuple[dict[str, tuple[str, ...]], dict[int, str]]:
+    """Return the versions that each library must define, and every needed version's name by its index."""
     needs = list(read_version_needs(layout))
     libraries = layout.strings_at(need.record.file for need in needs)
     wanted = [(library, aux) for library, need in zip(libraries, needs, strict=True) for aux in need.versions]

@@ -4,6 +4,8 @@ The program headers need one more entry for it. They grow where they are, and th
 move into the new segment: strip corrupts a file whose program headers are anywhere else. Only when code
 follows them, or there are no section headers to tell, do the headers move instead. After that comes the
 dynamic table, if it outgrew its room, and last the string table.
+
+The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
 """
 
 from typing import NamedTuple
@@ -36,19 +38,23 @@ _MOVABLE_TAGS = (elf.DT_HASH, elf.DT_GNU_HASH, elf.DT_SYMTAB, elf.DT_VERSYM, elf
 
 
 class _Region(NamedTuple):
+    """A run of bytes, with its position both in the file and in memory."""
+
     offset: int
     address: int
     size: int
 
     def next(self, size: int, gap: int = 0) -> "_Region":
+        """Return the region that starts `gap` bytes after this one ends."""
         return _Region(self.offset + self.size + gap, self.address + self.size + gap, size)
 
     def part(self, skip: int, size: int) -> "_Region":
+        """Return the region that starts `skip` bytes into this one."""
         return _Region(self.offset + skip, self.address + skip, size)
 
 
 def can_extend(layout: Layout) -> bool:
-    """Whether the string table ends both the file and the last segment, as it does after an edit."""
+    """Return whether the string table ends both the file and the last segment, as it does after an edit."""
     last = [segment for segment in layout.segments if segment.type == elf.PT_LOAD][-1]
     strings_end = layout.strings.start + layout.strings.size
     return strings_end == last.offset + last.filesz == last.offset + last.memsz == len(layout.data)
@@ -66,7 +72,7 @@ def extend(layout: Layout, segments: list[elf.Segment], added: int) -> tuple[lis
 def append_segment(
     layout: Layout, segments: list[elf.Segment], entries: list[elf.Dynamic], added_strings: bytes, patches: Patches
 ) -> list[Piece]:
-    """The whole edited file. `patches` may touch tables that move; their copies get them."""
+    """Return the whole file with a new segment. `patches` may touch tables that move; their copies get them."""
     dialect, header, sections = layout.dialect, layout.header, read_sections(layout)
     dynamic = next(segment for segment in segments if segment.type == elf.PT_DYNAMIC)
     dynamic_moves = (len(entries) + 1) * dialect.dynamic.size > dynamic.filesz
@@ -141,7 +147,7 @@ def _take(patches: Patches, span: Span) -> tuple[Patches, list[Piece]]:
 
 
 def _in_the_way(layout: Layout, sections: list[elf.Section], headers_end: int) -> _Region | None:
-    """The run of tables that the headers would grow into, or None if it cannot move."""
+    """Return the run of tables that the program headers would grow into, or None if it cannot move."""
     header = layout.header
     start, end = header.phoff + header.phnum * header.phentsize, headers_end
     interpreter = layout.segment(elf.PT_INTERP)
@@ -164,7 +170,7 @@ def _in_the_way(layout: Layout, sections: list[elf.Section], headers_end: int) -
 
 
 def _choose_start(layout: Layout, *, holds_headers: bool, is_writable: bool) -> tuple[_Region, int]:
-    """The new segment's start and alignment."""
+    """Return the new segment's start and alignment."""
     loads = [segment for segment in layout.segments if segment.type == elf.PT_LOAD]
     page = _LARGE_PAGE if layout.header.machine in _LARGE_PAGE_MACHINES else _SMALL_PAGE
     alignment = max(page, *(load.align for load in loads))
@@ -192,7 +198,10 @@ def _moved(segment: elf.Segment, region: _Region | None, headers_size: int) -> e
 
 
 def _follow_in_sections(layout: Layout, sections: list[elf.Section], moves: dict[int, _Region]) -> Patches:
-    """Keep the view that strip, debuggers and readelf use in step with the loader's."""
+    """Return patches that update the section headers and symbols of moved tables.
+
+    They keep the view that strip, debuggers and readelf use in step with the loader's.
+    """
     record = layout.dialect.section
     patches: Patches = {}
     shifts = {}

@@ -1,4 +1,7 @@
-"""Takes debug information, and if asked the static symbols, out of an ELF file. The segments stay as they are."""
+"""Takes debug information, and if asked the static symbols, out of an ELF file. The segments stay as they are.
+
+The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
+"""
 
 import sys
 from array import array
@@ -14,6 +17,7 @@ _LARGEST_ALIGNMENT = 4096
 
 
 def strip_elf(data: Buffer, keep_symbols: bool) -> list[Piece]:
+    """Return the stripped file as pieces of `data`. A file with nothing to remove comes back whole."""
     layout = read_layout(data)
     sections = read_sections(layout) if layout else []
     if not layout or not 0 < layout.header.shstrndx < len(sections):
@@ -59,6 +63,7 @@ def strip_elf(data: Buffer, keep_symbols: bool) -> list[Piece]:
 
 
 def _sections_to_remove(layout: Layout, sections: list[elf.Section], keep_symbols: bool) -> set[int]:
+    """Return the numbers of the sections to remove. None of them is loaded into memory."""
     table = sections[layout.header.shstrndx]
     names = strings_at(layout.data, table.offset, table.offset + table.size, (section.name for section in sections))
     removed = {number for number, name in enumerate(names) if name.startswith(_DEBUG_PREFIXES)}

@@ -1,4 +1,9 @@
-"""ELF's constants and structures, named as the System V ABI names them."""
+"""ELF's constants and structures, named as the System V ABI names them.
+
+The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
+GNU symbol versions: https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-generic/LSB-Core-generic/symversion.html
+Other GNU extensions: https://gitlab.com/x86-psABIs/Linux-ABI
+"""
 
 from dataclasses import dataclass
 from functools import cache
@@ -46,6 +51,8 @@ GNU_PROPERTY_X86_ISA_1_NEEDED = 0xC0008002
 
 
 class Header(NamedTuple):
+    """The ELF header (`Elf_Ehdr`)."""
+
     ident: bytes
     type: int
     machine: int
@@ -63,7 +70,7 @@ class Header(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """In the 64-bit field order."""
+    """A program header (`Elf64_Phdr`). Those of 32-bit files are converted to this field order."""
 
     type: int
     flags: int
@@ -76,6 +83,8 @@ class Segment(NamedTuple):
 
 
 class Segment32(NamedTuple):
+    """A program header as a 32-bit file stores it (`Elf32_Phdr`)."""
+
     type: int
     offset: int
     vaddr: int
@@ -87,6 +96,8 @@ class Segment32(NamedTuple):
 
 
 class Section(NamedTuple):
+    """A section header (`Elf_Shdr`)."""
+
     name: int
     type: int
     flags: int
@@ -100,11 +111,15 @@ class Section(NamedTuple):
 
 
 class Dynamic(NamedTuple):
+    """An entry of the dynamic table (`Elf_Dyn`)."""
+
     tag: int
     value: int
 
 
 class Verneed(NamedTuple):
+    """A library from which symbol versions are needed (`Elf_Verneed`)."""
+
     version: int
     aux_count: int
     file: int
@@ -113,6 +128,8 @@ class Verneed(NamedTuple):
 
 
 class Vernaux(NamedTuple):
+    """One version that is needed from a library (`Elf_Vernaux`)."""
+
     hash: int
     flags: int
     other: int
@@ -121,15 +138,21 @@ class Vernaux(NamedTuple):
 
 
 class Verdef(NamedTuple):
+    """The two offsets at the end of a version definition (`Elf_Verdef`)."""
+
     aux: int  # Leads to the offset of its name.
     next: int
 
 
 class Verdaux(NamedTuple):
+    """The name of a version definition (the start of `Elf_Verdaux`)."""
+
     name: int
 
 
 class GnuHash(NamedTuple):
+    """The header of the DT_GNU_HASH table."""
+
     bucket_count: int
     first_symbol: int
     bloom_words: int
@@ -137,12 +160,16 @@ class GnuHash(NamedTuple):
 
 
 class Note(NamedTuple):
+    """The header of a note (`Elf_Nhdr`)."""
+
     name_size: int
     description_size: int
     type: int
 
 
 class Property(NamedTuple):
+    """The header of one property in a GNU property note."""
+
     type: int
     size: int
 
@@ -181,6 +208,7 @@ class Dialect:
 
 @cache
 def dialect(is_64_bit: bool, is_little_endian: bool) -> Dialect:
+    """Return the structures for a word size and byte order."""
     order = "<" if is_little_endian else ">"
     word = "Q" if is_64_bit else "I"
     if is_64_bit:

@@ -1,4 +1,8 @@
-"""The dynamic symbol table, read a column at a time so that large tables cost little."""
+"""Reads the dynamic symbol table, a column at a time so that large tables cost little.
+
+The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
+GNU symbol versions: https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-generic/LSB-Core-generic/symversion.html
+"""
 
 import sys
 from array import array
@@ -27,6 +31,8 @@ _TABLE_TAGS = (
 
 @dataclass(frozen=True)
 class Symbols:
+    """The columns of the dynamic symbol table. Each has one item for every symbol."""
+
     names: "array[int]"
     infos: bytes
     sections: "array[int]"
@@ -34,6 +40,7 @@ class Symbols:
 
 
 def read_symbols(layout: Layout) -> Symbols:
+    """Read the dynamic symbol table, with each symbol's version index if the file has those."""
     shape = layout.dialect.symbol
     table = _dynamic_table(layout)
     count = len(table) // shape.size
@@ -51,7 +58,7 @@ def read_symbols(layout: Layout) -> Symbols:
 def imported(
     layout: Layout, symbols: Symbols, version_names: Mapping[int, str]
 ) -> tuple[dict[str, str], frozenset[str]]:
-    """Each undefined symbol with the version that it asks for ("" for none), and the weak ones."""
+    """Return each undefined symbol with the version that it asks for ("" for none), and the set of weak ones."""
     rows = _undefined_rows(symbols)
     names = layout.strings_at([symbols.names[row] for row in rows])
     weak = frozenset(
@@ -64,18 +71,20 @@ def imported(
 
 
 def exported(layout: Layout, symbols: Symbols) -> frozenset[str]:
+    """Return the names of the symbols that are defined and not local."""
     rows = zip(symbols.names, symbols.infos, symbols.sections, strict=True)
     offsets = [name for name, info, section in rows if section and info >> elf.STB_SHIFT != elf.STB_LOCAL]
     return frozenset(layout.strings_at(offsets))
 
 
 def largest_symbol_size(layout: Layout) -> int:
+    """Return the size of the largest dynamic symbol."""
     code = "Q" if layout.dialect.word_size == 8 else "I"
     return max(_column(layout, code, _dynamic_table(layout), layout.dialect.symbol.extent), default=0)
 
 
 def shift_symbols(layout: Layout, table: elf.Section, shifts: Mapping[int, int]) -> Patches:
-    """Move the symbols of moved sections, such as _DYNAMIC. `shifts` is keyed by section number."""
+    """Return patches that move the symbols of moved sections, such as _DYNAMIC. `shifts` is keyed by section number."""
     shape, word_size, byte_order = layout.dialect.symbol, layout.dialect.word_size, layout.dialect.byte_order
     rows = read_bytes(layout.data, table.offset, table.size - table.size % shape.size, "symbols")
     numbers = _column(layout, "H", rows, shape.section)
@@ -103,7 +112,7 @@ def _undefined_rows(symbols: Symbols) -> list[int]:
 
 
 def _symbol_count(layout: Layout) -> int:
-    """The loader never needs this number, so no dynamic entry gives it."""
+    """Work out how many dynamic symbols there are. The loader never needs this, so no dynamic entry gives it."""
     address, size = layout.tags[elf.DT_SYMTAB], layout.dialect.symbol.size
     for section in read_sections(layout):
         if section.type == elf.SHT_DYNSYM and section.addr == address:
@@ -120,6 +129,7 @@ def _symbol_count(layout: Layout) -> int:
 
 
 def _gnu_hash_count(layout: Layout) -> int:
+    """Count the symbols by following the GNU hash table's last chain to its end."""
     offset = layout.offset_of(elf.DT_GNU_HASH)
     table = layout.dialect.gnu_hash.read(layout.data, offset)
     require_count(table.bucket_count, limits.SYMBOLS, "hash buckets")
@@ -142,6 +152,7 @@ def _numbers(layout: Layout, code: str, offset: int, count: int) -> "array[int]"
 
 
 def _column(layout: Layout, code: str, table: bytes, field_offset: int) -> "array[int]":
+    """Return one field of every symbol in `table`. `code` is the field's `array` type code."""
     cells = array(code, table)
     step = layout.dialect.symbol.size // cells.itemsize
     return _in_host_order(layout, cells[field_offset // cells.itemsize :: step])

@@ -1,1 +1,1 @@
-"""Mach-O, thin and fat, for the little-endian Macs."""
+"""Mach-O, the format of macOS programs and libraries: thin and fat, for the little-endian Macs."""

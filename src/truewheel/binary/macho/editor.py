@@ -1,4 +1,8 @@
-"""Rewrites the load commands of a Mach-O file and signs it afresh."""
+"""Rewrites the load commands of a Mach-O file and signs it afresh.
+
+Apple's loader.h: https://github.com/apple-oss-distributions/xnu/blob/main/EXTERNAL_HEADERS/mach-o/loader.h
+Apple's fat.h: https://github.com/apple-oss-distributions/xnu/blob/main/EXTERNAL_HEADERS/mach-o/fat.h
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,14 +20,17 @@ _LARGEST_PAGE = 0x4000
 
 @dataclass(frozen=True)
 class SliceEdit:
-    """An empty one only signs."""
+    """The changes to make to one slice. An edit with no changes only signs it."""
 
     install_name: str | None = None
     renames: Mapping[str, str] = field(default_factory=dict)
     rpaths: tuple[str, ...] | None = None
 
     def rewrite(self, commands: Sequence[LoadCommand]) -> list[LoadCommand]:
-        """The new commands, with one for the signature. Dependencies keep their order: symbols bind by it."""
+        """Return the new load commands, the last being a placeholder for the signature's.
+
+        Dependencies keep their order, since symbols bind by it.
+        """
         result = []
         for command in commands:
             if command.kind == macho.LC_ID_DYLIB and self.install_name is not None:
@@ -38,17 +45,20 @@ class SliceEdit:
         return [*result, _signature_command(offset=0, size=0)]
 
     def shortfall(self, commands: Sequence[LoadCommand], room: int) -> int:
-        """How many bytes too many the new commands have."""
+        """Return by how many bytes the new load commands exceed `room`, or 0 if they fit."""
         return max(0, sum(len(command.raw) for command in self.rewrite(commands)) - room)
 
 
 @dataclass(frozen=True)
 class MachOEdit:
+    """The changes to make to one Mach-O file, thin or fat."""
+
     file_name: str  # Identifies a file that was not signed before.
     slices: Mapping[str, SliceEdit]  # By architecture.
     drop_other_slices: bool = False
 
     def apply(self, data: Buffer) -> list[Piece]:
+        """Return the edited and signed file as pieces of `data`."""
         return checked(data, self._pieces(data))
 
     def _pieces(self, data: Buffer) -> list[Piece]:
@@ -69,6 +79,7 @@ class MachOEdit:
         return [macho.FAT_HEADER.pack(macho.FatHeader(magic, len(kept))), macho.FAT_ARCH[magic].pack(*entries), *body]
 
     def _slice(self, data: Buffer, span: Span) -> list[Piece] | None:
+        """Return the pieces of one slice, or None if it is dropped."""
         slice_ = read_slice(data, span)
         if slice_ and slice_.arch in self.slices:
             return _edit_slice(slice_, self.slices[slice_.arch], self.file_name)

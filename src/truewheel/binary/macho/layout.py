@@ -1,4 +1,8 @@
-"""Finds the slices of a Mach-O file, and the load commands of each."""
+"""Finds the slices of a Mach-O file, and the load commands of each.
+
+Apple's loader.h: https://github.com/apple-oss-distributions/xnu/blob/main/EXTERNAL_HEADERS/mach-o/loader.h
+Apple's fat.h: https://github.com/apple-oss-distributions/xnu/blob/main/EXTERNAL_HEADERS/mach-o/fat.h
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,12 +26,14 @@ _VARIANTS = {
 
 
 class LoadCommand(NamedTuple):
+    """One load command: its LC_* number, and all of its bytes."""
+
     kind: int
     raw: bytes
 
     @property
     def path(self) -> str:
-        """The path in a dylib or rpath command."""
+        """Return the path in a dylib or rpath command."""
         offset = macho.PATH_COMMAND.read(self.raw, 0).path_offset
         if offset < macho.PATH_COMMAND.size:
             raise FormatError("a load command's path overlaps its header")
@@ -36,7 +42,10 @@ class LoadCommand(NamedTuple):
 
 @dataclass(frozen=True)
 class Slice:
-    """Offsets inside a slice count from its own start."""
+    """The binary for one architecture: a thin file, or a part of a fat one.
+
+    Offsets inside a slice count from its own start.
+    """
 
     data: Buffer
     span: Span
@@ -45,28 +54,33 @@ class Slice:
 
     @property
     def arch(self) -> str:
+        """Return the architecture, as Apple's tools spell it."""
         cpu = self.header.cputype
         variant = _VARIANTS.get((cpu, self.header.cpusubtype & macho.CPU_SUBTYPE_MASK))
         return variant or _ARCHITECTURES.get(cpu, f"Mach-O CPU {cpu}")
 
     @property
     def header_size(self) -> int:
+        """Return the size of the header, after which the load commands start."""
         return macho.HEADER_SIZE_64 if self.header.magic == macho.MH_MAGIC_64 else macho.HEADER_SIZE_32
 
     def find(self, *kinds: int) -> LoadCommand | None:
+        """Return the first load command of any of these kinds, or None."""
         return next((command for command in self.commands if command.kind in kinds), None)
 
     def segments(self) -> Iterator[macho.Segment]:
+        """Yield the segments in the order of their load commands."""
         return (macho.SEGMENT[c.kind].read(c.raw, 0) for c in self.commands if c.kind in macho.SEGMENT)
 
     def segment(self, name: bytes) -> macho.Segment:
+        """Return the segment with this name, or raise FormatError."""
         for segment in self.segments():
             if segment.segname.rstrip(b"\0") == name:
                 return segment
         raise FormatError(f"it has no {name.decode()} segment")
 
     def sections(self) -> Iterator[macho.Section]:
-        """Those that take up room in the file."""
+        """Yield the sections that take up room in the file."""
         for kind, raw in self.commands:
             if kind in macho.SEGMENT:
                 count = macho.SEGMENT[kind].read(raw, 0).nsects
@@ -75,23 +89,24 @@ class Slice:
                         yield section
 
     def command_room(self) -> int:
-        """How many bytes of load commands fit before the first contents."""
+        """Return how many bytes of load commands fit before the first contents."""
         starts = [section.offset for section in self.sections()]
         starts += [segment.fileoff for segment in self.segments() if segment.fileoff and segment.filesize]
         return min(starts, default=self.span.size) - self.header_size
 
     def locate(self, offset: int, size: int, what: str) -> Span:
-        """A part of the slice, as a part of the file."""
+        """Turn a range of the slice into a span of the file, checking that it lies inside the slice."""
         if offset + size > self.span.size:
             raise FormatError(f"it is cut short or damaged: its {what} would end past byte {self.span.size:,}")
         return Span(self.span.start + offset, size)
 
     def read(self, offset: int, size: int, what: str) -> bytes:
+        """Return the bytes in a range of the slice."""
         return read_bytes(self.data, *self.locate(offset, size, what), what)
 
 
 def read_fat_table(data: Buffer) -> list[macho.FatArch] | None:
-    """None for a thin file."""
+    """Read a fat file's table of slices. Return None for a thin file."""
     header = macho.FAT_HEADER.read(data, 0)
     if header.magic not in macho.FAT_ARCH:
         return None
@@ -108,7 +123,10 @@ def read_fat_table(data: Buffer) -> list[macho.FatArch] | None:
 
 
 def read_slice(data: Buffer, span: Span) -> Slice | None:
-    """None for what dyld does not load: archives, object files, debug information, PowerPC code."""
+    """Parse the slice at `span`.
+
+    Return None for what dyld does not load: archives, object files, debug information, PowerPC code.
+    """
     if int.from_bytes(data[span.start : span.start + 4], "little") not in (macho.MH_MAGIC, macho.MH_MAGIC_64):
         return None
     header = macho.HEADER.read(data, span.start)
@@ -132,6 +150,7 @@ def read_slice(data: Buffer, span: Span) -> Slice | None:
 
 
 def read_slices(data: Buffer) -> list[Slice]:
+    """Parse every slice that dyld can load, in a thin or a fat file."""
     table = read_fat_table(data)
     spans = [Span(0, len(data))] if table is None else [Span(entry.offset, entry.size) for entry in table]
     slices = [slice_ for span in spans if (slice_ := read_slice(data, span))]

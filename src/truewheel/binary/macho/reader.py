@@ -1,4 +1,8 @@
-"""What each slice of a Mach-O file asks of dyld and of the system."""
+"""Reads what each slice of a Mach-O file asks of dyld and of the system.
+
+Apple's loader.h: https://github.com/apple-oss-distributions/xnu/blob/main/EXTERNAL_HEADERS/mach-o/loader.h
+Apple's fat.h: https://github.com/apple-oss-distributions/xnu/blob/main/EXTERNAL_HEADERS/mach-o/fat.h
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -37,6 +41,8 @@ Signature = Literal["none", "ad hoc", "certificate", "invalid"]
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MachOImage(Image):
+    """An image with the facts that only Mach-O has."""
+
     rpaths: tuple[str, ...]
     reexports: frozenset[str]
     minimum_os: tuple[int, ...] | None
@@ -51,6 +57,7 @@ class MachOImage(Image):
 
 
 def read_macho(data: Buffer, detail: Detail) -> tuple[MachOImage, ...]:
+    """Read one image for each loadable slice."""
     return tuple(_image(slice_, detail) for slice_ in read_slices(data))
 
 
@@ -84,6 +91,7 @@ def _image(slice_: Slice, detail: Detail) -> MachOImage:
 
 
 def _has_kind(command: LoadCommand, kind: int, flag: int) -> bool:
+    """Return whether a dependency is of a kind, by its command's number or by the flag that newer linkers set."""
     if command.kind == kind:
         return True
     if len(command.raw) <= macho.DYLIB_USE.size:
@@ -93,6 +101,7 @@ def _has_kind(command: LoadCommand, kind: int, flag: int) -> bool:
 
 
 def _target(slice_: Slice) -> tuple[int, tuple[int, ...] | None]:
+    """Return the platform that the slice was built for, and the oldest OS version that it allows."""
     versions = {}
     for kind, raw in slice_.commands:
         if kind == macho.LC_BUILD_VERSION:

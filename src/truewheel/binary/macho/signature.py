@@ -1,4 +1,7 @@
-"""Code signatures: reads and verifies any, and makes ad-hoc ones. Every field is big-endian."""
+"""Reads and verifies any code signature, and makes ad-hoc ones. Every field is big-endian.
+
+Apple's cs_blobs.h: https://github.com/apple-oss-distributions/xnu/blob/main/osfmk/kern/cs_blobs.h
+"""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -82,7 +85,7 @@ class Identity:
 
 
 def read_blobs(slice_: Slice) -> dict[int, bytes]:
-    """The signature's parts by slot; none if it has no signature, or only room for one."""
+    """Read the signature's parts, by slot. There are none if the slice has no signature, or only room for one."""
     if not (command := slice_.find(macho.LC_CODE_SIGNATURE)):
         return {}
     _, _, offset, size = macho.LINKEDIT_DATA.read(command.raw, 0)
@@ -101,11 +104,12 @@ def read_blobs(slice_: Slice) -> dict[int, bytes]:
 
 
 def is_adhoc(blobs: Mapping[int, bytes]) -> bool:
+    """Return whether the signature was made without a certificate."""
     return bool(_DIRECTORY.read(blobs[_SLOT_DIRECTORY], 0).flags & _FLAG_ADHOC)
 
 
 def matches(slice_: Slice, blobs: Mapping[int, bytes]) -> bool:
-    """Whether every page has the hash that the signature lists. Certificates are not examined."""
+    """Return whether every page has the hash that the signature lists. Certificates are not examined."""
     # The last directory has the strongest hash.
     blob = [blobs[slot] for slot in (_SLOT_DIRECTORY, *_ALTERNATE_DIRECTORY_SLOTS) if slot in blobs][-1]
     if len(blob) < _DIRECTORY.size or not (command := slice_.find(macho.LC_CODE_SIGNATURE)):
@@ -120,6 +124,7 @@ def matches(slice_: Slice, blobs: Mapping[int, bytes]) -> bool:
 
 
 def read_identity(slice_: Slice, file_name: str) -> Identity:
+    """Read what a new signature should keep. An unsigned slice is identified by `file_name`."""
     if not (blobs := read_blobs(slice_)):
         return Identity(file_name)
     blob = blobs[_SLOT_DIRECTORY]
@@ -137,12 +142,16 @@ def read_identity(slice_: Slice, file_name: str) -> Identity:
 
 
 def signature_size(slice_: Slice, identity: Identity, code_limit: int) -> int:
-    """The header names this size and is hashed itself, so the size is needed first."""
+    """Return the size that the signature will have.
+
+    The header names this size and is hashed itself, so the size is needed first.
+    """
     page_count = align_up(code_limit, 1 << _PAGE_BITS) >> _PAGE_BITS
     return len(_build(slice_, identity, code_limit, bytes(page_count * _SHA256_SIZE)))
 
 
 def sign(slice_: Slice, identity: Identity, code: list[Piece], code_limit: int) -> bytes:
+    """Return an ad-hoc signature for `code`, the edited slice's first `code_limit` bytes."""
     return _build(slice_, identity, code_limit, _page_hashes(slice_.data, code, "sha256", _PAGE_BITS, _SHA256_SIZE))
 
 

@@ -1,4 +1,8 @@
-"""Mach-O's constants and structures, named as Apple's headers name them."""
+"""Mach-O's constants and structures, named as Apple's headers name them.
+
+Apple's loader.h: https://github.com/apple-oss-distributions/xnu/blob/main/EXTERNAL_HEADERS/mach-o/loader.h
+Apple's fat.h: https://github.com/apple-oss-distributions/xnu/blob/main/EXTERNAL_HEADERS/mach-o/fat.h
+"""
 
 from typing import NamedTuple
 
@@ -34,6 +38,8 @@ LIBRARY_ORDINAL_SHIFT = 8
 
 
 class Header(NamedTuple):
+    """The header of a slice (`mach_header`)."""
+
     magic: int
     cputype: int
     cpusubtype: int
@@ -44,11 +50,15 @@ class Header(NamedTuple):
 
 
 class FatHeader(NamedTuple):
+    """The header of a fat file (`fat_header`)."""
+
     magic: int
     slice_count: int
 
 
 class FatArch(NamedTuple):
+    """Where one slice lies in a fat file (`fat_arch`)."""
+
     cputype: int
     cpusubtype: int
     offset: int
@@ -57,6 +67,8 @@ class FatArch(NamedTuple):
 
 
 class Command(NamedTuple):
+    """The start of every load command (`load_command`)."""
+
     cmd: int
     cmdsize: int
 
@@ -70,11 +82,15 @@ class PathCommand(NamedTuple):
 
 
 class DylibUse(NamedTuple):
+    """The marker and flags of a `dylib_use_command`."""
+
     marker: int
     flags: int
 
 
 class Segment(NamedTuple):
+    """A segment's load command (`segment_command`)."""
+
     cmd: int
     cmdsize: int
     segname: bytes
@@ -89,6 +105,8 @@ class Segment(NamedTuple):
 
 
 class Section(NamedTuple):
+    """The fields of a `section` that truewheel uses."""
+
     sectname: bytes
     size: int
     offset: int
@@ -96,6 +114,8 @@ class Section(NamedTuple):
 
 
 class LinkeditData(NamedTuple):
+    """A load command that points into __LINKEDIT (`linkedit_data_command`)."""
+
     cmd: int
     cmdsize: int
     dataoff: int
@@ -103,13 +123,18 @@ class LinkeditData(NamedTuple):
 
 
 class OsVersion(NamedTuple):
-    """LC_BUILD_VERSION has the platform, then the minimum; LC_VERSION_MIN_* the minimum, then the SDK."""
+    """The first two fields of a command that names an OS version.
+
+    LC_BUILD_VERSION has the platform, then the minimum; LC_VERSION_MIN_* the minimum, then the SDK.
+    """
 
     first: int
     second: int
 
 
 class Symtab(NamedTuple):
+    """Where the symbols and their names lie (`symtab_command`)."""
+
     symoff: int
     nsyms: int
     stroff: int
@@ -117,11 +142,15 @@ class Symtab(NamedTuple):
 
 
 class Run(NamedTuple):
+    """A range that a load command gives, of symbols or of bytes."""
+
     start: int
     size: int
 
 
 class Symbol(NamedTuple):
+    """The fields of a symbol (`nlist`) that truewheel uses."""
+
     strx: int
     type: int
     desc: int

@@ -1,4 +1,7 @@
-"""What a Mach-O slice imports and exports. Names are given as in C, without the leading underscore."""
+"""Reads what a Mach-O slice imports and exports. Names are given as in C, without the leading underscore.
+
+Apple's loader.h: https://github.com/apple-oss-distributions/xnu/blob/main/EXTERNAL_HEADERS/mach-o/loader.h
+"""
 
 from truewheel.binary.macho import structures as macho
 from truewheel.binary.macho.layout import Slice
@@ -10,6 +13,7 @@ _CONTINUES, _PAYLOAD, _PAYLOAD_BITS = 0x80, 0x7F, 7
 
 
 def defined_modules(slice_: Slice) -> frozenset[str]:
+    """Return the Python modules whose init functions the symbol table names."""
     if not (command := slice_.find(macho.LC_SYMTAB)):
         return frozenset()
     table = macho.SYMTAB.read(command.raw, 0)
@@ -18,7 +22,10 @@ def defined_modules(slice_: Slice) -> frozenset[str]:
 
 
 def imported(slice_: Slice, libraries: list[str]) -> dict[str, frozenset[str]]:
-    """The strong imports, by the library that they are bound to; under "" if they are looked up anywhere."""
+    """Return the imports that are not weak, by the library that they are bound to.
+
+    Those that are looked up in every library are under "".
+    """
     symtab, dysymtab = slice_.find(macho.LC_SYMTAB), slice_.find(macho.LC_DYSYMTAB)
     if not symtab or not dysymtab:
         return {}
@@ -40,7 +47,7 @@ def imported(slice_: Slice, libraries: list[str]) -> dict[str, frozenset[str]]:
 
 
 def exported(slice_: Slice) -> frozenset[str] | None:
-    """None for an image from before the export trie."""
+    """Return the exported symbols, or None for an image from before the export trie."""
     if command := slice_.find(macho.LC_DYLD_EXPORTS_TRIE):
         _, _, offset, size = macho.LINKEDIT_DATA.read(command.raw, 0)
     elif command := slice_.find(macho.LC_DYLD_INFO, macho.LC_DYLD_INFO_ONLY):
@@ -55,6 +62,7 @@ def exported(slice_: Slice) -> frozenset[str] | None:
 
 
 def _trie_names(trie: bytes) -> list[bytes]:
+    """Return the names in an export trie. Raises IndexError or ValueError if it is damaged."""
     names = []
     stack = [(0, b"")] if trie else []
     seen = set()
@@ -79,7 +87,7 @@ def _trie_names(trie: bytes) -> list[bytes]:
 
 
 def _read_uleb128(trie: bytes, position: int) -> tuple[int, int]:
-    """A ULEB128 number, and the position after it."""
+    """Return a ULEB128 number, and the position after it."""
     if (first := trie[position]) < _CONTINUES:  # Nearly all take one byte or two.
         return first, position + 1
     if (second := trie[position + 1]) < _CONTINUES:

@@ -1,4 +1,7 @@
-"""Changes the DLL names in a PE file. New names and tables go into one new section."""
+"""Changes the DLL names in a PE file. New names and tables go into one new section.
+
+Microsoft's PE format: https://learn.microsoft.com/en-us/windows/win32/debug/pe-format
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,13 +17,14 @@ from truewheel.util.pieces import Buffer, Patches, Piece, Zeros, checked
 
 @dataclass(frozen=True)
 class PeEdit:
-    """DLL names are keys in lower case."""
+    """The changes to make to one PE file. The DLLs to change are named in lower case."""
 
     renames: Mapping[str, str] = field(default_factory=dict)
     load_at_once: frozenset[str] = frozenset()  # Delay-loaded DLLs to import in the ordinary way too.
     clear_dependent_load_flags: bool = False
 
     def apply(self, data: Buffer) -> list[Piece]:
+        """Return the edited file as pieces of `data`."""
         return checked(data, self._pieces(data))
 
     def _pieces(self, data: Buffer) -> list[Piece]:

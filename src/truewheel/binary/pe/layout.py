@@ -1,4 +1,9 @@
-"""Finds the headers of a PE file, and the three tables that name other DLLs."""
+"""Finds the headers of a PE file, and the three tables that name other DLLs.
+
+An RVA (relative virtual address) is an address in memory, counted from where the file is loaded.
+
+Microsoft's PE format: https://learn.microsoft.com/en-us/windows/win32/debug/pe-format
+"""
 
 import struct
 from collections.abc import Iterator, Sequence
@@ -22,6 +27,8 @@ _LONGEST_DLL_NAME = 1024
 
 @dataclass(frozen=True)
 class Layout:
+    """A PE file with its headers and section table parsed."""
+
     data: Buffer
     header_offset: int
     header: pe.FileHeader
@@ -31,20 +38,25 @@ class Layout:
 
     @property
     def optional_offset(self) -> int:
+        """Return the file offset of the optional header."""
         return self.header_offset + pe.FILE_HEADER.size
 
     @property
     def directories_offset(self) -> int:
+        """Return the file offset of the data directories."""
         return self.optional_offset + pe.DIRECTORIES_OFFSET[self.optional.magic]
 
     @property
     def sections_offset(self) -> int:
+        """Return the file offset of the section table."""
         return self.optional_offset + self.header.optional_size
 
     def directory(self, index: int) -> pe.Directory | None:
+        """Return a data directory, or None if the file has no such table."""
         return self.directories[index] if index < len(self.directories) and self.directories[index].rva else None
 
     def offset_of(self, rva: int) -> int:
+        """Turn an RVA into a file offset."""
         for section in self.sections:
             if 0 <= rva - section.rva < section.raw_size:
                 return rva - section.rva + section.raw_offset
@@ -53,13 +65,16 @@ class Layout:
         raise FormatError(f"a table points to address {rva:#x}, which no section holds")
 
     def dll_name(self, rva: int) -> str:
+        """Read the DLL name at `rva`."""
         offset = self.offset_of(rva)
         return string_at(self.data, offset, min(offset + _LONGEST_DLL_NAME, len(self.data)))
 
     def strings_at(self, rvas: Sequence[int]) -> list[str]:
+        """Read the strings at `rvas`."""
         return strings_at(self.data, 0, len(self.data), map(self.offset_of, rvas))
 
     def numbers(self, rva: int, count: int) -> tuple[int, ...]:
+        """Read one of the export directory's arrays of 32-bit numbers."""
         require_count(count, limits.SYMBOLS, "exports")
         table = read_bytes(self.data, self.offset_of(rva), count * pe.DWORD.size, "exports") if count else b""
         return struct.unpack(f"<{count}I", table)
@@ -67,6 +82,8 @@ class Layout:
 
 @dataclass(frozen=True)
 class Descriptor(Generic[D]):
+    """An import or delay-load entry, with its file offset and its DLL's name."""
+
     offset: int
     record: D
     dll: str
@@ -81,11 +98,12 @@ class Forwarder(NamedTuple):
 
     @property
     def dll(self) -> str:
+        """Return the file name of the DLL that the export is forwarded to."""
         return self.module if self.module.lower().endswith((".dll", ".pyd", ".exe", ".drv")) else f"{self.module}.dll"
 
 
 def read_layout(data: Buffer) -> Layout | None:
-    """None for a file that only happens to start with "MZ"."""
+    """Parse the headers. Return None for a file that only happens to start with "MZ"."""
     is_meant_as_pe = data.find(_DOS_STUB_TEXT, 0, _DOS_STUB_SIZE) >= 0
     if len(data) < pe.HEADER_POINTER.size:
         return None
@@ -110,10 +128,12 @@ def read_layout(data: Buffer) -> Layout | None:
 
 
 def read_imports(layout: Layout) -> list[Descriptor[pe.Import]]:
+    """Read the entries of the import directory."""
     return [Descriptor(at, r, layout.dll_name(r.name)) for at, r in _table(layout, pe.IMPORTS, pe.IMPORT)]
 
 
 def read_delay_imports(layout: Layout) -> list[Descriptor[pe.DelayImport]]:
+    """Read the entries of the delay-load directory."""
     table = list(_table(layout, pe.DELAY_IMPORTS, pe.DELAY_IMPORT))
     if not all(record.attributes & pe.DELAY_USES_RVAS for _, record in table):
         raise FormatError("its delay-load imports are in the form that only Visual C++ 6 wrote")
@@ -121,11 +141,13 @@ def read_delay_imports(layout: Layout) -> list[Descriptor[pe.DelayImport]]:
 
 
 def read_exports(layout: Layout) -> pe.Exports | None:
+    """Read the export directory table, or return None if there is none."""
     directory = layout.directory(pe.EXPORTS)
     return pe.EXPORT_DIRECTORY.read(layout.data, layout.offset_of(directory.rva)) if directory else None
 
 
 def read_forwarders(layout: Layout) -> list[Forwarder]:
+    """Read the exports that are forwarded to other DLLs."""
     directory, exports = layout.directory(pe.EXPORTS), read_exports(layout)
     if not directory or not exports:
         return []
@@ -140,6 +162,7 @@ def read_forwarders(layout: Layout) -> list[Forwarder]:
 
 
 def read_thunks(layout: Layout, rva: int) -> Iterator[int]:
+    """Yield the entries of an import lookup table. Each is an ordinal, or the RVA of a name."""
     record, offset = pe.THUNK[layout.optional.magic], layout.offset_of(rva)
     while value := record.read(layout.data, offset).value:
         yield value
@@ -147,7 +170,7 @@ def read_thunks(layout: Layout, rva: int) -> Iterator[int]:
 
 
 def dependent_load_flags_offset(layout: Layout) -> int | None:
-    """Where that field is, if the file has it and it is set."""
+    """Return the file offset of DependentLoadFlags, or None unless the file has that field and it is set."""
     if not (directory := layout.directory(pe.LOAD_CONFIG)):
         return None
     offset, field = layout.offset_of(directory.rva), pe.DEPENDENT_LOAD_FLAGS_OFFSET[layout.optional.magic]

@@ -1,4 +1,7 @@
-"""What a PE file asks of the Windows loader."""
+"""Reads what a PE file asks of the Windows loader.
+
+Microsoft's PE format: https://learn.microsoft.com/en-us/windows/win32/debug/pe-format
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,6 +18,8 @@ from truewheel.util.pieces import Buffer
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PeImage(Image):
+    """An image with the facts that only PE has."""
+
     linker_version: tuple[int, int]
     file_version: tuple[int, int] | None
     restricts_search: bool  # It has DependentLoadFlags.
@@ -26,6 +31,7 @@ class PeImage(Image):
 
 
 def read_pe(data: Buffer, detail: Detail) -> tuple[PeImage, ...]:
+    """Read the file's one image, or none if it holds no native code."""
     layout = tables.read_layout(data)
     if layout is None:
         return ()

@@ -1,4 +1,7 @@
-"""Puts a new section into a PE file, and keeps every file offset and the checksum right."""
+"""Puts a new section into a PE file, and keeps every file offset and the checksum right.
+
+Microsoft's PE format: https://learn.microsoft.com/en-us/windows/win32/debug/pe-format
+"""
 
 from collections.abc import Mapping
 
@@ -16,6 +19,8 @@ _CHECKSUM_CHUNK = 1 << 16
 
 
 class NewSection:
+    """The contents of a section that will follow the file's last one in memory."""
+
     def __init__(self, layout: Layout) -> None:
         ends = (section.rva + (section.virtual_size or section.raw_size) for section in layout.sections)
         self.rva = align_up(max(ends, default=layout.optional.headers_size), layout.optional.section_alignment)
@@ -23,13 +28,13 @@ class NewSection:
         self.is_writable = False
 
     def add(self, item: bytes) -> int:
-        """Returns the item's address."""
+        """Append `item` and return its RVA."""
         self.content += bytes(-len(self.content) % _ITEM_ALIGNMENT) + item
         return self.rva + len(self.content) - len(item)
 
 
 def rebuild(layout: Layout, new: NewSection, directories: Mapping[int, pe.Directory], patches: Patches) -> list[Piece]:
-    """The whole file: headers, the old sections, the new one, then whatever trailed the old ones."""
+    """Return the whole file: headers, the old sections, the new one, then whatever trailed the old ones."""
     optional, data = layout.optional, layout.data
     stored = [section for section in layout.sections if section.raw_size]
     body_start = min((section.raw_offset for section in stored), default=len(data))
@@ -84,7 +89,7 @@ def rebuild(layout: Layout, new: NewSection, directories: Mapping[int, pe.Direct
 
 
 def _header_growth(layout: Layout, body_start: int) -> int:
-    """How far the sections must move in the file for one more section header to fit."""
+    """Return how far the sections must move in the file for one more section header to fit."""
     optional = layout.optional
     slot = layout.sections_offset + len(layout.sections) * pe.SECTION.size
     needed = slot + pe.SECTION.size
@@ -108,7 +113,7 @@ def _end_without_certificate(layout: Layout, body_end: int) -> int:
 
 
 def checksum(data: Buffer, pieces: list[Piece]) -> int:
-    """The 16-bit words, added with their carries folded back in, plus the length.
+    """Return the PE checksum: the 16-bit words, added with their carries folded back in, plus the length.
 
     That sum is the file's value as one number, modulo 0xFFFF, which Python works out far faster than a loop.
     """

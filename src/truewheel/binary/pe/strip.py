@@ -1,4 +1,7 @@
-"""Takes MinGW's debug information, and if asked its symbols, out of a PE file. Microsoft's are in a .pdb."""
+"""Takes MinGW's debug information, and if asked its symbols, out of a PE file. Microsoft's are in a .pdb.
+
+Microsoft's PE format: https://learn.microsoft.com/en-us/windows/win32/debug/pe-format
+"""
 
 from truewheel.binary.pe import structures as pe
 from truewheel.binary.pe.layout import read_layout
@@ -10,6 +13,7 @@ _SYMBOL_SIZE = 18
 
 
 def strip_pe(data: Buffer, keep_symbols: bool) -> list[Piece]:
+    """Return the stripped file as pieces of `data`. A signed file, or one with nothing to remove, comes back whole."""
     layout = read_layout(data)
     stored = [section for section in layout.sections if section.raw_size] if layout else []
     if not layout or not stored or not layout.header.symbol_table or layout.directory(pe.SECURITY):

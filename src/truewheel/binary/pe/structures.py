@@ -1,4 +1,7 @@
-"""PE's constants and structures, after Microsoft's specification."""
+"""PE's constants and structures.
+
+Microsoft's PE format: https://learn.microsoft.com/en-us/windows/win32/debug/pe-format
+"""
 
 from typing import NamedTuple
 
@@ -22,10 +25,14 @@ FIXED_FILE_INFO_SIGNATURE = (0xFEEF04BD).to_bytes(4, "little")
 
 
 class Number(NamedTuple):
+    """A structure of one integer."""
+
     value: int
 
 
 class FileHeader(NamedTuple):
+    """The PE signature and the COFF file header."""
+
     signature: bytes
     machine: int
     section_count: int
@@ -37,7 +44,7 @@ class FileHeader(NamedTuple):
 
 
 class OptionalHeader(NamedTuple):
-    """Up to the checksum, where PE32 and PE32+ still agree."""
+    """The optional header up to the checksum, where PE32 and PE32+ still agree."""
 
     magic: int
     linker_major: int
@@ -56,11 +63,15 @@ class OptionalHeader(NamedTuple):
 
 
 class Directory(NamedTuple):
+    """A data directory: where one of the file's tables lies."""
+
     rva: int  # A file offset in the SECURITY directory.
     size: int
 
 
 class Section(NamedTuple):
+    """An entry of the section table."""
+
     name: bytes
     virtual_size: int
     rva: int
@@ -71,6 +82,8 @@ class Section(NamedTuple):
 
 
 class Import(NamedTuple):
+    """An entry of the import directory, for one DLL."""
+
     lookup_table: int
     timestamp: int
     forwarder_chain: int
@@ -79,6 +92,8 @@ class Import(NamedTuple):
 
 
 class DelayImport(NamedTuple):
+    """An entry of the delay-load directory, for one DLL."""
+
     attributes: int
     name: int
     module_handle: int
@@ -90,6 +105,8 @@ class DelayImport(NamedTuple):
 
 
 class Exports(NamedTuple):
+    """The export directory table."""
+
     stamps: bytes
     name: int
     ordinal_base: int
@@ -101,11 +118,15 @@ class Exports(NamedTuple):
 
 
 class Debug(NamedTuple):
+    """An entry of the debug directory."""
+
     description: bytes
     raw_offset: int
 
 
 class FileVersion(NamedTuple):
+    """The first two numbers of the file version in `VS_FIXEDFILEINFO`."""
+
     minor: int
     major: int
 
