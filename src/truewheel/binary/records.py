@@ -39,7 +39,7 @@ class Record(Generic[R]):
         try:
             return b"".join([self._struct.pack(*record) for record in records])
         except struct.error:
-            raise FormatError(f"an edit would overflow its {self._what}") from None
+            raise FormatError(f"the edit needs a value that does not fit in its {self._what}") from None
 
 
 def require_range(data: Buffer, offset: int, size: int, what: str) -> None:
@@ -77,7 +77,7 @@ def strings_at(data: Buffer, start: int, end: int, offsets: Iterable[int]) -> li
         if stop < 0:
             raise FormatError("a name lies outside its string table")
         if budget < 0 or stop - offset > limits.NAME_BYTES:
-            raise FormatError("its names are longer than the limit")
+            raise FormatError("its symbol or library names are longer than truewheel's limit")
         strings.append(data[offset:stop].decode("utf-8", "surrogateescape"))
     return strings
 

@@ -227,7 +227,7 @@ def open_archive(path: Path) -> Iterator[Archive]:
     """Open a ZIP archive for the length of a `with` block."""
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
-            raise problem("io", path, "is not a file", "Name a wheel file.")
+            raise problem("io", path, "is not a file", "Give the path of a `.whl` file.")
         file = open(path, "rb", buffering=0)  # noqa: SIM115
     except OSError as error:
         raise os_problem(error, path, "read") from None

@@ -83,7 +83,7 @@ def parse_manifest(text: str) -> Manifest:
 
 def _typed(value: object, expected: type) -> Any:
     if not isinstance(value, expected):
-        raise FormatError(f"it has a {type(value).__name__} where a {expected.__name__} belongs")
+        raise FormatError(f"it has a value of type `{type(value).__name__}` where `{expected.__name__}` is expected")
     return value
 
 

@@ -38,7 +38,7 @@ def parse_record(text: str) -> dict[str, Row]:
             if not "".join(fields).strip():
                 continue
             if len(fields) != len(Row._fields):
-                raise FormatError(f"line {reader.line_num} is not of the form path,hash,size")
+                raise FormatError(f"line {reader.line_num} is not of the form `path,hash,size`")
             path, digest, size = fields
             path = path.replace("\\", "/")  # Old tools on Windows wrote these.
             rows[path] = Row(path, digest.strip().rstrip("="), size.strip())

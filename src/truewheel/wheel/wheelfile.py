@@ -75,8 +75,9 @@ class Wheel:
         """Return where a member is installed. One that installers cannot place is an error."""
         if place := places.place_of(member, self.data_folder):
             return place
-        hint = "Move it into one of purelib, platlib, scripts, headers or data."
-        raise problem("bad-member", self.archive.label(member), "is in no folder that installers know", hint)
+        cause = "is in the wheel's .data folder, but not in a subfolder that installers know"
+        hint = "Move it into the .data folder's `purelib`, `platlib`, `scripts`, `headers` or `data`."
+        raise problem("bad-member", self.archive.label(member), cause, hint)
 
     def member_at(self, place: str) -> str | None:
         """Return the member that is installed at a place in site-packages, if there is one."""
@@ -137,7 +138,7 @@ def parse_name(path: Path) -> WheelName:
     try:
         distribution, version, _, _ = parse_wheel_filename(path.name)
     except InvalidWheelFilename:
-        hint = "Give it back its name, of the form NAME-VERSION-PYTHON-ABI-PLATFORM.whl."
+        hint = "Give the file back its original name, of the form `NAME-VERSION-PYTHON-ABI-PLATFORM.whl`."
         raise problem("bad-name", path, "is not named like a wheel", hint) from None
     _, _, *build, pythons, abis, platforms = path.stem.split("-")
     python_tags, abi_tags, platform_tags = (tuple(tags.lower().split(".")) for tags in (pythons, abis, platforms))
@@ -151,7 +152,7 @@ def _tag_set(tags: Sequence[str]) -> str:
 def _find_dist_info(archive: Archive, name: WheelName) -> str:
     folders = sorted({top for top in _top_folders(archive) if top.endswith(".dist-info")})
     if len(folders) != 1:
-        cause = f"has {len(folders)} .dist-info folders, and a wheel has exactly one"
+        cause = f"has {len(folders)} .dist-info folders, but a wheel must have exactly one"
         raise problem("bad-metadata", archive.path, cause, _REBUILD)
     if not canonicalize_name(folders[0]).startswith(f"{canonicalize_name(name.distribution)}-"):
         cause = f"holds {folders[0]}, which is for another distribution than its file name says"

@@ -182,7 +182,9 @@ def _choose_start(layout: Layout, *, holds_headers: bool, is_writable: bool) -> 
         # Linux before 5.18, and QEMU, tell a program that its headers are at its load address plus e_phoff.
         base = loads[0].vaddr - loads[0].offset
         offset = max(offset, align_up(memory_end, page) - base)
-        require_count(offset - len(layout.data), _MOST_PADDING, "bytes of .bss that an edit must pad over")
+        require_count(
+            offset - len(layout.data), _MOST_PADDING, "bytes of `.bss` that the edit would have to store as padding"
+        )
         return _Region(offset, base + offset, 0), page if base % alignment else alignment
     if not is_writable:
         # eu-elflint takes a relocation to be as long as its symbol, and objects if that reaches read-only memory.

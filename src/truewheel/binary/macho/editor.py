@@ -92,13 +92,13 @@ def _edit_slice(slice_: Slice, edit: SliceEdit, file_name: str) -> list[Piece]:
     linkedit = slice_.segment(b"__LINKEDIT")
     code_end = linkedit.fileoff + linkedit.filesize
     if any(segment.fileoff + segment.filesize > code_end for segment in slice_.segments()):
-        raise FormatError("__LINKEDIT is not its last segment")
+        raise FormatError("`__LINKEDIT` is not its last segment")
     if slice_.span.size - code_end >= _LARGEST_PAGE:
         raise FormatError("it has data after its last segment, which a signature cannot cover")
     if old := slice_.find(macho.LC_CODE_SIGNATURE):
         _, _, old_offset, old_size = macho.LINKEDIT_DATA.read(old.raw, 0)
         if not linkedit.fileoff <= old_offset <= code_end < old_offset + old_size + signature.SIGNATURE_ALIGNMENT:
-            raise FormatError("its signature is not at the end of __LINKEDIT")
+            raise FormatError("its signature is not at the end of `__LINKEDIT`")
         code_end = old_offset
 
     identity = signature.read_identity(slice_, file_name)

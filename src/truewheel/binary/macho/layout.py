@@ -77,7 +77,7 @@ class Slice:
         for segment in self.segments():
             if segment.segname.rstrip(b"\0") == name:
                 return segment
-        raise FormatError(f"it has no {name.decode()} segment")
+        raise FormatError(f"it has no `{name.decode()}` segment")
 
     def sections(self) -> Iterator[macho.Section]:
         """Yield the sections that take up room in the file."""

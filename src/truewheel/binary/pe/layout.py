@@ -117,7 +117,7 @@ def read_layout(data: Buffer) -> Layout | None:
     optional = pe.OPTIONAL_HEADER.read(data, optional_offset)
     alignments = (optional.file_alignment, optional.section_alignment)
     if optional.magic not in pe.DIRECTORIES_OFFSET or not all(0 < n <= _LARGEST_ALIGNMENT for n in alignments):
-        raise FormatError("its optional header makes no sense")
+        raise FormatError("its optional header has an unknown magic number or an impossible alignment")
     directories_offset = optional_offset + pe.DIRECTORIES_OFFSET[optional.magic]
     count = min(pe.DWORD.read(data, directories_offset - pe.DWORD.size).value, pe.DIRECTORY_COUNT)
     sections = pe.SECTION.read_table(data, optional_offset + header.optional_size, header.section_count, _MOST_SECTIONS)
