@@ -158,8 +158,9 @@ def sign(slice_: Slice, identity: Identity, code: list[Piece], code_limit: int) 
 def _page_hashes(data: Buffer, code: Iterable[Piece], algorithm: str, page_bits: int, size: int) -> bytes:
     new, page = getattr(hashlib, algorithm), 1 << page_bits
     hashes = bytearray()
-    for chunk in map(memoryview, stream(data, code, MIB)):
-        hashes += b"".join([new(chunk[start : start + page]).digest()[:size] for start in range(0, len(chunk), page)])
+    for chunk in stream(data, code, MIB):
+        view = memoryview(chunk)
+        hashes += b"".join([new(view[start : start + page]).digest()[:size] for start in range(0, len(chunk), page)])
     return bytes(hashes)
 
 
