@@ -1,51 +1,95 @@
-"""The `Key: value` files, WHEEL and METADATA, edited line by line so that the rest stays as it was."""
+"""Reads and edits the `Key: value` files, WHEEL and METADATA. An edit leaves the other fields as they were written.
+
+The one parser here is ours because the standard library's email parser, which `packaging.metadata` also uses, would
+lose values from wheels that `repair` accepts. It stops reading WHEEL at a blank line or at a space before a colon,
+and takes an indented line as part of the one before. Importing it would also slow the start of every repair.
+
+Core metadata: https://packaging.python.org/en/latest/specifications/core-metadata/
+WHEEL: https://packaging.python.org/en/latest/specifications/binary-distribution-format/
+"""
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from truewheel.util.text import without_bom
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_FIELD_END = re.compile(r"\n(?![ \t])")  # An indented line continues the field before it.
+
+
+class _Field(NamedTuple):
+    key: str  # In lower case.
+    value: str
+    source: str  # The whole field, as it was written.
 
 
 def from_first_header(content: bytes) -> bytes:
-    """Installers find no headers at all after a byte order mark or a blank line."""
+    """Drop a leading byte order mark and blank lines, after which installers would find no headers at all."""
     return without_bom(content).lstrip()
 
 
 def header_values(text: str, key: str) -> list[str]:
-    """Every value of `key` in a file that is all headers, as WHEEL is."""
-    pairs = (line.partition(":") for line in _LINE_END.split(text))
-    return [value.strip() for name, _, value in pairs if name.strip().lower() == key.lower()]
-
-
-def with_headers(text: str, values: Mapping[str, Sequence[str]]) -> str:
-    """`text`, a file that is all headers, with the given keys replaced and moved to the end."""
-    replaced = {key.lower() for key in values}
-    lines = [line for line in _LINE_END.split(text) if line.strip()]
-    lines = [line for line in lines if line.partition(":")[0].strip().lower() not in replaced]
-    lines += [f"{key}: {value}" for key, texts in values.items() for value in texts]
-    return "\n".join(lines) + "\n"
+    """Return every value of `key` in WHEEL."""
+    fields, _ = _parse(text, is_metadata=False)
+    return [field.value for field in fields if field.key == key.lower()]
 
 
 def metadata_values(text: str, key: str) -> list[str]:
-    """Every value of `key` in METADATA, where values may fold and a description may follow."""
-    pairs = (field.partition(":") for field in _split_metadata(text)[0])
-    return [value.strip() for name, _, value in pairs if name.lower() == key.lower()]
+    """Return every value of `key` in METADATA."""
+    fields, _ = _parse(text, is_metadata=True)
+    return [field.value for field in fields if field.key == key.lower()]
+
+
+def with_headers(text: str, values: Mapping[str, Sequence[str]]) -> str:
+    """Return WHEEL with the given keys replaced and moved to the end."""
+    fields, _ = _parse(text, is_metadata=False)
+    new_lines = _lines_by_key(values)
+    lines = [field.source for field in fields if field.key not in new_lines]
+    for added in new_lines.values():
+        lines += added
+    return "\n".join(lines) + "\n"
 
 
 def with_metadata(text: str, values: Mapping[str, Sequence[str]]) -> str:
-    """METADATA with the given keys replaced, each where it first stood or else at the end."""
-    fields, body = _split_metadata(text)
-    left = {key.lower(): [f"{key}: {value}" for value in texts] for key, texts in values.items()}
-    replaced, result = set(left), []
+    """Return METADATA with the given keys replaced, each where it first stood or else at the end."""
+    fields, description = _parse(text, is_metadata=True)
+    unwritten = _lines_by_key(values)
+    replaced = set(unwritten)
+    lines = []
     for field in fields:
-        key = field.partition(":")[0].lower()
-        result += left.pop(key, []) if key in replaced else [field]
-    result += [field for fields in left.values() for field in fields]
-    return "\n".join(result) + "\n" + (f"\n{body}" if body else "")
+        if field.key in replaced:
+            lines += unwritten.pop(field.key, [])
+        else:
+            lines.append(field.source)
+    for added in unwritten.values():
+        lines += added
+    if description:
+        return "\n".join(lines) + "\n\n" + description
+    return "\n".join(lines) + "\n"
 
 
-def _split_metadata(text: str) -> tuple[list[str], str]:
-    head, _, body = _LINE_END.sub("\n", text).lstrip("\n").partition("\n\n")
-    return re.split(r"\n(?![ \t])", head.rstrip("\n")), body
+def _parse(text: str, *, is_metadata: bool) -> tuple[list[_Field], str]:
+    """Split a file into its fields and the description that follows them.
+
+    In METADATA a value may be folded over several lines, and a blank line starts the description. WHEEL has neither,
+    so there every line is a field, and blank lines and spaces around a key mean nothing.
+    """
+    text = _LINE_END.sub("\n", text)
+    if is_metadata:
+        head, _, description = text.lstrip("\n").partition("\n\n")
+        sources = _FIELD_END.split(head.rstrip("\n"))
+    else:
+        description = ""
+        sources = [line for line in text.split("\n") if line.strip()]
+    fields = []
+    for source in sources:
+        key, _, value = source.partition(":")
+        if not is_metadata:
+            key = key.strip()
+        fields.append(_Field(key.lower(), value.strip(), source))
+    return fields, description
+
+
+def _lines_by_key(values: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    return {key.lower(): [f"{key}: {value}" for value in values[key]] for key in values}
