@@ -1,43 +1,109 @@
-"""Which distributions an installer brings along with a wheel."""
+"""Works out which distributions an installer brings along with a wheel.
+
+Dependency specifiers: https://packaging.python.org/en/latest/specifications/dependency-specifiers/
+"""
 
 import re
 from collections.abc import Mapping
-from typing import Literal
+from itertools import product
+from math import prod
+from typing import TYPE_CHECKING, Literal
 
 from packaging.utils import canonicalize_name
 
 from truewheel.wheel.headers import metadata_values
 from truewheel.wheel.wheelfile import Wheel
 
+if TYPE_CHECKING:
+    from packaging.markers import Marker
+
 When = Literal["always", "extra"]
 
-# One comparison in a marker, with the variable on either side.
-_COMPARISON = re.compile(r"""([\w.]+|'[^']*'|"[^"]*")\s*([<>=!~]=*|\bnot\s+in\b|\bin\b)\s*([\w.]+|'[^']*'|"[^"]*")""")
-_TRUE, _FALSE = "'a' in os_name or 'a' not in os_name", "'a' in os_name and 'a' not in os_name"
+# One comparison in a marker: its two sides, either of which may be the variable. `packaging` cannot list these.
+_SIDE = r"""((?<![\w.])[\w.]+|'[^']*'|"[^"]*")"""
+_COMPARISON = re.compile(rf"{_SIDE}\s*(?:[<>=!~]=*|\bnot\s+in\b|\bin\b)\s*{_SIDE}")
+# A marker that would need more is taken to hold, which keeps the time linear in its length.
+_MOST_ENVIRONMENTS = 1000
+# What `packaging` raises for a marker that it cannot parse or evaluate.
+_BAD_MARKER = (ValueError, KeyError, RecursionError)
 
 
 def requirements(wheel: Wheel, system: Mapping[str, str]) -> dict[str, When]:
-    """By normalised name. `system` has the markers that are known; conditions on any other are taken to hold."""
-    found: dict[str, When] = {}
+    """Return when each distribution in Requires-Dist is installed, by normalised name.
+
+    `system` has the marker variables that are known. Any other, such as the Python version, may have any value.
+    """
+    required: dict[str, When] = {}
     for line in metadata_values(wheel.metadata_text(), "Requires-Dist"):
-        name, marker = canonicalize_name(re.split(r"[^\w.-]", line)[0]), line.partition(";")[2]
-        if not marker or _may_hold(marker, system, with_extras=False):
-            found[name] = "always"
-        elif _may_hold(marker, system, with_extras=True):
-            found.setdefault(name, "extra")
-    return found
+        # Not `Requirement.name`: a line that does not parse still names a distribution.
+        name = canonicalize_name(re.split(r"[^\w.-]", line)[0])
+        when = _when_installed(line, system)
+        if when and required.get(name) != "always":
+            required[name] = when
+    return required
 
 
-def _may_hold(marker: str, system: Mapping[str, str], *, with_extras: bool) -> bool:
+def _when_installed(line: str, system: Mapping[str, str]) -> When | None:
+    """Return when a line of Requires-Dist applies, or None if it never does on this system."""
+    if ";" not in line:
+        return "always"
+    # These are slow to import, and most repairs never get here.
     from packaging.markers import Marker
-
-    def settled(comparison: re.Match[str]) -> str:
-        sides = {comparison[1], comparison[3]}
-        return (
-            comparison[0] if sides & system.keys() else f"({_TRUE if with_extras or 'extra' not in sides else _FALSE})"
-        )
+    from packaging.requirements import Requirement
 
     try:
-        return Marker(_COMPARISON.sub(settled, marker)).evaluate(dict(system))
-    except (ValueError, RecursionError):
-        return True  # `check` reports a marker that does not parse.
+        marker = Requirement(line).marker
+        return _when_true(marker, system) if marker else "always"
+    except _BAD_MARKER:
+        pass  # `check` reports the line. Its marker may still name an extra or a system.
+    try:
+        return _when_true(Marker(_salvage(line.partition(";")[2], system)), system)
+    except _BAD_MARKER:
+        return "always"
+
+
+def _when_true(marker: "Marker", system: Mapping[str, str]) -> When | None:
+    candidates = _candidate_values(marker, system)
+    if _may_hold(marker, system, candidates | {"extra": {""}}):
+        return "always"
+    if "extra" in candidates and _may_hold(marker, system, candidates):
+        return "extra"
+    return None
+
+
+def _may_hold(marker: "Marker", system: Mapping[str, str], candidates: Mapping[str, set[str]]) -> bool:
+    """Return whether the marker is true for some combination of the candidate values."""
+    if prod(map(len, candidates.values())) > _MOST_ENVIRONMENTS:
+        return True
+    for values in product(*map(sorted, candidates.values())):
+        if marker.evaluate({**dict(zip(candidates, values, strict=True)), **system}):
+            return True
+    return False
+
+
+def _candidate_values(marker: "Marker", system: Mapping[str, str]) -> dict[str, set[str]]:
+    """Return the values worth trying for each variable that the marker uses and `system` does not give.
+
+    They are the values that it is compared with, a version just above each, and "0", which is below or unlike them all.
+    """
+    candidates: dict[str, set[str]] = {}
+    for left, right in _COMPARISON.findall(str(marker)):
+        variable, quoted = (right, left) if left[0] in "'\"" else (left, right)
+        if variable not in system:
+            value = quoted[1:-1].removesuffix(".*")
+            candidates.setdefault(variable, {"0"}).add(value)
+            if variable.endswith(("_version", "_release")):
+                candidates[variable].add(f"{value}.0.1")
+    return candidates
+
+
+def _salvage(marker: str, system: Mapping[str, str]) -> str:
+    """Reduce a faulty marker to what it says about the system and about extras. Its other comparisons become true."""
+
+    def replacement(comparison: re.Match[str]) -> str:
+        sides = set(comparison.groups())
+        if sides & system.keys():
+            return comparison[0]
+        return "(extra == 'any')" if "extra" in sides else "(python_version >= '0')"
+
+    return _COMPARISON.sub(replacement, marker)
