@@ -1,4 +1,4 @@
-"""What the three systems' audits share."""
+"""Helpers and findings that the systems' audits share."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -8,15 +8,16 @@ from truewheel.graph import Graph, Link, Node
 from truewheel.util.text import abbreviate
 
 _PYTHON_SYMBOL = re.compile(r"_{0,2}(Py|HPy|GraalPy)")
-_NAMED = 5
+_SYMBOLS_SHOWN = 5
 
 
 def is_pythons(symbol: str) -> bool:
+    """Return whether a symbol is part of Python's C API, which the interpreter provides."""
     return bool(_PYTHON_SYMBOL.match(symbol))
 
 
 def loaded_with(graph: Graph, root: Node, arch: str) -> Iterator[tuple[Node, Link]]:
-    """Every link that loading `root` follows."""
+    """Yield every link that loading `root` follows, with the node that has it."""
     queue, seen = [root], {root}
     for node in queue:
         for link in graph.links[node]:
@@ -28,25 +29,32 @@ def loaded_with(graph: Graph, root: Node, arch: str) -> Iterator[tuple[Node, Lin
 
 
 def undefined(node: Node, symbols: Collection[str], provider: str = "nothing that it loads") -> Finding:
+    """Return the finding for imported symbols that nothing defines."""
     cause = f"needs {listed(symbols)}, which {provider} defines"
     hint = "Link it against the library that defines this, in the version that the wheel ships."
     return new_finding("undefined-symbol", node.location, cause, hint)
 
 
-def unknown(node: Node, symbols: Collection[str], why: str) -> Finding:
+def unknown_symbols(node: Node, symbols: Collection[str], why: str) -> Finding:
+    """Return the finding for imported symbols whose provider cannot be examined."""
     cause = f"needs {listed(symbols)}; whether anything defines this is unknown, as {why}"
     return new_finding("unknown-symbol", node.location, cause, "`truewheel verify` settles it by loading the file.")
 
 
 def stray_paths(node: Node, entries: Sequence[str]) -> Finding:
-    """Whoever can write to such a folder on a user's machine chooses the code that runs."""
+    """Return the finding for run paths that lead out of the wheel.
+
+    Whoever can write to such a folder on a user's machine chooses the code that runs.
+    """
     cause = f"searches {listed_paths(entries)} for libraries, which means nothing on a user's machine"
     return new_finding("stray-rpath", node.location, cause, "`truewheel repair` removes such entries.")
 
 
 def listed_paths(entries: Sequence[str]) -> str:
+    """Name run path entries, for a message."""
     return ", ".join(entry or "(the current folder)" for entry in entries)
 
 
 def listed(symbols: Collection[str]) -> str:
-    return abbreviate(sorted(symbols), _NAMED)
+    """Name the first few symbols in alphabetical order, for a message."""
+    return abbreviate(sorted(symbols), _SYMBOLS_SHOWN)

@@ -1,4 +1,8 @@
-"""The interface behind which the systems differ."""
+"""The `Platform` interface, and the values that pass through it.
+
+A `Platform` holds one system's rules for one wheel: how its loader searches, which tags are true, what `check` looks
+for, and how binaries are relinked. A *place* is a path in a model environment (see wheel/places.py).
+"""
 
 import copy
 import posixpath
@@ -20,12 +24,15 @@ from truewheel.util.versions import Version
 from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
 
-# The images on the way to a need: the one that asks first, then the one that loaded it, and so on.
+# The images on the way to a need. The first has the need, the next one loaded that, and the last is the root.
 Chain = tuple[tuple[Node, Image], ...]
 
 
 class Edit(Protocol):
-    def apply(self, data: Buffer) -> list[Piece]: ...
+    """A change to one binary, such as new library names or run paths."""
+
+    def apply(self, data: Buffer) -> list[Piece]:
+        """Return the pieces that make up the edited file, given the original's bytes."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,8 @@ class Target:
     wheel: Wheel | None  # None for a bare library.
     bundling: Bundling
 
-    def is_passable(self, folder: str, path: str) -> bool:
+    def can_follow(self, folder: str, path: str) -> bool:
+        """Return whether every folder that the relative `path` enters and leaves by ".." is in the wheel."""
         return all(self.wheel and self.wheel.has_folder(detour) for detour in places.detours(folder, path))
 
 
@@ -65,10 +73,12 @@ class Requirement(NamedTuple):
 
     version: Version
     node: Node
-    needs: str
+    needs: str  # As a message names it, such as "hypot@GLIBC_2.35".
 
 
 class FalseClaim(NamedTuple):
+    """A platform tag that the wheel carries but its binaries do not meet."""
+
     tag: str
     cause: str
     hint: str
@@ -76,8 +86,10 @@ class FalseClaim(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdict:
+    """The platform tags that are true of a graph, and why."""
+
     tags: tuple[str, ...]  # Empty when no tag is true.
-    reasons: tuple[Reason, ...] = ()
+    reasons: tuple[Reason, ...] = ()  # What rules out an older tag.
     false_claims: tuple[FalseClaim, ...] = ()
     findings: tuple[Finding, ...] = ()
 
@@ -88,19 +100,24 @@ class Placement:
 
     node: Node
     place: str
-    links: tuple[tuple[Link, str | None], ...]
+    links: tuple[tuple[Link, str | None], ...]  # Each with its library's place, if it has one.
     included: tuple[str, ...]  # The places of the libraries that it may open by name.
 
     @property
     def is_copy(self) -> bool:
+        """Whether the file is new at this place: bundled from this machine, or moved or copied within the wheel."""
         return self.place != self.node.place
 
     @property
     def run_time_folders(self) -> tuple[str, ...]:
+        """The folders of the libraries that it may open by name."""
         return tuple(dict.fromkeys(map(posixpath.dirname, self.included)))
 
     def rebased(self, route: str) -> str | None:
-        """A relative search path of the file's, from its final folder. None in a copy, whose old layout is gone."""
+        """Return one of the file's relative run paths as it must read from the final folder.
+
+        Return None for a copied library, whose old surroundings are gone.
+        """
         if not self.is_copy:
             return route
         if self.node.in_wheel and self.node.is_program:
@@ -110,117 +127,161 @@ class Placement:
 
 @dataclass(frozen=True)
 class Relinked:
+    """The changes that make a wheel's binaries find their libraries."""
+
     edits: Mapping[str, Edit]  # By place.
     files: Mapping[str, bytes] = field(default_factory=dict)  # New contents, by place.
     findings: tuple[Finding, ...] = ()
 
 
 class Platform(ABC):
-    # Whether a program in the scripts folder has to move, and leave a launcher, to reach site-packages.
+    """One system's rules for loading, tagging, checking and relinking the binaries of one wheel.
+
+    `System.platform` makes one for each wheel. It must work on any host, from the files' bytes alone. The defaults
+    here suit ELF systems.
+    """
+
+    # Whether a repair moves a program that needs the wheel's libraries out of the scripts folder, and leaves a
+    # launcher there. No fixed relative path leads from that folder to site-packages.
     launches_scripts = True
-    # Whether a process shares loaded libraries by name, so that bundled ones need names of their own.
+    # Whether bundled libraries get a hash in their names. They need one where a process shares libraries by name.
     renames_libraries = True
+    # Whether `repair --strip` can strip this system's binaries.
     can_strip = True
+    # Whether a program needs the execute permission in order to run.
     has_execute_bit = True
-    # The endings under which some Python of this system imports an extension.
+    # Matches every suffix, from the file name's first dot, under which some Python of this system imports an extension.
     extension_suffix = re.compile(r"(\.(abi3t?(-[\w-]+)?|cpython-3\d+[a-z]*-[\w-]+|(pypy|graalpy)[\w-]+))?\.so")
-    # Python code that makes the loader search more folders, where the system has a way to.
+    # Matches Python source that adds folders to the loader's search. None if the system has no way to do that.
     widens_search: re.Pattern[bytes] | None = None
-    markers: Mapping[str, str]  # What requirements' markers see of this system.
+    # The values of PEP 508 environment markers on this system, such as `sys_platform`. Every subclass sets it.
+    markers: Mapping[str, str]
+    # How the hint for a missing library begins. It has no full stop, since more advice follows.
     search_hint = Hint("Add its folder with ", LIB_PATH)
 
     def __init__(self, target: Target) -> None:
         self.target = target
 
     def informed_by(self, graph: Graph) -> "Platform":
-        """A platform with other rules, if the resolved graph shows that these were the wrong ones."""
+        """Return `self`, or another platform if the resolved graph shows that these were the wrong rules.
+
+        The graph is then resolved again. Linux may learn only from a dependency that the C library is musl.
+        """
         return self
 
     def claiming(self, *tags: str) -> "Platform":
-        """The same platform, as if the wheel carried these tags."""
+        """Return a copy that judges the wheel as if it carried these platform tags."""
         other = copy.copy(self)
         other.target = replace(self.target, claims=tags)
         return other
 
-    # How the loader searches.
+    # How the loader searches. analysis/resolver.py calls these.
 
     def key(self, name: str) -> str:
-        """A name in the form in which this system compares names."""
+        """Return a name or path in the form in which the loader compares it, such as in lower case."""
         return name
 
     def file_name(self, need: Need) -> str:
+        """Return the name of the file that `need` asks for, without any folder."""
         return need.name.rpartition("/")[2]
 
     def own_names(self, node: Node) -> Iterable[str]:
-        """The names by which a need may mean this file."""
+        """Return the file names by which a need may refer to `node`: its own, and its soname."""
         return [node.name, *(image.soname.rpartition("/")[2] for image in node.images if image.soname)]
 
     @abstractmethod
     def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
-        """The names that `image`, once loaded for `need`, answers to with no search."""
+        """Return the names under which later needs get `image` with no search, once it is loaded for `need`."""
 
     @abstractmethod
     def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
-        """For a need that is never bundled: "system", "interpreter" or "external". `root` started the loading."""
+        """Return who provides a library that is never bundled: "system", "interpreter" or "external".
+
+        Return None if the wheel must bring it. `image` has the need, and `root` started the loading.
+        """
 
     @abstractmethod
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
-        """The places where the installed wheel's loader would look, in order."""
+        """Yield the places in the installed wheel that the loader would try for `need`, in its order.
+
+        Each ends in the file's name, and need not exist.
+        """
 
     @abstractmethod
     def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
-        """The paths on this machine to try, in order."""
+        """Yield the paths on this machine to try for `need`, in order, with those from `host.lib_path` among them.
+
+        Each ends in the file's name, and need not exist.
+        """
 
     @abstractmethod
     def objection(self, need: Need, image: Image, chain: Chain) -> str | None:
-        """Why an image of the right architecture still cannot serve, if it cannot."""
+        """Say why `image`, found on this machine with the right architecture, cannot satisfy `need`; None if it can.
+
+        The search then goes on. The user sees the reason after the path, as in "it is for musl, not glibc".
+        """
 
     # Which tag is true.
 
     @abstractmethod
     def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
-        """Work out the true tags, and hold the claimed ones and the declared `support` against them."""
+        """Work out the true platform tags, and check the claimed ones and the declared `support` against them.
+
+        `support` has the versions that the user declared, under the names in `System.support_keys`.
+        """
 
     @abstractmethod
     def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
-        """Whether this system's Python imports an extension whose suffix ends like "x86_64-linux-gnu"."""
+        """Return whether CPython 3.`python_minor` on the target imports an extension with this platform in its suffix.
+
+        In ".cpython-312-x86_64-linux-gnu.so", `platform_part` is "x86_64-linux-gnu".
+        """
 
     # What `check` and `verify` ask.
 
     @abstractmethod
     def audit(self, graph: Graph) -> Iterator[Finding]:
-        """This system's own rules, other than for symbols."""
+        """Report the faults that are particular to this system, such as a bad signature. Symbols are not among them."""
 
     @abstractmethod
     def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
-        """Symbols of the wheel's own binaries that nothing defines. They must have been read with their symbols."""
+        """Report the symbols that the wheel's own binaries import and nothing defines.
+
+        The binaries must have been read with `Detail.SYMBOLS` or more.
+        """
 
     @abstractmethod
     def loaded_kind(self, path: str, names: Iterable[str]) -> LinkKind | None:
-        """ "system" or "external" for a file in a running process that no wheel is expected to bring."""
+        """Return "system" or "external" for a file in a running process that no wheel is expected to bring.
 
-    # How to relink.
+        Return None for any other file. `names` are all the file names that it is known by.
+        """
+
+    # How a repair lays out and relinks.
 
     @abstractmethod
     def bundle_folder(self, node: Node, place: str) -> str:
-        """Where the libraries go that the wheel's own `node`, installed at `place`, needs."""
+        """Return the place of the folder for the libraries that the wheel's `node`, installed at `place`, needs."""
 
     def can_reach(self, node: Node, place: str, target: str) -> bool:
-        """Whether `node`, installed at `place`, can be made to find a library of the wheel at `target`."""
-        # The way from site-packages to the environment's other folders differs between installations.
+        """Return whether `node`, installed at `place`, can be made to find a library at the place `target`."""
+        # The path from site-packages to the environment's other folders differs between installations.
         return places.in_site(place) == places.in_site(target)
 
     @abstractmethod
-    def marked_name(self, name: str, mark: str) -> str:
-        """A library's file name with `mark` in it."""
+    def marked_name(self, name: str, digest: str) -> str:
+        """Return a library's file name with `digest` in it to make it unique, as in libfoo-1a2b3c4d.so.1."""
 
     @abstractmethod
-    def relink(self, placements: Sequence[Placement]) -> Relinked: ...
+    def relink(self, placements: Sequence[Placement]) -> Relinked:
+        """Return the changes that make every binary find its libraries from its final place. Nothing is written."""
 
 
 def reasons_for(graph: Graph, requirements: Iterable[Requirement], platform: str) -> tuple[Reason, ...]:
+    """Return the reasons why `requirements` call for a platform version, such as "glibc 2.28"."""
     return tuple(dict.fromkeys(Reason(graph.chain(r.node), r.needs, platform) for r in requirements))
 
 
 def explain(graph: Graph, requirement: Requirement) -> str:
+    """Describe a requirement with its chain, as in "_ext.so → libfoo.so.1 needs hypot@GLIBC_2.35"."""
     return f"{' → '.join(graph.chain(requirement.node))} needs {requirement.needs}"

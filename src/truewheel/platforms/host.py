@@ -35,7 +35,7 @@ def target_of_triple(triple: str, compiler: str) -> BuildTarget:
         if target := system.target_of_triple(triple):
             return target
     cause = f"compiles for {triple}, a platform whose rules truewheel does not know"
-    raise problem("unknown-platform", compiler, cause, f"truewheel builds for {system_titles()}. Change or unset CC.")
+    raise problem("unknown-platform", compiler, cause, f"truewheel builds for {system_titles()}. Change or unset `CC`.")
 
 
 def target_of_image(image: Image) -> BuildTarget | None:

@@ -1,32 +1,33 @@
-"""Paths inside another system's root folder."""
+"""Resolves paths inside a sysroot, which is a copy of another system's root folder."""
 
 import os
 from pathlib import Path
 
-_MOST_LINKS = 40
+_MAX_SYMLINKS = 40  # Linux's own limit.
 
 
 def rooted(sysroot: Path | None, path: str) -> str:
-    """Where the target's absolute `path` is on this machine."""
+    """Return where the target's absolute `path` is on this machine."""
     return os.path.join(sysroot, path.lstrip("/")) if sysroot else path
 
 
 def real_path(sysroot: Path | None, path: str) -> str:
-    """Follow symlinks. Inside the sysroot an absolute link means the sysroot's file, not this machine's."""
+    """Resolve the symlinks in `path`. Inside the sysroot, an absolute link leads to the sysroot's file."""
     if sysroot is None or not Path(path).is_relative_to(sysroot):
         return os.path.realpath(path)
-    done: list[str] = []
-    left = list(reversed(Path(path).relative_to(sysroot).parts))
+    resolved: list[str] = []
+    pending = list(reversed(Path(path).relative_to(sysroot).parts))
     links = 0
-    while left and links < _MOST_LINKS:
-        step = left.pop()
+    while pending and links < _MAX_SYMLINKS:
+        step = pending.pop()
         if step == "..":
-            done = done[:-1]
-        elif os.path.islink(here := os.path.join(sysroot, *done, step)):
+            resolved = resolved[:-1]
+        elif os.path.islink(here := os.path.join(sysroot, *resolved, step)):
             links += 1
             link = os.readlink(here)
-            done = [] if link.startswith("/") else done
-            left += [part for part in reversed(link.split("/")) if part not in ("", ".")]
+            if link.startswith("/"):
+                resolved = []
+            pending += [part for part in reversed(link.split("/")) if part not in ("", ".")]
         else:
-            done.append(step)
-    return os.path.join(sysroot, *done, *reversed(left))
+            resolved.append(step)
+    return os.path.join(sysroot, *resolved, *reversed(pending))

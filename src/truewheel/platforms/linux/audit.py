@@ -1,4 +1,4 @@
-"""What `check` looks for in ELF files."""
+"""The rules that `check` applies to ELF files."""
 
 import posixpath
 from collections.abc import Iterator
@@ -11,18 +11,19 @@ from truewheel.platforms.linux.relink import stray_entries
 
 
 def audit(graph: Graph, libc: Libc) -> Iterator[Finding]:
+    """Report stray run paths, executable stacks, system libraries linked by path, and links to libpython."""
     for node, links in graph.links.items():
         image = as_elf(node.images[0])
         if stray := stray_entries(image):
             yield auditing.stray_paths(node, stray)
         if image.executable_stack and not image.is_program and libc == "glibc":
             cause = "asks for an executable stack, so glibc 2.41 and later refuse to load it"
-            hint = "Link it with -Wl,-z,noexecstack, or repair the wheel."
+            hint = "Link it with `-Wl,-z,noexecstack`, or repair the wheel."
             yield new_finding("executable-stack", node.location, cause, hint)
         for link in links:
             if link.kind == "system" and "/" in link.need.name and not is_loader(posixpath.basename(link.need.name)):
                 cause = f"asks for {link.need.name} by that whole path, which other machines do not have"
-                hint = "`truewheel repair` shortens it to the name."
+                hint = "`truewheel repair` replaces the path with the library's name."
                 yield new_finding("missing-library", node.location, cause, hint)
             if link.kind == "interpreter":
                 cause = f"links {link.need.name}, which many Pythons do not have"

@@ -16,7 +16,7 @@ _UV_GLIBC_MINORS = (17, 28, *range(31, 41))
 
 
 class LinuxMachine(Machine):
-    """`version` is glibc's, and is empty on musl."""
+    """A Linux machine. `version` is glibc's, and is empty on musl."""
 
     def __str__(self) -> str:
         libc = f"glibc {dotted(self.version)}" if self.version else "musl"
@@ -51,7 +51,7 @@ class LinuxMachine(Machine):
 
 
 class LinuxTarget(BuildTarget):
-    """`flavour` is "musl", or empty for glibc."""
+    """A Linux build target. `flavour` is "musl", or empty for glibc."""
 
     cmake_system = "Linux"
     folder_os = "linux"
@@ -84,7 +84,7 @@ class LinuxTarget(BuildTarget):
 def host_glibc() -> Version | None:
     """Return the version of this process's glibc, or None if it has another C library."""
     try:
-        text = os.confstr("CS_GNU_LIBC_VERSION") if sys.platform == "linux" else None
+        description = os.confstr("CS_GNU_LIBC_VERSION") if sys.platform == "linux" else None
     except (ValueError, OSError):
         return None
-    return tuple(map(int, re.findall(r"\d+", text)[:2])) if text else None
+    return tuple(map(int, re.findall(r"\d+", description)[:2])) if description else None

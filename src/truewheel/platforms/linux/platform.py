@@ -1,4 +1,4 @@
-"""How glibc's and musl's loaders find libraries, and where a repair puts them."""
+"""The `Platform` for Linux: what the system provides, and where a repair puts libraries."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -30,11 +30,13 @@ _SYSTEM_PLUGINS = re.compile(
 
 
 class Linux(Platform):
+    """The rules of glibc's or musl's loader, and of the manylinux or musllinux tags."""
+
     search_hint = Hint(Platform.search_hint, ", or the target's root with ", Option("--sysroot", placeholder="DIR"))
     markers = MappingProxyType({"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"})
 
     def __init__(self, target: Target, libc: Libc | None) -> None:
-        """`libc` is None while no binary has shown which one it uses."""
+        """Use the rules of `libc`. If no binary has shown which one it uses, it is None and the tags decide."""
         super().__init__(target)
         self.proven_libc = libc
         self.libc = libc or libcs.libc_of_claims(target.claims)
@@ -64,7 +66,8 @@ class Linux(Platform):
             return None
         # Symbols that no policy allows are private to one build of the library, so that build must ship.
         elf = as_elf(image)
-        return None if (self.policies.never_allowed(name) & elf.imports.keys()) - elf.weak_imports else "system"
+        private_symbols = (self.policies.never_allowed(name) & elf.imports.keys()) - elf.weak_imports
+        return None if private_symbols else "system"
 
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         return self._search.in_wheel(need, chain)
@@ -84,7 +87,8 @@ class Linux(Platform):
         return judge(graph, self.target, self.proven_libc, support)
 
     def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
-        arch, (cpu, _, abi) = self.target.architectures[0], platform_part.partition("-linux-")
+        arch = self.target.architectures[0]
+        cpu, _, abi = platform_part.partition("-linux-")
         # Before 3.11, Python's suffix said "gnu" on musl too.
         is_other_libc = self.proven_libc and python_minor >= 11 and abi.startswith("musl") != (self.libc == "musl")
         return cpu == triplet_cpu(arch) and not is_other_libc
@@ -108,9 +112,9 @@ class Linux(Platform):
         parent = places.SITE if places.in_site(place) else f"{places.ROOT}/lib"
         return f"{parent}/{self.target.wheel.name.distribution}{self.target.bundling.folder_suffix or '.libs'}"
 
-    def marked_name(self, name: str, mark: str) -> str:
+    def marked_name(self, name: str, digest: str) -> str:
         stem, so, rest = name.partition(".so")
-        return f"{stem}-{mark}{so}{rest}"
+        return f"{stem}-{digest}{so}{rest}"
 
     def relink(self, placements: Sequence[Placement]) -> Relinked:
         return relink(placements, self.libc)

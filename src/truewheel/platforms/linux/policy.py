@@ -1,4 +1,7 @@
-"""The manylinux and musllinux policies, from policies.json, which scripts/update-policies writes."""
+"""Reads the manylinux and musllinux policies from policies.json, which scripts/update-policies writes.
+
+A policy lists the libraries and symbol versions that a wheel with its tag may take from the system.
+"""
 
 import json
 import os
@@ -10,23 +13,23 @@ from typing import Any
 
 from truewheel.util.versions import Version
 
-NEVER: Version = (1 << 30,)
+NEVER: Version = (1 << 30,)  # Later than every real version: no policy allows it.
 
 _GLIBC_VERSION = re.compile(r"GLIBC_(\d{1,4})\.(\d{1,4})(\.\d+)?")
 
 
 @dataclass(frozen=True)
 class Policies:
-    """For one C library and architecture. Each mapping gives the first policy that allows the key."""
+    """The policies for one C library and architecture. Each mapping gives the first policy that allows its key."""
 
     versions: tuple[Version, ...]  # Oldest first; empty if installers know no tag for the architecture.
     libraries: Mapping[str, Version]
     symbol_versions: Mapping[str, Version]
     restricted_symbols: Mapping[str, Mapping[str, Version]]  # By library.
-    families: frozenset[str]
+    families: frozenset[str]  # The prefixes of the symbol versions that the policies govern, such as GLIBCXX.
 
     def first_with(self, symbol_version: str) -> Version | None:
-        """None for a version of a family that the policies do not govern."""
+        """Return the first policy that allows a symbol version; None if the policies do not govern its family."""
         first = self.symbol_versions.get(symbol_version, NEVER)
         if match := _GLIBC_VERSION.fullmatch(symbol_version):
             # Every glibc release is a legal tag, whether or not it has a policy of its own.
@@ -34,14 +37,17 @@ class Policies:
         return first if symbol_version.partition("_")[0] in self.families else None
 
     def never_allowed(self, library: str) -> set[str]:
+        """Return the symbols of a system library that no policy allows."""
         return {symbol for symbol, first in self.restricted_symbols.get(library, {}).items() if first == NEVER}
 
     def round_up(self, version: Version) -> Version:
+        """Return the oldest policy that is at least `version`, or `version` itself if it is newer than all."""
         return next((policy for policy in self.versions if policy >= version), version)
 
 
 @cache
 def policies(libc: str, arch: str) -> Policies:
+    """Return the policies for a C library and an architecture."""
     table = _document()[libc]
     own = table["architectures"].get(arch, {})
     symbol_versions = _invert(own)
@@ -65,5 +71,5 @@ def _invert(names_by_policy: Mapping[str, str]) -> dict[str, Version]:
     return {name: _version(policy) for policy, names in names_by_policy.items() for name in names.split()}
 
 
-def _version(text: str) -> Version:
-    return NEVER if text == "never" else tuple(map(int, text.split(".")))
+def _version(policy: str) -> Version:
+    return NEVER if policy == "never" else tuple(map(int, policy.split(".")))

@@ -1,4 +1,4 @@
-"""The edits that make each ELF file find its libraries from its final place, by itself."""
+"""Plans the edits that make each ELF file find its libraries from its final place, with no inherited run path."""
 
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -9,11 +9,12 @@ from truewheel.errors import Finding, new_finding, problem
 from truewheel.platforms.auditing import listed_paths
 from truewheel.platforms.base import Edit, Placement, Relinked
 from truewheel.platforms.linux.libc import Libc, as_elf
-from truewheel.platforms.linux.search import after_origin, is_void
+from truewheel.platforms.linux.search import after_origin, is_ignored_run_path
 from truewheel.wheel import places
 
 
 def relink(placements: Sequence[Placement], libc: Libc) -> Relinked:
+    """Return the edit for each file that needs one, with findings about what the edits change."""
     edits: dict[str, Edit] = {}
     findings: list[Finding] = []
     for placement in placements:
@@ -21,12 +22,12 @@ def relink(placements: Sequence[Placement], libc: Libc) -> Relinked:
         edit = _edit(placement, image, libc)
         if edit != ElfEdit():
             edits[placement.place] = edit
-            findings += _remarks(placement, image, edit)
+            findings += _edit_findings(placement, image, edit)
     return Relinked(edits, findings=tuple(findings))
 
 
 def stray_entries(image: ElfImage) -> list[str]:
-    """Search path entries that name the build machine's folders, or depend on the current one."""
+    """Return the run path entries that name the build machine's folders, or depend on the current one."""
     entries = (*(image.rpath or ()), *(image.runpath or ()))
     return [entry for entry in dict.fromkeys(entries) if after_origin(entry) is None]
 
@@ -42,16 +43,22 @@ def _edit(placement: Placement, image: ElfImage, libc: Libc) -> ElfEdit:
         soname=file_name if file_name != placement.node.name else None,
         renames=renames,
         removals=frozenset(link.need.name for link, _ in placement.links if link.kind == "interpreter"),
-        rpath=_rpath(placement, image, libc),
+        rpath=_new_rpath(placement, image, libc),
         clear_executable_stack=image.executable_stack and not image.is_program,
     )
 
 
-def _rpath(placement: Placement, image: ElfImage, libc: Libc) -> tuple[str, ...] | None:
-    """None if the search path can stay. A new one is an RPATH, which LD_LIBRARY_PATH cannot override."""
-    old = image.runpath if image.runpath is not None else image.rpath or ()
+def _new_rpath(placement: Placement, image: ElfImage, libc: Libc) -> tuple[str, ...] | None:
+    """Return the file's new run path, or None if the old one can stay.
+
+    A new one is written as an RPATH, which LD_LIBRARY_PATH cannot override.
+    """
+    old = image.runpath if image.runpath is not None else (image.rpath or ())
     folder = posixpath.dirname(placement.place)
-    entries = [kept for entry in old if not is_void((entry,), libc) and (kept := _kept(placement, entry))]
+    entries = []
+    for entry in old:
+        if not is_ignored_run_path((entry,), libc) and (rebased := _rebased_entry(placement, entry)):
+            entries.append(rebased)
     routes = [after_origin(entry) or "" for entry in entries]
     reached = {places.follow(folder, route) for route in routes if not places.detours(folder, route)}
     wanted = [posixpath.dirname(target) for _, target in placement.links if target]
@@ -61,30 +68,30 @@ def _rpath(placement: Placement, image: ElfImage, libc: Libc) -> tuple[str, ...]
         if target not in reached:
             route = places.route(folder, target)
             if ":" in route or "$" in route:
-                cause = f"needs a library in {places.in_site_path(target)}, and a search path cannot hold ':' or '$'"
+                cause = f"needs a library in {places.in_site_path(target)}, and a run path cannot hold `:` or `$`"
                 raise problem("bad-member", placement.node.location, cause, "Rename that folder.")
             entries.append(f"$ORIGIN{route}")
     return None if tuple(entries) == old and not stray_entries(image) else tuple(entries)
 
 
-def _kept(placement: Placement, entry: str) -> str | None:
-    """Relative entries are the author's own, and go on leading where they led."""
+def _rebased_entry(placement: Placement, entry: str) -> str | None:
+    """Return a run path entry as it must read from the file's final place, or None to drop it.
+
+    Entries that start at $ORIGIN are the author's own, so they go on leading where they led.
+    """
     if (route := after_origin(entry)) is None or (rebased := placement.rebased(route)) is None:
         return None
     return entry if rebased == route else f"$ORIGIN{rebased}"
 
 
-def _remarks(placement: Placement, image: ElfImage, edit: ElfEdit) -> Iterator[Finding]:
+def _edit_findings(placement: Placement, image: ElfImage, edit: ElfEdit) -> Iterator[Finding]:
     file = placement.node.location
     if edit.clear_executable_stack:
         cause = "asked for an executable stack, which glibc 2.41 and later refuse to load; the flag is cleared"
-        hint = (
-            "Link it with -Wl,-z,noexecstack. Code that really runs on the stack (GCC's nested functions) will crash."
-        )
+        hint = "Link it with `-Wl,-z,noexecstack`. Code that does run on the stack (GCC's nested functions) will crash."
         yield new_finding("executable-stack", file, cause, hint, severity="warning")
     for name in sorted(edit.removals):
-        yield new_finding(
-            "libpython", file, f"no longer links {name}: the interpreter provides its symbols", severity="note"
-        )
+        cause = f"no longer links {name}: the interpreter provides its symbols"
+        yield new_finding("libpython", file, cause, severity="note")
     if placement.node.in_wheel and (stray := stray_entries(image)):
         yield new_finding("stray-rpath", file, f"no longer searches {listed_paths(stray)}", severity="note")

@@ -1,4 +1,11 @@
-"""The order in which glibc's and musl's loaders look for a library."""
+"""Lists where glibc's and musl's loaders look for a library, in their order.
+
+glibc follows ld.so(8), https://man7.org/linux/man-pages/man8/ld.so.8.html: the RPATH of each file in the chain,
+LD_LIBRARY_PATH, the file's own RUNPATH, then the system's folders. A file with a RUNPATH uses no RPATH.
+
+musl follows ldso/dynlink.c, https://git.musl-libc.org/cgit/musl/tree/ldso/dynlink.c: LD_LIBRARY_PATH, the run path of
+each file in the chain, of either kind, then the system's folders.
+"""
 
 import glob
 import os
@@ -23,21 +30,24 @@ RunPath = list[tuple[Node, str]]  # Entries, each with the file that its $ORIGIN
 
 
 def triplet_cpu(arch: str) -> str:
+    """Return an architecture's name as a GNU triplet spells it, such as i386 in i386-linux-gnu."""
     return _DEBIAN_NAMES.get(arch, arch)
 
 
 def after_origin(entry: str) -> str | None:
-    """The rest of a path that starts at $ORIGIN."""
+    """Return what follows $ORIGIN in a path, or None if it does not start with that."""
     match = _ORIGIN.match(entry)
     return entry[match.end() :] if match else None
 
 
-def is_void(entries: tuple[str, ...], libc: Libc) -> bool:
-    """musl drops a whole run path over one variable that it does not know."""
+def is_ignored_run_path(entries: tuple[str, ...], libc: Libc) -> bool:
+    """Return whether the loader ignores this whole run path, as musl does if it has any variable but $ORIGIN."""
     return libc == "musl" and any("$" in _ORIGIN.sub("", entry) for entry in entries)
 
 
 class Search:
+    """The library search of one C library's loader, on one architecture."""
+
     def __init__(self, libc: Libc, target: Target) -> None:
         self._libc = libc
         self._arch = target.architectures[0]
@@ -45,21 +55,20 @@ class Search:
         self._system_folders: dict[Path | None, list[str]] = {}  # By sysroot.
 
     def in_wheel(self, need: Need, chain: Chain) -> Iterator[str]:
-        node = chain[0][0]
+        """Yield the places in the installed wheel that the loader tries. Only $ORIGIN can lead there."""
+        node, _ = chain[0]
         if "/" in need.name:
             if node.in_wheel and self._libc == "glibc" and (rest := after_origin(need.name)):
                 yield places.follow(node.folder, rest)
             return
         early, late = self._run_paths(chain)
         for owner, entry in early + late:
-            if (
-                owner.in_wheel
-                and (rest := after_origin(entry)) is not None
-                and self._target.is_passable(owner.folder, rest)
-            ):
+            rest = after_origin(entry)
+            if owner.in_wheel and rest is not None and self._target.can_follow(owner.folder, rest):
                 yield places.follow(owner.folder, f"{rest}/{need.name}")
 
     def on_host(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
+        """Yield the paths to try on this machine: a need that is a path, then `-L`, then the loader's own order."""
         name = need.name.rpartition("/")[2]
         if name != need.name:
             yield from _expand([(chain[0][0], need.name)], host.sysroot)
@@ -79,18 +88,26 @@ class Search:
             yield from self._system_folders[host.sysroot]
 
     def _run_paths(self, chain: Chain) -> tuple[RunPath, RunPath]:
-        """The entries that come before LD_LIBRARY_PATH, and those that come after it."""
+        """Return the run path entries that come before LD_LIBRARY_PATH, and those that come after it."""
         images = [(node, as_elf(image)) for node, image in chain]
+        inherited: RunPath = []
         if self._libc == "musl":
-            paths = [(node, image.runpath or image.rpath or ()) for node, image in images]
-            return [], [(node, entry) for node, path in paths if not is_void(path, "musl") for entry in path]
+            for node, image in images:
+                entries = image.runpath or image.rpath or ()
+                if not is_ignored_run_path(entries, "musl"):
+                    inherited += [(node, entry) for entry in entries]
+            return [], inherited
         node, image = images[0]
         if image.runpath is not None:
             return [], [(node, entry) for entry in image.runpath]
-        return [(node, entry) for node, image in images if image.runpath is None for entry in image.rpath or ()], []
+        for node, image in images:
+            if image.runpath is None and image.rpath:
+                inherited += [(node, entry) for entry in image.rpath]
+        return inherited, []
 
 
 def _expand(entries: RunPath, sysroot: Path | None) -> Iterator[str]:
+    """Yield the paths on this machine that run path entries stand for."""
     for owner, entry in entries:
         if (rest := after_origin(entry)) is not None:
             if not owner.in_wheel:
@@ -111,8 +128,8 @@ def _system_folders(libc: Libc, arch: str, sysroot: Path | None) -> list[str]:
 
 
 def _musl_folders(arch: str, sysroot: Path | None) -> list[str]:
-    text = _read(sysroot, f"/etc/ld-musl-{_MUSL_NAMES.get(arch, arch)}.path")
-    return ["/lib", "/usr/local/lib", "/usr/lib"] if text is None else re.findall(r"[^:\n]+", text)
+    configured = _read(sysroot, f"/etc/ld-musl-{_MUSL_NAMES.get(arch, arch)}.path")
+    return ["/lib", "/usr/local/lib", "/usr/lib"] if configured is None else re.findall(r"[^:\n]+", configured)
 
 
 def _glibc_folders(arch: str, sysroot: Path | None) -> list[str]:
@@ -120,11 +137,11 @@ def _glibc_folders(arch: str, sysroot: Path | None) -> list[str]:
     abi = "gnueabihf" if arch == "armv7l" else "gnu"
     triplet = f"{triplet_cpu(arch)}-linux-{abi}"
     built_in = [f"{top}/{lib}" for lib in (f"lib/{triplet}", "lib64", "lib") for top in ("", "/usr")]
-    return [*_configured(sysroot, "/etc/ld.so.conf", set()), *built_in]
+    return [*_ld_so_conf_folders(sysroot, "/etc/ld.so.conf", set()), *built_in]
 
 
-def _configured(sysroot: Path | None, file: str, seen: set[str]) -> Iterator[str]:
-    """The folders that ldconfig puts in the loader's cache."""
+def _ld_so_conf_folders(sysroot: Path | None, file: str, seen: set[str]) -> Iterator[str]:
+    """Yield the folders that an ld.so.conf file and its includes list, which ldconfig puts in the loader's cache."""
     if file in seen:
         return
     seen.add(file)
@@ -135,7 +152,7 @@ def _configured(sysroot: Path | None, file: str, seen: set[str]) -> Iterator[str
             for pattern in line.split()[1:]:
                 absolute = os.path.normpath(os.path.join(os.path.dirname(file), pattern))
                 for match in sorted(glob.glob(absolute.lstrip("/\\"), root_dir=root)):
-                    yield from _configured(sysroot, f"/{match}", seen)
+                    yield from _ld_so_conf_folders(sysroot, f"/{match}", seen)
         elif line.startswith("/"):
             yield line
 

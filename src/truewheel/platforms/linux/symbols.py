@@ -1,4 +1,7 @@
-"""Who provides an ELF file's undefined symbols. They name no library, so anything in the process may."""
+"""Finds what defines the symbols that an ELF file imports.
+
+An ELF import names no library, so anything in the process may define it.
+"""
 
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,23 +21,28 @@ _GLIBC_PARTS = tuple(
 
 
 def unversioned_from_glibc(graph: Graph, node: Node, oldest: Version) -> list[tuple[Version, str]]:
-    """A file that was linked without -lm asks for no version of libm's symbols, and needs them all the same."""
-    image, first = as_elf(node.images[0]), _first_glibc_with()
-    left = {symbol for symbol in first.keys() & image.imports if not image.imports[symbol] and first[symbol] > oldest}
-    if left := left - image.weak_imports:
-        left = _undefined_in([*_scope(node, _links_from(graph, node)), *graph.links], left)
-    return [(first[symbol], symbol) for symbol in sorted(left)]
+    """Return the unversioned imports that only a glibc newer than `oldest` has, each with the first that does.
+
+    A file that was linked without -lm asks for no version of libm's symbols, and needs them all the same.
+    """
+    image, first_glibc = as_elf(node.images[0]), _first_glibc_with()
+    from_glibc = first_glibc.keys() & image.imports
+    remaining = {symbol for symbol in from_glibc if not image.imports[symbol] and first_glibc[symbol] > oldest}
+    remaining -= image.weak_imports
+    if remaining:
+        remaining = _undefined_in([*_scope(node, _links_from(graph, node)), *graph.links], remaining)
+    return [(first_glibc[symbol], symbol) for symbol in sorted(remaining)]
 
 
 def undefined_symbols(graph: Graph, libc: Libc) -> Iterator[Finding]:
-    """A symbol may come from anything that is loaded along with the same entry point."""
+    """Report the imports of the wheel's binaries that nothing loaded along with the same root defines."""
     wanted = {node: _needing_a_provider(node, links) for node, links in graph.links.items() if node.in_wheel}
     for root in graph.roots:
         links = _links_from(graph, root)
         scope = _scope(root, links)
         for node in scope:
-            left = _undefined_in(scope, wanted.get(node, set()))
-            if left and (finding := _unprovided(graph, node, left, links, libc)):
+            remaining = _undefined_in(scope, wanted.get(node, set()))
+            if remaining and (finding := _finding_for(graph, node, remaining, links, libc)):
                 del wanted[node]
                 yield finding
 
@@ -44,10 +52,12 @@ def _links_from(graph: Graph, root: Node) -> list[Link]:
 
 
 def _scope(root: Node, links: Sequence[Link]) -> list[Node]:
+    """Return the files in which the loader looks up symbols: `root`, and all that it loads."""
     return list(dict.fromkeys([root, *(link.target for link in links if link.target)]))
 
 
 def _undefined_in(providers: Iterable[Node], symbols: set[str]) -> set[str]:
+    """Return those of `symbols` that none of `providers` exports."""
     for provider in providers:
         if not symbols:
             break
@@ -56,6 +66,7 @@ def _undefined_in(providers: Iterable[Node], symbols: set[str]) -> set[str]:
 
 
 def _needing_a_provider(node: Node, links: Sequence[Link]) -> set[str]:
+    """Return the imports to look up: those that are not weak, Python's, or vouched for by the tag."""
     image = as_elf(node.images[0])
     # A symbol with a system library's version was seen there by the linker, and the tag vouches for the version.
     settled = {v for link in links if link.kind == "system" for v in image.version_needs.get(link.need.name, ())}
@@ -63,27 +74,31 @@ def _needing_a_provider(node: Node, links: Sequence[Link]) -> set[str]:
     return wanted if image.is_program else {symbol for symbol in wanted if not auditing.is_pythons(symbol)}
 
 
-def _unprovided(graph: Graph, node: Node, left: set[str], links: Sequence[Link], libc: Libc) -> Finding | None:
-    lists = _export_lists()
+def _finding_for(graph: Graph, node: Node, remaining: set[str], links: Sequence[Link], libc: Libc) -> Finding | None:
+    """Report those of the `remaining` symbols that the system's libraries do not define either."""
+    export_lists = _export_lists()
     system = {posixpath.basename(link.need.name) for link in links if link.kind == "system"}
     system = {name for name in system if not is_part_of_libc(name, libc) and not name.startswith(_GLIBC_PARTS)}
     # The interpreter has the C library loaded, whether or not the file asks for it.
-    for group in (*system, *(group for group in lists if group.startswith(libc))):
-        left = left - (left & lists.get(group, frozenset()))
-    if not left or any(link.kind == "missing" for link in links):
+    for group in (*system, *(group for group in export_lists if group.startswith(libc))):
+        remaining = remaining - (remaining & export_lists.get(group, frozenset()))
+    if not remaining or any(link.kind == "missing" for link in links):
         return None  # A missing library is reported already, and is the likely provider.
     unlisted = [link.need.name for link in links if link.kind in ("external", "provided")]
-    if unlisted := [*dict.fromkeys(unlisted), *sorted(system - lists.keys())]:
-        return auditing.unknown(node, left, f"{', '.join(unlisted)} cannot be looked into here")
-    if not _undefined_in(graph.links, left):
-        return auditing.unknown(node, left, "only a file of the wheel that it does not link has it")
-    if libc == "musl" and node.images[0].arch != "x86_64" and all(symbol.startswith("_") for symbol in left):
-        return auditing.unknown(node, left, f"there is no list of musl's own symbols for {node.images[0].arch}")
-    return auditing.undefined(node, left)
+    unlisted = [*dict.fromkeys(unlisted), *sorted(system - export_lists.keys())]
+    if unlisted:
+        return auditing.unknown_symbols(node, remaining, f"{', '.join(unlisted)} cannot be looked into here")
+    if not _undefined_in(graph.links, remaining):
+        return auditing.unknown_symbols(node, remaining, "it is defined only in a file that this one does not link")
+    if libc == "musl" and node.images[0].arch != "x86_64" and all(symbol.startswith("_") for symbol in remaining):
+        why = f"there is no list of musl's own symbols for {node.images[0].arch}"
+        return auditing.unknown_symbols(node, remaining, why)
+    return auditing.undefined(node, remaining)
 
 
 @cache
 def _first_glibc_with() -> Mapping[str, Version]:
+    """Return, for each of glibc's symbols, the first version that has it."""
     first: dict[str, Version] = {}
     for group, names in grouped_names(__file__, _EXPORTS):
         if not group.startswith("glibc "):
@@ -94,7 +109,8 @@ def _first_glibc_with() -> Mapping[str, Version]:
 
 @cache
 def _export_lists() -> Mapping[str, set[str]]:
-    lists: dict[str, set[str]] = {}
+    """Return the symbols of each system library, and of each version of the C libraries."""
+    export_lists: dict[str, set[str]] = {}
     for group, names in grouped_names(__file__, _EXPORTS):
-        lists.setdefault(group, set()).update(names)
-    return lists
+        export_lists.setdefault(group, set()).update(names)
+    return export_lists

@@ -1,4 +1,8 @@
-"""Which manylinux or musllinux tag is true of a graph."""
+"""Works out which manylinux or musllinux tags are true of a graph.
+
+manylinux is defined by PEP 600 (https://peps.python.org/pep-0600/), which keeps the older names of PEPs 513, 571 and
+599 as aliases. musllinux is defined by PEP 656 (https://peps.python.org/pep-0656/).
+"""
 
 import posixpath
 import re
@@ -37,29 +41,31 @@ class _Floor:
     requirements: Sequence[Requirement]  # The most demanding first.
 
     def above(self, version: Version) -> list[Requirement]:
+        """Return the requirements that `version` does not meet."""
         return [requirement for requirement in self.requirements if requirement.version > version]
 
 
 def judge(graph: Graph, target: Target, proven_libc: Libc | None, support: Mapping[str, Version]) -> Verdict:
-    """`proven_libc` is None when no binary uses a C library, so that tags of either family can be true."""
+    """Work out the true tags, and check the claimed ones and the declared `support` against them.
+
+    `proven_libc` is None when no binary uses a C library, so that tags of either family can be true.
+    """
     arch, libc = target.architectures[0], proven_libc or libc_of_claims(target.claims)
     floor = _floor(graph, libc, arch)
     if not floor.policies.versions:
         cause = f"is for {arch} with {libc}, for which installers know no {_PREFIXES[libc]} tag"
-        return Verdict(
-            (),
-            findings=(new_finding("no-policy", graph.roots[0].location, cause, "Build for another architecture."),),
-        )
+        finding = new_finding("no-policy", graph.roots[0].location, cause, "Build for another architecture.")
+        return Verdict(tags=(), findings=(finding,))
     declared = support.get(libc)
     findings = (
         *_blockers(graph, floor, declared),
-        *_machine_demands(graph, target, support),
+        *_untaggable_demands(graph, target, support),
         *_undefined_versions(graph, libc),
         *_system_names(graph, floor.policies),
     )
-    true_claims, false_claims = _sort_claims(graph, target, proven_libc, floor)
+    true_claims, false_claims = _check_claims(graph, target, proven_libc, floor)
     if floor.version == NEVER:
-        return Verdict((), (), false_claims, findings)
+        return Verdict(tags=(), false_claims=false_claims, findings=findings)
 
     version = floor.policies.round_up(floor.version)
     if libc == "musl":
@@ -67,10 +73,14 @@ def judge(graph: Graph, target: Target, proven_libc: Libc | None, support: Mappi
     elif declared and floor.version <= declared:
         version = min(version, declared)
     # A true claim stands even if it is stricter than need be, unless it falls short of the declared support.
-    kept = [claim for claim in true_claims if claim[0] != libc or not declared or claim[1] <= declared]
+    kept = [
+        (claimed_libc, claimed_version)
+        for claimed_libc, claimed_version in true_claims
+        if claimed_libc != libc or not declared or claimed_version <= declared
+    ]
     if not any(claimed_libc == libc for claimed_libc, _ in kept):
         kept.append((libc, version))
-    tags = sorted({tag for claim in kept for tag in _spellings(*claim, arch)})
+    tags = sorted({tag for claim in kept for tag in _tags_for(*claim, arch)})
 
     older = [policy for policy in floor.policies.versions if policy < version]
     causes = floor.above(older[-1]) if older else []
@@ -78,21 +88,27 @@ def judge(graph: Graph, target: Target, proven_libc: Libc | None, support: Mappi
 
 
 def parse_claim(tag: str) -> tuple[Libc, Version] | None:
-    """None for a tag such as linux_x86_64, which promises nothing."""
+    """Return the C library and version that a tag promises; None for one such as linux_x86_64, which promises none."""
     if match := _VERSIONED_TAG.match(tag):
-        return "glibc" if match[1] == "manylinux" else "musl", (int(match[2]), int(match[3]))
-    return next((("glibc", version) for version, alias in _ALIASES.items() if tag.startswith(f"{alias}_")), None)
+        libc: Libc = "glibc" if match[1] == "manylinux" else "musl"
+        return libc, (int(match[2]), int(match[3]))
+    for version, alias in _ALIASES.items():
+        if tag.startswith(f"{alias}_"):
+            return "glibc", version
+    return None
 
 
-def _spellings(libc: Libc, version: Version, arch: str) -> Iterator[str]:
+def _tags_for(libc: Libc, version: Version, arch: str) -> Iterator[str]:
+    """Yield the tag for a version, and its older alias if it has one."""
     yield f"{_PREFIXES[libc]}_{version[0]}_{version[1]}_{arch}"
     if libc == "glibc" and version in _ALIASES and version in policies(libc, arch).versions:
         yield f"{_ALIASES[version]}_{arch}"
 
 
-def _sort_claims(
+def _check_claims(
     graph: Graph, target: Target, proven_libc: Libc | None, own_floor: _Floor
 ) -> tuple[list[tuple[Libc, Version]], tuple[FalseClaim, ...]]:
+    """Divide the wheel's claims into the true and the false."""
     true_claims, false_claims = [], []
     for tag in target.claims:
         if not (claim := parse_claim(tag)):
@@ -123,18 +139,19 @@ def _floor(graph: Graph, libc: Libc, arch: str) -> _Floor:
 
 
 def _requirements(graph: Graph, node: Node, libc: Libc, rules: Policies, oldest: Version) -> Iterator[Requirement]:
+    """Return what `node` needs of the system that the `oldest` policy does not give."""
     image = as_elf(node.images[0])
     demands: list[tuple[Version, str]] = []
-    # The first symbol of each version, by name, stands for it.
-    symbols = sorted(compress(image.imports, image.imports.values()), reverse=True)
-    users = {image.imports[symbol]: symbol for symbol in symbols}
+    # In messages, each version is shown with the first of its symbols by name.
+    versioned = sorted(compress(image.imports, image.imports.values()), reverse=True)
+    examples = {image.imports[symbol]: symbol for symbol in versioned}
     for link in graph.links[node]:
         if link.kind != "system":
             continue
         library = posixpath.basename(link.need.name)
         demands.append((rules.libraries.get(library, oldest), library))
         for version in image.version_needs.get(link.need.name, ()):
-            name = f"{users[version]}@{version}" if version in users else version
+            name = f"{examples[version]}@{version}" if version in examples else version
             demands.append((rules.first_with(version) or oldest, name))
         for symbol, first in rules.restricted_symbols.get(library, {}).items():
             if symbol in image.imports and symbol not in image.weak_imports:
@@ -146,6 +163,7 @@ def _requirements(graph: Graph, node: Node, libc: Libc, rules: Policies, oldest:
 
 
 def _other_demands(image: ElfImage, libc: Libc) -> Iterator[tuple[Version, str]]:
+    """Yield the requirements that show in no symbol version."""
     if image.packed_relocations and (image.needs or not image.is_program):
         yield _PACKED_RELOCATIONS[libc], "packed relocations (DT_RELR)"
     if libc == "musl":
@@ -155,17 +173,18 @@ def _other_demands(image: ElfImage, libc: Libc) -> Iterator[tuple[Version, str]]
 
 
 def _blockers(graph: Graph, floor: _Floor, declared: Version | None) -> Iterator[Finding]:
-    """One finding for each file that rules out every tag, or the declared one."""
+    """Report each file that rules out every tag, or the declared one."""
     ceiling = declared or (NEVER[0] - 1,)
-    for node, requirement in {r.node: r for r in reversed(floor.above(ceiling))}.items():
+    most_demanding = {requirement.node: requirement for requirement in reversed(floor.above(ceiling))}
+    for node, requirement in most_demanding.items():
         cause = explain(graph, requirement)
         if requirement.version == NEVER:
+            cause += f", which no {_PREFIXES[floor.libc]} policy allows"
+            include = Option("--include", placeholder="LIB")
             hint = Hint(
-                "Build it with an older toolchain, or bundle the library that provides this with ",
-                Option("--include", placeholder="LIB"),
-                ".",
+                "Build it with an older toolchain, or bundle the library that provides this with ", include, "."
             )
-            yield new_finding("no-policy", node.name, f"{cause}, which no {_PREFIXES[floor.libc]} policy allows", hint)
+            yield new_finding("no-policy", node.name, cause, hint)
         else:
             cause += f", so {floor.libc} {dotted(requirement.version)}, but support for {dotted(ceiling)} is declared"
             yield new_finding("support", node.name, cause, _older_build_hint(floor.libc, ceiling))
@@ -175,22 +194,27 @@ def _blockers(graph: Graph, floor: _Floor, declared: Version | None) -> Iterator
 
 
 def _undefined_versions(graph: Graph, libc: Libc) -> Iterator[Finding]:
-    """An older build with the same soname. musl ignores versions, and glibc forgives a library that has none."""
-    for node, link in graph.all_links("wheel", "host") if libc == "glibc" else ():
-        defined = as_elf(link.target.images[0]).defined_versions if link.target else frozenset()
-        if (
-            link.target
-            and defined
-            and (lacking := set(as_elf(node.images[0]).version_needs.get(link.need.name, ())) - defined)
-        ):
-            cause = (
-                f"needs version {', '.join(sorted(lacking))} of {link.need.name}, which {link.target.location} lacks"
-            )
-            yield new_finding("undefined-symbol", node.location, cause, "Ship the build that it was linked against.")
+    """Report symbol versions that a linked library lacks, as an older build with the same soname may."""
+    if libc != "glibc":
+        return  # musl ignores symbol versions.
+    for node, link in graph.all_links("wheel", "host"):
+        if not link.target:
+            continue
+        defined = as_elf(link.target.images[0]).defined_versions
+        if not defined:
+            continue  # glibc accepts a library that has no versions at all.
+        needed = set(as_elf(node.images[0]).version_needs.get(link.need.name, ()))
+        if lacking := sorted(needed - defined):
+            cause = f"needs version {', '.join(lacking)} of {link.need.name}, which {link.target.location} lacks"
+            hint = "Ship the build of that library that it was linked against."
+            yield new_finding("undefined-symbol", node.location, cause, hint)
 
 
 def _system_names(graph: Graph, rules: Policies) -> Iterator[Finding]:
-    """The tag does not count what the wheel's own copy provides, but the loader goes by the name."""
+    """Report the wheel's libraries that are linked under a system library's name.
+
+    The tag does not count what the wheel's own copy provides, but the loader goes by name, and may use the system's.
+    """
     links = (link for _, link in graph.all_links("wheel") if link.need.name in rules.libraries)
     for location in dict.fromkeys(link.target.location for link in links if link.target):
         cause = "is linked by a system library's name, so a process that has loaded the system's uses that instead"
@@ -198,8 +222,8 @@ def _system_names(graph: Graph, rules: Policies) -> Iterator[Finding]:
         yield new_finding("system-name", location, cause, hint)
 
 
-def _machine_demands(graph: Graph, target: Target, support: Mapping[str, Version]) -> Iterator[Finding]:
-    """What no tag can express."""
+def _untaggable_demands(graph: Graph, target: Target, support: Mapping[str, Version]) -> Iterator[Finding]:
+    """Report needs that no tag can express: a newer x86-64 CPU, or a loader at an unusual path."""
     recorded = target.wheel.manifest.cpu_level if target.wheel else 1
     accepted = max(support.get("cpu", (1,))[0], recorded)
     for node in graph.links:
@@ -208,16 +232,15 @@ def _machine_demands(graph: Graph, target: Target, support: Mapping[str, Version
             level = f"x86-64-v{image.cpu_level}"
             cause = f"{' → '.join(graph.chain(node))} needs an {level} CPU, but the tag promises any x86-64"
             if image.cpu_level > accepted:
-                hint: str = Hint(
-                    "Build it with `-march=x86-64`, or accept this with ", Option("--support", f"cpu={level}"), "."
-                )
+                option = Option("--support", f"cpu={level}")
+                hint: str = Hint("Build it with `-march=x86-64`, or accept this with ", option, ".")
                 yield new_finding("cpu-level", node.location, cause, hint)
             else:
                 yield new_finding("cpu-level", node.location, f"{cause}; this was accepted", severity="note")
         folder, loader = posixpath.split(image.interpreter or "")
         if image.is_program and loader and not (folder in _STANDARD_LOADER_FOLDERS and is_loader(loader)):
             cause = f"is started by {image.interpreter}, which only its build machine has"
-            hint = "Link it with -Wl,--dynamic-linker set to the system's standard loader."
+            hint = "Link it with `-Wl,--dynamic-linker` set to the system's standard loader."
             yield new_finding("program-loader", node.location, cause, hint)
 
 

@@ -1,4 +1,4 @@
-"""What a macosx platform tag claims."""
+"""Parses macosx platform tags."""
 
 import re
 

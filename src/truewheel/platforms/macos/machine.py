@@ -11,7 +11,7 @@ from truewheel.util.versions import Version, dotted
 
 
 class MacOSMachine(Machine):
-    """`version` is that of macOS."""
+    """A Mac. `version` is that of macOS."""
 
     def __str__(self) -> str:
         return f"macOS {dotted(self.version)} {self.arch}"
@@ -34,7 +34,7 @@ class MacOSMachine(Machine):
 
 
 class MacOSTarget(BuildTarget):
-    """`arch` may be "universal2"."""
+    """A macOS build target. `arch` may be "universal2"."""
 
     cmake_system = "Darwin"
     folder_os = "darwin"

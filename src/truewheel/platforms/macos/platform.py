@@ -1,4 +1,4 @@
-"""How dyld finds libraries, and where a repair puts them."""
+"""The `Platform` for macOS: what the system provides, and where a repair puts libraries."""
 
 import posixpath
 import re
@@ -25,6 +25,8 @@ _SYSTEM_BY_RPATH = re.compile(r"@rpath/lib(swift\w+|c\+\+(abi)?(\.1)?|System(\.B
 
 
 class MacOS(Platform):
+    """The rules of dyld, and of the macosx tags."""
+
     can_strip = False
     renames_libraries = False  # dyld goes by path, so equal names do no harm.
     markers = MappingProxyType({"sys_platform": "darwin", "platform_system": "Darwin", "os_name": "posix"})
@@ -74,21 +76,24 @@ class MacOS(Platform):
         return "system" if search.is_system(path) else None
 
     def bundle_folder(self, node: Node, place: str) -> str:
+        """Return .dylibs in a top-level package, by preference the one named like the distribution."""
         assert self.target.wheel
         distribution = self.target.wheel.name.distribution
         suffix = self.target.bundling.folder_suffix or ".dylibs"
         if not places.in_site(place):
             return f"{places.ROOT}/lib/{distribution}{suffix}"
         paths = [places.in_site_path(own.place) for own in self._nodes if own.in_wheel and places.in_site(own.place)]
-        tops = sorted({path.partition("/")[0] for path in paths if "/" in path})
+        top_folders = sorted({path.partition("/")[0] for path in paths if "/" in path})
         # Only a regular package will do: a namespace package's folder is shared with other distributions.
-        packages = [top for top in tops if self.target.wheel.member_at(f"{places.SITE}/{top}/__init__.py")]
+        packages = [
+            folder for folder in top_folders if self.target.wheel.member_at(f"{places.SITE}/{folder}/__init__.py")
+        ]
         packages.sort(key=lambda package: canonicalize_name(package) != canonicalize_name(distribution))
         return f"{places.SITE}/{packages[0]}/{suffix}" if packages else f"{places.SITE}/{distribution}{suffix}"
 
-    def marked_name(self, name: str, mark: str) -> str:
+    def marked_name(self, name: str, digest: str) -> str:
         stem, suffix = posixpath.splitext(name)
-        return f"{stem}-{mark}{suffix}"
+        return f"{stem}-{digest}{suffix}"
 
     def relink(self, placements: Sequence[Placement]) -> Relinked:
         assert self.target.wheel

@@ -1,4 +1,9 @@
-"""The order in which dyld looks for a library."""
+"""Lists where dyld, the macOS loader, looks for a library, in its order.
+
+It follows dyld(1) and dyld/Loader.cpp in https://github.com/apple-oss-distributions/dyld: DYLD_LIBRARY_PATH, the path
+itself with @rpath, @loader_path and @executable_path expanded, then DYLD_FALLBACK_LIBRARY_PATH. A framework has the
+FRAMEWORK variables instead.
+"""
 
 import os
 import posixpath
@@ -20,40 +25,45 @@ _DEFAULT_FALLBACKS = {"LIBRARY": ("/usr/local/lib",), "FRAMEWORK": ("/Library/Fr
 
 
 def as_macho(image: Image) -> MachOImage:
+    """Narrow the type of an image that is known to be Mach-O."""
     assert isinstance(image, MachOImage)
     return image
 
 
 def is_system(path: str) -> bool:
-    """These live in dyld's shared cache, not on any disk, so only the path can tell."""
+    """Return whether a path is part of macOS. Its libraries are in dyld's shared cache, so only the path can tell."""
     return f"{posixpath.normpath(path)}/".startswith(("/usr/lib/", "/System/"))
 
 
 def is_relative_to_a_binary(path: str) -> bool:
+    """Return whether a path starts at @loader_path or @executable_path."""
     return path.partition("/")[0] in (LOADER_PATH, EXECUTABLE_PATH)
 
 
 def framework_part(name: str) -> str | None:
-    """Such as "Foo.framework/Versions/A/Foo"."""
+    """Return the end of a framework's install name, such as "Foo.framework/Versions/A/Foo"; None for a plain dylib."""
     match = _FRAMEWORK.search(name)
     return match[1] if match else None
 
 
 def in_wheel(name: str, chain: Chain, target: Target | None = None) -> Iterator[str]:
-    """Without `target`, only by paths that depend on no other folder."""
+    """Yield the places in the installed wheel that dyld tries for an install name.
+
+    A path that enters a folder and leaves it by ".." counts only if `target` is given and its wheel has that folder.
+    """
     for anchor, path in _expansions(name, chain):
-        if (
-            anchor
-            and anchor.in_wheel
-            and (target.is_passable(anchor.folder, path) if target else not places.detours(anchor.folder, path))
-        ):
+        if not anchor or not anchor.in_wheel:
+            continue
+        can_follow = target.can_follow(anchor.folder, path) if target else not places.detours(anchor.folder, path)
+        if can_follow:
             yield places.follow(anchor.folder, path)
 
 
 def on_host(name: str, chain: Chain, host: HostSearch) -> Iterator[str]:
+    """Yield the paths to try on this machine for an install name: `-L`, then dyld's own order."""
     framework = framework_part(name)
     kind, leaf = ("FRAMEWORK", framework) if framework else ("LIBRARY", posixpath.basename(name))
-    for folder in (*map(str, host.lib_path), *_variable(f"DYLD_{kind}_PATH")):
+    for folder in (*map(str, host.lib_path), *_folders_in_variable(f"DYLD_{kind}_PATH")):
         yield os.path.join(folder, leaf)
     for anchor, path in _expansions(name, chain):
         if anchor and not anchor.in_wheel:
@@ -65,14 +75,15 @@ def on_host(name: str, chain: Chain, host: HostSearch) -> Iterator[str]:
             if host.sysroot and path.startswith("/"):
                 yield rooted(host.sysroot, path)
             yield path
-    has_defaults = host.sysroot or sys.platform == "darwin"
-    defaults = [rooted(host.sysroot, folder) for folder in _DEFAULT_FALLBACKS[kind] if has_defaults]
-    for folder in _variable(f"DYLD_FALLBACK_{kind}_PATH") or defaults:
+    fallbacks = _folders_in_variable(f"DYLD_FALLBACK_{kind}_PATH")
+    if not fallbacks and (host.sysroot or sys.platform == "darwin"):
+        fallbacks = [rooted(host.sysroot, folder) for folder in _DEFAULT_FALLBACKS[kind]]
+    for folder in fallbacks:
         yield os.path.join(folder, leaf)
 
 
 def _expansions(name: str, chain: Chain) -> Iterator[tuple[Node | None, str]]:
-    """Each path that a name can mean, with the file whose folder it is relative to, if any."""
+    """Yield each path that an install name can mean, with the file whose folder it is relative to, if any."""
     if name.startswith(RPATH):
         rest = name.removeprefix(RPATH)
         paths = [(node, posixpath.join(entry, rest)) for node, image in chain for entry in as_macho(image).rpaths]
@@ -89,5 +100,5 @@ def _expansions(name: str, chain: Chain) -> Iterator[tuple[Node | None, str]]:
             yield None, path
 
 
-def _variable(name: str) -> list[str]:
+def _folders_in_variable(name: str) -> list[str]:
     return [folder for folder in os.environ.get(name, "").split(os.pathsep) if folder]

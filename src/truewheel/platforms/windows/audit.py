@@ -1,4 +1,4 @@
-"""What `check` looks for in PE files."""
+"""The rules that `check` applies to PE files."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from truewheel.platforms.windows.packages import Packages
 
 
 def audit(graph: Graph, packages: Packages) -> Iterator[Finding]:
+    """Report load flags and delay-loads that can keep Windows from finding the wheel's DLLs."""
     for node, link in graph.all_links("wheel"):
         if link.target and as_pe(node.images[0]).restricts_search and not link.need.delayed:
             cause = f"has DependentLoadFlags, which can keep Windows from finding {link.target.location}"
@@ -18,22 +19,32 @@ def audit(graph: Graph, packages: Packages) -> Iterator[Finding]:
 
 
 def undefined_symbols(graph: Graph) -> Iterator[Finding]:
-    """Every import names its DLL. The linker saw those of the system's in the SDK."""
+    """Report the imports of the wheel's binaries that the DLL which they name does not export.
+
+    Imports from the system's DLLs are trusted, since the linker saw them in the SDK.
+    """
     for node, link in graph.all_links("wheel", "host"):
         if node.in_wheel and link.target and (exports := link.target.exports(link.arch)) is not None:
             imported = as_pe(node.images[0]).imports.get(link.need.name, frozenset())
-            if left := imported - exports:
-                yield auditing.undefined(node, left, f"nothing in {link.target.location}")
+            if lacking := imported - exports:
+                yield auditing.undefined(node, lacking, f"nothing in {link.target.location}")
 
 
 def _delay_loads(graph: Graph, packages: Packages) -> Iterator[Finding]:
-    """They search Python's folder and PATH, not the binary's. Only a warning: it may have a helper of its own."""
-    for root in (root for root in graph.roots if not root.is_program):
-        links = [pair for pair in auditing.loaded_with(graph, root, root.images[0].arch) if pair[1].reachable]
+    """Report delay-loaded DLLs that nothing has loaded beforehand.
+
+    Delay-loading searches Python's folder and PATH, not the binary's folder. It is only a warning, because the binary
+    may have a delay-load helper of its own.
+    """
+    for root in graph.roots:
+        if root.is_program:
+            continue
+        followed = auditing.loaded_with(graph, root, root.images[0].arch)
+        links = [(node, link) for node, link in followed if link.reachable]
         loaded = {link.target.place for _, link in links if link.target and not link.need.delayed}
         loaded |= {root.place, *packages.preloaded(root)}
         for node, link in links:
             if link.target and link.target.place not in loaded:
                 cause = f"delay-loads {link.target.location}, from a folder that delay-loading does not search"
-                hint = "`truewheel repair` has it loaded beforehand."
+                hint = "`truewheel repair` makes the DLL load before its first use."
                 yield new_finding("unreachable-library", node.location, cause, hint, severity="warning")

@@ -1,4 +1,4 @@
-"""Which DLLs Windows, CPython and device drivers provide, and the rule for the C++ runtime."""
+"""Tells which DLLs Windows, CPython and device drivers provide, and whether a C++ runtime is new enough."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +7,8 @@ from functools import cache
 from truewheel.binary.image import Image, Need
 from truewheel.binary.pe.reader import PeImage
 from truewheel.errors import Finding, new_finding
-from truewheel.graph import Graph
+from truewheel.errors.codes import Severity
+from truewheel.graph import Graph, Node
 from truewheel.results import LinkKind
 from truewheel.util.files import grouped_names
 from truewheel.util.versions import dotted
@@ -20,15 +21,17 @@ _DRIVERS = re.compile(
 _VC_RUNTIME = re.compile(r"(msvcp|vcruntime|concrt|vcomp|vccorlib|vcamp)140[\w-]*\.dll")
 _WINDOWS_FOLDER = re.compile(r"[a-z]:/windows/(?:.*/)?([^/]+)")
 _BEFORE_39 = re.compile(r"cp3[0-8]")
-_VISUAL_STUDIO_2015_ON = 14
+_VISUAL_STUDIO_2015_ON = 14  # The linker's major version.
 
 
 def as_pe(image: Image) -> PeImage:
+    """Narrow the type of an image that is known to be PE."""
     assert isinstance(image, PeImage)
     return image
 
 
 def outside_kind(need: Need, user: PeImage, is_for_program: bool, pythons: Sequence[str]) -> LinkKind | None:
+    """Return who provides a DLL that `user` imports, or None if the wheel must. `pythons` are its Python tags."""
     name = need.name.lower()
     if _PYTHON.fullmatch(name):
         return "interpreter"
@@ -41,19 +44,26 @@ def outside_kind(need: Need, user: PeImage, is_for_program: bool, pythons: Seque
 
 
 def provided_kind(name: str, arch: str) -> LinkKind | None:
+    """Return "external" for a driver's DLL, "system" for one of Windows's, or None. `name` is in lower case."""
     if _DRIVERS.fullmatch(name):
         return "external"
     return "system" if _API_SET.fullmatch(name) or name in _system_dlls(arch) else None
 
 
 def is_in_windows_folder(path: str) -> bool:
-    """Not the C++ runtime, which other programs' installers put there."""
+    """Return whether a file is part of Windows by its path.
+
+    The C++ runtime does not count, because other programs' installers put it there.
+    """
     match = _WINDOWS_FOLDER.fullmatch(path.replace("\\", "/").lower())
     return bool(match and not _VC_RUNTIME.fullmatch(match[1]))
 
 
 def outdated_runtime(runtime: PeImage, users: Iterable[PeImage]) -> str | None:
-    """Code from a newer compiler can crash on an older C++ runtime, at its first std::mutex."""
+    """Say so if `runtime` is a C++ runtime that is older than the compiler of one of its `users`.
+
+    Code from a newer compiler can crash on an older runtime, at its first std::mutex.
+    """
     if not _VC_RUNTIME.fullmatch((runtime.soname or "").lower()):
         return None
     # The runtime's own parts are linked by a compiler a little newer than they are.
@@ -64,17 +74,15 @@ def outdated_runtime(runtime: PeImage, users: Iterable[PeImage]) -> str | None:
 
 
 def outdated_runtimes(graph: Graph) -> Iterator[Finding]:
-    outdated = {
-        link.target: (node, cause)
-        for node, link in graph.all_links("wheel", "host")
-        if link.target and (cause := outdated_runtime(as_pe(link.target.images[0]), [as_pe(node.images[0])]))
-    }
-    for runtime, (node, cause) in outdated.items():
+    """Report each C++ runtime in the graph that is too old for a binary that links it."""
+    outdated: dict[Node, str] = {}
+    for node, link in graph.all_links("wheel", "host"):
+        if link.target and (reason := outdated_runtime(as_pe(link.target.images[0]), [as_pe(node.images[0])])):
+            outdated[link.target] = f"{reason} that built {node.name}, which can crash on it"
+    for runtime, cause in outdated.items():
         hint = "Bundle the runtime from that compiler's redistributable folder, or a later one."
-        message = f"{cause} that built {node.name}, which can crash on it"
-        yield new_finding(
-            "old-runtime", runtime.location, message, hint, severity="warning" if runtime.in_wheel else "error"
-        )
+        severity: Severity = "warning" if runtime.in_wheel else "error"
+        yield new_finding("old-runtime", runtime.location, cause, hint, severity=severity)
 
 
 def _shipped_with_python(arch: str, pythons: Sequence[str]) -> tuple[str, ...]:
@@ -85,6 +93,6 @@ def _shipped_with_python(arch: str, pythons: Sequence[str]) -> tuple[str, ...]:
 
 @cache
 def _system_dlls(arch: str) -> frozenset[str]:
-    """system_dlls.txt is written by scripts/update-windows-dlls."""
+    """Return the DLLs that Windows has, from system_dlls.txt, which scripts/update-windows-dlls writes."""
     rows = grouped_names(__file__, "system_dlls.txt")
     return frozenset(name for archs, names in rows if arch in archs.split(",") for name in names)

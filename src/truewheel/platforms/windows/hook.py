@@ -1,4 +1,4 @@
-"""The lines that go into a package's __init__.py to let Windows find DLLs in other folders."""
+"""Reads and writes the hook: the lines in a package's __init__.py that let Windows find DLLs in other folders."""
 
 import ast
 import io
@@ -46,27 +46,30 @@ _SEPARATOR = re.compile(r"[ \t\f]*;[ \t\f]*(\\(\r\n|\r|\n)[ \t\f]*)*")
 
 
 class Hook(NamedTuple):
-    """Paths from the package's folder."""
+    """The folders that a hook adds to the search, and the DLLs that it loads, as paths from the package's folder."""
 
     folders: tuple[str, ...] = ()
     preloaded: tuple[str, ...] = ()
 
 
 def read_hook(source: bytes) -> Hook:
+    """Return the hook in a module's source. It is empty if there is none, or if it cannot be parsed."""
     block = _BLOCK.search(source)
     arguments = block and _ARGUMENTS.search(block[0].replace(b"\r", b"\n"))
+    if not arguments:
+        return Hook()
     try:
-        return (
-            Hook(*(tuple(map(str, paths)) for paths in ast.literal_eval(arguments[1].decode())))
-            if arguments
-            else Hook()
-        )
+        path_lists = ast.literal_eval(arguments[1].decode())
+        return Hook(*(tuple(map(str, paths)) for paths in path_lists))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return Hook()
 
 
 def with_hook(source: bytes, hook: Hook) -> bytes:
-    """Every byte of `source` stays. The hook comes after what must be first: the docstring and __future__ imports."""
+    """Return `source` with `hook` in it, in place of any earlier one. The author's code is kept byte for byte.
+
+    The hook goes after what must come first: the docstring and the __future__ imports.
+    """
     line_end = match[0] if (match := re.search(rb"\r\n|\r|\n", source)) else b"\n"
     block = _TEMPLATE.format(folders=list(hook.folders), preloaded=list(hook.preloaded))
     encoded = block.encode().replace(b"\n", line_end)
@@ -78,12 +81,18 @@ def with_hook(source: bytes, hook: Hook) -> bytes:
         end, resume = _insertion_point(text)
     except (SyntaxError, UnicodeError, LookupError, tokenize.TokenError) as error:
         raise FormatError(f"it is not valid Python: {error}") from None
-    before, after = source[: len(text[:end].encode(encoding))], source[len(text[:resume].encode(encoding)) :]
-    return before + (b"" if text[:end].endswith(("\r", "\n")) or not end else line_end) + encoded + after
+    before = source[: len(text[:end].encode(encoding))]
+    after = source[len(text[:resume].encode(encoding)) :]
+    if end and not text[:end].endswith(("\r", "\n")):
+        before += line_end
+    return before + encoded + after
 
 
 def _insertion_point(text: str) -> tuple[int, int]:
-    """Where the opening ends and the rest resumes. The two differ only by a semicolon."""
+    """Return the offsets at which the docstring and __future__ imports end, and at which the rest resumes.
+
+    The two differ only where a semicolon separates them.
+    """
     # Tokens, not a syntax tree: the rest of the file may be in a newer Python than ours.
     lines = io.StringIO(re.sub(r"\r(?!\n)", "\n", text), newline="\n").readlines()
     previous: list[tokenize.TokenInfo] = []
@@ -94,7 +103,8 @@ def _insertion_point(text: str) -> tuple[int, int]:
             if previous and previous[-1].string == ";":
                 row, column = previous[-2].end
                 end = sum(map(len, lines[: row - 1])) + column
-                return end, separator.end() if (separator := _SEPARATOR.match(text, end)) else end
+                separator = _SEPARATOR.match(text, end)
+                return end, (separator.end() if separator else end)
             start = sum(map(len, lines[: statement[0].start[0] - 1]))
             return start, start
         previous = statement
@@ -102,7 +112,7 @@ def _insertion_point(text: str) -> tuple[int, int]:
 
 
 def _statements(lines: list[str]) -> Iterator[list[tokenize.TokenInfo]]:
-    """Each with the semicolon or line end that closes it."""
+    """Yield each statement's tokens, with the semicolon or line end that closes it."""
     tokens: list[tokenize.TokenInfo] = []
     for token in tokenize.generate_tokens(iter(lines).__next__):
         if token.type not in _IGNORED_TOKENS:

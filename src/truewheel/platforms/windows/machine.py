@@ -40,7 +40,7 @@ class WindowsMachine(Machine):
 
 
 class WindowsTarget(BuildTarget):
-    """`flavour` is "mingw", or empty for Microsoft's compiler."""
+    """A Windows build target. `flavour` is "mingw", or empty for Microsoft's compiler."""
 
     cmake_system = "Windows"
     folder_os = "windows"

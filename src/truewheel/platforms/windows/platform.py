@@ -1,4 +1,10 @@
-"""How Windows finds DLLs, and where a repair puts them."""
+"""The `Platform` for Windows: how it finds DLLs, and where a repair puts them.
+
+The search follows Microsoft's "Dynamic-link library search order",
+https://learn.microsoft.com/en-us/windows/win32/dlls/dynamic-link-library-search-order, with the flags that CPython
+passes in Python/dynload_win.c. There are no run paths: an extension's DLLs are found in its own folder, or in one that
+`os.add_dll_directory` has added. A program's are found beside it.
+"""
 
 import os
 import posixpath
@@ -20,6 +26,8 @@ from truewheel.wheel import places
 
 
 class Windows(Platform):
+    """The rules of Windows's loader, and of the win32, win_amd64 and win_arm64 tags."""
+
     launches_scripts = False  # A program's DLLs lie beside it instead.
     has_execute_bit = False
     extension_suffix = re.compile(r"(\.(cp3\d+t?-\w+|(pypy|graalpy)[\w-]+))?\.pyd", re.IGNORECASE)
@@ -42,9 +50,8 @@ class Windows(Platform):
         return [node.name]  # Windows never looks at the name in the export table.
 
     def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
-        return dlls.outside_kind(
-            need, as_pe(image), root.is_program, self.target.wheel.name.pythons if self.target.wheel else ()
-        )
+        pythons = self.target.wheel.name.pythons if self.target.wheel else ()
+        return dlls.outside_kind(need, as_pe(image), root.is_program, pythons)
 
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         root = chain[-1][0]
@@ -53,7 +60,10 @@ class Windows(Platform):
                 yield f"{folder}/{need.name}"
 
     def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
-        folders = [*map(str, host.lib_path), *(node.folder for node, _ in chain[:1] if not node.in_wheel)]
+        user, _ = chain[0]
+        folders = list(map(str, host.lib_path))
+        if not user.in_wheel:
+            folders.append(user.folder)
         folders += [str(host.sysroot / "bin")] if host.sysroot else os.environ.get("PATH", "").split(os.pathsep)
         for folder in filter(None, folders):
             yield os.path.join(folder, self._listing(folder).get(need.name.lower(), need.name))
@@ -65,10 +75,8 @@ class Windows(Platform):
         arch = self.target.architectures[0]
         if arch not in TAGS:
             cause = f"is for {arch}, for which installers know no Windows tag"
-            return Verdict(
-                (),
-                findings=(new_finding("no-policy", graph.roots[0].location, cause, "Build for x86, x64 or arm64."),),
-            )
+            finding = new_finding("no-policy", graph.roots[0].location, cause, "Build for x86, x64 or arm64.")
+            return Verdict(tags=(), findings=(finding,))
         return Verdict((TAGS[arch],), findings=tuple(dlls.outdated_runtimes(graph)))
 
     def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
@@ -85,8 +93,10 @@ class Windows(Platform):
         return undefined_symbols(graph)
 
     def loaded_kind(self, path: str, names: Iterable[str]) -> LinkKind | None:
-        kinds = (dlls.provided_kind(name.lower(), self.target.architectures[0]) for name in names)
-        return next(filter(None, kinds), "system" if dlls.is_in_windows_folder(path) else None)
+        for name in names:
+            if kind := dlls.provided_kind(name.lower(), self.target.architectures[0]):
+                return kind
+        return "system" if dlls.is_in_windows_folder(path) else None
 
     def bundle_folder(self, node: Node, place: str) -> str:
         return self._libs_folder() if self.packages.hook_for(place) else posixpath.dirname(place)
@@ -96,9 +106,9 @@ class Windows(Platform):
         is_hooked = self.packages.hook_for(place) is not None or folder == self._libs_folder()
         return folder == posixpath.dirname(target) or (is_hooked and places.in_site(target))
 
-    def marked_name(self, name: str, mark: str) -> str:
+    def marked_name(self, name: str, digest: str) -> str:
         stem, suffix = posixpath.splitext(name)
-        return f"{stem}-{mark}{suffix}".lower()
+        return f"{stem}-{digest}{suffix}".lower()
 
     def relink(self, placements: Sequence[Placement]) -> Relinked:
         return relink(placements, self.packages)
@@ -108,7 +118,7 @@ class Windows(Platform):
         return f"{places.SITE}/{self.target.wheel.name.distribution}{self.target.bundling.folder_suffix or '.libs'}"
 
     def _listing(self, folder: str) -> dict[str, str]:
-        """This machine's file names may be case-sensitive, while the imports are not."""
+        """Return a folder's file names by their lower case. Imports ignore case, but this machine may not."""
         if folder not in self._listings:
             try:
                 self._listings[folder] = {name.lower(): name for name in sorted(os.listdir(folder))}

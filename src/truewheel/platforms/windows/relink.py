@@ -1,4 +1,4 @@
-"""The import renames, and the package hooks, that let each Windows binary find its DLLs."""
+"""Plans the import renames and the package hooks (see hook.py) that let each Windows binary find its DLLs."""
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,38 +14,38 @@ from truewheel.wheel import places
 
 
 def relink(placements: Sequence[Placement], packages: Packages) -> Relinked:
+    """Return the edit for each binary that needs one, and the new source of each __init__.py that gets a hook."""
     by_place = {placement.place: placement for placement in placements}
     targets = {target for placement in placements for _, target in placement.links}
     hooks: dict[str, Hook] = {}
     load_at_once: dict[str, set[str]] = {}
     findings: list[Finding] = []
-    for root in (placement for placement in placements if not placement.is_copy):
+    roots = [placement for placement in placements if not placement.is_copy]
+    for root in roots:
         hook_place = packages.hook_for(root.place)
         closure = list(_closure(root, by_place))
         is_opened_by_path = not (root.node.is_extension or root.node.is_program or root.place in targets)
         if hook_place:
-            folders, preloaded = _needs_of(root, closure, is_opened_by_path and packages.chooses_load_mode)
-            # Any of the wheel's packages can open a DLL by its path, without importing the one that holds it.
-            for place in {hook_place, *(packages.outermost_hooks if is_opened_by_path and folders else ())}:
+            folders, preloaded = _hook_contents(root, closure, is_opened_by_path and packages.chooses_load_mode)
+            hook_places = {hook_place}
+            if is_opened_by_path and folders:
+                # Any of the wheel's packages can open a DLL by its path, without importing the one that holds it.
+                hook_places |= packages.outermost_hooks
+            for place in hook_places:
                 hooks[place] = _extended(hooks.get(place, Hook()), posixpath.dirname(place), folders, preloaded)
         elif root.node.is_extension or is_opened_by_path:
             for user, link, target in closure:
                 if link.need.delayed and not _is_imported_too(link, user):
                     load_at_once.setdefault(user.place, set()).add(link.need.name.lower())
                 if link.provider:
-                    findings.append(_no_package(root, link.provider.distribution, target))
+                    findings.append(_no_package_finding(root, link.provider.distribution, target))
 
-    edits: dict[str, Edit] = {}
-    for placement in placements:
-        edit = _edit(placement, frozenset(load_at_once.get(placement.place, ())))
-        if edit != PeEdit():
-            edits[placement.place] = edit
-            findings += _remarks(placement, edit)
-    return Relinked(edits, dict(_hooked_sources(hooks, packages)), tuple(findings))
+    edits, edit_findings = _edits(placements, load_at_once)
+    return Relinked(edits, dict(_hooked_sources(hooks, packages)), (*findings, *edit_findings))
 
 
 def _closure(root: Placement, by_place: Mapping[str, Placement]) -> Iterator[tuple[Placement, Link, str]]:
-    """Every link to a DLL with a place that loading `root` can lead to."""
+    """Yield each link that loading `root` can lead to and whose DLL has a place, with its user and that place."""
     included = [by_place[place] for place in root.included if place != root.place]
     queue, seen = [root, *included], {root.place, *(placement.place for placement in included)}
     for user in queue:
@@ -57,10 +57,13 @@ def _closure(root: Placement, by_place: Mapping[str, Placement]) -> Iterator[tup
                 queue.append(by_place[target])
 
 
-def _needs_of(
+def _hook_contents(
     root: Placement, closure: Sequence[tuple[Placement, Link, str]], has_plain_search: bool
 ) -> tuple[set[str], set[str]]:
-    """The folders to add for `root`, and the DLLs to load first, since a plain LoadLibrary ignores those folders."""
+    """Return the folders that a hook must add for `root`, and the DLLs that it must load beforehand.
+
+    A plain LoadLibrary ignores added folders, but takes a DLL that is loaded already.
+    """
     # Python searches the folder of the file that it loads, but not for what that opens later.
     folders = {posixpath.dirname(target) for _, _, target in closure} - {posixpath.dirname(root.place)}
     preloaded = {target for user, link, target in closure if link.need.delayed or (has_plain_search and user is root)}
@@ -68,6 +71,8 @@ def _needs_of(
 
 
 def _extended(hook: Hook, package: str, folders: set[str], preloaded: set[str]) -> Hook:
+    """Return `hook` with these places added, as paths from the folder `package`."""
+
     def from_package(wanted: set[str]) -> tuple[str, ...]:
         return tuple(f".{places.route(package, place)}".removeprefix("./") for place in wanted)
 
@@ -79,19 +84,37 @@ def _merged(one: Hook, other: Hook) -> Hook:
 
 
 def _hooked_sources(hooks: Mapping[str, Hook], packages: Packages) -> Iterator[tuple[str, bytes]]:
+    """Yield the place and the new source of each __init__.py whose hook changes."""
     for place, hook in sorted(hooks.items()):
         source = packages.source(place) or b""
-        if (old := read_hook(source)) == (new := _merged(old, hook)):
+        old = read_hook(source)
+        new = _merged(old, hook)
+        if new == old:
             continue
         try:
             yield place, with_hook(source, new)
         except FormatError as error:
-            cause = f"cannot take the lines that find the bundled DLLs: {error}"
+            cause = f"cannot be given the code that finds the bundled DLLs: {error}"
             raise problem("cannot-edit", places.in_site_path(place), cause, "Fix the file and build again.") from None
 
 
 def _is_imported_too(link: Link, user: Placement) -> bool:
+    """Return whether a delay-loaded DLL is also an ordinary import of the same file."""
     return any(other.target is link.target and not other.need.delayed for other, _ in user.links)
+
+
+def _edits(
+    placements: Sequence[Placement], load_at_once: Mapping[str, set[str]]
+) -> tuple[dict[str, Edit], list[Finding]]:
+    """Return the edits by place, with their findings. `load_at_once` has the delay-loads to make ordinary imports."""
+    edits: dict[str, Edit] = {}
+    findings: list[Finding] = []
+    for placement in placements:
+        edit = _edit(placement, frozenset(load_at_once.get(placement.place, ())))
+        if edit != PeEdit():
+            edits[placement.place] = edit
+            findings += _edit_findings(placement, edit)
+    return edits, findings
 
 
 def _edit(placement: Placement, load_at_once: frozenset[str]) -> PeEdit:
@@ -103,7 +126,7 @@ def _edit(placement: Placement, load_at_once: frozenset[str]) -> PeEdit:
     )
 
 
-def _remarks(placement: Placement, edit: PeEdit) -> Iterator[Finding]:
+def _edit_findings(placement: Placement, edit: PeEdit) -> Iterator[Finding]:
     file = placement.node.location
     if as_pe(placement.node.images[0]).is_signed:
         yield new_finding("signature", file, "had an Authenticode signature; the edit voids it, so it is removed")
@@ -111,10 +134,10 @@ def _remarks(placement: Placement, edit: PeEdit) -> Iterator[Finding]:
         cause = "had DependentLoadFlags, which would hide the bundled DLLs from it; they are cleared"
         yield new_finding("dependent-load-flags", file, cause, severity="note")
     for name in sorted(edit.load_at_once):
-        cause = f"now loads {name} at once instead of at first use, as no package's __init__.py can do that for it"
+        cause = f"now loads {name} at once instead of at first use, as no package's __init__.py can load it beforehand"
         yield new_finding("delay-load", file, cause)
 
 
-def _no_package(root: Placement, distribution: str, target: str) -> Finding:
+def _no_package_finding(root: Placement, distribution: str, target: str) -> Finding:
     cause = f"needs {posixpath.basename(target)} from {distribution}, and no __init__.py runs first to add its folder"
     return new_finding("unreachable", root.node.location, cause, "Move it into a regular package.")
