@@ -1,1 +1,1 @@
-"""From a wheel's bytes to its dependency graph, and the verdict on that graph."""
+"""Reads a wheel's binaries, resolves their dependency graph, and judges which tags are true of it."""

@@ -1,12 +1,15 @@
-"""Which libraries would leave the wheel along with each one: those that nothing else leads to."""
+"""Works out which libraries would leave the wheel along with each one, because nothing else leads to them.
+
+This is the graph's dominator tree, computed as in Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorithm".
+"""
 
 from truewheel.graph import Graph, Node
 
 
 def sole_users(graph: Graph) -> dict[Node, Node | None]:
-    """Each node's immediate dominator: the nearest node that every way from a root to it passes through.
+    """Return each node's immediate dominator: the nearest node that every path from a root to it passes through.
 
-    The order of the result puts every node after that one.
+    It is None where no node does. In the result, every node comes after its dominator.
     """
     order = _reverse_postorder(graph)
     rank: dict[Node | None, int] = {None: -1} | {node: index for index, node in enumerate(order)}
@@ -16,7 +19,7 @@ def sole_users(graph: Graph) -> dict[Node, Node | None]:
             users[link.target].append(node)
     dominators: dict[Node, Node | None] = {}
 
-    def shared(one: Node | None, other: Node | None) -> Node | None:
+    def common_dominator(one: Node | None, other: Node | None) -> Node | None:
         while one is not other:
             if one and rank[one] > rank[other]:
                 one = dominators[one]
@@ -25,14 +28,15 @@ def sole_users(graph: Graph) -> dict[Node, Node | None]:
         return one
 
     is_settled = False
-    while not is_settled:  # Once more than the graph has nested cycles.
+    while not is_settled:  # One pass, and one more for each level of nested cycles.
         is_settled = True
         for node in order:
             known = [user for user in users[node] if user is None or user in dominators]
             nearest = known[0]
             for user in known[1:]:
-                nearest = shared(nearest, user)
-            is_settled &= node in dominators and dominators[node] is nearest
+                nearest = common_dominator(nearest, user)
+            if node not in dominators or dominators[node] is not nearest:
+                is_settled = False
             dominators[node] = nearest
     return dominators
 
@@ -47,5 +51,6 @@ def _reverse_postorder(graph: Graph) -> list[Node]:
             finished.append(node)
         elif node not in seen:
             seen.add(node)
-            stack += [(node, True), *((link.target, False) for link in graph.links[node] if link.target)]
+            stack.append((node, True))
+            stack += [(link.target, False) for link in graph.links[node] if link.target]
     return finished[::-1]

@@ -14,7 +14,10 @@ from truewheel.wheel.record import parse_record
 
 
 class InstalledDistributions:
-    """Looks beside the library, not only in our own environment: the build may have used another."""
+    """The Python distributions on this machine, as their RECORD files describe them.
+
+    It looks around the library as well as in truewheel's own environment, because the build may have used another.
+    """
 
     def __init__(self, lib_path: Sequence[Path]) -> None:
         environments = [os.environ[name] for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
@@ -29,25 +32,27 @@ class InstalledDistributions:
         self._owners: dict[str, dict[str, Provider]] = {}
 
     def owner(self, library: str) -> Provider | None:
+        """Return the distribution that installed the file at the path `library`, if one did."""
         folder, name = os.path.split(library)
         if folder not in self._owners:
             self._owners[folder] = dict(self._owned_in(Path(folder)))
         return self._owners[folder].get(name)
 
     def files_named(self, distribution: str, name: str) -> Iterator[str]:
+        """Yield the paths of the files called `name` that `distribution` has installed."""
         for site in self._sites:
             for dist_info in self._dist_infos_in(site):
                 if _distribution(dist_info) == canonicalize_name(distribution):
-                    paths = (path for path in self._recorded(dist_info) if posixpath.basename(path) == name)
+                    paths = (path for path in self._recorded_files(dist_info) if posixpath.basename(path) == name)
                     yield from (os.path.normpath(site / path) for path in paths)
 
     def _owned_in(self, folder: Path) -> Iterator[tuple[str, Provider]]:
         # Some distributions, such as mkl, install their libraries into the environment's own lib folder.
         for site in [folder, *folder.parents, *_sites_below(folder)]:
             for dist_info in self._dist_infos_in(site):
-                inner = Path(os.path.relpath(folder, site)).as_posix()
-                for path in self._recorded(dist_info):
-                    if (posixpath.dirname(path) or ".") == inner:
+                relative_folder = Path(os.path.relpath(folder, site)).as_posix()
+                for path in self._recorded_files(dist_info):
+                    if (posixpath.dirname(path) or ".") == relative_folder:
                         yield posixpath.basename(path), Provider(_distribution(dist_info), path)
 
     def _dist_infos_in(self, site: Path) -> list[Path]:
@@ -55,7 +60,7 @@ class InstalledDistributions:
             self._dist_infos[site] = [site / name for name in _listing(site) if name.endswith(".dist-info")]
         return self._dist_infos[site]
 
-    def _recorded(self, dist_info: Path) -> list[str]:
+    def _recorded_files(self, dist_info: Path) -> list[str]:
         if dist_info not in self._files:
             try:
                 self._files[dist_info] = list(parse_record((dist_info / "RECORD").read_text("utf-8")))

@@ -1,5 +1,10 @@
-"""Whether the Pythons that a wheel claims can import its extension modules."""
+"""Checks that the Pythons which a wheel's tags claim can import its extension modules.
 
+The Python and ABI tags are those of PEP 425 (https://peps.python.org/pep-0425/), and the file suffixes those of
+PEP 3149 (https://peps.python.org/pep-3149/).
+"""
+
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,7 +21,7 @@ _PYTHON_DLL = re.compile(r"python(3\d+)(t?)(?:_d)?\.dll")
 _STABLE_ABIS = ("abi3", "abi3t")
 
 
-class _Build(NamedTuple):
+class _Interpreter(NamedTuple):
     """The one interpreter that a file is for."""
 
     python: str  # As a tag: cp312.
@@ -25,44 +30,52 @@ class _Build(NamedTuple):
 
 
 def python_tag_findings(name: WheelName, graph: Graph, platform: Platform) -> Iterator[Finding]:
-    modules: dict[str, list[Node]] = {}
+    """Report the extension modules that one of the claimed Pythons cannot import."""
     yield from misnamed_extensions(graph)
+    modules: dict[str, list[Node]] = {}
     for node in graph.links:
         if node.in_wheel and node.is_extension:
             modules.setdefault(f"{node.folder}/{node.name.partition('.')[0]}", []).append(node)
     # A wheel may carry one module for several Pythons. Each claimed Python needs one that fits.
     linked = _linked(graph)
-    for named in modules.values():
-        if not (builds := [node for node in named if platform.extension_suffix.fullmatch(_suffix(node))]):
-            yield from (_unimportable(node, platform) for node in named[:1] if node not in linked)
+    for files in modules.values():
+        importable = [node for node in files if platform.extension_suffix.fullmatch(_suffix(node))]
+        if not importable:
+            if files[0] not in linked:
+                yield _unimportable(files[0], platform)
             continue
-        for python, abi in ((python, abi) for python in name.pythons for abi in name.abis):
-            causes = [_misfit(node, python, abi) or _foreign_suffix(node, platform) for node in builds]
+        for python, abi in itertools.product(name.pythons, name.abis):
+            causes = [_version_mismatch(node, python, abi) or _platform_mismatch(node, platform) for node in importable]
             if all(causes):
+                cause = f"{causes[0]}, but the wheel claims {python}-{abi}"
                 hint = "Build with the interpreter that the tag names, and let the build backend set the tag."
-                yield new_finding(
-                    "python-tag", builds[0].location, f"{causes[0]}, but the wheel claims {python}-{abi}", hint
-                )
+                yield new_finding("python-tag", importable[0].location, cause, hint)
                 break
 
 
 def misnamed_extensions(graph: Graph) -> Iterator[Finding]:
-    """Only a warning: setuptools gives plain ctypes libraries such names too."""
+    """Report files whose name and module init function disagree.
+
+    It is only a warning, because setuptools gives plain ctypes libraries an extension's name too.
+    """
     linked = _linked(graph)
-    for node in (node for node in graph.links if node.in_wheel and not node.is_extension):
+    for node in graph.links:
+        if not node.in_wheel or node.is_extension:
+            continue
         module = node.name.partition(".")[0]
         if EXTENSION_NAME.search(node.name):
             cause = f"is named like an extension, but cannot be imported: it exports no PyInit_{module}"
-            hint = "Check the module's name, and that the function is visible."
+            hint = "Name the file after its `PyInit_` function, and make sure that the function is exported."
         elif node not in linked and (meant := module.removeprefix("lib")) in node.images[0].modules:
             cause = f"is the extension {meant}, but cannot be imported under the name that its linker gave it"
-            hint = "Drop the lib from its name."
+            hint = "Drop the lib prefix from its file name."
         else:
             continue
         yield new_finding("no-module-init", node.location, cause, hint)
 
 
 def _linked(graph: Graph) -> set[Node | None]:
+    """Return the wheel's files that another binary links."""
     return {link.target for _, link in graph.all_links("wheel")}
 
 
@@ -71,42 +84,44 @@ def _suffix(node: Node) -> str:
 
 
 def _unimportable(node: Node, platform: Platform) -> Finding:
-    """A package with an importer of its own may put a word of its own before the suffix: MPI.mpich.abi3.so."""
+    """Report an extension whose suffix no Python of this system imports."""
     suffix = _suffix(node)
     rest = suffix[suffix.find(".", 1) :]
-    may_be_meant = not _LIKE_A_PYTHON_TAG.match(suffix) and platform.extension_suffix.fullmatch(rest)
-    cause = f"is an extension, but this system's Python imports no file that ends in '{suffix}'"
-    hint = "Let the build backend name it."
-    return new_finding("python-tag", node.location, cause, hint, severity="warning" if may_be_meant else "error")
+    # A package with its own importer may put a word before the suffix, as in MPI.mpich.abi3.so.
+    may_be_intended = not _LIKE_A_PYTHON_TAG.match(suffix) and platform.extension_suffix.fullmatch(rest)
+    cause = f"is an extension, but this system's Python imports no file that ends in `{suffix}`"
+    hint = "Let the build backend name the file."
+    return new_finding("python-tag", node.location, cause, hint, severity="warning" if may_be_intended else "error")
 
 
-def _misfit(node: Node, python: str, abi: str) -> str | None:
-    for build in _builds(node):
+def _version_mismatch(node: Node, python: str, abi: str) -> str | None:
+    """Say why the Python with these tags cannot import `node`; None if it can."""
+    for built_for in _interpreters_for(node):
         claimed = abi.lstrip("cp0123456789")
         # A debug build imports a release build's extensions, but not the other way round.
-        has_other_flags = ("t" in build.flags) != ("t" in claimed) or ("d" in build.flags and "d" not in claimed)
-        if build.python != python or abi in _STABLE_ABIS or (abi.startswith("cp") and has_other_flags):
-            return f"is only for {build.python}{build.flags} ({build.evidence})"
-    return (
-        "has the suffix .abi3.so, which free-threaded Python does not import"
-        if abi == "abi3t" and ".abi3." in node.name
-        else None
-    )
+        needs_debug = "d" in built_for.flags and "d" not in claimed
+        has_other_flags = needs_debug or ("t" in built_for.flags) != ("t" in claimed)
+        if built_for.python != python or abi in _STABLE_ABIS or (abi.startswith("cp") and has_other_flags):
+            return f"is only for {built_for.python}{built_for.flags} ({built_for.evidence})"
+    if abi == "abi3t" and ".abi3." in node.name:
+        return "has the suffix .abi3.so, which free-threaded Python does not import"
+    return None
 
 
-def _builds(node: Node) -> Iterator[_Build]:
+def _interpreters_for(node: Node) -> Iterator[_Interpreter]:
+    """Yield the interpreters that a file is tied to, by its suffix or by the Python DLL that it imports."""
     suffix = _suffix(node)
     if match := _CPYTHON_SUFFIX.fullmatch(suffix):
-        yield _Build(f"cp{match[1]}", match[2], "by its suffix")
+        yield _Interpreter(f"cp{match[1]}", match[2], "by its suffix")
     if match := _PYPY_SUFFIX.match(suffix):
-        yield _Build(f"pp{match[1]}", "", "by its suffix")
+        yield _Interpreter(f"pp{match[1]}", "", "by its suffix")
     for need in node.images[0].needs:
         if match := _PYTHON_DLL.fullmatch(need.name.lower()):
-            yield _Build(f"cp{match[1]}", match[2], f"it imports {need.name}")
+            yield _Interpreter(f"cp{match[1]}", match[2], f"it imports {need.name}")
 
 
-def _foreign_suffix(node: Node, platform: Platform) -> str | None:
-    """A cross-build that took the suffix from the build machine's Python."""
+def _platform_mismatch(node: Node, platform: Platform) -> str | None:
+    """Say so if the suffix is another platform's, as when a cross-build takes it from the build machine's Python."""
     match = _CPYTHON_SUFFIX.fullmatch(_suffix(node))
     if match and match[3] and not platform.fits_suffix(match[3], int(match[1][1:])):
         return f"has a suffix that only a Python for {match[3]} imports"

@@ -1,4 +1,4 @@
-"""One parallel pass over a wheel: finds and reads its binaries, and holds its files against RECORD."""
+"""Reads a wheel's binaries and checks its files against RECORD, in one parallel pass."""
 
 import hashlib
 import posixpath
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from truewheel.analysis.resolver import unreadable
+from truewheel.analysis.resolver import invalid_binary_error
 from truewheel.binary import MAGIC_SIZE, looks_like_binary, read_images
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
@@ -23,6 +23,9 @@ from truewheel.wheel.record import ALGORITHMS, SIGNATURE_FILES, Row, hash_text
 from truewheel.wheel.wheelfile import Wheel
 
 _RECORD_HINT = "It was changed after the wheel was built. Build the wheel again."
+_PLACEHOLDER_HINT = Hint(
+    "Package the real file; with Git LFS, run `git lfs pull` first. If it is only data, say so with ", DATA, "."
+)
 _LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
 _LFS_POINTER = b"version https://git-lfs"
 _WEBASSEMBLY = b"\0asm"
@@ -30,13 +33,15 @@ _WEBASSEMBLY = b"\0asm"
 
 @dataclass(frozen=True)
 class Scan:
+    """A wheel's binaries, and what is wrong with its files."""
+
     nodes: tuple[Node, ...]
     payload: tuple[str, ...]  # The binaries that --data covers.
     hashes: Mapping[str, str]  # RECORD's form of each member's SHA-256, if they were verified.
     findings: tuple[Finding, ...]
 
 
-class _Seen(NamedTuple):
+class _MemberScan(NamedTuple):
     node: Node | None = None
     is_payload: bool = False
     hash: str = ""
@@ -51,7 +56,10 @@ def scan(
     detail: Detail,
     advance: Callable[[int], None] = lambda size: None,
 ) -> Scan:
-    """Without `verify`, only the binaries are inflated."""
+    """Find and read the wheel's binaries. `advance` is called with each member's size when it is done.
+
+    With `verify`, every member is also checked against RECORD. Without it, only the binaries are decompressed.
+    """
     record = wheel.record() if verify else None
     members = sorted(wheel.archive.members.values(), key=lambda member: -member.file_size)
     if not verify:
@@ -60,36 +68,36 @@ def scan(
             for member in members
             if _LIBRARY_NAME.search(member.filename) or looks_like_binary(wheel.archive.head(member, MAGIC_SIZE))
         ]
-    look = partial(_look_at, wheel, settings, record, detail)
-    jobs = ((_memory_for(member), partial(look, member)) for member in members)
+    scan_member = partial(_scan_member, wheel, settings, record, detail)
+    jobs = ((_memory_for(member), partial(scan_member, member)) for member in members)
     results = {}
     # Results are small, so only the threads bound the memory here.
-    for member, seen in zip(members, run_in_order(jobs, settings.jobs, 256 << 20), strict=True):
-        results[member.filename] = seen
+    for member, result in zip(members, run_in_order(jobs, settings.jobs, 256 << 20), strict=True):
+        results[member.filename] = result
         advance(member.file_size)
     ordered = [(name, results[name]) for name in wheel.archive.members if name in results]
-    findings = [finding for _, seen in ordered for finding in seen.findings]
-    findings += [
-        new_finding("record", name, "is listed in RECORD but is not in the wheel", "Build the wheel again.")
-        for name in record or ()
-        if name not in wheel.archive.members and not name.endswith("/")
-    ]
+    findings = [finding for _, result in ordered for finding in result.findings]
+    for name in record or ():
+        if name not in wheel.archive.members and not name.endswith("/"):
+            cause = "is listed in RECORD but is not in the wheel"
+            findings.append(new_finding("record", name, cause, "Build the wheel again."))
     return Scan(
-        nodes=tuple(seen.node for _, seen in ordered if seen.node),
-        payload=tuple(name for name, seen in ordered if seen.is_payload),
-        hashes={name: seen.hash for name, seen in ordered},
+        nodes=tuple(result.node for _, result in ordered if result.node),
+        payload=tuple(name for name, result in ordered if result.is_payload),
+        hashes={name: result.hash for name, result in ordered},
         findings=tuple(findings),
     )
 
 
 def _memory_for(member: Member) -> int:
-    """A large member goes to disk in chunks, so it need not keep the other cores waiting."""
+    """Return the memory to reserve for a member. A large one goes to disk in chunks, so others need not wait."""
     return member.file_size if member.file_size <= IN_MEMORY_BYTES else codec.CHUNK_BYTES
 
 
-def _look_at(
+def _scan_member(
     wheel: Wheel, settings: Settings, record: Mapping[str, Row] | None, detail: Detail, member: Member
-) -> _Seen:
+) -> _MemberScan:
+    """Read one member if it is a binary, and check it against `record` if that is given."""
     archive, name = wheel.archive, member.filename
     place = wheel.place_of(name)
     is_payload = name in wheel.manifest.data or settings.is_data(name)
@@ -106,32 +114,35 @@ def _look_at(
                 folder, file_name = posixpath.split(place)
                 node = Node(file_name, name, place, folder, images, member.file_size)
         except FormatError as error:
-            findings += unreadable(name, error).findings
+            findings += invalid_binary_error(name, error).findings
         release_pages(data)
-    elif not is_payload and (what := _stand_in(name, head)):
-        hint = Hint(
-            "Package the real file; with Git LFS, run `git lfs pull` first. If it is only data, say so with ", DATA, "."
-        )
-        findings.append(new_finding("bad-binary", name, f"is named like native code, but is {what}", hint))
+    elif not is_payload and (kind := _placeholder_kind(name, head)):
+        cause = f"is named like native code, but is {kind}"
+        findings.append(new_finding("bad-binary", name, cause, _PLACEHOLDER_HINT))
     if record is not None:
         try:
-            digest, finding = _verify(wheel, member, record.get(name), data)
-            findings += [finding] if finding else []
+            digest, finding = _check_record(wheel, member, record.get(name), data)
+            if finding:
+                findings.append(finding)
         except TruewheelError as error:
             findings += error.findings
-    return _Seen(node, is_binary and is_payload, digest, tuple(findings))
+    return _MemberScan(node, is_binary and is_payload, digest, tuple(findings))
 
 
-def _stand_in(name: str, head: bytes) -> str | None:
-    """Other text under a library's name may be a linker script, which has its uses."""
+def _placeholder_kind(name: str, head: bytes) -> str | None:
+    """Say what a file is that has a library's name but is no binary; None if nothing is wrong with it."""
     if not _LIBRARY_NAME.search(name) or head.startswith(_WEBASSEMBLY):
         return None
-    if not head or head == _LFS_POINTER:
-        return "a Git LFS pointer" if head else "empty"
+    if not head:
+        return "empty"
+    if head == _LFS_POINTER:
+        return "a Git LFS pointer"
+    # Other text under a plain library's name may be a linker script, which has its uses.
     return "not a binary" if EXTENSION_NAME.search(name) else None
 
 
-def _verify(wheel: Wheel, member: Member, row: Row | None, data: Buffer | None) -> tuple[str, Finding | None]:
+def _check_record(wheel: Wheel, member: Member, row: Row | None, data: Buffer | None) -> tuple[str, Finding | None]:
+    """Return a member's SHA-256 in RECORD's form, and a finding if it is unrecorded, changed or a symlink."""
     name = member.filename
     algorithm = row.hash.partition("=")[0] if row else ""
     hashers = {kind: hashlib.new(kind) for kind in {"sha256", algorithm} if kind in ALGORITHMS}
@@ -141,7 +152,7 @@ def _verify(wheel: Wheel, member: Member, row: Row | None, data: Buffer | None) 
     hashes = {kind: hash_text(kind, hasher.digest()) for kind, hasher in hashers.items()}
     finding = None
     if name in [f"{wheel.dist_info}/{file}" for file in ("RECORD", *SIGNATURE_FILES)]:
-        pass
+        pass  # RECORD cannot hold its own hash, nor those of its signatures.
     elif not row or algorithm not in hashes:
         cause = "has no SHA-256 or stronger hash in RECORD" if row else "is not listed in RECORD"
         finding = new_finding("unrecorded", name, cause, "Add files in the build, not to the finished wheel.")

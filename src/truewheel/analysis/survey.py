@@ -1,4 +1,9 @@
-"""Binaries → graph → verdict. Every command starts from this one view, so they cannot disagree."""
+"""Takes a wheel's binaries to a platform, a dependency graph and a verdict on its tags.
+
+`show`, `repair`, `check` and `verify` all start from a survey, so they share its rules. Their answers can still
+differ: `show` and `repair` also search this machine, while `check` and `verify` take the wheel as its users get it,
+and each command weighs the findings in its own way.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -25,6 +30,8 @@ class NotABinaryError(TruewheelError):
 
 @dataclass(frozen=True)
 class Survey:
+    """What is known of a set of binaries once their needs are resolved."""
+
     platform: Platform
     graph: Graph
     verdict: Verdict
@@ -32,7 +39,7 @@ class Survey:
 
     @property
     def known_tags(self) -> tuple[str, ...]:
-        """The true tags; none while a library is missing, since it might need anything."""
+        """The true tags. There are none while a library is missing, since it might need anything."""
         return () if any(self.graph.all_links("missing")) else self.verdict.tags
 
 
@@ -60,12 +67,11 @@ def survey_library(path: Path, settings: Settings, host: HostSearch, arch: str |
     """Survey a binary that is in no wheel. `arch` picks one slice of a universal one."""
     node = host_node(path.name, str(path), os.path.realpath(path))
     if not node:
+        cause = "is neither a wheel nor a binary that can be loaded"
         hint = "Name a .whl file, a shared library or a program."
-        raise NotABinaryError(
-            new_finding("not-a-binary", path, "is neither a wheel nor a binary that can be loaded", hint)
-        )
+        raise NotABinaryError(new_finding("not-a-binary", path, cause, hint))
     node = replace(node, images=tuple(image for image in node.images if arch in (None, image.arch)))
-    return survey(str(path), [node], None, settings, host)
+    return survey(str(path), [node], wheel=None, settings=settings, host=host)
 
 
 def host_search(settings: Settings, *, uses_system_folders: bool = True) -> HostSearch:
@@ -73,16 +79,16 @@ def host_search(settings: Settings, *, uses_system_folders: bool = True) -> Host
     return HostSearch(settings.lib_path, settings.sysroot, settings.include, settings.provided_by, uses_system_folders)
 
 
-def unresolved(found: Survey, provided_by: Sequence[str]) -> Iterator[Finding]:
-    """What stands between this graph and a self-contained wheel, each library once."""
-    for name, users in by_library(found, found.graph.all_links("missing")).items():
+def unresolved(surveyed: Survey, provided_by: Sequence[str]) -> Iterator[Finding]:
+    """Report the libraries that keep the wheel from being self-contained, each one once."""
+    for name, users in by_library(surveyed, surveyed.graph.all_links("missing")).items():
         links = [link for _, link in users]
-        lines = [f"was not found, and is needed by {name_users(found.graph, users)}"]
+        lines = [f"was not found, and is needed by {name_users(surveyed.graph, users)}"]
         if folders := dict.fromkeys(folder or "." for link in links for folder in link.searched):
             lines.append(f"looked in: {', '.join(folders)}")
         lines += [f"skipped: {file}" for file in dict.fromkeys(file for link in links for file in link.rejected)]
         hint = Hint(
-            found.platform.search_hint,
+            surveyed.platform.search_hint,
             ". If users' machines provide it, use ",
             Option("--external", name),
             "; if another wheel does, ",
@@ -90,43 +96,44 @@ def unresolved(found: Survey, provided_by: Sequence[str]) -> Iterator[Finding]:
             ".",
         )
         yield new_finding("missing-library", name, "\n".join(lines), hint)
-    yield from absent_optional_libraries(found)
-    yield from undeclared_providers(found, provided_by)
+    yield from absent_optional_libraries(surveyed)
+    yield from undeclared_providers(surveyed, provided_by)
 
 
-def absent_optional_libraries(found: Survey) -> Iterator[Finding]:
+def absent_optional_libraries(surveyed: Survey) -> Iterator[Finding]:
     """Note each weakly linked library that was not found."""
-    for name, users in by_library(found, found.graph.all_links("absent")).items():
-        cause = f"was not found; it is optional for {name_users(found.graph, users)}, so it stays that way"
+    for name, users in by_library(surveyed, surveyed.graph.all_links("absent")).items():
+        cause = f"was not found, and is left out because it is optional for {name_users(surveyed.graph, users)}"
         yield new_finding("optional-library", name, cause)
 
 
-def symbol_warnings(found: Survey) -> list[Finding]:
-    """What `check` will fail. It does not stop a repair: a plugin's symbols may come from whatever loads it."""
-    findings = found.platform.audit_symbols(found.graph)
+def symbol_warnings(surveyed: Survey) -> list[Finding]:
+    """Return, as warnings, the undefined symbols that `check` will fail.
+
+    They do not stop a repair, because a plugin's symbols may come from whatever loads it.
+    """
+    findings = surveyed.platform.audit_symbols(surveyed.graph)
     return as_warnings(finding for finding in findings if finding.severity == "error")
 
 
-def undeclared_providers(found: Survey, provided_by: Sequence[str] = ()) -> Iterator[Finding]:
-    wheel = found.platform.target.wheel
-    provided = by_library(found, found.graph.all_links("provided"))
+def undeclared_providers(surveyed: Survey, provided_by: Sequence[str] = ()) -> Iterator[Finding]:
+    """Report libraries from another distribution that `provided_by` or the wheel's requirements leave out."""
+    wheel = surveyed.platform.target.wheel
+    provided = by_library(surveyed, surveyed.graph.all_links("provided"))
     if not wheel or not provided:
         return
     declared: set[str] = {canonicalize_name(name) for name in provided_by}
     declared |= {provider.distribution for provider in wheel.manifest.provided.values()}
-    required = requirements(wheel, found.platform.markers)
+    required = requirements(wheel, surveyed.platform.markers)
     for name, users in provided.items():
         distribution = next(link.provider.distribution for _, link in users if link.provider)
         if distribution not in declared:
             cause = (
                 f"belongs to the installed distribution {distribution}, and a private copy would be loaded "
-                f"beside that one; it is needed by {name_users(found.graph, users)}"
+                f"beside that one; it is needed by {name_users(surveyed.graph, users)}"
             )
-            hint: str = Hint(
-                "Use ",
-                Option("--provided-by", distribution),
-                f", and list {distribution} in the project's dependencies.",
-            )
+            option = Option("--provided-by", distribution)
+            hint: str = Hint("Use ", option, f", and list {distribution} in the project's dependencies.")
             yield new_finding("other-distribution", name, cause, hint)
         elif distribution not in required:
             cause = f"is provided by {distribution}, which the wheel's Requires-Dist does not install on this system"
@@ -138,14 +145,16 @@ def undeclared_providers(found: Survey, provided_by: Sequence[str] = ()) -> Iter
             yield new_finding("undeclared-provider", name, cause, hint, severity="warning")
 
 
-def by_library(found: Survey, links: Iterator[tuple[Node, Link]]) -> dict[str, list[tuple[Node, Link]]]:
+def by_library(surveyed: Survey, links: Iterator[tuple[Node, Link]]) -> dict[str, list[tuple[Node, Link]]]:
+    """Group links by the library's file name. Names that the system takes as equal go under the first spelling."""
     groups: dict[str, list[tuple[Node, Link]]] = {}
     spellings: dict[str, str] = {}
     for node, link in links:
-        name = found.platform.file_name(link.need)
-        groups.setdefault(spellings.setdefault(found.platform.key(name), name), []).append((node, link))
+        name = surveyed.platform.file_name(link.need)
+        groups.setdefault(spellings.setdefault(surveyed.platform.key(name), name), []).append((node, link))
     return groups
 
 
 def name_users(graph: Graph, users: Sequence[tuple[Node, Link]]) -> str:
+    """Name the chains that lead to a library, for a message."""
     return abbreviate(list(dict.fromkeys(" → ".join(graph.chain(node)) for node, _ in users)))

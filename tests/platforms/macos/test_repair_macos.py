@@ -106,7 +106,7 @@ def test_a_weak_library_may_be_absent(mac):
     library.unlink()
     assert "libopt.dylib: was not found" in mac.refusal(strong)
     ext = mac.judged(mac.repair(weak)) / "pkg/_ext.so"
-    assert "note: libopt.dylib: was not found; it is optional" in mac.last.err
+    assert "note: libopt.dylib: was not found, and is left out because it is optional" in mac.last.err
     assert set(dependencies(ext)) - set(dependencies(ext, weak=False)) == {str(library)}
 
 
