@@ -1,3 +1,5 @@
+"""The rules of `check` for archives, metadata and releases, and how its findings are shown."""
+
 import gzip
 import io
 import random
@@ -21,6 +23,8 @@ DIST_INFO = "demo-1.0.dist-info"
 
 @pytest.fixture
 def pure(elf):
+    """Return a function that packs a pure Python wheel."""
+
     def make(metadata="", files=None, tag="py3-none-any", **options):
         return elf.pack({"pkg/__init__.py": "", **(files or {})}, tag, metadata=metadata, **options)
 
@@ -28,6 +32,7 @@ def pure(elf):
 
 
 def sdist(folder, metadata="", files=None, top="demo-1.0", links=()):
+    """Write an sdist into `folder`. A file whose content is None is left out."""
     name, _, version = top.rpartition("-")
     head = f"Metadata-Version: 2.4\nName: {name}\nVersion: {version}\n"
     contents = {f"{top}/PKG-INFO": head + metadata, f"{top}/pyproject.toml": "", **(files or {})}

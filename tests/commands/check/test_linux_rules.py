@@ -1,3 +1,5 @@
+"""The rules of `check` for binaries, on Linux wheels."""
+
 import pytest
 
 from support import elf as tools
@@ -20,6 +22,7 @@ def good(elf, plain):
 
 
 def calling(elf, symbol, *flags):
+    """Build an extension that imports `symbol`."""
     code = sources.extension("keep != 0", f"extern char {symbol}[]; void *keep = {symbol};")
     return elf.extension("-fno-builtin", *flags, code=code, calls=[])
 
@@ -273,7 +276,7 @@ def test_a_ctypes_wheel_for_one_python(elf):
     narrow, wide = (
         elf.pack({"pkg/libx.so": elf.library("x")}, f"{tag}-linux_x86_64") for tag in ("cp312-cp312", "py3-none")
     )
-    assert_trips(narrow, "narrow-tag", "py3-none would do", severity="note", twin=wide)
+    assert_trips(narrow, "narrow-tag", "Tag it `py3-none`", severity="note", twin=wide)
 
 
 def test_published_wheels():

@@ -1,3 +1,5 @@
+"""The rules of `check` for binaries, on macOS and Windows wheels."""
+
 import pytest
 
 from support import sources

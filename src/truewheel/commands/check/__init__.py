@@ -1,4 +1,12 @@
-"""check: every rule, over every file. docs/checks.md explains each code."""
+"""The `check` command, which applies every rule to every file. docs/checks.md explains each finding's code.
+
+To add a rule:
+
+1. Write it in the module for its topic, as a function that takes that module's subject (see subject.py) and yields
+   findings. Its docstring says what it reports.
+2. List it in that module's `RULES`.
+3. Give its code a row in errors/codes.py, under one of `CHECK_TOPICS`, and run scripts/update-code-tables.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -22,19 +30,23 @@ from truewheel.wheel.wheelfile import open_wheel
 
 T = TypeVar("T")
 
-_USUAL_EXPANSION = 4
+_USUAL_EXPANSION = 4  # Unpacked size over packed size.
 # An sdist in an obsolete format counts, so that it is refused and not passed over.
 _DISTRIBUTION_NAME = re.compile(r".*\.(whl|tar\.gz)|.+-\d[\w.!+]*\.(zip|tgz|tar\.bz2|tar\.xz)", re.DOTALL)
 
 
 def check(paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: bool) -> CheckResult:
+    """Check wheels and sdists as one release. With `strict`, a warning fails a file too."""
     return examine(paths, settings, for_pypi=for_pypi, strict=strict)[0]
 
 
 def examine(
     paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: bool, several_releases: bool = False
 ) -> tuple[CheckResult, list[Distribution]]:
-    """The verdict, and what was read of each file on the way to it."""
+    """Check the files, and return the result together with what was read of each.
+
+    With `several_releases`, a file is compared only with others of the same name and version.
+    """
     if unknown := sorted(set(settings.ignore) - IGNORABLE):
         raise unknown_key("ignore", unknown[0], IGNORABLE, "code")
     files = distribution_files(paths)
@@ -42,10 +54,13 @@ def examine(
     checked = list(run_in_order(jobs, settings.jobs))
     distributions = [distribution for distribution, _ in checked if distribution]
     batches = _by_release(distributions) if several_releases else [distributions]
-    disagreements = {file: found for batch in batches for file, found in release.disagreements(batch).items()}
+    disagreements: dict[Path, list[Finding]] = {}
+    for batch in batches:
+        disagreements |= release.disagreements(batch)
     reports = []
     for file, (_, findings) in zip(files, checked, strict=True):
-        kept = [f for f in dict.fromkeys([*findings, *disagreements.get(file, ())]) if f.code not in settings.ignore]
+        distinct = dict.fromkeys([*findings, *disagreements.get(file, ())])
+        kept = [finding for finding in distinct if finding.code not in settings.ignore]
         kept.sort(key=lambda finding: ("error", "warning", "note").index(finding.severity))
         failing = ("error", "warning") if strict else ("error",)
         reports.append(CheckedFile(file, not any(finding.severity in failing for finding in kept), tuple(kept)))
@@ -60,12 +75,12 @@ def _by_release(distributions: Iterable[Distribution]) -> list[list[Distribution
 
 
 def _weight(file: Path) -> int:
-    """Small files are checked side by side. A large one has the cores, and the memory, to itself."""
+    """Estimate a file's unpacked size, so that small files share the cores and memory, and a large one has them all."""
     return file.stat().st_size * _USUAL_EXPANSION if file.is_file() else 0
 
 
 def distribution_files(paths: Sequence[Path]) -> list[Path]:
-    """A folder stands for the wheels and sdists in it."""
+    """Return the files that `paths` name. A folder stands for the wheels and sdists in it."""
     if not paths:
         raise usage_error("check", "was given no files", "Name wheels, sdists or a folder of them.")
     files = []
@@ -78,6 +93,7 @@ def distribution_files(paths: Sequence[Path]) -> list[Path]:
 
 
 def _check_file(path: Path, settings: Settings, for_pypi: bool) -> tuple[Distribution | None, list[Finding]]:
+    """Apply the rules to one file. The distribution is None if an error stopped the check."""
     findings: list[Finding] = []
     try:
         if path.name.endswith(".whl"):
@@ -85,13 +101,19 @@ def _check_file(path: Path, settings: Settings, for_pypi: bool) -> tuple[Distrib
         else:
             distribution = sdist.read_sdist(path, settings, for_pypi, findings)
     except TruewheelError as error:
-        # Nothing more could be checked, so no code may be ignored into a pass.
-        unchecked = new_finding("unchecked", path.name, "could not be checked any further", "Fix the error above.")
-        return None, [*findings, *error.findings, *([unchecked] if _all_ignored(error, settings) else [])]
+        findings += error.findings
+        if _all_ignored(error, settings):
+            # Nothing more could be checked, so ignoring the error's code must not make the file pass.
+            cause = "could not be checked any further, because of an error whose code is ignored"
+            codes = ", ".join(sorted({f"`{finding.code}`" for finding in error.findings}))
+            hint = f"Stop ignoring {codes} to see the error, and fix it."
+            findings.append(new_finding("unchecked", path.name, cause, hint))
+        return None, findings
     return distribution, [*findings, *_apply(metadata.RULES, distribution)]
 
 
 def _check_wheel(path: Path, settings: Settings, for_pypi: bool, findings: list[Finding]) -> Distribution:
+    """Apply the rules for wheels. They add to `findings`, so that an error loses none of the earlier ones."""
     with open_wheel(path) as wheel:
         scanned = scan(wheel, settings, verify=True, detail=Detail.SIGNATURES)
         distribution = metadata.from_wheel(wheel, settings, for_pypi)
@@ -99,10 +121,10 @@ def _check_wheel(path: Path, settings: Settings, for_pypi: bool, findings: list[
         findings += _apply((*archive.RULES, *credits.RULES), subject)
         try:
             if scanned.nodes:
-                found = survey(path.name, scanned.nodes, wheel, settings, host=None)
-                findings += _apply((*native.RULES, *python_api.RULES), SurveyedWheel(subject, found))
+                surveyed = survey(path.name, scanned.nodes, wheel, settings, host=None)
+                findings += _apply((*native.RULES, *python_api.RULES), SurveyedWheel(subject, surveyed))
         except TruewheelError as error:
-            findings += native.instead_of_a_survey(subject, error)
+            findings += native.survey_failure(subject, error)
     return distribution
 
 

@@ -1,10 +1,11 @@
-"""Rules for a wheel as an archive: installers and the index will take it."""
+"""Rules for a wheel as an archive, which installers and the index have to accept."""
 
 import configparser
+import itertools
 import re
 from collections.abc import Iterator
 
-from truewheel.commands.check.metadata import bad_opening
+from truewheel.commands.check.metadata import bad_first_line
 from truewheel.commands.check.subject import WheelSubject
 from truewheel.errors import Finding, new_finding
 from truewheel.platforms.registry import system_of_tag
@@ -15,8 +16,11 @@ from truewheel.wheel.archive import Archive, Member
 from truewheel.wheel.headers import header_values
 
 _REBUILD = "Build the wheel again with a current build backend."
-_DUPLICATE_FROM = MIB
-_PYPI_RATIO, _PYPI_RATIO_FROM = 50, 64 * MIB
+_GAP = "has stray bytes before it"
+_SMALLEST_DUPLICATE = MIB
+# PyPI refuses an archive that expands more than this, unless it stays small all the same.
+_PYPI_RATIO = 50
+_PYPI_RATIO_EXEMPT_BYTES = 64 * MIB
 _LINUX_ARCHITECTURES = "x86_64|i686|aarch64|armv7l|ppc64le|s390x|riscv64"
 _PYPI_PLATFORMS = re.compile(
     rf"any|win32|win_(amd64|arm64|ia64)|linux_armv[67]l|manylinux(1|2010)_(x86_64|i686)"
@@ -34,105 +38,102 @@ def contents(subject: WheelSubject) -> Iterator[Finding]:
     yield from subject.scan.findings
 
 
-def openings(subject: WheelSubject) -> Iterator[Finding]:
+def first_lines(subject: WheelSubject) -> Iterator[Finding]:
+    """Report files of .dist-info that start with a byte order mark or a blank line."""
+    hint = "Run `truewheel repair` to correct it, or build the wheel again."
     for name in subject.wheel.misread_files():
-        yield bad_opening(
-            f"{subject.wheel.dist_info}/{name}", "`truewheel repair` corrects it, as does building again."
-        )
+        yield bad_first_line(f"{subject.wheel.dist_info}/{name}", hint)
 
 
 def tags_agree(subject: WheelSubject) -> Iterator[Finding]:
+    """Report tags, or a build tag, on which the WHEEL file and the file name disagree."""
     wheel = subject.wheel
     file = f"{wheel.dist_info}/WHEEL"
-    stated = {
-        f"{python}-{abi}-{platform}"
-        for tag in header_values(wheel.wheel_text, "Tag")
-        if len(parts := [part.split(".") for part in tag.lower().split("-")]) == 3
-        for python in parts[0]
-        for abi in parts[1]
-        for platform in parts[2]
-    }
+    stated = {tag for tag_set in header_values(wheel.wheel_text, "Tag") for tag in _expand_tag_set(tag_set)}
     hint = "Do not rename wheels; `truewheel repair` writes the true tags to both."
     if stated != set(wheel.name.tags):
-        cause = (
-            f"has the tags {', '.join(sorted(stated)) or '(none)'}, but the file name has {', '.join(wheel.name.tags)}"
-        )
+        listed = ", ".join(sorted(stated)) or "(none)"
+        cause = f"has the tags {listed}, but the file name has {', '.join(wheel.name.tags)}"
         yield new_finding("tag-mismatch", file, cause, hint)
     if (build := "".join(header_values(wheel.wheel_text, "Build"))) != wheel.name.build:
-        yield new_finding(
-            "tag-mismatch", file, f"has the build tag '{build}', but the file name has '{wheel.name.build}'", hint
-        )
+        cause = f"has the build tag '{build}', but the file name has '{wheel.name.build}'"
+        yield new_finding("tag-mismatch", file, cause, hint)
+
+
+def _expand_tag_set(tag_set: str) -> list[str]:
+    """Return the tags in a compressed tag set, or none if it does not have three parts."""
+    # packaging's parse_tag refuses a malformed tag such as `py3-none-`, which has to be reported as a mismatch.
+    parts = [part.split(".") for part in tag_set.lower().split("-")]
+    if len(parts) != 3:
+        return []
+    return ["-".join(tag) for tag in itertools.product(*parts)]
 
 
 def no_binaries(subject: WheelSubject) -> Iterator[Finding]:
-    has_some = subject.scan.nodes or subject.scan.payload or any(f.code == "bad-binary" for f in subject.scan.findings)
-    if not has_some and any(map(system_of_tag, subject.wheel.name.platforms)):
-        hint = "If a library belongs in it, check what the build packages. If not, tag it py3-none-any."
-        yield new_finding(
-            "no-binaries", subject.distribution.path.name, "claims a platform, but holds no native code", hint
-        )
+    """Report a wheel that claims a platform and holds no native code."""
+    scan = subject.scan
+    has_binaries = scan.nodes or scan.payload or any(finding.code == "bad-binary" for finding in scan.findings)
+    if not has_binaries and any(map(system_of_tag, subject.wheel.name.platforms)):
+        cause = "claims a platform, but holds no native code"
+        hint = "If a library belongs in it, check what the build packages. If not, tag it `py3-none-any`."
+        yield new_finding("no-binaries", subject.distribution.path.name, cause, hint)
 
 
 def purelib(subject: WheelSubject) -> Iterator[Finding]:
+    """Report native code that installs into purelib."""
     wheel = subject.wheel
-    pure = [
+    in_purelib = [
         node
         for node in subject.scan.nodes
         if node.location.startswith(f"{wheel.data_folder}/purelib/")
         or (wheel.is_purelib and not node.location.startswith(f"{wheel.data_folder}/"))
     ]
-    if pure and "any" not in wheel.name.platforms:
+    if in_purelib and "any" not in wheel.name.platforms:
         cause = "is native code, but installs into purelib, which some systems share between architectures"
-        yield new_finding("purelib", pure[0].location, cause, "`truewheel repair` moves it to platlib.")
+        yield new_finding("purelib", in_purelib[0].location, cause, "`truewheel repair` moves it to platlib.")
 
 
 def one_member_for_each_place(subject: WheelSubject) -> Iterator[Finding]:
+    """Report two members that install as one file, ignoring case where a claimed system does."""
     systems = map(system_of_tag, subject.wheel.name.platforms)
     ignores_case = not all(system and system.is_case_sensitive for system in systems)
     seen: dict[str, str] = {}
     for name in subject.wheel.archive.members:
         place = subject.wheel.place_of(name)
-        if (other := seen.setdefault(place.lower() if ignores_case else place, name)) != name:
-            yield new_finding(
-                "zip-layout",
-                name,
-                f"would be installed over {other}",
-                "Leave out or rename one of the two.",
-                severity="error",
-            )
+        other = seen.setdefault(place.lower() if ignores_case else place, name)
+        if other != name:
+            cause = f"would be installed over {other}"
+            yield new_finding("zip-layout", name, cause, "Leave out or rename one of the two.", severity="error")
 
 
 def duplicate_files(subject: WheelSubject) -> Iterator[Finding]:
-    first: dict[str, str] = {}
+    """Report large members that are copies of another."""
+    first_by_digest: dict[str, str] = {}
     for name, member in subject.wheel.archive.members.items():
         digest = subject.scan.hashes.get(name)
-        if digest and member.file_size >= _DUPLICATE_FROM and (other := first.setdefault(digest, name)) != name:
+        if not digest or member.file_size < _SMALLEST_DUPLICATE:
+            continue
+        if (other := first_by_digest.setdefault(digest, name)) != name:
             cause = f"is a copy of {other}, and costs {human_size(member.compress_size)}"
-            yield new_finding(
-                "duplicate-file", name, cause, "Wheels have no symlinks: ship only the name that is loaded."
-            )
+            hint = "Wheels have no symlinks: ship only the name that is loaded."
+            yield new_finding("duplicate-file", name, cause, hint)
 
 
-def normal_names(subject: WheelSubject) -> Iterator[Finding]:
+def normalised_names(subject: WheelSubject) -> Iterator[Finding]:
+    """Report a project name that is not normalised in the file name, or is spelled otherwise in .dist-info's."""
     wheel, file = subject.wheel, subject.distribution.path.name
     name, version = file.split("-")[:2]
     severity = subject.distribution.index_severity
     if name != wheel.name.distribution:
-        yield new_finding(
-            "file-name", file, f"should spell its project as {wheel.name.distribution}", _REBUILD, severity=severity
-        )
+        cause = f"should spell the project's name as `{wheel.name.distribution}`"
+        yield new_finding("file-name", file, cause, _REBUILD, severity=severity)
     if wheel.dist_info != f"{name}-{version}.dist-info":
-        yield new_finding(
-            "file-name",
-            wheel.dist_info,
-            f"should be spelled as in the file name: {name}-{version}.dist-info",
-            _REBUILD,
-            severity=severity,
-        )
+        cause = f"should be spelled as in the file name: `{name}-{version}.dist-info`"
+        yield new_finding("file-name", wheel.dist_info, cause, _REBUILD, severity=severity)
 
 
 def zip_layout(subject: WheelSubject) -> Iterator[Finding]:
-    """Archives that two readers could see differently."""
+    """Report ZIP structures that PyPI refuses: those that two readers could see differently, and ZIP bombs."""
     archive = subject.wheel.archive
     faults: dict[str, str] = {}
     position = 0
@@ -146,18 +147,15 @@ def zip_layout(subject: WheelSubject) -> Iterator[Finding]:
     elif position != archive.directory_offset or archive.has_trailing_bytes():
         faults["has stray bytes around its directory"] = archive.path.name
     unpacked = sum(entry.file_size for entry in archive.entries)
-    if unpacked > max(_PYPI_RATIO_FROM, _PYPI_RATIO * archive.size):
+    if unpacked > max(_PYPI_RATIO_EXEMPT_BYTES, _PYPI_RATIO * archive.size):
         faults[f"unpacks to over {_PYPI_RATIO} times its size"] = archive.path.name
+    severity = subject.distribution.index_severity
     for fault, name in faults.items():
-        yield new_finding(
-            "zip-layout", name, f"{fault}, which PyPI refuses", _REBUILD, severity=subject.distribution.index_severity
-        )
-
-
-_GAP = "has stray bytes before it"
+        yield new_finding("zip-layout", name, f"{fault}, which PyPI refuses", _REBUILD, severity=severity)
 
 
 def _entry_fault(archive: Archive, entry: Member, expected_offset: int) -> str | None:
+    """Describe the first fault in how a member is stored, if it has one."""
     header = archive.local_header(entry)
     name = archive.read_at(entry.header_offset + zf.LOCAL.size, header.name_size)
     sizes = {(entry.compress_size, entry.file_size), (zf.IN_ZIP64, zf.IN_ZIP64)}
@@ -174,6 +172,7 @@ def _entry_fault(archive: Archive, entry: Member, expected_offset: int) -> str |
 
 
 def entry_points(subject: WheelSubject) -> Iterator[Finding]:
+    """Report an entry_points.txt that cannot be parsed, and malformed scripts in it."""
     file = f"{subject.wheel.dist_info}/entry_points.txt"
     if file not in subject.wheel.archive.members:
         return
@@ -188,19 +187,30 @@ def entry_points(subject: WheelSubject) -> Iterator[Finding]:
     for group in {"console_scripts", "gui_scripts"} & set(parser.sections()):
         for name, target in parser.items(group):
             if not _SCRIPT_NAME.fullmatch(name) or not _ENTRY_POINT.fullmatch(target):
-                yield new_finding("entry-points", file, f"has the malformed script {name} = {target}", hint)
+                yield new_finding("entry-points", file, f"has the malformed script `{name} = {target}`", hint)
 
 
 def pypi_platform(subject: WheelSubject) -> Iterator[Finding]:
+    """Report platform tags that PyPI refuses."""
+    if not subject.distribution.for_pypi:
+        return
     for tag in subject.wheel.name.platforms:
-        if subject.distribution.for_pypi and not _PYPI_PLATFORMS.fullmatch(tag):
+        if not _PYPI_PLATFORMS.fullmatch(tag):
             cause = f"has the platform tag {tag}, which PyPI refuses"
-            yield new_finding(
-                "pypi-tag", subject.distribution.path.name, cause, "Run `truewheel repair` for a tag that it takes."
-            )
+            hint = "Run `truewheel repair` to give it a tag that PyPI accepts."
+            yield new_finding("pypi-tag", subject.distribution.path.name, cause, hint)
 
 
 RULES = (
-    *(contents, openings, tags_agree, no_binaries, purelib, one_member_for_each_place, duplicate_files),
-    *(normal_names, zip_layout, entry_points, pypi_platform),
+    contents,
+    first_lines,
+    tags_agree,
+    no_binaries,
+    purelib,
+    one_member_for_each_place,
+    duplicate_files,
+    normalised_names,
+    zip_layout,
+    entry_points,
+    pypi_platform,
 )

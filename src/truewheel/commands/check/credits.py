@@ -11,34 +11,39 @@ from truewheel.util.text import abbreviate
 _BUNDLE_FOLDER = re.compile(r"\.(libs|dylibs)/")
 _NOTICE = re.compile(r"licen[cs]e|copying|notice|third.?party", re.IGNORECASE)
 _SHORTEST_STEM = 3
-_NAMED = 8
+_MOST_NAMES_SHOWN = 8
 
 
 def unlicensed(subject: WheelSubject) -> Iterator[Finding]:
+    """Report bundled libraries that no licence file or SBOM covers."""
     wheel = subject.wheel
     bundled = [
-        n for n in subject.scan.nodes if n.location in wheel.manifest.bundled or _BUNDLE_FOLDER.search(n.location)
+        node
+        for node in subject.scan.nodes
+        if node.location in wheel.manifest.bundled or _BUNDLE_FOLDER.search(node.location)
     ]
     if not bundled:
         return
-    owned = recorded_owners(wheel)
-    # Other tools do not say which text is for which file, so there it has to do that the name comes up.
-    others = [
+    owners = recorded_owners(wheel)
+    uncredited = [node for node in bundled if node.location not in owners]
+    if not uncredited:
+        return
+    # Other tools do not say which text is for which file, so any mention of a library's name has to count.
+    notices = [
         name
         for name in wheel.archive.members
         if not is_ours(wheel, name)
         and (name.startswith(f"{wheel.dist_info}/sboms/") or _NOTICE.search(name) or name.endswith("/METADATA"))
     ]
-    left = [node for node in bundled if node.location not in owned]
-    text = b"\n".join(wheel.archive.read_small(name) for name in others if left).lower()
-    if names := [node.name for node in left if _stem(node.name).encode() not in text]:
-        hint = "Add the texts, or declare them under [tool.truewheel.licenses] and repair the original wheel again."
-        yield new_finding(
-            "unlicensed", abbreviate(names, _NAMED), "is bundled, but no licence file or SBOM covers it", hint
-        )
+    notice_text = b"\n".join(wheel.archive.read_small(name) for name in notices).lower()
+    if names := [node.name for node in uncredited if _stem(node.name).encode() not in notice_text]:
+        cause = "is bundled, but no licence file or SBOM covers it"
+        hint = "Add the licences, or declare them in [tool.truewheel.licenses] and repair the original wheel again."
+        yield new_finding("unlicensed", abbreviate(names, _MOST_NAMES_SHOWN), cause, hint)
 
 
 def _stem(file_name: str) -> str:
+    """Return the word by which a notice would mention a library: `jpeg` for libjpeg-1a2b.so.62."""
     name = re.split(r"[-.]", file_name.lower())[0]
     stem = re.split(r"[_\d]", name.removeprefix("lib"))[0]
     return stem if len(stem) >= _SHORTEST_STEM else name

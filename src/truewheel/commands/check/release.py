@@ -10,47 +10,49 @@ from packaging.utils import canonicalize_name, canonicalize_version
 from truewheel.commands.check.subject import Distribution
 from truewheel.errors import Finding, new_finding
 
-_CLEAN = "Empty the folder and build again, or check each release by itself."
-# Before this, any field of an sdist could change when it was built.
+_SEPARATE = "Empty the folder and build again, or check each release by itself."
+# Before this metadata version, any field of an sdist could change when it was built.
 _STATIC_SDISTS_FROM = "2.2"
 
 
 def disagreements(distributions: Sequence[Distribution]) -> dict[Path, list[Finding]]:
-    """Each file is held against the first wheel. Variants share a version, and have requirements of their own."""
+    """Report, by file, where its name, version or requirements differ from the first wheel's.
+
+    Variants share a version and have requirements of their own, so each is compared with the first file of its name.
+    """
     ordered = sorted(distributions, key=lambda dist: dist.is_sdist)
     first_by_name = {canonicalize_name(dist.name): dist for dist in reversed(ordered)}
-    return {
-        dist.path: list(
-            _differences(
-                first_by_name[canonicalize_name(dist.name)] if _identity(dist) == _identity(ordered[0]) else ordered[0],
-                dist,
-            )
-        )
-        for dist in ordered[1:]
-    }
+    findings = {}
+    for dist in ordered[1:]:
+        is_same_release = _identity(dist) == _identity(ordered[0])
+        first = first_by_name[canonicalize_name(dist.name)] if is_same_release else ordered[0]
+        findings[dist.path] = list(_differences(first, dist))
+    return findings
 
 
 def _differences(first: Distribution, other: Distribution) -> Iterator[Finding]:
     if _identity(first) != _identity(other):
         cause = f"is {other.name} {other.version}, but {first.path.name} is {first.name} {first.version}"
-        yield new_finding("release", other.path.name, cause, _CLEAN)
+        yield new_finding("release", other.path.name, cause, _SEPARATE)
         return
     if other.is_sdist and other.metadata.get("metadata_version", "") < _STATIC_SDISTS_FROM:
         return
     dynamic = {field.lower() for field in other.metadata.get("dynamic", ())} if other.is_sdist else set()
-    theirs = _resolver_fields(first)
+    expected = _resolver_fields(first)
     for field, values in _resolver_fields(other).items():
-        if values != theirs[field] and field.lower() not in dynamic:
-            cause = f"differs from {first.path.name} in {field}: {', '.join(sorted(values ^ theirs[field]))}"
+        if values != expected[field] and field.lower() not in dynamic:
+            cause = f"differs from {first.path.name} in {field}: {', '.join(sorted(values ^ expected[field]))}"
             hint = "Resolvers read one file's metadata for the whole release. Use environment markers instead."
             yield new_finding("release", other.path.name, cause, hint)
 
 
 def _identity(dist: Distribution) -> tuple[str, str]:
+    """Return the name and version of the release that a file belongs to. A variant belongs to its base project's."""
     return canonicalize_name(dist.variant_of or dist.name), canonicalize_version(dist.version)
 
 
 def _resolver_fields(dist: Distribution) -> dict[str, set[str]]:
+    """Return, normalised, the fields that are read from one file for the whole release."""
     fields = dist.metadata
     return {
         "Requires-Dist": set(map(_normal_requirement, fields.get("requires_dist", ()))),
@@ -60,17 +62,19 @@ def _resolver_fields(dist: Distribution) -> dict[str, set[str]]:
     }
 
 
-def _normal_requirement(text: str) -> str:
+def _normal_requirement(value: str) -> str:
     try:
-        requirement = Requirement(text)
+        requirement = Requirement(value)
     except InvalidRequirement:
-        return text
-    requirement.name, requirement.url = canonicalize_name(requirement.name), requirement.url and "URL"
+        return value
+    requirement.name = canonicalize_name(requirement.name)
+    if requirement.url:
+        requirement.url = "URL"  # The result is shown, and a URL may hold a token.
     return str(requirement)
 
 
-def _normal_specifiers(text: str) -> str:
+def _normal_specifiers(value: str) -> str:
     try:
-        return str(SpecifierSet(text))
+        return str(SpecifierSet(value))
     except InvalidSpecifier:
-        return text
+        return value

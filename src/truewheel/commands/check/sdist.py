@@ -20,6 +20,7 @@ _REBUILD = "Build the sdist again with a current build backend."
 
 
 def read_sdist(path: Path, settings: Settings, for_pypi: bool, findings: list[Finding]) -> Distribution:
+    """Read an sdist into a `Distribution`, and add the faults of its layout to `findings`."""
     try:
         size = path.stat().st_size
         if not path.name.endswith(".tar.gz"):
@@ -28,17 +29,17 @@ def read_sdist(path: Path, settings: Settings, for_pypi: bool, findings: list[Fi
         with path.open("rb") as file:
             if file.read(len(_GZIP_MAGIC)) != _GZIP_MAGIC:
                 raise ValueError("it is not gzip")
-        top = path.name.removesuffix(".tar.gz")
-        members, pkg_info = _read(path, size, f"{top}/PKG-INFO")
+        top_folder = path.name.removesuffix(".tar.gz")
+        members, pkg_info = _read(path, size, f"{top_folder}/PKG-INFO")
     except InvalidSdistFilename:
-        hint = "Name .whl files, NAME-VERSION.tar.gz files, or a folder of them."
+        hint = "Name `.whl` files, `NAME-VERSION.tar.gz` files, or a folder of them."
         raise problem("bad-name", path, "is named like neither a wheel nor an sdist", hint) from None
     except tars.DAMAGE as error:
         raise problem("bad-archive", path, f"is a truncated or damaged .tar.gz archive ({error})", _REBUILD) from None
     except OSError as error:
         raise os_problem(error, path, "read") from None
     if pkg_info is None:
-        raise problem("sdist-layout", path.name, f"has no {top}/PKG-INFO", _REBUILD)
+        raise problem("sdist-layout", path.name, f"has no {top_folder}/PKG-INFO", _REBUILD)
     raw, unparsed = metadata.parse(pkg_info)
     distribution = Distribution(
         path=path,
@@ -46,31 +47,31 @@ def read_sdist(path: Path, settings: Settings, for_pypi: bool, findings: list[Fi
         name=name,
         version=str(version),
         is_sdist=True,
-        metadata_file=f"{top}/PKG-INFO",
+        metadata_file=f"{top_folder}/PKG-INFO",
         metadata=raw,
         unparsed=unparsed,
-        license_folder=top,
+        license_folder=top_folder,
         members={member.name for member in members},
         max_size=settings.max_size,
         for_pypi=for_pypi,
     )
     if from_first_header(pkg_info) != pkg_info:
-        findings.append(metadata.bad_opening(distribution.metadata_file, _REBUILD))
-    findings += _layout(distribution, top, members)
+        findings.append(metadata.bad_first_line(distribution.metadata_file, _REBUILD))
+    findings += _layout(distribution, top_folder, members)
     return distribution
 
 
 def _read(path: Path, size: int, wanted: str) -> tuple[list[tarfile.TarInfo], bytes | None]:
+    """Return every member's header, and the content of the member `wanted` if it is there."""
     members, content = [], None
-    most = min(limits.UNPACKED_BYTES, max(limits.EXPANSION_EXEMPT_BYTES, size * limits.EXPANSION_RATIO))
+    max_unpacked = min(limits.UNPACKED_BYTES, max(limits.EXPANSION_EXEMPT_BYTES, size * limits.EXPANSION_RATIO))
     with tars.open_tar(path) as archive:
         for member in tars.members(archive):
             members.append(member)
-            is_too_large = (
-                member.size > limits.TEXT_FILE_BYTES
-                if member.name == wanted
-                else member.offset_data + member.size > most
-            )
+            if member.name == wanted:
+                is_too_large = member.size > limits.TEXT_FILE_BYTES
+            else:
+                is_too_large = member.offset_data + member.size > max_unpacked
             if is_too_large or len(members) > limits.MEMBERS:
                 cause = "is past truewheel's limits: it has too many members, or unpacks to too much"
                 raise problem("past-limit", path, cause, "Leave generated files and data out of the sdist.")
@@ -79,25 +80,29 @@ def _read(path: Path, size: int, wanted: str) -> tuple[list[tarfile.TarInfo], by
     return members, content
 
 
-def _layout(dist: Distribution, top: str, members: list[tarfile.TarInfo]) -> Iterator[Finding]:
+def _layout(dist: Distribution, top_folder: str, members: list[tarfile.TarInfo]) -> Iterator[Finding]:
+    """Report members that installers refuse, a missing build file, and a name that is not normalised."""
     for member in members:
         path = PurePosixPath(member.name)
-        if path.parts[:1] != (top,) or ".." in path.parts:
-            yield new_finding("sdist-layout", member.name, f"lies outside the sdist's one folder, {top}", _REBUILD)
-        elif member.isdev() or _links_outside(member, top):
+        if path.parts[:1] != (top_folder,) or ".." in path.parts:
+            cause = f"lies outside the sdist's top folder, {top_folder}"
+            yield new_finding("sdist-layout", member.name, cause, _REBUILD)
+        elif member.isdev() or _links_outside(member, top_folder):
             cause = "is a device, or a link that leaves the sdist, so installers refuse it"
             yield new_finding("sdist-layout", member.name, cause, "Include the real file instead.")
-    if not {f"{top}/pyproject.toml", f"{top}/setup.py"} & dist.members:
-        yield new_finding(
-            "sdist-layout", dist.path.name, "has neither pyproject.toml nor setup.py, so it cannot be built", _REBUILD
-        )
-    if top.rpartition("-")[0] != (normal := dist.name.replace("-", "_")):
-        yield new_finding(
-            "file-name", dist.path.name, f"should spell its project as {normal}", _REBUILD, severity=dist.index_severity
-        )
+    if not {f"{top_folder}/pyproject.toml", f"{top_folder}/setup.py"} & dist.members:
+        cause = "has neither pyproject.toml nor setup.py, so it cannot be built"
+        yield new_finding("sdist-layout", dist.path.name, cause, _REBUILD)
+    escaped_name = dist.name.replace("-", "_")  # The name is canonical already, and file names take underscores.
+    if top_folder.rpartition("-")[0] != escaped_name:
+        cause = f"should spell the project's name as `{escaped_name}`"
+        yield new_finding("file-name", dist.path.name, cause, _REBUILD, severity=dist.index_severity)
 
 
-def _links_outside(member: tarfile.TarInfo, top: str) -> bool:
+def _links_outside(member: tarfile.TarInfo, top_folder: str) -> bool:
+    if not (member.issym() or member.islnk()):
+        return False
+    # A symlink is relative to its own folder, and a hard link to the archive's root.
     start = posixpath.dirname(member.name) if member.issym() else ""
     target = posixpath.normpath(posixpath.join(start, member.linkname))
-    return (member.issym() or member.islnk()) and not f"{target}/".startswith(f"{top}/")
+    return not f"{target}/".startswith(f"{top_folder}/")

@@ -1,4 +1,4 @@
-"""What the rules are given to look at."""
+"""The subjects of the rules: what each kind of rule is given to look at."""
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
@@ -14,16 +14,16 @@ from truewheel.wheel.wheelfile import Wheel
 
 @dataclass(frozen=True)
 class Distribution:
-    """What a wheel and an sdist have in common."""
+    """A wheel or an sdist, as the rules for metadata and for a release see it."""
 
     path: Path
     size: int
-    name: str  # As the file name has them.
+    name: str  # The name and the version are the file name's, not the metadata's.
     version: str
     is_sdist: bool
     metadata_file: str
     metadata: RawMetadata
-    unparsed: Mapping[str, list[str]]
+    unparsed: Mapping[str, list[str]]  # The fields that are unknown, repeated or malformed.
     license_folder: str
     members: Set[str]
     max_size: int | None
@@ -32,12 +32,14 @@ class Distribution:
 
     @property
     def index_severity(self) -> Severity:
-        """For what PyPI refuses and installers put up with."""
+        """Return the severity of a fault that PyPI refuses and installers put up with."""
         return "error" if self.for_pypi else "warning"
 
 
 @dataclass(frozen=True)
 class WheelSubject:
+    """An open wheel and its scan, as the rules for the archive and for credits see it."""
+
     wheel: Wheel
     scan: Scan
     distribution: Distribution
@@ -45,5 +47,7 @@ class WheelSubject:
 
 @dataclass(frozen=True)
 class SurveyedWheel:
+    """A wheel with native code and the survey of its binaries, as the rules for binaries see it."""
+
     subject: WheelSubject
     survey: Survey
