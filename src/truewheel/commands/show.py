@@ -1,4 +1,4 @@
-"""show: the graph and the verdict as plain data."""
+"""The `show` command, which returns the graph and the verdict as plain data."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -19,9 +19,10 @@ from truewheel.util.files import map_file
 from truewheel.util.parallel import run_in_order
 from truewheel.util.pieces import Span, stream
 from truewheel.wheel import codec
+from truewheel.wheel.archive import Member
 from truewheel.wheel.wheelfile import Wheel, open_wheel
 
-_MEASURED_AT_ONCE = 4 << 20
+_CHUNK_BYTES = 4 << 20
 
 
 def show(path: Path, settings: Settings, *, detailed: bool = False, uses_system_folders: bool = True) -> ShowResult:
@@ -32,14 +33,30 @@ def show(path: Path, settings: Settings, *, detailed: bool = False, uses_system_
             scanned = scan(wheel, settings, verify=False, detail=Detail.SYMBOLS)
             raise_errors(scanned.findings)
             if not scanned.nodes:
-                return ShowResult(path, None, wheel.name.platforms, ("any",), (), (), (), tuple(_shares(wheel, [])), ())
+                return _pure_result(path, wheel)
             return _result(path, survey(str(path), scanned.nodes, wheel, settings, host), wheel, settings, detailed)
     return _result(path, survey_library(path, settings, host), None, settings, detailed)
 
 
-def _result(path: Path, found: Survey, wheel: Wheel | None, settings: Settings, detailed: bool) -> ShowResult:
-    graph, verdict = found.graph, found.verdict
-    findings = [*unresolved(found, settings.provided_by), *found.findings, *symbol_warnings(found)]
+def _pure_result(path: Path, wheel: Wheel) -> ShowResult:
+    """Describe a wheel that holds no native code."""
+    return ShowResult(
+        path=path,
+        system=None,
+        claimed_tags=wheel.name.platforms,
+        tags=("any",),
+        reasons=(),
+        roots=(),
+        libraries=(),
+        shares=tuple(_shares(wheel, [])),
+        findings=(),
+    )
+
+
+def _result(path: Path, surveyed: Survey, wheel: Wheel | None, settings: Settings, detailed: bool) -> ShowResult:
+    """Describe a survey. `wheel` is None for a bare library."""
+    graph, verdict = surveyed.graph, surveyed.verdict
+    findings = [*unresolved(surveyed, settings.provided_by), *surveyed.findings, *symbol_warnings(surveyed)]
     findings += weighed_for_repair(
         new_finding("false-tag", path.name, f"claims {claim.tag}, which is false: {claim.cause}", claim.hint)
         for claim in verdict.false_claims
@@ -53,9 +70,8 @@ def _result(path: Path, found: Survey, wheel: Wheel | None, settings: Settings, 
         jobs = ((min(node.size, codec.WHOLE_FILE_BYTES), partial(_compressed_size, node)) for node in outside)
         compressed |= zip(outside, run_in_order(jobs, settings.jobs), strict=True)
         recorded = recorded_owners(wheel) if wheel else {}
-        owners = find_owners(outside, settings) | {
-            n: recorded[n.location] for n in graph.links if n.location in recorded
-        }
+        owners = find_owners(outside, settings)
+        owners |= {node: recorded[node.location] for node in graph.links if node.location in recorded}
     savings = _savings(graph, compressed)
     libraries = tuple(
         Library(
@@ -75,9 +91,9 @@ def _result(path: Path, found: Survey, wheel: Wheel | None, settings: Settings, 
     )
     return ShowResult(
         path=path,
-        system=found.platform.target.system.name,
+        system=surveyed.platform.target.system.name,
         claimed_tags=wheel.name.platforms if wheel else (),
-        tags=found.known_tags,
+        tags=surveyed.known_tags,
         reasons=verdict.reasons,
         roots=tuple(root.location for root in graph.roots),
         libraries=libraries,
@@ -87,11 +103,12 @@ def _result(path: Path, found: Survey, wheel: Wheel | None, settings: Settings, 
 
 
 def _compressed_size(node: Node) -> int:
-    chunks = stream(map_file(node.location), [Span(0, node.size)], _MEASURED_AT_ONCE)
+    chunks = stream(map_file(node.location), [Span(0, node.size)], _CHUNK_BYTES)
     return sum(len(codec.compress(chunk)) for chunk in chunks)
 
 
 def _savings(graph: Graph, compressed: Mapping[Node, int]) -> dict[Node, Share]:
+    """Return what dropping each binary would save: itself, and the libraries that only it leads to."""
     totals = {node: Share(node.name, 1, node.size, compressed.get(node)) for node in graph.links}
     for node, user in reversed(sole_users(graph).items()):
         if user:
@@ -102,26 +119,36 @@ def _savings(graph: Graph, compressed: Mapping[Node, int]) -> dict[Node, Share]:
 
 
 def _dependency(link: Link) -> Dependency:
-    location = link.target.location if link.target else link.provider.distribution if link.provider else None
+    location = None
+    if link.target:
+        location = link.target.location
+    elif link.provider:
+        location = link.provider.distribution
     return Dependency(link.need.name, link.kind, location)
 
 
 def _shares(wheel: Wheel | None, nodes: Sequence[Node]) -> Iterator[Share]:
+    """Yield the wheel's bytes by kind of file, largest first, and then those of the libraries outside it."""
     if wheel:
         binaries = {node.location: node for node in nodes if node.in_wheel}
-        groups: dict[str, list[tuple[int, int]]] = {}
+        groups: dict[str, list[Member]] = {}
         for name, member in wheel.archive.members.items():
-            what = _category(wheel, name, binaries.get(name))
-            groups.setdefault(what, []).append((member.file_size, member.compress_size))
-        shares = (Share(what, len(sizes), *map(sum, zip(*sizes, strict=True))) for what, sizes in groups.items())
+            groups.setdefault(_category(wheel, name, binaries.get(name)), []).append(member)
+        shares = []
+        for category, members in groups.items():
+            size = sum(member.file_size for member in members)
+            compressed = sum(member.compress_size for member in members)
+            shares.append(Share(category, len(members), size, compressed))
         yield from sorted(shares, key=lambda share: -share.size)
     if outside := [node.size for node in nodes if not node.in_wheel]:
-        yield Share("libraries to bundle" if wheel else "libraries", len(outside), sum(outside), None)
+        yield Share("libraries to bundle" if wheel else "libraries", len(outside), sum(outside), compressed=None)
 
 
 def _category(wheel: Wheel, name: str, node: Node | None) -> str:
+    if node and node.is_extension:
+        return "extensions"
     if node:
-        return "extensions" if node.is_extension else "programs" if node.is_program else "libraries"
+        return "programs" if node.is_program else "libraries"
     if name.startswith(f"{wheel.dist_info}/"):
         return "metadata"
     return "Python code" if name.endswith((".py", ".pyi", ".pyc")) else "other files"

@@ -1,4 +1,4 @@
-"""repair: wheel → binaries → graph → plan → new wheel."""
+"""The `repair` command, which scans a wheel, surveys its binaries, plans the new wheel and writes it."""
 
 import os
 from collections.abc import Callable, Collection, Sequence
@@ -48,22 +48,21 @@ def repair(
     """
     with open_wheel(path) as wheel:
         unpacked = sum(member.file_size for member in wheel.archive.members.values())
-        scanned = scan(
-            wheel, settings, verify=True, detail=Detail.SIGNATURES, advance=_counter(progress, "Reading", unpacked)
-        )
+        advance = _progress_counter(progress, "Reading", unpacked)
+        scanned = scan(wheel, settings, verify=True, detail=Detail.SIGNATURES, advance=advance)
         findings = weighed_for_repair(scanned.findings)
         raise_errors(findings)
         if not scanned.nodes:
             hint = "A pure Python wheel needs no repair. If it should hold a library, check what the build packages."
             raise NoBinariesError(new_finding("no-binaries", path, "holds no native code", hint, severity="error"))
         host = host_search(settings, uses_system_folders=dialect.uses_system_folders)
-        found = survey(str(path), scanned.nodes, wheel, settings, host, dialect.bundling)
-        findings += [*unresolved(found, settings.provided_by), *found.findings]
+        surveyed = survey(str(path), scanned.nodes, wheel, settings, host, dialect.bundling)
+        findings += [*unresolved(surveyed, settings.provided_by), *surveyed.findings]
         raise_errors(findings)
-        found = _with_required_tag(found, path, settings, dialect)
-        plan = make_plan(wheel, scanned, found, settings, linked, strips_own_binaries=dialect.strips_own_binaries)
+        surveyed = _with_required_tag(surveyed, path, settings, dialect)
+        plan = make_plan(wheel, scanned, surveyed, settings, linked, strips_own_binaries=dialect.strips_own_binaries)
         raise_errors(plan.findings)
-        findings += _remaining_faults(wheel, found)
+        findings += _remaining_faults(wheel, surveyed)
         output = wheel_dir / str(plan.name)
         if any(_is_same_file(output, other) for other in keep):
             cause = f"would replace {output}, which is another input or output of this call"
@@ -73,46 +72,52 @@ def repair(
         source=path,
         output=output,
         size=size,
-        tags=found.verdict.tags,
-        reasons=found.verdict.reasons,
+        tags=surveyed.verdict.tags,
+        reasons=surveyed.verdict.reasons,
         bundled=tuple(
-            Bundled(m.node.name, m.node.location, m.name, m.node.size)
-            for m in plan.members
-            if m.node and not m.original
+            Bundled(name=member.node.name, source=member.node.location, member=member.name, size=member.node.size)
+            for member in plan.members
+            if member.node and not member.original
         ),
-        edited=tuple(m.name for m in plan.members if m.original and (m.edit or m.content is not None)),
+        edited=tuple(
+            member.name for member in plan.members if member.original and (member.edit or member.content is not None)
+        ),
         external=plan.manifest.external,
         provided=tuple(
-            Dependency(name, "provided", p.distribution) for name, p in sorted(plan.manifest.provided.items())
+            Dependency(name, "provided", provider.distribution)
+            for name, provider in sorted(plan.manifest.provided.items())
         ),
         findings=(*findings, *plan.findings),
     )
 
 
-def _remaining_faults(wheel: Wheel, found: Survey) -> list[Finding]:
+def _remaining_faults(wheel: Wheel, surveyed: Survey) -> list[Finding]:
     """List what is wrong with the input and does not stop its repair."""
-    dropped = [
-        new_finding(
-            "false-tag", wheel.archive.path.name, f"claimed {claim.tag}, which is false and is dropped: {claim.cause}"
-        )
-        for claim in found.verdict.false_claims
-    ]
+    dropped = []
+    for claim in surveyed.verdict.false_claims:
+        cause = f"claimed {claim.tag}, which is false and is dropped: {claim.cause}"
+        dropped.append(new_finding("false-tag", wheel.archive.path.name, cause))
     # The platform tag is ours to set. The Python tag is the build's, so a wrong one can only be pointed out.
-    python_tags = python_tag_findings(wheel.name, found.graph, found.platform)
-    return [*weighed_for_repair([*dropped, *python_tags]), *symbol_warnings(found)]
+    python_tags = python_tag_findings(wheel.name, surveyed.graph, surveyed.platform)
+    return [*weighed_for_repair([*dropped, *python_tags]), *symbol_warnings(surveyed)]
 
 
-def _with_required_tag(found: Survey, path: Path, settings: Settings, dialect: DialectOptions) -> Survey:
+def _with_required_tag(surveyed: Survey, path: Path, settings: Settings, dialect: DialectOptions) -> Survey:
+    """Put the tag that a dialect asks for into the verdict, or raise if the binaries do not allow it."""
     if not (tag := dialect.required_tag):
-        return found
-    system, arch = found.platform.target.system, found.graph.roots[0].images[0].arch
+        return surveyed
+    system, arch = surveyed.platform.target.system, surveyed.graph.roots[0].images[0].arch
     if system.architectures_of(tag) != (arch,):
-        raise problem("wrong-arch", path, f"is for {system.title} {arch}, not for {tag}", "Ask for a tag that fits.")
-    required = found.platform.claiming(tag).judge(found.graph, settings.support)
-    for claim in required.false_claims:
+        cause = f"is for {system.title} {arch}, not for {tag}"
+        raise problem("wrong-arch", path, cause, f"Ask for a tag for {system.title} {arch}.")
+    required = surveyed.platform.claiming(tag).judge(surveyed.graph, settings.support)
+    if required.false_claims:
+        claim = required.false_claims[0]
         raise problem("support", path, f"cannot be {tag}: {claim.cause}", claim.hint)
-    tags = {*required.tags, *(() if dialect.only_required_tag else found.verdict.tags)}
-    return replace(found, verdict=replace(found.verdict, tags=tuple(sorted(tags))))
+    tags = set(required.tags)
+    if not dialect.only_required_tag:
+        tags.update(surveyed.verdict.tags)
+    return replace(surveyed, verdict=replace(surveyed.verdict, tags=tuple(sorted(tags))))
 
 
 def _write(
@@ -124,24 +129,18 @@ def _write(
     level: int | None,
     progress: Progress | None,
 ) -> int:
+    """Write the planned wheel to `output`, completely or not at all, and return its size."""
     entries = entries_for(wheel, plan, scanned.hashes)
     total = sum(entry.content.rough_size for entry in entries if isinstance(entry.content, NewContent))
     if _is_same_file(output, wheel.archive.path):
         cause = "would be replaced by its own repair, and inputs are never changed"
-        raise problem("output-clash", output, cause, "Choose another folder with -w DIR.")
+        raise problem("output-clash", output, cause, "Choose another folder with `-w DIR`.")
     with atomic_output(output) as file:
-        advance = _counter(progress, "Compressing", total)
-        size = write_wheel(
-            file,
-            wheel.dist_info,
-            entries,
-            settings.jobs,
-            advance,
-            partial(sbom_entries, plan),
-            level,
-        )
+        advance = _progress_counter(progress, "Compressing", total)
+        size = write_wheel(file, wheel.dist_info, entries, settings.jobs, advance, partial(sbom_entries, plan), level)
         if settings.max_size is not None and size > settings.max_size:
-            nodes = sorted({m.node for m in plan.members if m.node}, key=lambda node: (-node.size, node.name))
+            binaries = {member.node for member in plan.members if member.node}
+            nodes = sorted(binaries, key=lambda node: (-node.size, node.name))
             largest = ", ".join(f"{node.name} ({human_size(node.size)})" for node in nodes[:_LARGEST_NAMED])
             cause = (
                 f"would be {human_size(size)} ({size:,} bytes), over the limit of {human_size(settings.max_size)}; "
@@ -159,7 +158,8 @@ def _is_same_file(one: Path, other: Path) -> bool:
         return False
 
 
-def _counter(progress: Progress | None, stage: str, total: int) -> Callable[[int], None]:
+def _progress_counter(progress: Progress | None, stage: str, total: int) -> Callable[[int], None]:
+    """Return a function that adds up the bytes done and tells `progress`."""
     done = 0
 
     def advance(amount: int) -> None:

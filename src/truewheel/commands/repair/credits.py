@@ -1,6 +1,5 @@
 """The part of a plan that credits third parties: licence files and the SBOM."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -16,6 +15,8 @@ from truewheel.wheel.wheelfile import Wheel
 
 
 class Credits(NamedTuple):
+    """The licence files and SBOMs to add to a wheel, and the findings about them."""
+
     files: Mapping[str, bytes]  # By path in .dist-info.
     sboms: Mapping[str, Sbom]  # By member.
     findings: tuple[Finding, ...]
@@ -24,22 +25,33 @@ class Credits(NamedTuple):
 def plan_credits(
     wheel: Wheel, placements: Sequence[Placement], settings: Settings, linked: Sequence[Component]
 ) -> Credits:
-    bundled = {p.place: p for p in placements if not p.node.in_wheel}
+    """Find the owners of the bundled libraries, and plan the credits for those and for the `linked` components."""
+    bundled = {placement.place: placement for placement in placements if not placement.node.in_wheel}
     if not bundled and not linked:
-        return Credits({}, {}, ())
-    found = find_owners(list(dict.fromkeys(p.node for p in bundled.values())), settings)
-    owners = {p.node: found.get(p.node) for p in bundled.values()}
-    parts = (part for owner in (*found.values(), *linked) for part in owner.with_contents())
-    components = sorted({(part.name, part.version): part for part in parts}.values(), key=lambda c: (c.name, c.version))
+        return Credits(files={}, sboms={}, findings=())
+    nodes = list(dict.fromkeys(placement.node for placement in bundled.values()))
+    known_owners = find_owners(nodes, settings)
+    owners = {node: known_owners.get(node) for node in nodes}
+    parts = (part for owner in (*known_owners.values(), *linked) for part in owner.with_contents())
+    by_release = {(part.name, part.version): part for part in parts}
+    components = [by_release[release] for release in sorted(by_release)]
 
     members = {place: places.member_for(place, wheel.data_folder) for place in bundled}
     needs: dict[str, list[str]] = {}
     for placement in placements:
         targets = [members[target] for _, target in placement.links if target in members]
+        # What the wheel's own binaries need is listed under "", which stands for the wheel.
         needs.setdefault(members.get(placement.place, ""), []).extend(targets)
     files = {members[place]: owners[placement.node] for place, placement in bundled.items()}
     sbom = Sbom(wheel.name.distribution, wheel.name.version, files, needs, linked)
-    # An earlier repair's document stays true of what it bundled.
-    names = (f"{wheel.dist_info}/sboms/truewheel{f'-{n}' * (n > 1)}.cdx.json" for n in itertools.count(1))
-    name = next(name for name in names if name not in wheel.archive.members)
-    return Credits(license_files(wheel, components), {name: sbom}, tuple(remarks(wheel, owners, components)))
+    sboms = {_unused_sbom_name(wheel): sbom}
+    return Credits(license_files(wheel, components), sboms, tuple(remarks(wheel, owners, components)))
+
+
+def _unused_sbom_name(wheel: Wheel) -> str:
+    """Return a member name that is not taken, since an earlier repair's SBOM stays true of what it bundled."""
+    name, number = f"{wheel.dist_info}/sboms/truewheel.cdx.json", 1
+    while name in wheel.archive.members:
+        number += 1
+        name = f"{wheel.dist_info}/sboms/truewheel-{number}.cdx.json"
+    return name

@@ -12,17 +12,19 @@ from truewheel.util.pieces import Buffer, Span, stream
 from truewheel.wheel import codec, places
 from truewheel.wheel.wheelfile import Wheel
 
-_MARK_LENGTH = 12
+_NAME_HASH_LENGTH = 12
 
 
 def lay_out(
     wheel: Wheel, graph: Graph, platform: Platform, read: Callable[[Node], Buffer], no_rename: Sequence[str]
 ) -> list[Placement]:
-    """The wheel's own binaries first, then the copies."""
+    """Return a placement for every binary: first the wheel's own, then the copies."""
     return _Layout(wheel, graph, platform, read, no_rename).run()
 
 
 class _Layout:
+    """The state of one walk over the graph, which places each binary and then what it needs."""
+
     def __init__(
         self, wheel: Wheel, graph: Graph, platform: Platform, read: Callable[[Node], Buffer], no_rename: Sequence[str]
     ) -> None:
@@ -34,9 +36,10 @@ class _Layout:
         self._copies: dict[tuple[Node, str], str] = {}
         # Compared without case, as macOS and Windows will.
         self._taken: dict[str, Node | None] = {wheel.place_of(name).lower(): None for name in wheel.archive.members}
-        self._queue: deque[tuple[Node, str, str]] = deque()
+        self._queue: deque[tuple[Node, str, str]] = deque()  # A binary, its place, and the folder for its copies.
 
     def run(self) -> list[Placement]:
+        """Place the wheel's own binaries, and every copy that they lead to."""
         for node in self._graph.links:
             if node.in_wheel:
                 place = self._final_place(node, node.place)
@@ -51,6 +54,10 @@ class _Layout:
         return placements
 
     def _final_place(self, node: Node, place: str) -> str:
+        """Return where one of the wheel's own binaries goes.
+
+        A program among the scripts moves into site-packages if it needs libraries there, and leaves a launcher behind.
+        """
         if not (places.is_script(place) and node.is_program and self._platform.launches_scripts):
             return place
         needs_site = any(
@@ -64,6 +71,7 @@ class _Layout:
         return f"{places.SITE}/{self._wheel.name.distribution}.scripts/{script}"
 
     def _target(self, node: Node, place: str, link: Link, folder: str) -> str | None:
+        """Return the place that `link` will lead to, copying its library if need be. None leaves it to the system."""
         if link.provider:
             if not places.in_site(place):
                 cause = (
@@ -80,21 +88,23 @@ class _Layout:
         return self._copy(link.target, folder)
 
     def _copy(self, node: Node, folder: str) -> str:
+        """Return the place of the copy of `node` in `folder`, planning the copy on first use."""
         if (node, folder) not in self._copies:
             self._copies[node, folder] = self._free_place(node, folder)
         return self._copies[node, folder]
 
     def _free_place(self, node: Node, folder: str) -> str:
+        """Choose a place in `folder` that no different file has, and queue the copy if it is new."""
         key = self._platform.key
         must_keep_name = (
             node.in_wheel
             or (node in self._graph.included and not self._replaces_a_system_library(node))
             or any(fnmatchcase(key(node.name), key(glob)) for glob in self._no_rename)
         )
-        is_marked = self._platform.renames_libraries and not must_keep_name
-        # The mark names the wheel, not the bytes. Equal bytes may be bound to different dependencies in
+        is_renamed = self._platform.renames_libraries and not must_keep_name
+        # The hash in the name identifies the wheel, not the bytes. Equal bytes may be bound to other dependencies in
         # another wheel, and this way nothing has to be read before it is compressed.
-        place = self._place(node, folder, f"{node.size}" if is_marked else None)
+        place = self._place(node, folder, str(node.size) if is_renamed else None)
         if place.lower() in self._taken and not self._is_same(node, self._taken[place.lower()]):
             if must_keep_name:
                 cause = f"must keep its name, but the wheel gets a different {node.name} in the same folder"
@@ -106,28 +116,32 @@ class _Layout:
         return place
 
     def _replaces_a_system_library(self, node: Node) -> bool:
-        """Under its own name, it would give way to the system's copy in any process that had loaded that."""
+        """Tell whether `node` is linked and has a system library's name.
+
+        Under that name, it would give way to the system's copy in any process that had loaded that.
+        """
         is_linked = any(link.target is node for _, link in self._graph.all_links("host"))
         return is_linked and self._platform.loaded_kind(node.name, [node.name]) == "system"
 
-    def _place(self, node: Node, folder: str, distinction: str | None) -> str:
-        if distinction is None:
+    def _place(self, node: Node, folder: str, salt: str | None) -> str:
+        """Return the place of a copy in `folder`. With a `salt`, its name gets a hash in it."""
+        if salt is None:
             return f"{folder}/{node.name}"
-        identity = "\0".join([self._wheel.name.distribution, self._wheel.name.version, node.name, distinction])
-        mark = hashlib.sha256(identity.encode(errors="surrogateescape")).hexdigest()[:_MARK_LENGTH]
-        return f"{folder}/{self._platform.marked_name(node.name, mark)}"
+        identity = "\0".join([self._wheel.name.distribution, self._wheel.name.version, node.name, salt])
+        name_hash = hashlib.sha256(identity.encode(errors="surrogateescape")).hexdigest()[:_NAME_HASH_LENGTH]
+        return f"{folder}/{self._platform.marked_name(node.name, name_hash)}"
 
     def _is_same(self, node: Node, other: Node | None) -> bool:
         return other is not None and self._digest(node) == self._digest(other)
 
     def _digest(self, node: Node) -> str:
-        """Of the file and of what it loads: copies that differ in either are different libraries."""
+        """Hash the file and all that it loads: copies that differ in either are different libraries."""
         digest = hashlib.sha256()
-        family, seen = [node], {node}
-        for relative in family:
-            for chunk in stream(self._read(relative), [Span(0, relative.size)], codec.CHUNK_BYTES):
+        closure, seen = [node], {node}
+        for library in closure:
+            for chunk in stream(self._read(library), [Span(0, library.size)], codec.CHUNK_BYTES):
                 digest.update(chunk)
-            targets = dict.fromkeys(link.target for link in self._graph.links[relative] if link.target)
-            family += [target for target in targets if target not in seen]
+            targets = dict.fromkeys(link.target for link in self._graph.links[library] if link.target)
+            closure += [target for target in targets if target not in seen]
             seen.update(targets)
         return digest.hexdigest()

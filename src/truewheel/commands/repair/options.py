@@ -1,4 +1,4 @@
-"""What only the other tools' command lines can ask of a repair."""
+"""The options of a repair that only the dialects, the other tools' command lines, can set."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from truewheel.platforms.base import Bundling
 
 
 class DialectOptions(NamedTuple):
-    """The defaults are what `truewheel repair` does."""
+    """The ways in which a dialect's repair may differ. The defaults are what `truewheel repair` does."""
 
     bundling: Bundling = Bundling()
     compression_level: int | None = None

@@ -1,10 +1,12 @@
-"""Graph → plan: everything that the new wheel will hold, as frozen data."""
+"""Makes the plan of a repair: everything that the new wheel will hold, as frozen data."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
+
+from packaging.utils import canonicalize_name
 
 from truewheel.analysis.scan import Scan
 from truewheel.analysis.survey import Survey
@@ -47,11 +49,11 @@ sys.exit(PROGRAM + " is not installed. Install its wheel again.")
 
 
 @dataclass(frozen=True)
-class Planned:
+class PlannedMember:
     """One member of the new wheel. It has either new `content`, or a `node` to edit, or is `original` as is."""
 
     name: str
-    original: str | None = None
+    original: str | None = None  # The member of the input that it comes from.
     node: Node | None = None
     edit: Edit | Strip | None = None
     content: bytes | None = None
@@ -60,124 +62,140 @@ class Planned:
 
 @dataclass(frozen=True)
 class Plan:
+    """The name and contents of the repaired wheel, and the findings that came up in planning it."""
+
     name: WheelName
-    members: tuple[Planned, ...]  # Without RECORD, which follows from them.
+    members: tuple[PlannedMember, ...]  # Without RECORD, which follows from them.
     sboms: Mapping[str, Sbom]  # By member. They are written after the files whose hashes they hold.
     manifest: manifest.Manifest
     findings: tuple[Finding, ...]
 
 
 def read_node(wheel: Wheel, node: Node) -> Buffer:
+    """Return a binary's bytes, from the wheel or from this machine."""
     return wheel.archive.read(wheel.archive.members[node.location]) if node.in_wheel else map_file(node.location)
 
 
 def make_plan(
     wheel: Wheel,
     scanned: Scan,
-    found: Survey,
+    survey: Survey,
     settings: Settings,
     linked: Sequence[Component],
     *,
     strips_own_binaries: bool,
 ) -> Plan:
+    """Decide what the repaired wheel holds: where each binary goes, how it is edited, and the new metadata."""
     read: Callable[[Node], Buffer] = partial(read_node, wheel)
-    placements = lay_out(wheel, found.graph, found.platform, read, settings.no_rename)
-    relinked = found.platform.relink(placements)
-    own_count = sum(node.in_wheel for node in found.graph.links)
+    placements = lay_out(wheel, survey.graph, survey.platform, read, settings.no_rename)
+    relinked = survey.platform.relink(placements)
+    own_count = sum(node.in_wheel for node in survey.graph.links)
     own = {placement.node.location: placement for placement in placements[:own_count]}
 
     files = dict(relinked.files)
-    members = list(_existing(wheel, scanned, own, relinked.edits, files))
-    members += [Planned(places.member_for(place, wheel.data_folder), content=files[place]) for place in sorted(files)]
+    members = list(_input_members(wheel, scanned, own, relinked.edits, files))
+    members += [
+        PlannedMember(places.member_for(place, wheel.data_folder), content=files[place]) for place in sorted(files)
+    ]
     # Big files first, so that no core is left alone with one at the end.
     copies = [
-        Planned(
-            places.member_for(p.place, wheel.data_folder),
-            None,
-            p.node,
-            relinked.edits.get(p.place),
-            None,
-            True,
+        PlannedMember(
+            places.member_for(placement.place, wheel.data_folder),
+            node=placement.node,
+            edit=relinked.edits.get(placement.place),
+            executable=True,
         )
-        for p in sorted(placements[own_count:], key=lambda p: (-p.node.size, p.place))
+        for placement in sorted(placements[own_count:], key=lambda copy: (-copy.node.size, copy.place))
     ]
-    name = replace(wheel.name, platforms=found.verdict.tags)
-    unmatched = _unmatched_externals(found, settings.external)
-    recorded = _manifest(wheel, scanned, found, copies, unmatched, settings.support.get("cpu", (1,))[0])
+    name = replace(wheel.name, platforms=survey.verdict.tags)
+    unmatched = _unmatched_externals(survey, settings.external)
+    cpu_level = settings.support.get("cpu", (1,))[0]
+    recorded = _manifest(wheel, scanned, survey, copies, unmatched, cpu_level)
     wheel_text = with_headers(wheel.wheel_text, {"Root-Is-Purelib": ["false"], "Tag": sorted(set(name.tags))})
     credits = plan_credits(wheel, placements, settings, linked)
     generated = {"WHEEL": wheel_text.encode(), manifest.FILE_NAME: manifest.format_manifest(recorded)}
     metadata = _dist_info(wheel, {**wheel.misread_files(), **generated, **credits.files})
     planned = (*members, *copies, *metadata)
-    if strip := settings.strip:
-        if not found.platform.can_strip:
-            raise usage_error(
-                "--strip", "is not supported for this system's binaries", "Run `strip -x` in the build instead."
-            )
-        planned = tuple(
-            replace(m, edit=Strip(strip == "debug", m.edit))
-            if m.node and (strips_own_binaries or not m.original) and not isinstance(m.edit, Strip)
-            else m
-            for m in planned
-        )
+    if settings.strip:
+        if not survey.platform.can_strip:
+            hint = "Run `strip -x` in the build instead."
+            raise usage_error("--strip", "is not supported for this system's binaries", hint)
+        keep_symbols = settings.strip == "debug"
+        planned = tuple(_stripped(member, keep_symbols, strips_own_binaries) for member in planned)
     _require_distinct(wheel, planned)
-    return Plan(
-        name,
-        planned,
-        credits.sboms,
-        recorded,
-        (*relinked.findings, *credits.findings, *_remarks(wheel, found, recorded, unmatched, settings.provided_by)),
-    )
+    remarks = _remarks(wheel, survey, recorded, unmatched, settings.provided_by)
+    return Plan(name, planned, credits.sboms, recorded, (*relinked.findings, *credits.findings, *remarks))
 
 
-def _existing(
+def _stripped(member: PlannedMember, keep_symbols: bool, strips_own_binaries: bool) -> PlannedMember:
+    """Return `member` with stripping put before its edit, if it is a binary that is to be stripped."""
+    if not member.node or isinstance(member.edit, Strip):
+        return member
+    if member.original and not strips_own_binaries:
+        return member
+    return replace(member, edit=Strip(keep_symbols, then=member.edit))
+
+
+def _input_members(
     wheel: Wheel,
     scanned: Scan,
     own: Mapping[str, Placement],
     edits: Mapping[str, Edit],
     files: dict[str, bytes],
-) -> Iterator[Planned]:
-    """The input's members outside .dist-info. Those of `files` that replace one are taken out of it."""
+) -> Iterator[PlannedMember]:
+    """Plan the input's members outside .dist-info. Those of `files` that replace one are removed from `files`."""
     for name in wheel.archive.members:
         if name.startswith(f"{wheel.dist_info}/"):
             continue
         new_name = _out_of_purelib(wheel, scanned, name)
         placement = own.get(name)
         if placement is None:
-            yield Planned(new_name, name, content=files.pop(wheel.place_of(name), None))
+            yield PlannedMember(new_name, name, content=files.pop(wheel.place_of(name), None))
         elif placement.is_copy:
             moved = places.in_site_path(placement.place)
-            yield Planned(name, name, content=_LAUNCHER.format(program=moved).encode(), executable=True)
-            yield Planned(moved, name, placement.node, edits.get(placement.place), executable=True)
+            yield PlannedMember(name, name, content=_LAUNCHER.format(program=moved).encode(), executable=True)
+            yield PlannedMember(moved, name, placement.node, edits.get(placement.place), executable=True)
         else:
             is_program = placement.node.is_program
-            yield Planned(new_name, name, placement.node, edits.get(placement.place), executable=is_program)
+            yield PlannedMember(new_name, name, placement.node, edits.get(placement.place), executable=is_program)
 
 
 def _out_of_purelib(wheel: Wheel, scanned: Scan, name: str) -> str:
-    """purelib and platlib can be different folders, and a native wheel's root is platlib."""
+    """Return a member's new name, which is in the wheel's root if it has to leave purelib.
+
+    purelib and platlib can be different folders, and a native wheel's root is platlib.
+    """
     purelib = f"{wheel.data_folder}/purelib/"
-    if name.startswith(purelib) and (wheel.is_purelib or any(n.location.startswith(purelib) for n in scanned.nodes)):
+    if not name.startswith(purelib):
+        return name
+    if wheel.is_purelib or any(node.location.startswith(purelib) for node in scanned.nodes):
         return name.removeprefix(purelib)
     return name
 
 
-def _dist_info(wheel: Wheel, files: Mapping[str, bytes]) -> list[Planned]:
+def _dist_info(wheel: Wheel, files: Mapping[str, bytes]) -> list[PlannedMember]:
+    """Plan the members of .dist-info, with `files` added or replaced, and without RECORD and its signatures."""
     folder = f"{wheel.dist_info}/"
     dropped = {folder + name for name in ("RECORD", *SIGNATURE_FILES)}
-    members = {name: Planned(name, name) for name in wheel.archive.members if name.startswith(folder)}
-    members |= {folder + name: Planned(folder + name, content=content) for name, content in files.items()}
+    members = {name: PlannedMember(name, name) for name in wheel.archive.members if name.startswith(folder)}
+    members |= {folder + name: PlannedMember(folder + name, content=content) for name, content in files.items()}
     return [member for name, member in members.items() if name not in dropped]
 
 
 def _manifest(
-    wheel: Wheel, scanned: Scan, found: Survey, copies: Sequence[Planned], unmatched: Sequence[str], cpu_level: int
+    wheel: Wheel,
+    scanned: Scan,
+    survey: Survey,
+    copies: Sequence[PlannedMember],
+    unmatched: Sequence[str],
+    cpu_level: int,
 ) -> manifest.Manifest:
-    old, platform = wheel.manifest, found.platform
-    external = {platform.file_name(link.need) for _, link in found.graph.all_links("external")}
+    """Return the input's manifest with what this repair adds to it."""
+    old, platform = wheel.manifest, survey.platform
+    external = {platform.file_name(link.need) for _, link in survey.graph.all_links("external")}
     provided = {
         platform.key(platform.file_name(link.need)): link.provider
-        for _, link in found.graph.all_links("provided")
+        for _, link in survey.graph.all_links("provided")
         if link.provider
     }
     return replace(
@@ -191,16 +209,17 @@ def _manifest(
     )
 
 
-def _unmatched_externals(found: Survey, external: Sequence[str]) -> list[str]:
-    """Globs for folders are left out: they speak of this machine."""
-    platform = found.platform
-    linked = {platform.key(platform.file_name(link.need)) for links in found.graph.links.values() for link in links}
+def _unmatched_externals(survey: Survey, external: Sequence[str]) -> list[str]:
+    """Return the `external` globs that match no link, except those with a folder, which speak of this machine."""
+    platform = survey.platform
+    linked = {platform.key(platform.file_name(link.need)) for links in survey.graph.links.values() for link in links}
     globs = (glob for glob in external if "/" not in glob)
     return [glob for glob in globs if not any(fnmatchcase(name, platform.key(glob)) for name in linked)]
 
 
-def _require_distinct(wheel: Wheel, members: Sequence[Planned]) -> None:
-    by_place: dict[str, Planned] = {}
+def _require_distinct(wheel: Wheel, members: Sequence[PlannedMember]) -> None:
+    """Raise if two members would install as one file, or if a name cannot go into a wheel."""
+    by_place: dict[str, PlannedMember] = {}
     for member in members:
         if re.search("[\\x00-\\x1f\\ud800-\\udfff]", member.name):
             cause = "has a name that is not printable UTF-8, so it cannot go into a wheel"
@@ -211,17 +230,16 @@ def _require_distinct(wheel: Wheel, members: Sequence[Planned]) -> None:
 
 
 def _remarks(
-    wheel: Wheel, found: Survey, recorded: manifest.Manifest, unmatched: Sequence[str], provided_by: Sequence[str]
+    wheel: Wheel, survey: Survey, recorded: manifest.Manifest, unmatched: Sequence[str], provided_by: Sequence[str]
 ) -> Iterator[Finding]:
-    from packaging.utils import canonicalize_name
-
+    """Report dropped signatures, libraries that were linked anew, and options that matched nothing."""
     for name in SIGNATURE_FILES:
         if (member := f"{wheel.dist_info}/{name}") in wheel.archive.members:
-            yield new_finding("signature", member, "is left out: it signs the wheel as it was")
+            yield new_finding("signature", member, "is left out: it signs the wheel as it was before the repair")
     for glob in unmatched:
         cause = "matches no library that is linked, so it is recorded for those that are opened at run time"
         yield new_finding("unused-external", glob, cause)
-    relinked = (link.target for _, link in found.graph.all_links("wheel") if link.target and not link.reachable)
+    relinked = (link.target for _, link in survey.graph.all_links("wheel") if link.target and not link.reachable)
     if locations := list(dict.fromkeys(node.location for node in relinked)):
         cause = "was in the wheel, where the loader did not look; this copy is now linked"
         yield new_finding("unreachable-library", abbreviate(locations), cause, severity="note")

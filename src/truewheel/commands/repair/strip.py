@@ -1,4 +1,4 @@
-"""--strip, as an edit that comes before the others: tools that strip an edited file can corrupt it."""
+"""Stripping, as an edit that comes before the others: tools that strip an edited file can corrupt it."""
 
 import tempfile
 from dataclasses import dataclass
@@ -12,10 +12,13 @@ from truewheel.wheel import codec
 
 @dataclass(frozen=True)
 class Strip:
+    """An edit that strips a binary, and then applies the edit `then` if there is one."""
+
     keep_symbols: bool
     then: Edit | None
 
     def apply_both(self, data: Buffer) -> tuple[Buffer, list[Piece]]:
+        """Strip and edit `data`. Return the pieces of the result, after the buffer that they refer to."""
         pieces = strip(data, self.keep_symbols)
         if not self.then:
             return data, pieces
@@ -25,6 +28,7 @@ class Strip:
 
 
 def _materialised(data: Buffer, pieces: list[Piece]) -> Buffer:
+    """Join the pieces into one buffer, which is a mapped temporary file if they are large."""
     if total_size(pieces) <= codec.WHOLE_FILE_BYTES:
         return assemble(data, pieces)
     with tempfile.TemporaryFile(prefix="truewheel-") as spool:
