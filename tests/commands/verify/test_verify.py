@@ -1,3 +1,5 @@
+"""`verify` installs, loads and tests a wheel, and fails what only works on the build machine."""
+
 import shlex
 import sys
 from pathlib import Path
@@ -15,6 +17,7 @@ pytestmark = pytest.mark.usefixtures("index")
 
 
 def pure(elf, code, **options):
+    """Pack a pure Python wheel whose package runs `code`."""
     return elf.pack({"pkg/__init__.py": code}, "py3-none-any", **options)
 
 
@@ -196,7 +199,8 @@ def test_windows_under_wine(win, monkeypatch, added):
         monkeypatch.setenv(name, value)
     win.library()
     options = ("--runner", "wine", "--python", pe.windows_python())
-    wheel = win.wheel(win.extension(), {"pkg/__init__.py": f"import os; os.add_dll_directory('Z:{win.libs}')" * added})
+    code = f"import os; os.add_dll_directory('Z:{win.libs}')" if added else ""
+    wheel = win.wheel(win.extension(), {"pkg/__init__.py": code})
     expected = "dep.dll: was loaded for pkg/_ext.pyd" if added else "DLL load failed"
     assert expected in verify(wheel, *options, status="failed")
     test = ("--test", "python -c 'import pkg._ext; assert pkg._ext.value() == 42'")

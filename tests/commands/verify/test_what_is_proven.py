@@ -12,6 +12,7 @@ pytestmark = pytest.mark.usefixtures("index")
 
 
 def opening(library):
+    """Return Python code that defines `open_it()`, which opens `library` with ctypes."""
     return f"import ctypes\ndef open_it(): ctypes.CDLL('{library}')\n"
 
 

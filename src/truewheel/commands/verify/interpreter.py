@@ -18,6 +18,8 @@ from truewheel.wheel.wheelfile import Wheel, WheelName
 
 @dataclass(frozen=True)
 class Interpreter:
+    """A Python's implementation, version and ABI tag, and the machine that it runs on."""
+
     implementation: str
     version: Version
     abi: str
@@ -28,6 +30,7 @@ class Interpreter:
         return f"{name} {dotted(self.version)}, {self.machine}"
 
     def accepts(self, wheel: Wheel) -> bool:
+        """Tell whether the wheel's tags and its Requires-Python admit this interpreter."""
         try:
             allowed = SpecifierSet(",".join(metadata_values(wheel.metadata_text(), "Requires-Python")))
         except ValueError:
@@ -37,24 +40,29 @@ class Interpreter:
     def _takes_tags(self, wheel: WheelName) -> bool:
         platforms = [tag for tag in wheel.platforms if self.machine.runs(tag)]
         version = self.version[:2]
-        short = f"{tags.INTERPRETER_SHORT_NAMES.get(self.implementation, self.implementation)}{version[0]}{version[1]}"
+        short_name = tags.INTERPRETER_SHORT_NAMES.get(self.implementation, self.implementation)
+        python_tag = f"{short_name}{version[0]}{version[1]}"
         if not platforms:
             return False
         if self.implementation == "cpython":
             supported = [*tags.cpython_tags(version, [self.abi], platforms)]
         else:
-            supported = [*tags.generic_tags(short, [self.abi], platforms)]
-        supported += tags.compatible_tags(version, short, platforms)
+            supported = [*tags.generic_tags(python_tag, [self.abi], platforms)]
+        supported += tags.compatible_tags(version, python_tag, platforms)
         return bool({str(tag) for tag in supported} & set(wheel.tags))
 
 
-def from_description(facts: Mapping[str, Any], python: str) -> Interpreter:
-    """`facts` are the probe's."""
-    version = tuple(facts["version"])
-    if facts["implementation"] == "cpython":
-        abi = f"cp{version[0]}{version[1]}" + ("t" if facts["is_free_threaded"] else "m" if version < (3, 8) else "")
+def interpreter_from_report(report: Mapping[str, Any], python: str) -> Interpreter:
+    """Make an `Interpreter` from what the probe's `describe` step reported about `python`."""
+    version = tuple(report["version"])
+    if report["implementation"] == "cpython":
+        abi = f"cp{version[0]}{version[1]}"
+        if report["is_free_threaded"]:
+            abi += "t"
+        elif version < (3, 8):
+            abi += "m"
     else:
-        abi = "_".join(facts["abi_suffix"].lstrip(".").split("-")[:2])
-    system_version = tuple(map(int, re.findall(r"\d+", facts["system_version"])[:2]))
-    machine = machine_of(PythonHost(facts["platform"], facts["machine"], facts["is_64_bit"], system_version), python)
-    return Interpreter(facts["implementation"], version, abi, machine)
+        abi = "_".join(report["abi_suffix"].lstrip(".").split("-")[:2])
+    system_version = tuple(map(int, re.findall(r"\d+", report["system_version"])[:2]))
+    machine = machine_of(PythonHost(report["platform"], report["machine"], report["is_64_bit"], system_version), python)
+    return Interpreter(report["implementation"], version, abi, machine)

@@ -9,14 +9,17 @@ import os
 import sys
 from types import FrameType
 
-REPORTS = "TRUEWHEEL_REPORTS"
-_LONGEST_WINDOWS_PATH, _MOST_WINDOWS_MODULES = 32768, 8192
+REPORTS_VARIABLE = "TRUEWHEEL_REPORTS"  # Names the folder that reports are written to.
+_LONGEST_WINDOWS_PATH = 32768
+_MOST_WINDOWS_MODULES = 8192
 
-# What ctypes was asked to open, each with the files of the calls that led to it, as far as the nearest import.
+# What ctypes was asked to open. Each name comes with the files of the calls that led to it, as far as the nearest
+# import, and with whether there was such an import.
 _opened: list[tuple[str, list[str], bool]] = []
 
 
 def loaded_libraries() -> list[str]:
+    """Return the paths of the libraries that this process has loaded."""
     if sys.platform == "win32":
         import ctypes
         from ctypes import wintypes
@@ -36,12 +39,15 @@ def loaded_libraries() -> list[str]:
         dyld._dyld_get_image_name.restype = ctypes.c_char_p
         return [os.fsdecode(dyld._dyld_get_image_name(index)) for index in range(dyld._dyld_image_count())]
     with open("/proc/self/maps", "rb") as maps:
+        # The columns are address, permissions, offset, device, inode and, for a file, its path.
         rows = [line.rstrip(b"\n").split(None, 5) for line in maps]
     # Libraries are mapped privately. Data that is mapped that way is told apart by its first bytes, later.
-    return sorted({os.fsdecode(row[5]) for row in rows if row[5:] and row[5][:1] == b"/" and row[1].endswith(b"p")})
+    private = [row[5] for row in rows if len(row) > 5 and row[1].endswith(b"p")]
+    return sorted({os.fsdecode(name) for name in private if name.startswith(b"/")})
 
 
 def describe() -> dict[str, object]:
+    """Return the facts that decide which wheels this Python accepts."""
     import platform
     import sysconfig
 
@@ -61,7 +67,8 @@ def describe() -> dict[str, object]:
     }
 
 
-def _note_opening(event: str, arguments: tuple[object, ...]) -> None:
+def _record_dlopen(event: str, arguments: tuple[object, ...]) -> None:
+    """Record, as an audit hook, each library that ctypes opens and the code that asked for it."""
     if event == "ctypes.dlopen" and isinstance(arguments[0], (str, bytes, os.PathLike)):
         frame: FrameType | None = sys._getframe()
         callers, is_importing = [], False
@@ -72,13 +79,13 @@ def _note_opening(event: str, arguments: tuple[object, ...]) -> None:
         _opened.append((os.fsdecode(arguments[0]), callers, is_importing))
 
 
-def _listen() -> None:
+def _listen_for_dlopen() -> None:
     if hasattr(sys, "addaudithook"):
-        sys.addaudithook(_note_opening)
+        sys.addaudithook(_record_dlopen)
 
 
 def _importers(error: BaseException) -> list[str]:
-    """The modules that were being imported when it was raised."""
+    """Return the modules that were being imported when `error` was raised."""
     names, step = [], error.__traceback__
     while step:
         if step.tb_frame.f_code.co_name == "<module>":
@@ -88,6 +95,7 @@ def _importers(error: BaseException) -> list[str]:
 
 
 def report(**facts: object) -> None:
+    """Write `facts`, with what this process has loaded, to a new JSON file in the folder for reports."""
     libraries = loaded_libraries()
     modules = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
     import json
@@ -98,25 +106,28 @@ def report(**facts: object) -> None:
         opened=_opened,
         base_prefix=sys.base_prefix,
     )
-    name = os.path.join(os.environ[REPORTS], os.urandom(8).hex())
+    name = os.path.join(os.environ[REPORTS_VARIABLE], os.urandom(8).hex())
     with open(name, "w") as file:
         json.dump(facts, file)
     os.replace(name, name + ".json")
 
 
 def watch() -> None:
-    """Called from a .pth file, so that every Python that the tests start reports as it ends."""
-    if REPORTS in os.environ:
+    """Make this process report as it ends. A .pth file calls this in every Python that the tests start."""
+    if REPORTS_VARIABLE in os.environ:
         import atexit
 
-        _listen()
+        _listen_for_dlopen()
         atexit.register(report)
 
 
 def main(steps: list[str]) -> None:
-    """Each step is describe, import:MODULE or load:LIBRARY. One that starts with "?" may fail."""
+    """Take the steps in order, up to the first that fails, and report.
+
+    Each is `describe`, `import:MODULE` or `load:LIBRARY`. One that starts with `?` is allowed to fail.
+    """
     facts: dict[str, object] = {}
-    _listen()
+    _listen_for_dlopen()
     for step in steps:
         action, _, subject = step.lstrip("?").partition(":")
         try:
@@ -125,8 +136,9 @@ def main(steps: list[str]) -> None:
             elif action == "import":
                 __import__(subject)
                 # Some packages, such as OpenCV's, take their extension out of sys.modules again.
-                held = getattr(sys.modules.get(subject), "__dict__", {}).values()
-                facts["held"] = [vars(value).get("__file__") for value in held if type(value) is type(sys)]
+                attributes = getattr(sys.modules.get(subject), "__dict__", {}).values()
+                modules = [value for value in attributes if type(value) is type(sys)]
+                facts["attribute_modules"] = [vars(module).get("__file__") for module in modules]
             else:
                 import ctypes
 
@@ -140,7 +152,7 @@ def main(steps: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    del sys.path[0]
+    del sys.path[0]  # This file's folder, whose modules could hide the wheel's.
     import atexit
 
     atexit._clear()  # The .pth file's report would be a second one.

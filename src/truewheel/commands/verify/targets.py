@@ -1,4 +1,4 @@
-"""What in a wheel can be imported or loaded."""
+"""Finds what in a wheel can be imported or loaded."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from truewheel.wheel.wheelfile import Wheel
 
 @dataclass(frozen=True)
 class Targets:
+    """The modules that `verify` imports and the libraries that it loads, and those that it was told to skip."""
+
     packages: tuple[str, ...]  # The outermost regular packages, and the modules that are in none.
     extensions: dict[str, Node]  # By module name.
     libraries: tuple[Node, ...]
@@ -18,7 +20,7 @@ class Targets:
 
 
 def find_targets(wheel: Wheel, nodes: Collection[Node], skip: Sequence[str]) -> Targets:
-    """`skip` has globs for modules' names and members' paths."""
+    """List what to import and load, except what a glob in `skip` matches by module name or by member path."""
     extensions, libraries = {}, []
     for node in nodes:
         if node.in_wheel and node.is_extension and (module := _module(node.place)):
@@ -29,18 +31,20 @@ def find_targets(wheel: Wheel, nodes: Collection[Node], skip: Sequence[str]) -> 
     modules = {module for place in sources if (module := _module(place))}
     regular = {_module(place) for place in sources if place.endswith("/__init__.py")}
     # In a namespace package, loose modules are as often examples as they are API. Those above a binary are API.
-    above_binaries = {
-        parent for n in nodes for parent in _parents(places.in_site_path(n.folder).replace("/", ".") + ".")
-    }
-    outermost = [
-        module
-        for module in sorted(modules)
-        if (module in regular or module.rpartition(".")[0] in {"", *above_binaries})
-        and not regular & set(_parents(module))
+    above_binaries = {package for node in nodes for package in _packages_above(node)}
+    outermost = []
+    for module in sorted(modules):
+        parent = module.rpartition(".")[0]
+        is_api = module in regular or not parent or parent in above_binaries
+        if is_api and not regular & set(_parents(module)):
+            outermost.append(module)
+    # Each target, with the names by which a glob can mean it.
+    aliases = {module: [module] for module in outermost}
+    aliases |= {module: [module, node.location] for module, node in extensions.items()}
+    aliases |= {node.location: [node.location] for node in libraries}
+    skipped = [
+        target for target, names in aliases.items() if any(fnmatchcase(name, glob) for name in names for glob in skip)
     ]
-    names = {**{m: [m] for m in outermost}, **{m: [m, node.location] for m, node in extensions.items()}}
-    names |= {node.location: [node.location] for node in libraries}
-    skipped = [key for key, own in names.items() if any(fnmatchcase(name, glob) for name in own for glob in skip)]
     return Targets(
         packages=tuple(module for module in outermost if module not in skipped),
         extensions={module: node for module, node in extensions.items() if module not in skipped},
@@ -50,13 +54,22 @@ def find_targets(wheel: Wheel, nodes: Collection[Node], skip: Sequence[str]) -> 
 
 
 def _module(place: str) -> str | None:
+    """Return the name by which the file at `place` is imported, or None if it cannot be."""
     *folders, file = places.in_site_path(place).split("/")
     parts = [*folders, file.partition(".")[0]]
-    parts = parts[:-1] if parts[-1] == "__init__" else parts
+    if parts[-1] == "__init__":
+        parts.pop()
     is_importable = places.in_site(place) and parts and all(map(str.isidentifier, folders)) and parts[-1] != "__main__"
     return ".".join(parts) if is_importable else None
 
 
+def _packages_above(node: Node) -> Sequence[str]:
+    """Return the dotted names of a binary's folder and of every folder above it."""
+    package = places.in_site_path(node.folder).replace("/", ".")
+    return [*_parents(package), package]
+
+
 def _parents(module: str) -> Sequence[str]:
+    """Return the packages that hold a module: `a` and `a.b` for `a.b.c`."""
     parts = module.split(".")
     return [".".join(parts[:count]) for count in range(1, len(parts))]
