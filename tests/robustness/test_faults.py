@@ -40,11 +40,12 @@ FAULTS = ["SIGKILL", "SIGINT", "ENOSPC", "EACCES"]
 
 
 def snapshot(folder):
+    """Return the bytes of every file under `folder`, by path."""
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def sabotage(fault, arguments, step=1):
-    """Yields after each run, with the fault at a later point every time, until a run gets through untouched."""
+    """Run the command with the fault at a later point each time, and yield after each run, until one is untouched."""
     for point in range(1, 1000, step):
         result = run(sys.executable, "-c", SABOTEUR, fault, point, *arguments, check=False, env={"TMPDIR": Path.cwd()})
         if "struck" not in result.stderr:
@@ -98,8 +99,10 @@ def test_publish(fault):
 
 def test_a_folder_that_cannot_be_written_to(elf, simple):
     Path("out").mkdir()
-    room = ("bwrap", "--bind", "/", "/", "--dev", "/dev", "--ro-bind", elf.root / "out", elf.root / "out")
-    result = run(*room, sys.executable, "-m", "truewheel", "repair", simple, "-L", elf.libs, "-w", "out", check=False)
+    read_only = ("bwrap", "--bind", "/", "/", "--dev", "/dev", "--ro-bind", elf.root / "out", elf.root / "out")
+    result = run(
+        *read_only, sys.executable, "-m", "truewheel", "repair", simple, "-L", elf.libs, "-w", "out", check=False
+    )
     assert result.returncode == 1 and "Read-only file system\n  hint:" in result.stderr
 
 

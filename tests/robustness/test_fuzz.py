@@ -1,3 +1,5 @@
+"""A short run of each fuzzer that `make fuzz` runs at length."""
+
 import pytest
 
 from support.fuzzing import SHARES, build_seeds, fuzz
