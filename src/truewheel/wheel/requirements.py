@@ -45,21 +45,16 @@ def requirements(wheel: Wheel, system: Mapping[str, str]) -> dict[str, When]:
 
 def _when_installed(line: str, system: Mapping[str, str]) -> When | None:
     """Return when a line of Requires-Dist applies, or None if it never does on this system."""
-    if ";" not in line:
+    # In a requirement with an address, only a semicolon after a space starts the marker.
+    separator = " ;" if "@" in line.partition(";")[0] else ";"
+    if not (text := line.partition(separator)[2]):
         return "always"
-    # These are slow to import, and most repairs never get here.
-    from packaging.markers import Marker
-    from packaging.requirements import Requirement
+    from packaging.markers import Marker  # It is slow to import, and most repairs never get here.
 
     try:
-        marker = Requirement(line).marker
-        return _when_true(marker, system) if marker else "always"
+        return _when_true(Marker(text), system)
     except _BAD_MARKER:
-        pass  # `check` reports the line. Its marker may still name an extra or a system.
-    try:
-        return _when_true(Marker(_salvage(line.partition(";")[2], system)), system)
-    except _BAD_MARKER:
-        return "always"
+        return "always"  # `check` reports the line.
 
 
 def _when_true(marker: "Marker", system: Mapping[str, str]) -> When | None:
@@ -95,15 +90,3 @@ def _candidate_values(marker: "Marker", system: Mapping[str, str]) -> dict[str, 
             if variable.endswith(("_version", "_release")):
                 candidates[variable].add(f"{value}.0.1")
     return candidates
-
-
-def _salvage(marker: str, system: Mapping[str, str]) -> str:
-    """Reduce a faulty marker to what it says about the system and about extras. Its other comparisons become true."""
-
-    def replacement(comparison: re.Match[str]) -> str:
-        sides = set(comparison.groups())
-        if sides & system.keys():
-            return comparison[0]
-        return "(extra == 'any')" if "extra" in sides else "(python_version >= '0')"
-
-    return _COMPARISON.sub(replacement, marker)
