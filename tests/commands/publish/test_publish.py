@@ -379,6 +379,7 @@ def test_quotes_and_comments_in_pypirc(mock):
 def test_the_real_pypi_and_testpypi_are_known_as_such_without_a_request():
     found = [repository.find_repository(repository.Access(name)) for name in ("pypi", "testpypi")]
     assert [(one.username, one.url.endswith("/legacy/")) for one in found] == [("__token__", True)] * 2
+    assert [one.index_url for one in found] == [f"https://{one.pypi_host}/simple/" for one in found]
     assert found[1].pypi_host == f"test.{found[0].pypi_host}"
     assert repository.find_repository(repository.Access("https://pypi.example.org/")).pypi_host is None
 
@@ -474,6 +475,26 @@ class TestTheFileList:
         with network.new_session() as session:
             files = network.list_files(session, f"{mock.url}/simple", "Demo")
         assert files == [("a+b.whl", f"{mock.url}/f/a%2Bb.whl?x=1&y", {"sha256": "AB"})]
+
+    @pytest.mark.filterwarnings("error")
+    @pytest.mark.parametrize(
+        ("page", "expected"),
+        [
+            ('<a href="/get?id=3">a.whl</a>', [("a.whl", "/get?id=3", {})]),
+            ('<a name="top">Files</a><a href="../">Up</a>', [("Up", "/simple/", {})]),
+            ('<a href="a.whl#top">a.whl</a>', [("a.whl", "/simple/demo/a.whl", {})]),
+            ('<a href="/a.whl#sha256=AB&amp;md5=CD">a.whl</a>', [("a.whl", "/a.whl", {"sha256": "AB", "md5": "CD"})]),
+            (
+                '<meta name="pypi:repository-version" content="1.99"><a href="/a.whl">a.whl</a>',
+                [("a.whl", "/a.whl", {})],
+            ),
+        ],
+    )
+    def test_odd_html_pages(self, mock, page, expected):
+        mock.list_answers = [(200, {"Content-Type": "text/html"}, page.encode())]
+        with network.new_session() as session:
+            files = network.list_files(session, f"{mock.url}/simple", "demo")
+        assert files == [(name, mock.url + path, digests) for name, path, digests in expected]
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,7 @@ def _require_url(url: str, where: str, example: str) -> None:
 def _public_index(url: str) -> str | None:
     """PyPI's or TestPyPI's index, if `url` is on one of their hosts."""
     if "pypi" not in origin(url)[1]:
-        return None  # Spares a private index the slow import that knows their addresses.
+        return None  # Spares a private index the import that knows their addresses.
     hosts = {
         origin(address)[1:]: index for upload, index in public_repositories().values() for address in (upload, index)
     }

@@ -10,7 +10,7 @@ from functools import partial
 from http import HTTPStatus
 from http.client import responses
 from pathlib import Path
-from urllib.parse import urlsplit, urlunsplit
+from urllib.parse import urljoin, urlsplit, urlunsplit
 
 import requests
 
@@ -51,9 +51,10 @@ def new_session() -> requests.Session:
 
 
 def pypi_index() -> str:
-    import pypi_simple
+    """Return the URL of PyPI's simple index."""
+    from distlib.index import DEFAULT_INDEX
 
-    return pypi_simple.PYPI_SIMPLE_ENDPOINT
+    return urljoin(DEFAULT_INDEX, "/simple/")
 
 
 def default_index() -> str:

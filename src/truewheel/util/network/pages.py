@@ -1,4 +1,8 @@
-"""An index's file list, as JSON or HTML. The libraries for this are slow to import, and publish would wait."""
+"""Parses a project's page of the simple repository API, as HTML (PEP 503) or JSON (PEP 691).
+
+The libraries for this do not fit. pypi-simple brings pydantic and is slow to import. mousebender ignores
+`<base href>` and a link's text, and fails on a fragment that is not a hash.
+"""
 
 import json
 from html.parser import HTMLParser
