@@ -6,7 +6,7 @@ starts fast.
 
 from truewheel._version import __version__
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Type checkers know the name, and importing `typing` would slow the start.
 if TYPE_CHECKING:
     from truewheel.api import build, check, develop, env, init, publish, repair, show, verify
     from truewheel.errors import Finding, TruewheelError, UsageError

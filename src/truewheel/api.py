@@ -168,7 +168,7 @@ def verify(
         settings,
         # Only the flag: the configured lib-path is where the build's libraries are, which must not be found here.
         external_folders=load_settings(None, "verify", lib_path=lib_path).lib_path,
-        pythons=_several(python),
+        pythons=_as_list(python),
         runner=shlex.split(runner) if isinstance(runner, str) else [str(word) for word in runner],
         timeout=timeout,
         project=Path(project or os.curdir).absolute(),
@@ -232,9 +232,9 @@ def build(
         project=loaded,
         settings=settings,
         out_dir=Path(project, "dist") if out_dir is None else Path(out_dir),
-        sdks=[Path(path) for path in _several(sdk)],
+        sdks=[Path(path) for path in _as_list(sdk)],
         variant=loaded.variant(variant),
-        pythons=[locate_python(path) for path in _several(python)],
+        pythons=[locate_python(path) for path in _as_list(python)],
         config_settings=config_settings or {},
         is_isolated=isolation,
         is_local=local,
@@ -264,7 +264,7 @@ def develop(
     return develop.develop(
         loaded,
         settings,
-        sdks=[Path(path) for path in _several(sdk)],
+        sdks=[Path(path) for path in _as_list(sdk)],
         variant=loaded.variant(variant),
         python=locate_python(str(python)) if python else None,
         config_settings=config_settings or {},
@@ -285,7 +285,8 @@ def env(
     from truewheel.config.project import load_project
     from truewheel.project.native import build_native
 
-    settings, loaded = load_settings(project, "env", jobs=jobs), load_project(project)
+    settings = load_settings(project, "env", jobs=jobs)
+    loaded = load_project(project)
     native = build_native(loaded, settings, loaded.variant(variant), progress, for_release=not local)
     return {name: value for name, value in sorted(native.variables.items()) if os.environ.get(name) != value}
 
@@ -335,7 +336,7 @@ def publish(
     from truewheel.commands.publish import release
     from truewheel.commands.publish.repository import Access
 
-    places = {
+    destinations = {
         "--repository": repository,
         "--repository-url": repository_url,
         "--index-url": index_url,
@@ -343,8 +344,9 @@ def publish(
         "--config-file": config_file,
     }
     # An unset shell variable must not mean PyPI, or no rehearsal.
-    for flag in (flag for flag, place in places.items() if place is not None and not str(place).strip()):
-        raise usage_error(flag, "is empty", "Give it a value, or leave it out.")
+    for flag, value in destinations.items():
+        if value is not None and not str(value).strip():
+            raise usage_error(flag, "is empty", "Give it a value, or leave it out.")
     if rehearse is None and (test is not None or test_requires):
         flag = "--test-requires" if test is None else "--test"
         raise usage_error(
@@ -373,7 +375,15 @@ def publish(
         settings=settings,
         several_releases=several_releases,
         access=Access(
-            repository, repository_url, index_url, username, password, cert, client_cert, config_file, allow_http
+            repository=repository,
+            repository_url=repository_url,
+            index_url=index_url,
+            username=username,
+            password=password,
+            cert=cert,
+            client_cert=client_cert,
+            config_file=config_file,
+            allow_http=allow_http,
         ),
         rehearse=rehearse,
         trusted=trusted_publishing,
@@ -388,9 +398,9 @@ def publish(
 
 
 def _flattened(paths: Sequence[StrPath | Sequence[StrPath]]) -> list[Path]:
-    return [Path(path) for group in paths for path in _several(group)]
+    return [Path(path) for group in paths for path in _as_list(group)]
 
 
-def _several(paths: Sequence[StrPath] | StrPath) -> list[str]:
+def _as_list(paths: Sequence[StrPath] | StrPath) -> list[str]:
     """One path where a list belongs is taken as that path, not as its letters."""
     return [str(paths)] if isinstance(paths, str | os.PathLike) else [str(path) for path in paths]

@@ -22,14 +22,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    script = {"bash": _bash, "zsh": _zsh, "fish": _fish}[args.shell](list(_contexts("truewheel", args.parser)))
+    script_for = {"bash": _bash, "zsh": _zsh, "fish": _fish}[args.shell]
+    script = script_for(list(_contexts("truewheel", args.parser)))
     sys.stdout.write("\n".join(script) + "\n")
     return 0
 
 
 def _contexts(command: str, parser: ArgumentParser) -> Iterator[_Context]:
     words: dict[str, str] = {}
-    for action in (action for action in parser._actions if not action.option_strings):
+    for action in parser._actions:
+        if action.option_strings:
+            continue
         if not isinstance(action.choices, dict):
             words |= dict.fromkeys(action.choices or (), "")
             continue
@@ -37,9 +40,8 @@ def _contexts(command: str, parser: ArgumentParser) -> Iterator[_Context]:
             if inner.description != dialects.NOT_SUPPORTED:
                 words[name] = inner.description or ""
                 yield from _contexts(f"{command} {name}", dialects.parser(name) if name in dialects.DIALECTS else inner)
-    yield _Context(
-        command, words, [a for a in parser._actions if a.option_strings and a.help != dialects.NOT_SUPPORTED]
-    )
+    options = [action for action in parser._actions if action.option_strings and action.help != dialects.NOT_SUPPORTED]
+    yield _Context(command, words, options)
 
 
 def _choose_words(contexts: Sequence[_Context]) -> Iterator[str]:
@@ -49,9 +51,10 @@ def _choose_words(contexts: Sequence[_Context]) -> Iterator[str]:
     yield '                command="$command $word" ;;\n        esac\n    done'
     yield '    case "$command:$previous:$current" in'
     for command, words, options in contexts:
-        for action in (action for action in options if action.choices):
-            patterns = "|".join(f"'{command}:{flag}:'*" for flag in action.option_strings)
-            yield f"        {patterns}) offer='{' '.join(action.choices or ())}' ;;"
+        for action in options:
+            if action.choices:
+                patterns = "|".join(f"'{command}:{flag}:'*" for flag in action.option_strings)
+                yield f"        {patterns}) offer='{' '.join(action.choices)}' ;;"
         yield f"        '{command}:'*:-*) offer='{' '.join(flag for a in options for flag in a.option_strings)}' ;;"
         if words:
             yield f"        '{command}:'*) offer='{' '.join(words)}' ;;"
@@ -84,5 +87,10 @@ def _fish(contexts: Sequence[_Context]) -> Iterator[str]:
             flags = " ".join(
                 f"-l {flag[2:]}" if flag.startswith("--") else f"-s {flag[1:]}" for flag in action.option_strings
             )
-            values = f" -x -a '{' '.join(action.choices)}'" if action.choices else " -r" * (action.nargs != 0)
+            if action.choices:
+                values = f" -x -a '{' '.join(action.choices)}'"
+            elif action.nargs != 0:
+                values = " -r"
+            else:
+                values = ""
             yield f"{start} {flags}{values} -d {shlex.quote(action.help or '')}"

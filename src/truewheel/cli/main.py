@@ -15,18 +15,18 @@ def main(arguments: Sequence[str]) -> int:
     try:
         if arguments and arguments[0] in dialects.DIALECTS:
             return dialects.run(arguments[0], arguments[1:])
-        args = build_parser().read(arguments)
+        args = build_parser().parse(arguments)
         with traced(args):
             return int(args.run(args))
     except SystemExit as stop:  # argparse's way to end after --help or a wrong call.
         return int(stop.code or 0)
     except TruewheelError as error:
-        write_findings(error.findings, 0)
+        write_findings(error.findings, verbosity=0)
         return 2 if isinstance(error, UsageError) else 1
     except BrokenPipeError:
         raise
     except OSError as error:
-        write_findings(os_problem(error, error.filename or "a file", "used").findings, 0)
+        write_findings(os_problem(error, error.filename or "a file", "used").findings, verbosity=0)
         return 1
 
 

@@ -57,6 +57,7 @@ _SHARED: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
 }
 
 
+# The options that decide what each needed library resolves to.
 GRAPH_OPTIONS = ("lib_path", "sysroot", "external", "include", "provided_by", "data", "support")
 
 
@@ -102,7 +103,8 @@ def traced(args: argparse.Namespace) -> AbstractContextManager[None]:
 
 def expand(patterns: Sequence[str]) -> list[str]:
     """Some shells, cmd.exe among them, leave globs to the program."""
-    matches = (
-        [pattern] if os.path.lexists(pattern) else sorted(glob.glob(pattern)) or [pattern] for pattern in patterns
-    )
-    return list(dict.fromkeys(path for paths in matches for path in paths))
+    paths: list[str] = []
+    for pattern in patterns:
+        matches = [] if os.path.lexists(pattern) else sorted(glob.glob(pattern))
+        paths += matches or [pattern]
+    return list(dict.fromkeys(paths))

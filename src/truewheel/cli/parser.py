@@ -7,7 +7,7 @@ from typing import NoReturn
 
 
 class Parser(argparse.ArgumentParser):
-    def read(self, arguments: Sequence[str]) -> argparse.Namespace:
+    def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
         args, unknown = self.parse_known_args(arguments)
         if flags := [match[0] for word in unknown if (match := re.match(r"--[\w-]+|-\w", word))]:
             self.error(f"unrecognized arguments: {' '.join(flags)}")

@@ -13,9 +13,9 @@ from truewheel.report.terminal import progress_bar, write, write_findings
 _SAID_IN_SUMMARY = ("cannot-run",)
 
 
-def _project_argument(parser: ArgumentParser, *, builds: bool = True) -> None:
+def _project_argument(parser: ArgumentParser, *, has_variants: bool = True) -> None:
     parser.add_argument("project", metavar="PROJECT", nargs="?", default=os.curdir, help="its folder (this one)")
-    if builds:
+    if has_variants:
         parser.add_argument("--variant", metavar="NAME", help="one of [tool.truewheel.variants]")
 
 
@@ -32,9 +32,10 @@ def _backend_arguments(parser: ArgumentParser) -> None:
 
 def _config_settings(args: Namespace) -> dict[str, str | list[str]]:
     values: dict[str, list[str]] = {}
-    for key, _, value in (setting.partition("=") for setting in args.config_setting):
+    for setting in args.config_setting:
+        key, _, value = setting.partition("=")
         values.setdefault(key, []).append(value)
-    return {key: texts if texts[1:] else texts[0] for key, texts in values.items()}
+    return {key: given if len(given) > 1 else given[0] for key, given in values.items()}
 
 
 def _build_arguments(parser: ArgumentParser) -> None:
@@ -68,7 +69,7 @@ def _build(args: Namespace) -> int:
             write(sys.stderr, [[(built.name, "bold")]])
             write_findings(findings, verbosity(args))
     write(sys.stdout, build_lines(result, verbosity(args)))
-    return int(not result.ok)
+    return 0 if result.ok else 1
 
 
 def _develop_arguments(parser: ArgumentParser) -> None:
@@ -97,9 +98,9 @@ def _develop(args: Namespace) -> int:
 
 def _env_arguments(parser: ArgumentParser) -> None:
     _project_argument(parser)
-    forms = parser.add_mutually_exclusive_group()
-    forms.add_argument("--shell", choices=["sh", "powershell"], default="powershell" if os.name == "nt" else "sh")
-    forms.add_argument("--json", action="store_true", help="print a JSON object")
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--shell", choices=["sh", "powershell"], default="powershell" if os.name == "nt" else "sh")
+    formats.add_argument("--json", action="store_true", help="print a JSON object")
     parser.add_argument("--local", action="store_true", help="with this machine's compiler, as develop uses")
     add_shared(parser, "jobs", has_config_switch=False)
 
@@ -117,7 +118,7 @@ def _env(args: Namespace) -> int:
 
 
 def _init_arguments(parser: ArgumentParser) -> None:
-    _project_argument(parser, builds=False)
+    _project_argument(parser, has_variants=False)
     parser.add_argument("--library", metavar="NAME", help="the library that the project wraps, like FaceSDK")
 
 

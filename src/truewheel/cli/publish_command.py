@@ -35,17 +35,17 @@ def add_access_options(parser: ArgumentParser) -> None:
     parser.add_argument("-c", "--comment", help="a comment to store with each file")
 
 
-def upload(args: Namespace, loudness: int, **options: Any) -> PublishResult:
+def upload(args: Namespace, level: int, **options: Any) -> PublishResult:
     options |= {name: getattr(args, name) for name in (*ACCESS_OPTIONS, "attestations")}
-    with progress_bar(loudness, starts_at="Uploading") as progress:
+    with progress_bar(level, starts_at="Uploading") as progress:
         return api.publish(*expand(args.paths), interactive=not args.non_interactive, progress=progress, **options)
 
 
-def report(result: PublishResult, loudness: int) -> int:
+def report(result: PublishResult, level: int) -> int:
     from truewheel.report.publish import publish_lines
 
-    write_findings(result.findings, loudness)
-    write(sys.stdout, publish_lines(result, loudness))
+    write_findings(result.findings, level)
+    write(sys.stdout, publish_lines(result, level))
     return 0
 
 
@@ -66,11 +66,10 @@ def _arguments(parser: ArgumentParser) -> None:
 
 
 def _publish(args: Namespace) -> int:
-    own = {
-        name: getattr(args, name)
-        for name in ("index_url", "rehearse", "trusted_publishing", "allow_http", "several_releases", "dry_run")
-    }
-    return report(upload(args, verbosity(args), **own, **shared_arguments(args)), verbosity(args))
+    names = ("index_url", "rehearse", "trusted_publishing", "allow_http", "several_releases", "dry_run")
+    options = {name: getattr(args, name) for name in names}
+    result = upload(args, verbosity(args), **options, **shared_arguments(args))
+    return report(result, verbosity(args))
 
 
 COMMANDS = {"publish": Command("check a release, then upload what the index lacks", _arguments, _publish)}

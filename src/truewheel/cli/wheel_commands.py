@@ -43,7 +43,7 @@ def _repair(args: Namespace) -> int:
         outputs.append(str(result.output))
         write_findings(result.findings, verbosity(args))
         write(sys.stdout, repair_lines(result, verbosity(args)))
-    return int(len(outputs) < len(wheels))
+    return 0 if len(outputs) == len(wheels) else 1
 
 
 def _show_arguments(parser: ArgumentParser) -> None:
@@ -61,11 +61,13 @@ def _show(args: Namespace) -> int:
     files = expand(args.files)
     results: list[ShowResult] = []
     if args.html is not None:
-        _require_room_for_page(args.html, files)
+        _check_page_path(args.html, files)
 
     def show_one(file: str) -> tuple[ShowResult, Iterable[Line | str]]:
         result = api.show(file, detailed=bool(args.html or args.why), **shared_arguments(args))
-        return result, list(why_lines(result, args.why)) if args.why else show_lines(result, verbosity(args))
+        if args.why:
+            return result, list(why_lines(result, args.why))
+        return result, show_lines(result, verbosity(args))
 
     for result, lines in _each(files, show_one):
         if args.html:
@@ -78,10 +80,11 @@ def _show(args: Namespace) -> int:
         results.append(result)
     if args.json:
         write_json(results)
-    return int(len(results) < len(files) or any(_has_errors(result.findings) for result in results))
+    has_failed = len(results) < len(files) or any(_has_errors(result.findings) for result in results)
+    return 1 if has_failed else 0
 
 
-def _require_room_for_page(page: str, files: Sequence[str]) -> None:
+def _check_page_path(page: str, files: Sequence[str]) -> None:
     """In `--html dist/*.whl`, the shell makes the first wheel the page."""
     is_named_as_page = page.lower().endswith((".html", ".htm"))
     is_other_file = not is_named_as_page and (os.path.lexists(page) or page.endswith(".whl"))
@@ -127,7 +130,7 @@ def _check(args: Namespace) -> int:
         write(sys.stdout, check_lines(result, verbosity(args)))
     if os.environ.get("GITHUB_ACTIONS") == "true":
         write_commands(annotations(result))
-    return int(not result.ok)
+    return 0 if result.ok else 1
 
 
 def _verify_arguments(parser: ArgumentParser) -> None:
@@ -159,7 +162,8 @@ def _verify(args: Namespace) -> int:
             write_findings(dict.fromkeys(f for run in result.runs for f in run.findings), verbosity(args))
     if args.json:
         write_json(results)
-    return int(len(results) < len(wheels) or not all(result.ok for result in results))
+    has_failed = len(results) < len(wheels) or not all(result.ok for result in results)
+    return 1 if has_failed else 0
 
 
 def _each(files: Sequence[str], work: Callable[[str], T]) -> Iterator[T]:
@@ -172,7 +176,7 @@ def _each(files: Sequence[str], work: Callable[[str], T]) -> Iterator[T]:
         except TruewheelError as error:
             if len(files) > 1:
                 write(sys.stderr, [[(file, "bold")]])
-            write_findings(error.findings, 0)
+            write_findings(error.findings, verbosity=0)
         else:
             yield result
 

@@ -15,15 +15,17 @@ _STYLES = {"failed": "error", "not verified": "warning", "local": "warning"}
 def build_lines(result: BuildResult, verbosity: int) -> Iterator[Line]:
     for built in result.built:
         if verbosity < 0:
-            yield from ([[str(built.path)]] if built.path else [])
+            if built.path:
+                yield [str(built.path)]
             continue
         reasons = dict.fromkeys(filter(None, (CODES[finding.code].not_verified_because for finding in built.findings)))
-        notes = [human_size(built.path.stat().st_size) if built.path else "not written", *reasons]
-        notes += ["for this machine only"] * (built.status == "local")
+        remarks = [human_size(built.path.stat().st_size) if built.path else "not written", *reasons]
+        if built.status == "local":
+            remarks.append("for this machine only")
         yield [
             (built.status.ljust(13), _STYLES.get(built.status, "ok")),
             str(built.path or built.name),
-            (f"  ({'; '.join(notes)})", "dim"),
+            (f"  ({'; '.join(remarks)})", "dim"),
         ]
 
 

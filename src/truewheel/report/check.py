@@ -7,7 +7,7 @@ from truewheel.errors import Finding
 from truewheel.report.terminal import Line, count, finding_lines
 from truewheel.results import CheckResult
 
-_OF_ONE_CODE = 5
+_SHOWN_PER_CODE = 5
 _ANNOTATION_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 
 
@@ -27,7 +27,9 @@ def annotations(result: CheckResult) -> Iterator[str]:
     for file in result.files:
         for finding in file.findings:
             title = _escaped(f"{finding.code} in {file.path.name}").replace(":", "%3A").replace(",", "%2C")
-            text = f"{finding.file}: {finding.message}" + (f"\nhint: {finding.hint}" if finding.hint else "")
+            text = f"{finding.file}: {finding.message}"
+            if finding.hint:
+                text += f"\nhint: {finding.hint}"
             yield f"::{_ANNOTATION_LEVELS[finding.severity]} title={title}::{_escaped(text)}"
 
 
@@ -35,11 +37,13 @@ def _findings(findings: Sequence[Finding], verbosity: int) -> Iterator[Line]:
     seen: Counter[str] = Counter()
     for finding in findings:
         seen[finding.code] += 1
-        if (verbosity >= 0 or finding.severity != "note") and (verbosity > 0 or seen[finding.code] <= _OF_ONE_CODE):
+        is_quieted = verbosity < 0 and finding.severity == "note"
+        is_one_too_many = verbosity <= 0 and seen[finding.code] > _SHOWN_PER_CODE
+        if not is_quieted and not is_one_too_many:
             yield from finding_lines(finding, with_code=True)
     for code, number in seen.items():
-        if number > _OF_ONE_CODE and verbosity <= 0:
-            yield [(f"and {number - _OF_ONE_CODE} more of {code}; -v lists them", "dim")]
+        if number > _SHOWN_PER_CODE and verbosity <= 0:
+            yield [(f"and {number - _SHOWN_PER_CODE} more of {code}; -v lists them", "dim")]
 
 
 def _totals(findings: Sequence[Finding]) -> str:

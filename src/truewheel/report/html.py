@@ -16,7 +16,6 @@ def html_page(result: ShowResult) -> str:
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     # With no "<" in it, nothing in the data can end its element.
     data = to_json(result).replace("<", "\\u003c")
-    head, _, tail = (
-        page.replace("@STYLE@", style).replace("@DIGEST@", digest).replace("@SCRIPT@", script).partition("@DATA@")
-    )
+    page = page.replace("@STYLE@", style).replace("@DIGEST@", digest).replace("@SCRIPT@", script)
+    head, _, tail = page.partition("@DATA@")
     return head + data + tail

@@ -18,9 +18,7 @@ def publish_lines(result: PublishResult, verbosity: int) -> Iterator[Line]:
     for file in result.files:
         label, style = _LABELS[file.status]
         yield [(label.ljust(_WIDTH), style), file.path.name]
-    is_dry = any(file.status == "pending" for file in result.files)
-    yield [
-        f"Dry run: nothing was sent to {result.repository}"
-        if is_dry
-        else f"{result.repository} has {count(len(result.files), 'file')} of this release."
-    ]
+    if any(file.status == "pending" for file in result.files):
+        yield [f"Dry run: nothing was sent to {result.repository}"]
+    else:
+        yield [f"{result.repository} has {count(len(result.files), 'file')} of this release."]

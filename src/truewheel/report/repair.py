@@ -31,7 +31,7 @@ def repair_lines(result: RepairResult, verbosity: int) -> Iterator[Line]:
         yield row("external", f"{', '.join(result.external)} (users must have these)")
     yield from rows("provided", [f"{library.name} by {library.location}" for library in result.provided])
     yield row("tag", ", ".join(result.tags))
-    yield from reason_rows(result.reasons, None if verbosity else 1)
+    yield from reason_rows(result.reasons, limit=None if verbosity else 1)
     if result.size is None:
         yield row("output", f"{result.output} (dry run: not written)")
     else:

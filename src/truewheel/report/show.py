@@ -7,9 +7,9 @@ from truewheel.report.terminal import Line, count
 from truewheel.results import Dependency, Library, ShowResult
 from truewheel.util.text import abbreviate, human_size
 
-_LARGEST = 5
-_REASONS = 3
-_NOTES = {
+_LARGEST_SHOWN = 5
+_REASONS_SHOWN = 3
+_KIND_LABELS = {
     "system": "system",
     "external": "external",
     "interpreter": "Python's own",
@@ -35,16 +35,16 @@ def show_lines(result: ShowResult, verbosity: int) -> Iterator[Line]:
     else:
         bundling = f", once {count(len(outside), 'library is', 'libraries are')} bundled" if outside else ""
         yield row("earns", ", ".join(result.tags) + bundling)
-    yield from reason_rows(result.reasons, None if verbosity > 0 else _REASONS)
+    yield from reason_rows(result.reasons, limit=None if verbosity > 0 else _REASONS_SHOWN)
 
 
 def _tree(result: ShowResult, verbosity: int) -> Iterator[Line]:
     libraries = {library.location: library for library in result.libraries}
-    owners = _first_users(result, libraries)
+    parents = _first_users(result, libraries)
     for root in result.roots:
         yield ["  ", root, (f"  {human_size(libraries[root].size)}", "dim")]
         # A stack, not recursion: chains of libraries can be deep.
-        stack = _branches(libraries[root], "  ", owners, verbosity)
+        stack = _branches(libraries[root], "  ", parents, verbosity)
         while stack:
             prefix, is_last, need = stack.pop()
             start = f"{prefix}{'└─' if is_last else '├─'} "
@@ -53,10 +53,10 @@ def _tree(result: ShowResult, verbosity: int) -> Iterator[Line]:
             elif need.kind in ("wheel", "host") and need.location:
                 library = libraries[need.location]
                 yield [start, need.name, (f"  {human_size(library.size)}  {library.location}", "dim")]
-                stack += _branches(library, prefix + ("   " if is_last else "│  "), owners, verbosity)
+                stack += _branches(library, prefix + ("   " if is_last else "│  "), parents, verbosity)
             else:
-                note = _NOTES.get(need.kind, f"from {need.location}")
-                yield [start, need.name, "  ", (note, "error" if need.kind == "missing" else "dim")]
+                label = _KIND_LABELS.get(need.kind, f"from {need.location}")
+                yield [start, need.name, "  ", (label, "error" if need.kind == "missing" else "dim")]
     system = sorted({need.name for library in result.libraries for need in library.needs if need.kind == "system"})
     if system and verbosity <= 0:
         yield ["  ", (f"from the system: {', '.join(system)}", "dim")]
@@ -64,23 +64,23 @@ def _tree(result: ShowResult, verbosity: int) -> Iterator[Line]:
 
 def _first_users(result: ShowResult, libraries: Mapping[str, Library]) -> dict[str, tuple[str, str] | None]:
     """Each library is drawn once: under the user nearest to a root, by the name that one asks for."""
-    owners: dict[str, tuple[str, str] | None] = dict.fromkeys(result.roots)
+    parents: dict[str, tuple[str, str] | None] = dict.fromkeys(result.roots)
     queue = list(result.roots)
     for location in queue:
         for need in libraries[location].needs:
-            if need.kind in ("wheel", "host") and need.location and need.location not in owners:
-                owners[need.location] = (location, need.name)
+            if need.kind in ("wheel", "host") and need.location and need.location not in parents:
+                parents[need.location] = (location, need.name)
                 queue.append(need.location)
-    return owners
+    return parents
 
 
 def _branches(
-    library: Library, prefix: str, owners: Mapping[str, tuple[str, str] | None], verbosity: int
+    library: Library, prefix: str, parents: Mapping[str, tuple[str, str] | None], verbosity: int
 ) -> list[tuple[str, bool, Dependency | str]]:
     items: list[Dependency | str] = []
     elsewhere = []
     for need in library.needs:
-        if need.kind in ("wheel", "host") and owners[need.location or ""] != (library.location, need.name):
+        if need.kind in ("wheel", "host") and parents[need.location or ""] != (library.location, need.name):
             elsewhere.append(need.name)
         elif need.kind != "system" or verbosity > 0:
             items.append(need)
@@ -98,5 +98,5 @@ def _sizes(result: ShowResult) -> Iterator[Line]:
         ]
     if len(result.libraries) > 1:
         yield ["  ", ("largest binaries:", "dim")]
-        for library in sorted(result.libraries, key=lambda library: -library.size)[:_LARGEST]:
+        for library in sorted(result.libraries, key=lambda library: -library.size)[:_LARGEST_SHOWN]:
             yield [f"  {human_size(library.size):>9}  {library.name}"]

@@ -58,7 +58,9 @@ def write_findings(findings: Iterable[Finding], verbosity: int) -> None:
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
 
 
 @contextmanager

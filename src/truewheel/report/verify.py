@@ -38,6 +38,5 @@ def _details(run: Verification, verbosity: int) -> Iterator[Line]:
         shown = [lib for lib in run.loaded if verbosity or lib.origin in ("system", "external", "outside")]
         yield from rows("from", [f"{library.path} ({library.origin})" for library in shown])
     if run.tested:
-        yield row(
-            "tests", "failed" if any(f.code == "tests" and f.severity == "error" for f in run.findings) else "passed"
-        )
+        has_failed = any(finding.code == "tests" and finding.severity == "error" for finding in run.findings)
+        yield row("tests", "failed" if has_failed else "passed")

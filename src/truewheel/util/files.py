@@ -73,17 +73,19 @@ def copy_into(file: Path, folder: Path) -> Path:
 def grouped_names(beside: str, name: str) -> Iterator[tuple[str, list[str]]]:
     """The `group: name name ...` lines of a generated list that lies beside the module file `beside`."""
     with open(os.path.join(os.path.dirname(beside), name), encoding="utf-8") as file:
-        for group, _, names in (line.partition(":") for line in file if not line.startswith("#")):
-            yield group, names.split()
+        for line in file:
+            if not line.startswith("#"):
+                group, _, names = line.partition(":")
+                yield group, names.split()
 
 
 def walk_files(root: Path, is_skipped: Callable[[Path], bool]) -> Iterator[Path]:
     """In a fixed order. Links to folders are followed, except those that lead back up."""
     pending: list[tuple[Path, tuple[Path, ...]]] = [(root, ())]
     while pending:
-        folder, above = pending.pop()
+        folder, ancestors = pending.pop()
         real = folder.resolve()
-        if any(outer.is_relative_to(real) for outer in above):
+        if any(outer.is_relative_to(real) for outer in ancestors):
             continue
         try:
             entries = sorted(folder.iterdir())
@@ -93,7 +95,7 @@ def walk_files(root: Path, is_skipped: Callable[[Path], bool]) -> Iterator[Path]
             if not os.path.isdir(entry):
                 yield entry
             elif not is_skipped(entry):
-                pending.append((entry, (*above, real)))
+                pending.append((entry, (*ancestors, real)))
 
 
 @contextmanager

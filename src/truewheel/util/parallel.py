@@ -28,6 +28,7 @@ def run_in_order(
 ) -> Generator[T, None, None]:
     """Yield each job's result, in the jobs' order whatever the number of threads."""
     pool = ThreadPoolExecutor(threads)
+    # Each job's size, and its future or, if it was run on the spot, its result in a tuple.
     waiting: deque[tuple[int, Future[T] | tuple[T]]] = deque()
     in_flight = 0
     try:

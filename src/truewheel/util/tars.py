@@ -12,6 +12,7 @@ from typing import IO, cast
 
 from truewheel.util import limits
 
+# What reading a damaged archive can raise.
 DAMAGE = (
     tarfile.TarError,
     gzip.BadGzipFile,
@@ -26,7 +27,7 @@ DAMAGE = (
 _LONGEST_MAGIC = 6
 
 
-class _Bounded:
+class _BoundedReader:
     """tarfile reads a long name or an extended header in one piece, of whatever size the archive states."""
 
     def __init__(self, stream: IO[bytes]) -> None:
@@ -48,7 +49,7 @@ def open_tar(path: Path) -> Iterator[tarfile.TarFile]:
         magic = file.peek(_LONGEST_MAGIC)
         openers = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
         stream = next((opener(file) for start, opener in openers.items() if magic.startswith(start)), file)  # type: ignore[operator]
-        with tarfile.open(fileobj=cast(IO[bytes], _Bounded(stream)), mode="r:") as archive:
+        with tarfile.open(fileobj=cast(IO[bytes], _BoundedReader(stream)), mode="r:") as archive:
             yield archive
         stream.read(limits.TEXT_FILE_BYTES)  # Up to the checksum at the end, which shows a truncation.
 

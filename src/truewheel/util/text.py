@@ -34,4 +34,6 @@ def abbreviate(names: Sequence[str], most: int = 3) -> str:
 
 def enumerated(names: Sequence[str]) -> str:
     """Join names as a sentence does: "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}"

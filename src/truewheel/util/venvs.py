@@ -34,14 +34,17 @@ def python_in(environment: Path) -> Path:
 def create(python: str, folder: Path, env: Mapping[str, str], *, uv: str | None, runner: tuple[str, ...] = ()) -> None:
     if uv and not runner:
         command = [uv, "venv", "--quiet", "--no-project", "--python", python, str(folder)]
+    elif runner:
+        command = [*runner, python, "-m", "venv", "--without-pip", str(folder)]
     else:
-        command = [*runner, python, "-m", "venv", *["--without-pip"] * bool(runner), str(folder)]
-    if (finished := processes.run(command, env=env, cwd=folder.parent)).status != 0:
-        cause = f"could not make an environment:\n{finished.tail(15)}"
+        command = [python, "-m", "venv", str(folder)]
+    result = processes.run(command, env=env, cwd=folder.parent)
+    if result.status != 0:
+        cause = f"could not make an environment:\n{result.tail(15)}"
         raise problem("interpreter", python, cause, "Install that Python's venv module, or install uv.")
 
 
 def install_command(python: str | Path, uv: str | None) -> list[str]:
-    return (
-        [uv, "pip", "install", "--python", str(python)] if uv else [str(python), "-m", "pip", "install", "--no-compile"]
-    )
+    if uv:
+        return [uv, "pip", "install", "--python", str(python)]
+    return [str(python), "-m", "pip", "install", "--no-compile"]

@@ -32,7 +32,7 @@ def parser(name: str) -> Parser:
 def run(name: str, arguments: Sequence[str]) -> int:
     from truewheel.cli.dialects.hints import rewording_errors
 
-    args = parser(name).read(arguments)
+    args = parser(name).parse(arguments)
     with rewording_errors(args.spellings), traced(args):
         return _dialect(name).run(args)
 

@@ -16,6 +16,7 @@ from truewheel.platforms.linux.policy import policies
 from truewheel.platforms.linux.tags import parse_claim
 from truewheel.platforms.registry import SYSTEMS
 from truewheel.report.as_json import write_json
+from truewheel.results import ShowResult
 from truewheel.util.versions import dotted
 
 _LEVELS = tuple(map(str, range(10)))
@@ -23,7 +24,7 @@ _LEVELS = tuple(map(str, range(10)))
 
 def _run(args: Namespace) -> int:
     settings = shared.settings_with(
-        lib_path=shared.folders(os.environ.get("AUDITWHEEL_LD_LIBRARY_PATH"), args.ldpaths),
+        lib_path=shared.existing_folders(os.environ.get("AUDITWHEEL_LD_LIBRARY_PATH"), args.ldpaths),
         support={"cpu": "x86-64-v4"} if args.disable_isa_ext_check else None,
         external=getattr(args, "exclude", None),
         strip="all" if getattr(args, "strip", False) else None,
@@ -85,18 +86,23 @@ def _show(args: Namespace, settings: Settings) -> int:
     if not args.json:
         shared.write_shown(result, args)
     else:
-        outside = {library.name: library.location for library in result.libraries if not library.in_wheel}
-        outside |= {need.name: "" for library in result.libraries for need in library.needs if need.kind == "missing"}
-        plain = [f"linux_{library.architectures[0]}" for library in result.libraries[:1]]
-        # As in auditwheel, the overall tag is that of the wheel as it is, not as it would be after a repair.
-        tag = (plain if outside or not result.tags else [t for t in result.tags if "linux_" in t] or result.tags)[0]
-        write_json(
-            {"wheel": result.path.name, "overall_tag": tag, "external_libs": {k: v or None for k, v in outside.items()}}
-        )
+        write_json(_as_auditwheel_json(result))
     if not result.libraries and not _may_be_pure(Path(args.wheel), args):
         hint = "Check what the build packages. --allow-pure-python-wheel accepts a wheel that is tagged `any`."
         raise problem("no-binaries", args.wheel, "holds no native code", hint)
     return 0
+
+
+def _as_auditwheel_json(result: ShowResult) -> dict[str, object]:
+    """Return the keys of `auditwheel show --json` that scripts read."""
+    outside: dict[str, str | None] = {lib.name: lib.location for lib in result.libraries if not lib.in_wheel}
+    outside |= {need.name: None for library in result.libraries for need in library.needs if need.kind == "missing"}
+    # As in auditwheel, the overall tag is that of the wheel as it is, not as it would be after a repair.
+    if outside or not result.tags:
+        tag = f"linux_{result.libraries[0].architectures[0]}"
+    else:
+        tag = next((tag for tag in result.tags if "linux_" in tag), result.tags[0])
+    return {"wheel": result.path.name, "overall_tag": tag, "external_libs": outside}
 
 
 def _may_be_pure(wheel: Path, args: Namespace) -> bool:

@@ -20,12 +20,12 @@ from truewheel.platforms.base import Bundling
 from truewheel.report.terminal import write
 from truewheel.results import ShowResult
 
-_GROUPS = {"universal2": "x86_64,arm64", "intel": "i386,x86_64"}
+_ARCHITECTURE_GROUPS = {"universal2": "x86_64,arm64", "intel": "i386,x86_64"}
 
 
 def _wheel_parser() -> Parser:
     parser = shared.new_parser("delocate-wheel")
-    shared.add_folder_options(parser, None)
+    shared.add_folder_options(parser, wheel_dir=None)
     parser.add_argument("-v", "--verbose", action="count", default=0)
     parser.add_argument("-e", "--exclude", action="append", default=[])
     parser.add_argument("--require-archs", default="")
@@ -45,31 +45,31 @@ def _wheel_parser() -> Parser:
 def _run_wheel(args: Namespace) -> int:
     floor = args.require_target_macos_version
     settings = shared.settings_with(
-        external=[pattern for text in args.exclude for pattern in _containing(text)],
+        external=[pattern for substring in args.exclude for pattern in _globs_containing(substring)],
         support={"macos": floor} if floor else None,
     )
     dialect = DialectOptions(Bundling(args.lib_sdir))
     keep = [Path(wheel) for wheel in expand(args.wheels)]
     for wheel in tuple(keep):
-        own = _prepared(wheel, settings, args.require_archs, args.ignore_missing_dependencies)
-        output = shared.repair(wheel, own, dialect, args, keep, allow_pure=True)
+        wheel_settings = _settings_for_wheel(wheel, settings, args.require_archs, args.ignore_missing_dependencies)
+        output = shared.repair(wheel, wheel_settings, dialect, args, keep, allow_pure=True)
         # In the input's folder, this dialect leaves only the output, whatever its name.
         if shared.is_beside(wheel, output.parent) and not output.samefile(wheel):
             wheel.unlink()
     return 0
 
 
-def _containing(text: str) -> list[str]:
+def _globs_containing(substring: str) -> list[str]:
     """Only a glob with a slash is also held against the path at which a library was found."""
-    pattern = f"*{glob.escape(text)}*"
-    return [pattern] if "/" in text else [pattern, f"*/{pattern}"]
+    pattern = f"*{glob.escape(substring)}*"
+    return [pattern] if "/" in substring else [pattern, f"*/{pattern}"]
 
 
-def _prepared(wheel: Path, settings: Settings, architectures: str, ignores_missing: bool) -> Settings:
+def _settings_for_wheel(wheel: Path, settings: Settings, architectures: str, ignores_missing: bool) -> Settings:
     if not architectures and not ignores_missing:
         return settings
     shown = show.show(wheel, settings)
-    required = {arch.strip() for arch in _GROUPS.get(architectures, architectures).split(",")} - {""}
+    required = {arch.strip() for arch in _ARCHITECTURE_GROUPS.get(architectures, architectures).split(",")} - {""}
     for library in shown.libraries:
         if lacking := required - set(library.architectures):
             cause = f"has no {' or '.join(sorted(lacking))} code for this wheel, which --require-archs asks for"
@@ -91,27 +91,35 @@ def _listdeps_parser() -> Parser:
 
 def _run_listdeps(args: Namespace) -> int:
     paths, settings = expand(args.paths), shared.settings_with()
-    indent = "   " * (len(paths) > 1)
+    indent = "   " if len(paths) > 1 else ""
     for path in paths:
-        users: dict[str, set[str]] = {}
-        for library in (library for shown in _shown(Path(path), settings) for library in shown.libraries):
-            for need in library.needs:
-                if args.all or need.kind != "system":
-                    name = need.location if need.kind in ("wheel", "host") and need.location else need.name
-                    users.setdefault(name, set()).add(library.location)
-        lines = [f"{path}:"] * bool(indent)
+        users = _users_by_library(Path(path), settings, with_system=args.all)
+        lines = [f"{path}:"] if len(paths) > 1 else []
         for name in sorted(users):
-            lines += (
-                [f"{indent}{name}:", *(f"{indent}    {user}" for user in sorted(users[name]))]
-                if args.depending
-                else [indent + name]
-            )
+            if args.depending:
+                lines.append(f"{indent}{name}:")
+                lines += [f"{indent}    {user}" for user in sorted(users[name])]
+            else:
+                lines.append(indent + name)
         write(sys.stdout, lines)
     return 0
 
 
-def _shown(path: Path, settings: Settings) -> Iterator[ShowResult]:
-    for file in sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]:
+def _users_by_library(path: Path, settings: Settings, *, with_system: bool) -> dict[str, set[str]]:
+    """Map each library that the binaries at `path` need to the binaries that need it."""
+    users: dict[str, set[str]] = {}
+    for shown in _show_each(path, settings):
+        for library in shown.libraries:
+            for need in library.needs:
+                if with_system or need.kind != "system":
+                    name = need.location if need.kind in ("wheel", "host") and need.location else need.name
+                    users.setdefault(name, set()).add(library.location)
+    return users
+
+
+def _show_each(path: Path, settings: Settings) -> Iterator[ShowResult]:
+    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+    for file in files:
         try:
             yield show.show(file, settings)
         except NotABinaryError:

@@ -15,19 +15,19 @@ from truewheel.platforms.base import Bundling
 
 def _run(args: Namespace) -> int:
     options = {
-        "lib_path": shared.folders(*args.add_path),
-        "include": _names(args.include),
-        "external": _names(args.exclude),
+        "lib_path": shared.existing_folders(*args.add_path),
+        "include": _split_names(args.include),
+        "external": _split_names(args.exclude),
     }
     if args.command == "show":
         return shared.show(args.wheels, shared.settings_with(**options), args)
     settings = shared.settings_with(
         **options,
-        no_rename=["*"] if args.no_mangle_all else _names(args.no_mangle),
+        no_rename=["*"] if args.no_mangle_all else _split_names(args.no_mangle),
         strip="all" if args.strip else None,
     )
     dialect = DialectOptions(
-        Bundling(args.lib_sdir, tuple(_names(args.namespace_pkg))), strips_own_binaries=not args.strip
+        Bundling(args.lib_sdir, tuple(_split_names(args.namespace_pkg))), strips_own_binaries=not args.strip
     )
     keep = [Path(wheel) for wheel in expand(args.wheels)]
     for wheel in tuple(keep):
@@ -62,8 +62,8 @@ def _parser() -> Parser:
     return parser
 
 
-def _names(lists: Sequence[str]) -> list[str]:
-    return [name.strip() for text in lists for name in re.split(f"[;{os.pathsep}]", text) if name.strip()]
+def _split_names(lists: Sequence[str]) -> list[str]:
+    return [name.strip() for joined in lists for name in re.split(f"[;{os.pathsep}]", joined) if name.strip()]
 
 
 DIALECT = Dialect(_parser, _run)

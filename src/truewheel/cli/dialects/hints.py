@@ -29,8 +29,8 @@ def rewording_errors(spellings: Spellings) -> Iterator[None]:
 
 
 def _spell(spellings: Spellings, option: Option) -> str:
-    if own := spellings.get(option.flag):
-        return str(option._replace(flag=own)) if own.startswith("-") else f"`{own}`"
+    if spelling := spellings.get(option.flag):
+        return str(option._replace(flag=spelling)) if spelling.startswith("-") else f"`{spelling}`"
     key = "lib-path" if option.flag == "-L" else option.flag.removeprefix("--")
     if key in KEYS:
         return f"`{_as_toml(key, option.value)}` in [tool.truewheel]"

@@ -65,9 +65,9 @@ def settings_with(**options: object) -> Settings:
     return load_settings(os.curdir, "repair", **options)
 
 
-def folders(*lists: str | None) -> list[str]:
+def existing_folders(*lists: str | None) -> list[str]:
     """The other tools pass over folders that do not exist."""
-    return [folder for text in lists for folder in (text or "").split(os.pathsep) if os.path.isdir(folder)]
+    return [folder for joined in lists for folder in (joined or "").split(os.pathsep) if os.path.isdir(folder)]
 
 
 def repair(
@@ -122,7 +122,7 @@ def write_shown(result: ShowResult, args: argparse.Namespace) -> None:
     write_findings(reworded(result.findings, args.spellings), args.verbose)
 
 
-def _folder_suffix(text: str) -> str:
-    if not re.fullmatch(r"[\w.+-]*\w", text):
+def _folder_suffix(value: str) -> str:
+    if not re.fullmatch(r"[\w.+-]*\w", value):
         raise argparse.ArgumentTypeError("give one folder's name or suffix, without a slash")
-    return text
+    return value

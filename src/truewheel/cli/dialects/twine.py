@@ -14,7 +14,8 @@ from truewheel.cli.publish_command import add_access_options, report, upload
 from truewheel.commands import check
 from truewheel.commands.publish import sidecars
 from truewheel.config import load_settings
-from truewheel.errors import new_finding
+from truewheel.errors import Finding, new_finding
+from truewheel.errors.codes import Severity
 from truewheel.report.check import check_lines
 from truewheel.report.terminal import write
 from truewheel.results import CheckResult
@@ -44,8 +45,8 @@ def _run(args: Namespace) -> int:
         os.environ["NO_COLOR"] = "1"
     if args.command == "check":
         return _check(args)
-    loudness = -1 if args.disable_progress_bar else args.verbose
-    result = upload(args, loudness, several_releases=True, project=os.curdir)
+    level = -1 if args.disable_progress_bar else args.verbose
+    result = upload(args, level, several_releases=True, project=os.curdir)
     return report(replace(result, findings=reworded(result.findings, args.spellings)), args.verbose)
 
 
@@ -54,28 +55,21 @@ def _check(args: Namespace) -> int:
     paths = [Path(path) for path in expand(args.paths) if not path.endswith(sidecars.SUFFIXES)]
     settings = load_settings(os.curdir, "check")
     result, distributions = check.examine(paths, settings, for_pypi=False, strict=False, several_releases=True)
-    lacking = {
-        dist.path: new_finding(
-            "description",
-            dist.metadata_file,
-            f"has no {field}",
-            "Set `readme`.",
-            severity="error" if args.strict else "warning",
-        )
-        for dist in distributions
-        for field in ("description_content_type", "description")
-        if not dist.metadata.get(field)
-    }
-    files = tuple(
-        replace(file, ok=file.ok and not args.strict, findings=(*file.findings, lacking[file.path]))
-        if file.path in lacking
-        else file
-        for file in result.files
-    )
-    files = tuple(replace(file, findings=reworded(file.findings, args.spellings)) for file in files)
-    result = CheckResult(all(file.ok for file in files), files)
-    write(sys.stdout, check_lines(result, 0))
-    return int(not result.ok)
+    severity: Severity = "error" if args.strict else "warning"
+    lacking: dict[Path, Finding] = {}
+    for dist in distributions:
+        for field in ("description_content_type", "description"):
+            if not dist.metadata.get(field):
+                cause, hint = f"has no {field}", "Set `readme`."
+                lacking[dist.path] = new_finding("description", dist.metadata_file, cause, hint, severity=severity)
+    files = []
+    for file in result.files:
+        if file.path in lacking:
+            file = replace(file, ok=file.ok and not args.strict, findings=(*file.findings, lacking[file.path]))
+        files.append(replace(file, findings=reworded(file.findings, args.spellings)))
+    result = CheckResult(all(file.ok for file in files), tuple(files))
+    write(sys.stdout, check_lines(result, verbosity=0))
+    return 0 if result.ok else 1
 
 
 DIALECT = Dialect(_parser, _run)

@@ -26,15 +26,15 @@ from truewheel.util.files import scratch_folder
 from truewheel.util.network.pages import IndexFile
 
 _ACCEPTED = (HTTPStatus.OK, HTTPStatus.CREATED, HTTPStatus.ACCEPTED, HTTPStatus.NO_CONTENT)
-_QUOTED = 400
+_QUOTED_CHARACTERS = 400
 
 
 class _Session(requests.Session):
     def merge_environment_settings(self, url: Any, proxies: Any, stream: Any, verify: Any, cert: Any) -> Any:
         # Left alone, requests lets REQUESTS_CA_BUNDLE override the repository's own certificate.
-        settings = super().merge_environment_settings(
-            url, proxies, stream, verify or (self.verify is not True and self.verify) or None, cert
-        )
+        if not verify and self.verify is not True:
+            verify = self.verify
+        settings = super().merge_environment_settings(url, proxies, stream, verify or None, cert)
         # A proxy would carry loopback's plain HTTP, credentials and all, over the network.
         return {**settings, "proxies": {}} if is_loopback(url) else settings
 
@@ -45,7 +45,8 @@ class Client:
         self._session = _Session()
         self._session.headers.update(network.new_session().headers)
         self._session.verify, self._session.cert = repository.cert or True, repository.client_cert
-        self._how = (trusted, may_prompt)
+        self._trusted = trusted
+        self._may_prompt = may_prompt
         self._credentials: Credentials | None = None
         self.file_list = FileList(repository, self._session)
 
@@ -54,7 +55,8 @@ class Client:
 
     def log_in(self) -> Credentials:
         if not self._credentials:
-            self._session.auth = self._credentials = Credentials(self.repository, self._session, *self._how)
+            self._credentials = Credentials(self.repository, self._session, self._trusted, self._may_prompt)
+            self._session.auth = self._credentials
         return self._credentials
 
     @property
@@ -67,10 +69,10 @@ class Client:
 
     def holds(self, upload: Upload, file: IndexFile) -> bool:
         """Whether the listed file has our bytes."""
-        for algorithm in sorted(file.digests.keys() & hashlib.algorithms_guaranteed, key=lambda name: name != "sha256"):
-            return file.digests[algorithm].lower() == (
-                upload.digests.get(algorithm) or digest_of(upload.path, algorithm)
-            )
+        if algorithms := file.digests.keys() & hashlib.algorithms_guaranteed:
+            algorithm = "sha256" if "sha256" in algorithms else next(iter(algorithms))
+            ours = upload.digests.get(algorithm) or digest_of(upload.path, algorithm)
+            return file.digests[algorithm].lower() == ours
         with scratch_folder() as folder:
             return self.download(file, folder / "file") == upload.digests["sha256"]
 
@@ -117,21 +119,20 @@ class Client:
         if response.ok and network.asks_for_password(response):
             cause = f"was not uploaded: {self.repository.url} answered with a login page"
             return problem("upload", upload.path, cause, "Check the upload address and the credentials.")
-        text = " ".join(
-            html.unescape(re.sub(r"(?s)<(head|style|script).*?</\1>|<[^>]*>", " ", response.text[:20_000])).split()
-        )
-        said = redact(f"{response.status_code} {response.reason}") + (f"\n{redact(text)[:_QUOTED]}" if text else "")
+        without_markup = re.sub(r"(?s)<(head|style|script).*?</\1>|<[^>]*>", " ", response.text[:20_000])
+        answer = redact(f"{response.status_code} {response.reason}")
+        if text := " ".join(html.unescape(without_markup).split()):
+            answer += f"\n{redact(text)[:_QUOTED_CHARACTERS]}"
         hint: str = Hint(
             "Publishing again sends only what is missing. If the file is there, name the list with ", INDEX_URL, "."
         )
-        if response.status_code in network.FORBIDDING:
+        if response.status_code in network.AUTH_FAILURES:
             hint = "Check the credentials, and that they may upload to this project."
-        cause = f"was refused by {self.repository.url}: {said}"
+        cause = f"was refused by {self.repository.url}: {answer}"
         return network.refusal(response, new_finding("upload", upload.path, cause, hint))
 
 
 def name_is_taken(upload: Upload, repository: Repository) -> TruewheelError:
     cause = f"is at {repository.url} already, with other contents"
-    return problem(
-        "name-taken", upload.path, cause, "A published file cannot be replaced. Raise the version and build again."
-    )
+    hint = "A published file cannot be replaced. Raise the version and build again."
+    return problem("name-taken", upload.path, cause, hint)

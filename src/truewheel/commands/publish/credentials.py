@@ -21,6 +21,7 @@ _TOKEN_USER = "__token__"
 _TOKEN_PREFIX = "pypi-"
 _SHORTEST_TOKEN = 16
 _TOKEN_LIFETIME, _RENEW_BEFORE = 15 * 60, 5 * 60
+_CI_VARIABLES = ("GITHUB_ACTIONS", "GITLAB_CI", "BUILDKITE", "CIRCLECI", "GOOGLE_SERVICE_ACCOUNT_NAME")
 _MACAROON_LOCATION_AT = 3  # After the format's version, the field's type and its length.
 
 
@@ -33,10 +34,12 @@ class Credentials(requests.auth.AuthBase):
         self._repository = repository
         self._session = session
         self._expires = float("inf")
+        # Some indexes take a token in the URL's query.
         values = {pair.rpartition("=")[2] for pair in repository.query.split("&")} | {repository.query}
-        self._secrets = {text for value in values for text in (value, unquote(value)) if len(text) > 1}
+        self._secrets = {secret for value in values for secret in (value, unquote(value)) if len(secret) > 1}
         self.is_trusted_publishing = False
-        self._username, self._password = repository.username, repository.password if trusted != "always" else None
+        self._username = repository.username
+        self._password = None if trusted == "always" else repository.password
         if self._password is None and trusted != "always":
             self._ask_keyring()
         if self._password is None and (
@@ -61,18 +64,20 @@ class Credentials(requests.auth.AuthBase):
         # Once a session has its own authentication, requests ignores any in an address.
         index = urlsplit(self._repository.index_url or "")
         if index.username and request.method == "GET" and origin(request.url or "") == origin(index.geturl()):
-            return self._signed(request, unquote(index.username), unquote(index.password or ""))
+            return self._with_basic_auth(request, unquote(index.username), unquote(index.password or ""))
         # PyPI's lists are public, and a minted token is only good for uploads.
         is_wanted = request.method == "POST" or not (self._repository.pypi_host or self.is_trusted_publishing)
         # With a client certificate, a user name by itself is a leftover.
-        is_known = self._password or (self._username and not self._repository.client_cert)
-        if is_known and is_wanted and origin(request.url or "") == origin(self._repository.url):
+        has_credentials = self._password or (self._username and not self._repository.client_cert)
+        if has_credentials and is_wanted and origin(request.url or "") == origin(self._repository.url):
             if time.time() > self._expires - _RENEW_BEFORE:
                 self._mint()
-            return self._signed(request, self._username or "", self._password or "")
+            return self._with_basic_auth(request, self._username or "", self._password or "")
         return request
 
-    def _signed(self, request: requests.PreparedRequest, username: str, password: str) -> requests.PreparedRequest:
+    def _with_basic_auth(
+        self, request: requests.PreparedRequest, username: str, password: str
+    ) -> requests.PreparedRequest:
         encoded = base64.b64encode(f"{username}:{password}".encode(errors="surrogateescape")).decode()
         self._secrets.add(encoded)
         request.headers["Authorization"] = f"Basic {encoded}"
@@ -114,13 +119,10 @@ class Credentials(requests.auth.AuthBase):
             return
         for _, index in public_repositories().values():
             host = urlsplit(index).hostname or ""
-            is_its = token[_MACAROON_LOCATION_AT - 1 :].startswith(bytes([len(host)]) + host.encode())
-            if is_its and host != self._repository.pypi_host:
-                raise usage_error(
-                    self._repository.url,
-                    f"would be sent a token that {host} issued",
-                    "Use this repository's own credentials.",
-                )
+            is_issuer = token[_MACAROON_LOCATION_AT - 1 :].startswith(bytes([len(host)]) + host.encode())
+            if is_issuer and host != self._repository.pypi_host:
+                cause = f"would be sent a token that {host} issued"
+                raise usage_error(self._repository.url, cause, "Use this repository's own credentials.")
 
     def _mint(self) -> None:
         import id as identity
@@ -140,10 +142,10 @@ class Credentials(requests.auth.AuthBase):
         except identity.IdentityError:
             raise problem("trusted-publishing", url, "the CI job could not get an identity token", hint) from None
         except (ValueError, KeyError, TypeError):
-            raise problem(
-                "trusted-publishing", url, "does not answer as an index with Trusted Publishing", "Use a token."
-            ) from None
-        self._username, self._password, self.is_trusted_publishing = _TOKEN_USER, str(answer["token"]), True
+            cause = "does not answer as an index with Trusted Publishing"
+            raise problem("trusted-publishing", url, cause, "Use a token.") from None
+        self._username, self._password = _TOKEN_USER, str(answer["token"])
+        self.is_trusted_publishing = True
         self._secrets.add(self._password)
 
     def _exchange(self, method: str, path: str, body: dict[str, str] | None = None) -> requests.Response:
@@ -157,6 +159,4 @@ class Credentials(requests.auth.AuthBase):
 
 
 def _is_in_ci() -> bool:
-    return any(
-        map(os.environ.get, ("GITHUB_ACTIONS", "GITLAB_CI", "BUILDKITE", "CIRCLECI", "GOOGLE_SERVICE_ACCOUNT_NAME"))
-    )
+    return any(os.environ.get(name) for name in _CI_VARIABLES)

@@ -43,12 +43,15 @@ def fields(upload: Upload, comment: str | None, is_attested: bool) -> list[tuple
             values = [", ".join(value)] if key == "keywords" else value
         else:
             values = [str(value)]
-        rows += [(_FORM_NAMES.get(key, key), text) for text in values]
-    rows += [("filetype", "sdist" if dist.is_sdist else "bdist_wheel")]
-    rows += [("pyversion", "source" if dist.is_sdist else dist.path.stem.split("-")[-3])]
+        rows += [(_FORM_NAMES.get(key, key), item) for item in values]
+    rows.append(("filetype", "sdist" if dist.is_sdist else "bdist_wheel"))
+    rows.append(("pyversion", "source" if dist.is_sdist else dist.path.stem.split("-")[-3]))
     rows += [(f"{name}_digest", digest) for name, digest in upload.digests.items()]
-    rows += [("comment", comment)] if comment else []
-    return rows + ([("attestations", json.dumps(upload.attestations))] if is_attested and upload.attestations else [])
+    if comment:
+        rows.append(("comment", comment))
+    if is_attested and upload.attestations:
+        rows.append(("attestations", json.dumps(upload.attestations)))
+    return rows
 
 
 class Body:
@@ -80,6 +83,5 @@ class Body:
             yield chunk + self._tail if sent == size else chunk
             self._advance(sent)
         if digest.hexdigest() != self._upload.digests["sha256"]:
-            raise problem(
-                "io", self._upload.path, "changed after it was checked", "Publish again once the build is done."
-            )
+            hint = "Publish again once the build is done."
+            raise problem("io", self._upload.path, "changed after it was checked", hint)

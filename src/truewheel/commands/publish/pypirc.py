@@ -28,9 +28,10 @@ def read_section(file: Path, name: str, *, must_exist: bool, built_in: Collectio
         for key in _KEYS
         if section and parser.has_option(section, key)
     }
-    for key in (key for key, value in values.items() if "\n" in value):
-        raise usage_error(file, f"the {key} of [{name}] runs over several lines", _LAYOUT)
-    return {key: _as_meant(key, value) for key, value in values.items()}
+    for key, value in values.items():
+        if "\n" in value:
+            raise usage_error(file, f"the {key} of [{name}] runs over several lines", _LAYOUT)
+    return {key: _without_quotes_and_comment(key, value) for key, value in values.items()}
 
 
 def _parsed(file: Path) -> configparser.RawConfigParser:
@@ -49,18 +50,19 @@ def _unindented(text: str) -> Iterator[str]:
     """To the parser, an indented key or heading is more of the value above it."""
     awaits_value = False
     for line in text.splitlines():
-        bare = line.strip()
-        key = _KEY.fullmatch(bare)
+        stripped = line.strip()
+        key = _KEY.fullmatch(stripped)
         # A value on a line of its own may look like a key: https://..., or a password that ends in "=".
         if key and awaits_value and line[0].isspace() and key[1].lower() not in _KEYS:
             key = None
-        yield bare if key or re.match(r"\[.+\]\s*([#;]|$)", bare) else line
-        if bare and bare[0] not in "#;":
+        yield stripped if key or re.match(r"\[.+\]\s*([#;]|$)", stripped) else line
+        if stripped and stripped[0] not in "#;":
             awaits_value = bool(key and not key[2].strip())
 
 
-def _as_meant(key: str, value: str) -> str:
+def _without_quotes_and_comment(key: str, value: str) -> str:
     """People add quotes and trailing comments. A password that is not a token may really hold those."""
-    bare = re.sub(r"\s+[#;].*", "", value)
-    bare = bare[1:-1] if len(bare) > 1 and bare[0] == bare[-1] and bare[0] in "\"'" else bare
-    return value if key == "password" and not bare.startswith("pypi-") else bare
+    stripped = re.sub(r"\s+[#;].*", "", value)
+    if len(stripped) > 1 and stripped[0] == stripped[-1] and stripped[0] in "\"'":
+        stripped = stripped[1:-1]
+    return value if key == "password" and not stripped.startswith("pypi-") else stripped

@@ -16,14 +16,13 @@ from truewheel.util.files import scratch_folder
 
 def rehearsal_repository(name: str, access: Access, real: Repository) -> Repository:
     # The options and variables hold the real target's credentials, which must not go here.
-    found = find_repository(Access(name, config_file=access.config_file, allow_http=access.allow_http))
-    if found.url.rstrip("/") == real.url.rstrip("/"):
-        raise usage_error(
-            "--rehearse", "names the real target, so there would be no rehearsal", "Name another, like testpypi."
-        )
+    stand_in = find_repository(Access(name, config_file=access.config_file, allow_http=access.allow_http))
+    if stand_in.url.rstrip("/") == real.url.rstrip("/"):
+        cause = "names the real target, so there would be no rehearsal"
+        raise usage_error("--rehearse", cause, "Name another, like testpypi.")
     # A private index's authority does not vouch for TestPyPI.
-    shares_authority = access.cert and not found.cert and (real.pypi_host or not found.pypi_host)
-    return replace(found, cert=real.cert) if shares_authority else found
+    shares_authority = access.cert and not stand_in.cert and (real.pypi_host or not stand_in.pypi_host)
+    return replace(stand_in, cert=real.cert) if shares_authority else stand_in
 
 
 def fetch_and_verify(
@@ -40,9 +39,8 @@ def fetch_and_verify(
                 raise problem("rehearsal", upload.path, cause, "Nothing was sent to the real target. Check that index.")
             if not upload.distribution.is_sdist:
                 result = verify.verify(copy, settings, project=project, progress=progress)
-                if errors := [
-                    finding for run in result.runs for finding in run.findings if finding.severity == "error"
-                ]:
+                errors = [finding for run in result.runs for finding in run.findings if finding.severity == "error"]
+                if errors:
                     hint = "Nothing was sent to the real target. The next rehearsal needs a new version."
                     raise TruewheelError(*errors, new_finding("rehearsal", upload.path, "failed its rehearsal", hint))
                 yield replace(result, wheel=upload.path)

@@ -47,7 +47,7 @@ def publish(request: PublishRequest) -> PublishResult:
         if request.rehearse:
             rehearsal = rehearsal_repository(request.rehearse, access, real.repository)
             clients.append(stack.enter_context(closing(Client(rehearsal, request.trusted, request.may_prompt))))
-        uploads, findings = _checked(request, for_pypi=any(client.repository.pypi_host for client in clients))
+        uploads, findings = _check_uploads(request, for_pypi=any(client.repository.pypi_host for client in clients))
         for client in clients:
             if not (request.dry_run and client.repository.pypi_host):
                 client.log_in()
@@ -62,16 +62,18 @@ def publish(request: PublishRequest) -> PublishResult:
         findings += [warning for client in clients for warning in client.file_list.warnings()]
         is_attested = request.send_attestations or real.is_trusted_publishing is not False
         findings += sidecars.left_out(request.paths, is_attested=is_attested)
-    files = (
-        Published(u.path, "skipped" if u.path in present[0] else "pending" if request.dry_run else "uploaded")
-        for u in uploads
-    )
+    files = []
+    for upload in uploads:
+        if upload.path in present[0]:
+            files.append(Published(upload.path, "skipped"))
+        else:
+            files.append(Published(upload.path, "pending" if request.dry_run else "uploaded"))
     return PublishResult(real.repository.url, tuple(files), tuple(rehearsed), tuple(findings))
 
 
-def _checked(request: PublishRequest, *, for_pypi: bool) -> tuple[list[Upload], list[Finding]]:
+def _check_uploads(request: PublishRequest, *, for_pypi: bool) -> tuple[list[Upload], list[Finding]]:
     paths = check.distribution_files([path for path in request.paths if path.suffix not in sidecars.SUFFIXES])
-    sidecars.require_owners(request.paths, paths)
+    sidecars.require_distributions(request.paths, paths)
     if request.progress:
         request.progress("Checking", 0, 1)
     result, distributions = check.examine(
@@ -91,9 +93,8 @@ def _checked(request: PublishRequest, *, for_pypi: bool) -> tuple[list[Upload], 
     by_name: dict[str, Upload] = {}
     for upload in uploads:
         if by_name.setdefault(upload.path.name, upload).digests != upload.digests:
-            raise problem(
-                "name-taken", upload.path, f"has the same name as {by_name[upload.path.name].path}", "Leave one out."
-            )
+            cause = f"has the same name as {by_name[upload.path.name].path}"
+            raise problem("name-taken", upload.path, cause, "Leave one out.")
         if not upload.attestations and request.send_attestations:
             raise problem("attestation", upload.path, "has no attestation beside it", "Make one, or upload without.")
     return list(by_name.values()), findings
@@ -101,16 +102,15 @@ def _checked(request: PublishRequest, *, for_pypi: bool) -> tuple[list[Upload], 
 
 def _already_there(client: Client, uploads: Sequence[Upload]) -> set[Path]:
     listings = {name: client.listed(name) for name in {upload.distribution.name for upload in uploads}}
-    listed = [
-        (upload, file) for upload in uploads if (file := listings[upload.distribution.name].get(upload.path.name))
-    ]
-    raise_errors(
-        f
-        for upload, file in listed
-        if not client.holds(upload, file)
-        for f in name_is_taken(upload, client.repository).findings
-    )
-    return {upload.path for upload, _ in listed}
+    present: set[Path] = set()
+    conflicts: list[Finding] = []
+    for upload in uploads:
+        if file := listings[upload.distribution.name].get(upload.path.name):
+            present.add(upload.path)
+            if not client.holds(upload, file):
+                conflicts += name_is_taken(upload, client.repository).findings
+    raise_errors(conflicts)
+    return present
 
 
 def _send_all(request: PublishRequest, client: Client, uploads: Sequence[Upload], present: set[Path]) -> list[Finding]:

@@ -73,10 +73,12 @@ def public_repositories() -> dict[str, tuple[str, str]]:
 
 def with_environment(access: Access) -> Access:
     names = ("repository", "repository_url", "username", "password", "cert")
-    ambient = {name: os.environ.get(f"TWINE_{name.upper()}") or None for name in names if getattr(access, name) is None}
+    from_variables = {
+        name: os.environ.get(f"TWINE_{name.upper()}") or None for name in names if getattr(access, name) is None
+    }
     if access.repository:
-        ambient.pop("repository_url", None)  # A repository that is named outright wins over a variable.
-    return Access(**{**vars(access), **ambient})
+        from_variables.pop("repository_url", None)  # A repository that is named outright wins over a variable.
+    return Access(**{**vars(access), **from_variables})
 
 
 def find_repository(access: Access) -> Repository:
@@ -91,6 +93,7 @@ def find_repository(access: Access) -> Repository:
         _require_url(access.index_url, "--index-url", "simple")
     parts = urlsplit(url)
     index = _public_index(url)
+    default_username = "__token__" if index else section.get("username")
     # An empty password is one, except for PyPI, where it is a CI secret that was never set.
     passwords = (access.password, parts.password and unquote(parts.password), section.get("password"))
     repository = Repository(
@@ -98,36 +101,37 @@ def find_repository(access: Access) -> Repository:
         query=parts.query,
         index_url=access.index_url or index,
         pypi_host=urlsplit(index).hostname if index else None,
-        username=access.username
-        or unquote(parts.username or "")
-        or ("__token__" if index else section.get("username")),
-        password=next((text for text in passwords if text or (text == "" and not index)), None),
-        cert=_existing(access.cert or section.get("ca_cert")),
-        client_cert=_existing(access.client_cert or section.get("client_cert")),
+        username=access.username or unquote(parts.username or "") or default_username,
+        password=next((password for password in passwords if password or (password == "" and not index)), None),
+        cert=_certificate_path(access.cert or section.get("ca_cert")),
+        client_cert=_certificate_path(access.client_cert or section.get("client_cert")),
         allow_http=access.allow_http,
     )
-    for address in filter(None, (url, access.index_url if {"@", "?"} & set(access.index_url or "") else None)):
-        if address.lower().startswith("http:") and not is_loopback(address) and not access.allow_http:
-            cause = "is plain HTTP, so credentials would travel in the clear"
-            raise usage_error(
-                network.redact_url(address),
-                cause,
-                Hint("Use https. On a network that you trust, allow plain HTTP with ", Option("--allow-http"), "."),
-            )
+    if not access.allow_http:
+        _refuse_plain_http(url)
+        # The index's URL only matters if it holds credentials of its own.
+        if access.index_url and ("@" in access.index_url or "?" in access.index_url):
+            _refuse_plain_http(access.index_url)
     return repository
+
+
+def _refuse_plain_http(url: str) -> None:
+    if url.lower().startswith("http:") and not is_loopback(url):
+        cause = "is plain HTTP, so credentials would travel in the clear"
+        hint = Hint("Use https. On a network that you trust, allow plain HTTP with ", Option("--allow-http"), ".")
+        raise usage_error(network.redact_url(url), cause, hint)
 
 
 def _require_url(url: str, where: str, example: str) -> None:
     """The message leaves the address out: in a malformed one, nothing tells where the credentials are."""
     try:
         scheme, host, _ = origin(url)
-        is_sound = scheme in _DEFAULT_PORTS and bool(host.encode("idna")) and url.isprintable()
+        is_valid = scheme in _DEFAULT_PORTS and bool(host.encode("idna")) and url.isprintable()
     except ValueError:
-        is_sound = False
-    if not is_sound or " " in url:
-        raise usage_error(
-            where, "its address is not an http or https URL", f"Write it like https://example.org/{example}/."
-        )
+        is_valid = False
+    if not is_valid or " " in url:
+        hint = f"Write it like https://example.org/{example}/."
+        raise usage_error(where, "its address is not an http or https URL", hint)
 
 
 def _public_index(url: str) -> str | None:
@@ -153,7 +157,7 @@ def is_loopback(url: str) -> bool:
         return host == "localhost"
 
 
-def _existing(path: str | None) -> str | None:
+def _certificate_path(path: str | None) -> str | None:
     if path and not os.path.exists(path := os.path.expanduser(path)):
         raise usage_error(path, "is named as a certificate, but does not exist", "Check the path.")
     return path or None
@@ -165,7 +169,6 @@ def _section(name: str, config_file: str | None) -> dict[str, str]:
     if name in _PUBLIC_NAMES and "repository" not in values:
         values["repository"] = public_repositories()[name][0]
     if not values.get("repository"):
-        raise usage_error(
-            file, f"[{name}] has no repository address", "Add a line like repository = https://example.org/legacy/."
-        )
+        hint = "Add a line like repository = https://example.org/legacy/."
+        raise usage_error(file, f"[{name}] has no repository address", hint)
     return values

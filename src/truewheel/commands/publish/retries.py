@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 _ATTEMPTS = 5
 _FIRST_WAIT, _LONGEST_WAIT = 1.0, 300.0
-_LOOKS, _WAIT_BETWEEN_LOOKS = 13, 5
+_POLLS, _WAIT_BETWEEN_POLLS = 13, 5
 
 
 def retried(work: Callable[[], T]) -> T:
@@ -28,6 +28,6 @@ def retried(work: Callable[[], T]) -> T:
 def for_a_minute() -> Iterator[None]:
     """Paces a loop that waits for an upload to show: caches in front of an index lag."""
     yield
-    for _ in range(_LOOKS - 1):
-        time.sleep(_WAIT_BETWEEN_LOOKS)
+    for _ in range(_POLLS - 1):
+        time.sleep(_WAIT_BETWEEN_POLLS)
         yield

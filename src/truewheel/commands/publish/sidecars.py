@@ -17,7 +17,7 @@ def attestations(path: Path, named: Sequence[Path]) -> tuple[object, ...]:
     return tuple(_read(files[name]) for name in sorted(files))
 
 
-def require_owners(named: Sequence[Path], distributions: Sequence[Path]) -> None:
+def require_distributions(named: Sequence[Path], distributions: Sequence[Path]) -> None:
     for file in named:
         if file.suffix == ".attestation" and not any(_attests(file, path) for path in distributions):
             hint = "Name its wheel or sdist too. An attestation is called DIST.KIND.attestation."
@@ -25,10 +25,10 @@ def require_owners(named: Sequence[Path], distributions: Sequence[Path]) -> None
 
 
 def left_out(named: Sequence[Path], *, is_attested: bool) -> Iterator[Finding]:
-    for file in (file for file in named if file.suffix in SUFFIXES):
+    for file in named:
         if file.suffix == ".asc":
             yield new_finding("not-sent", file, "is not sent: PyPI ignores GPG", "Use attestations.")
-        elif not is_attested:
+        elif file.suffix == ".attestation" and not is_attested:
             hint = "Use Trusted Publishing, or pass --attestations to send it regardless."
             yield new_finding("not-sent", file, "is not sent: this is not Trusted Publishing", hint)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import urljoin, urlsplit, urlunsplit
 
 import requests
+from packaging.utils import canonicalize_name
 
 from truewheel._version import __version__
 from truewheel.errors import Finding, FormatError, TruewheelError, new_finding, problem
@@ -22,10 +23,10 @@ TIMEOUT = (15, 300)  # Seconds to connect, and to wait for each read.
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.5, text/html;q=0.1"
 _CHUNK = 1 << 20
-_REDIRECTS = 5
+_MAX_REDIRECTS = 5
 _TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 _NO_PAGES = (HTTPStatus.BAD_REQUEST, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.GONE, HTTPStatus.NOT_IMPLEMENTED)
-FORBIDDING = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+AUTH_FAILURES = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 
 class TransientError(TruewheelError):
@@ -59,8 +60,10 @@ def pypi_index() -> str:
 
 def default_index() -> str:
     """The one that the user's installer reads."""
-    names = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
-    return next(filter(None, map(os.environ.get, names)), None) or pypi_index()
+    for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"):
+        if url := os.environ.get(name):
+            return url
+    return pypi_index()
 
 
 def redact_url(url: str) -> str:
@@ -76,8 +79,8 @@ def failure(url: str, error: Exception) -> TruewheelError:
     hint = "Check the address, the network and any proxy."
     if (response := getattr(error, "response", None)) is not None:
         # The standard phrase, because the server's own may repeat the credentials.
-        said = f"answered {response.status_code} {responses.get(response.status_code, '')}".strip()
-        return refusal(response, new_finding("network", redact_url(url), said, hint))
+        cause = f"answered {response.status_code} {responses.get(response.status_code, '')}".strip()
+        return refusal(response, new_finding("network", redact_url(url), cause, hint))
     # The exception's own text repeats the address, credentials and all, so only its innermost cause is used.
     innermost: BaseException = error
     while inner := innermost.__cause__ or innermost.__context__ or _wrapped(innermost):
@@ -91,7 +94,8 @@ def failure(url: str, error: Exception) -> TruewheelError:
     is_final = isinstance(error, ValueError) or (
         isinstance(innermost, ssl.SSLError) and not isinstance(innermost, ssl.SSLEOFError)
     )
-    return (TruewheelError if is_final else TransientError)(new_finding("network", redact_url(url), cause, hint))
+    finding = new_finding("network", redact_url(url), cause, hint)
+    return TruewheelError(finding) if is_final else TransientError(finding)
 
 
 def _wrapped(error: BaseException) -> BaseException | None:
@@ -104,8 +108,8 @@ def refusal(response: requests.Response, finding: Finding) -> TruewheelError:
     if status in _NO_PAGES:
         return NoIndexError(finding)
     if status in _TRY_AGAIN or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        return TransientError(finding, retry_after=_seconds(response.headers.get("Retry-After", "")))
-    return ForbiddenError(finding) if status in FORBIDDING else TruewheelError(finding)
+        return TransientError(finding, retry_after=_seconds_to_wait(response.headers.get("Retry-After", "")))
+    return ForbiddenError(finding) if status in AUTH_FAILURES else TruewheelError(finding)
 
 
 def asks_for_password(response: requests.Response) -> bool:
@@ -114,26 +118,27 @@ def asks_for_password(response: requests.Response) -> bool:
 
 def list_files(session: requests.Session, index: str, project: str) -> list[IndexFile] | None:
     """None if the index does not know the project."""
-    url = _below(index, f"{re.sub(r'[-_.]+', '-', project).lower()}/")
-    if (response := _page(session, url, stream=False)) is None:
+    url = _url_below(index, f"{canonicalize_name(project)}/")
+    if (response := _get_page(session, url, stream=False)) is None:
         return None
     if asks_for_password(response):
         raise ForbiddenError(new_finding("network", redact_url(url), "is a login page", "Check the credentials."))
-    kind = response.headers.get("Content-Type", "text/html").partition(";")[0].strip().lower()
-    wrong = new_finding("network", redact_url(url), "is not a package index's file list", "Check the index's address.")
+    content_type = response.headers.get("Content-Type", "text/html").partition(";")[0].strip().lower()
+    cause = "is not a package index's file list"
+    not_a_list = new_finding("network", redact_url(url), cause, "Check the index's address.")
     try:
-        files = read_page(kind, response.content, response.url)
+        files = read_page(content_type, response.content, response.url)
     except FormatError:
-        raise TruewheelError(wrong) from None
+        raise TruewheelError(not_a_list) from None
     if files is None:
-        raise NoIndexError(wrong)
+        raise NoIndexError(not_a_list)
     return files
 
 
 def has_page(session: requests.Session, index: str) -> bool:
     """Whether an index is at this address. Its list of projects may be huge or private, and is not read."""
     try:
-        response = _page(session, _below(index, ""), stream=True)
+        response = _get_page(session, _url_below(index, ""), stream=True)
     except (NoIndexError, ForbiddenError):
         return False
     if response is not None:
@@ -156,18 +161,18 @@ def download(session: requests.Session, url: str, path: Path) -> str:
     return digest.hexdigest()
 
 
-def _below(index: str, name: str) -> str:
-    address, mark, query = index.partition("?")
-    return f"{address.rstrip('/')}/{name}{mark}{query}"
+def _url_below(index: str, name: str) -> str:
+    address, separator, query = index.partition("?")
+    return f"{address.rstrip('/')}/{name}{separator}{query}"
 
 
-def _page(session: requests.Session, url: str, *, stream: bool) -> requests.Response | None:
+def _get_page(session: requests.Session, url: str, *, stream: bool) -> requests.Response | None:
     headers = {"Accept": _ACCEPT, "Cache-Control": "no-cache"}
     get = partial(session.get, headers=headers, timeout=TIMEOUT, allow_redirects=False, stream=stream)
     try:
         response = get(url)
         # Some servers send a project that they lack on to PyPI, whose files are not theirs.
-        for _ in range(_REDIRECTS):
+        for _ in range(_MAX_REDIRECTS):
             if not response.next or urlsplit(response.next.url or "").netloc != urlsplit(response.url).netloc:
                 break
             response = get(response.next.url or "")
@@ -182,7 +187,7 @@ def _page(session: requests.Session, url: str, *, stream: bool) -> requests.Resp
     return response
 
 
-def _seconds(retry_after: str) -> float | None:
+def _seconds_to_wait(retry_after: str) -> float | None:
     if retry_after.strip().isdecimal():
         return float(retry_after)
     try:

@@ -6,7 +6,7 @@ The libraries for this do not fit. pypi-simple brings pydantic and is slow to im
 
 import json
 from html.parser import HTMLParser
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urldefrag, urljoin
 
 from truewheel.errors import FormatError
@@ -22,14 +22,9 @@ def read_page(content_type: str, content: bytes, url: str) -> list[IndexFile] | 
     """None for a type that no index uses."""
     try:
         if content_type == "application/vnd.pypi.simple.v1+json":
-            return [
-                IndexFile(
-                    str(file["filename"]), urljoin(url, file["url"]), {k: str(v) for k, v in file["hashes"].items()}
-                )
-                for file in json.loads(content)["files"]
-            ]
+            return [_json_file(entry, url) for entry in json.loads(content)["files"]]
         if content_type in ("text/html", "application/vnd.pypi.simple.v1+html"):
-            links = _Links(url)
+            links = _LinkParser(url)
             links.feed(content.decode(errors="replace"))
             return links.files
     except (ValueError, KeyError, TypeError, AttributeError, AssertionError):  # The last is HTMLParser's.
@@ -37,12 +32,17 @@ def read_page(content_type: str, content: bytes, url: str) -> list[IndexFile] | 
     return None
 
 
-class _Links(HTMLParser):
+def _json_file(entry: dict[str, Any], page_url: str) -> IndexFile:
+    digests = {algorithm: str(digest) for algorithm, digest in entry["hashes"].items()}
+    return IndexFile(str(entry["filename"]), urljoin(page_url, entry["url"]), digests)
+
+
+class _LinkParser(HTMLParser):
     def __init__(self, base: str) -> None:
         super().__init__()
         self.files: list[IndexFile] = []
         self._base = base
-        self._is_open = False
+        self._is_in_link = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if not (href := dict(attrs).get("href")):
@@ -52,11 +52,12 @@ class _Links(HTMLParser):
         elif tag == "a":
             url, fragment = urldefrag(urljoin(self._base, href))
             self.files.append(IndexFile("", url, dict(parse_qsl(fragment))))
-            self._is_open = True
+            self._is_in_link = True
 
     def handle_data(self, data: str) -> None:
-        if self._is_open:
+        if self._is_in_link:
             self.files[-1] = self.files[-1]._replace(name=(self.files[-1].name + data).strip())
 
     def handle_endtag(self, tag: str) -> None:
-        self._is_open = self._is_open and tag != "a"
+        if tag == "a":
+            self._is_in_link = False
