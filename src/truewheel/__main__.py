@@ -1,3 +1,5 @@
+"""Runs the command line for `python -m truewheel`."""
+
 from truewheel.cli import run
 
 run()

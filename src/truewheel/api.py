@@ -1,7 +1,6 @@
 """The public functions. Each takes what its command takes, returns data and raises TruewheelError.
 
-`project` is the folder whose pyproject.toml supplies the options that are not given. The work itself
-is imported on use, so that one command never pays for another's start-up.
+The work itself is imported on use, so that one command never pays for another's start-up.
 """
 
 import os
@@ -50,7 +49,26 @@ def repair(
 ) -> RepairResult:
     """Write a self-contained, truthfully tagged copy of `wheel` into `wheel_dir`.
 
-    It is an error if that would replace `wheel` or one of the files in `keep`.
+    :param wheel: The wheel to repair, which is never changed.
+    :param wheel_dir: The folder to write into.
+    :param lib_path: Folders to search first for libraries.
+    :param sysroot: The target's root folder, which is searched instead of this machine's.
+    :param external: Globs for libraries that users' machines provide, which are not bundled.
+    :param include: Names or paths of libraries that are opened at run time, to bundle as well.
+    :param provided_by: Distributions whose libraries are linked to instead of copied.
+    :param data: Globs for files in the wheel that are payload, and are never checked or edited as binaries.
+    :param no_rename: Globs for libraries to bundle under their own names.
+    :param support: The oldest systems to run on, such as `{"glibc": "2.28"}`.
+    :param max_size: The largest wheel to accept, in bytes or as a string such as `"15 MB"`.
+    :param strip: Remove `"all"` symbols from the binaries, or only `"debug"` information.
+    :param jobs: The number of threads, by default one for each core.
+    :param dry_run: Plan the repair, and write nothing.
+    :param keep: Files that the output must not replace.
+    :param project: The folder whose pyproject.toml supplies the options that are not given. None reads no file.
+    :param progress: Called with the current step, how much of it is done, and its total.
+    :returns: The output's path, its tags, and what was bundled.
+    :raises UsageError: If an argument or the configuration is wrong.
+    :raises TruewheelError: If the wheel cannot be repaired, or the output would replace it or a file in `keep`.
     """
     from truewheel.commands import repair
 
@@ -87,9 +105,22 @@ def show(
     jobs: int | None = None,
     project: StrPath | None = None,
 ) -> ShowResult:
-    """Describe a wheel or a bare library. What would stop a repair is in `findings`, not raised.
+    """Describe a wheel or a bare library: its dependencies, its size, and the tag that it earns.
 
-    `detailed` also finds each library's owner and compressed size, which takes about as long as a repair.
+    :param path: The wheel or library.
+    :param lib_path: Folders to search first for libraries.
+    :param sysroot: The target's root folder, which is searched instead of this machine's.
+    :param external: Globs for libraries that users' machines provide, which are not bundled.
+    :param include: Names or paths of libraries that are opened at run time, to bundle as well.
+    :param provided_by: Distributions whose libraries are linked to instead of copied.
+    :param data: Globs for files in the wheel that are payload, and are never checked or edited as binaries.
+    :param support: The oldest systems to run on, such as `{"glibc": "2.28"}`.
+    :param detailed: Also find each library's owner and compressed size, which takes about as long as a repair.
+    :param jobs: The number of threads, by default one for each core.
+    :param project: The folder whose pyproject.toml supplies the options that are not given. None reads no file.
+    :returns: The description. What would stop a repair is in its `findings`, not raised.
+    :raises UsageError: If an argument or the configuration is wrong.
+    :raises TruewheelError: If the file cannot be read as a wheel or a binary.
     """
     from truewheel.commands import show
 
@@ -120,7 +151,22 @@ def check(
     jobs: int | None = None,
     project: StrPath | None = None,
 ) -> CheckResult:
-    """Judge wheels and sdists, or folders of them, by their bytes. A bad file gives `ok=False`, not an exception."""
+    """Check wheels and sdists for faults, by their bytes alone.
+
+    :param paths: Wheels, sdists or folders of them, singly or in lists.
+    :param for_index: `"pypi"` to apply PyPI's own rules too.
+    :param strict: Fail on warnings as well as errors.
+    :param ignore: Codes of findings to drop.
+    :param external: Globs for libraries that users' machines provide, which are not bundled.
+    :param data: Globs for files in the wheel that are payload, and are never checked or edited as binaries.
+    :param support: The oldest systems to run on, such as `{"glibc": "2.28"}`.
+    :param max_size: The largest wheel to accept, in bytes or as a string such as `"15 MB"`.
+    :param jobs: The number of threads, by default one for each core.
+    :param project: The folder whose pyproject.toml supplies the options that are not given. None reads no file.
+    :returns: The findings for each file. A bad file gives `ok=False`, not an exception.
+    :raises UsageError: If an argument or the configuration is wrong.
+    :raises TruewheelError: If `paths` lead to no file to check.
+    """
     from truewheel.commands import check
 
     if for_index not in (None, "pypi"):
@@ -147,9 +193,24 @@ def verify(
     project: StrPath | None = None,
     progress: Progress | None = None,
 ) -> VerifyResult:
-    """Install `wheel` afresh for each `python`, load all of it, and run `test`. This runs the wheel's code.
+    """Install `wheel` into a clean environment, load all of it, and run `test`. This runs the wheel's code.
 
-    `runner` is the command to put before the interpreter, and `timeout` the seconds for each import.
+    :param wheel: The wheel to verify.
+    :param python: The interpreters to verify with, each a path, a command or a version. By default, this one.
+    :param runner: The command to put before the interpreter, such as QEMU or Wine.
+    :param test: A shell command to run against the installed wheel. `{project}` is the project's folder.
+    :param test_requires: Requirements to install for `test`.
+    :param timeout: The seconds to allow for each import.
+    :param skip: Globs for modules or files in the wheel not to import or load.
+    :param lib_path: Folders that hold the external libraries. The configured `lib-path` is not used.
+    :param external: Globs for libraries that users' machines provide, which are not bundled.
+    :param data: Globs for files in the wheel that are payload, and are never checked or edited as binaries.
+    :param jobs: The number of threads, by default one for each core.
+    :param project: The folder whose pyproject.toml supplies the options that are not given. None reads no file.
+    :param progress: Called with the current step, how much of it is done, and its total.
+    :returns: One run for each interpreter. A wheel that fails to install or load gives `ok=False`.
+    :raises UsageError: If an argument or the configuration is wrong.
+    :raises TruewheelError: If the wheel cannot be read, or an environment cannot be made.
     """
     from truewheel.commands import verify
 
@@ -202,9 +263,34 @@ def build(
     use_config: bool = True,
     progress: Progress | None = None,
 ) -> BuildResult:
-    """Build, repair, check and verify a project's wheels into `out_dir`, by default its dist folder.
+    """Build, repair, check and verify a project's wheels. This runs the project's code.
 
-    A wheel that fails a step is not written, and makes `ok` false. This runs the project's code.
+    :param project: The folder that holds the project's pyproject.toml.
+    :param out_dir: The folder to write into, by default the project's `dist`.
+    :param sdk: Prebuilt libraries to wrap: each a library, an SDK folder or an archive.
+    :param variant: The name of one of `[tool.truewheel.variants]`.
+    :param local: Build for this machine only, with no repair and no verification.
+    :param python: The interpreters to build and verify with, each a path, a command or a version.
+    :param config_settings: Settings to pass to the build backend.
+    :param isolation: Whether to install the build requirements into an environment of their own.
+    :param test: A shell command to run against the installed wheel. `{project}` is the project's folder.
+    :param test_requires: Requirements to install for `test`.
+    :param lib_path: Folders to search first for libraries.
+    :param sysroot: The target's root folder, which is searched instead of this machine's.
+    :param external: Globs for libraries that users' machines provide, which are not bundled.
+    :param include: Names or paths of libraries that are opened at run time, to bundle as well.
+    :param provided_by: Distributions whose libraries are linked to instead of copied.
+    :param data: Globs for files in the wheel that are payload, and are never checked or edited as binaries.
+    :param no_rename: Globs for libraries to bundle under their own names.
+    :param support: The oldest systems to run on, such as `{"glibc": "2.28"}`.
+    :param max_size: The largest wheel to accept, in bytes or as a string such as `"15 MB"`.
+    :param strip: Remove `"all"` symbols from the binaries, or only `"debug"` information.
+    :param jobs: The number of threads, by default one for each core.
+    :param use_config: Whether to read `[tool.truewheel]`.
+    :param progress: Called with the current step, how much of it is done, and its total.
+    :returns: Each wheel and sdist with its status. One that fails a step is not written, and gives `ok=False`.
+    :raises UsageError: If an argument or the configuration is wrong.
+    :raises TruewheelError: If a step that all wheels share fails, such as building a native dependency.
     """
     from truewheel.commands import build
     from truewheel.config.project import load_project
@@ -254,7 +340,20 @@ def develop(
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> DevelopResult:
-    """Install a project in editable form for `python`, by default the active environment's."""
+    """Install a project in editable form, with its native libraries. This runs the project's code.
+
+    :param project: The folder that holds the project's pyproject.toml.
+    :param sdk: Prebuilt libraries to wrap: each a library, an SDK folder or an archive.
+    :param variant: The name of one of `[tool.truewheel.variants]`.
+    :param python: The interpreter to install for, by default the active environment's.
+    :param config_settings: Settings to pass to the build backend.
+    :param isolation: Whether to install the build requirements into an environment of their own.
+    :param jobs: The number of threads, by default one for each core.
+    :param progress: Called with the current step, how much of it is done, and its total.
+    :returns: The interpreter, and the libraries that the install uses.
+    :raises UsageError: If an argument or the configuration is wrong.
+    :raises TruewheelError: If the project cannot be built or installed.
+    """
     from truewheel.commands import develop
     from truewheel.config.project import load_project
     from truewheel.util.venvs import locate_python
@@ -281,7 +380,17 @@ def env(
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> dict[str, str]:
-    """Build a project's native dependencies, and return the variables that `build` would add or change."""
+    """Build a project's native dependencies, and return the environment for building against them.
+
+    :param project: The folder that holds the project's pyproject.toml.
+    :param variant: The name of one of `[tool.truewheel.variants]`.
+    :param local: Use this machine's compiler, as `develop` does, and not the one for releases.
+    :param jobs: The number of threads, by default one for each core.
+    :param progress: Called with the current step, how much of it is done, and its total.
+    :returns: The environment variables that `build` would add or change.
+    :raises UsageError: If an argument or the configuration is wrong.
+    :raises TruewheelError: If a dependency cannot be fetched or built.
+    """
     from truewheel.config.project import load_project
     from truewheel.project.native import build_native
 
@@ -292,7 +401,14 @@ def env(
 
 
 def init(project: StrPath = os.curdir, *, library: str | None = None) -> InitResult:
-    """Add what a project lacks of the configuration, the loader and a release workflow. Overwrites nothing."""
+    """Add what a project lacks of the configuration, the loader and a release workflow. Nothing is overwritten.
+
+    :param project: The folder that holds the project's pyproject.toml.
+    :param library: The name of the prebuilt library that the project wraps, such as `FaceSDK`.
+    :returns: What happened to each file, and the steps that are left to do by hand.
+    :raises UsageError: If an argument or the configuration is wrong.
+    :raises TruewheelError: If a file cannot be read or written.
+    """
     from truewheel.commands.init import init as initialise
 
     load_settings(project, "init")  # A configuration that is already there must be sound.
@@ -328,7 +444,40 @@ def publish(
     project: StrPath | None = None,
     progress: Progress | None = None,
 ) -> PublishResult:
-    """Check a release and upload the files that the repository lacks. If any fails the check, none is sent."""
+    """Check a release and upload the files that the repository lacks. If any fails the check, none is sent.
+
+    :param paths: Wheels, sdists or folders of them, singly or in lists.
+    :param repository: A section of .pypirc, or an upload URL. By default, `pypi`.
+    :param repository_url: The upload URL, instead of `repository`.
+    :param index_url: The repository's simple index if it is not in a usual place, or `"none"` to do without.
+    :param rehearse: A repository to upload to, download from and verify first. This runs the wheels' code.
+    :param username: The user name, by default from `TWINE_USERNAME` or .pypirc.
+    :param password: The password or API token, by default from `TWINE_PASSWORD`, .pypirc or keyring.
+    :param cert: The path of the certificate authority's certificate to trust.
+    :param client_cert: The path of a PEM file with the client's key and certificate.
+    :param config_file: The file to read instead of `~/.pypirc`.
+    :param trusted_publishing: When to use Trusted Publishing. `"auto"` is for PyPI or TestPyPI, in CI, with no
+        password.
+    :param attestations: Require an attestation for each file, and send it even without Trusted Publishing.
+    :param comment: A comment to store with each file.
+    :param allow_http: Let credentials travel over plain HTTP.
+    :param several_releases: Accept files of more than one project or version.
+    :param interactive: Ask on the terminal for credentials that are missing.
+    :param dry_run: Check the files and compare them with the repository's, and upload nothing.
+    :param ignore: Codes of findings to drop.
+    :param external: Globs for libraries that users' machines provide, which are not bundled.
+    :param data: Globs for files in the wheel that are payload, and are never checked or edited as binaries.
+    :param support: The oldest systems to run on, such as `{"glibc": "2.28"}`.
+    :param max_size: The largest wheel to accept, in bytes or as a string such as `"15 MB"`.
+    :param test: A shell command to run in the rehearsal. `{project}` is the project's folder.
+    :param test_requires: Requirements to install for `test`.
+    :param jobs: The number of threads, by default one for each core.
+    :param project: The folder whose pyproject.toml supplies the options that are not given. None reads no file.
+    :param progress: Called with the current step, how much of it is done, and its total.
+    :returns: Whether each file was uploaded or was already there, and the rehearsal's results.
+    :raises UsageError: If an argument or the configuration is wrong.
+    :raises TruewheelError: If the check, the rehearsal or an upload fails, or a file's name is taken.
+    """
     from truewheel.commands.publish.digests import Digests
 
     files = _flattened(paths)
@@ -402,5 +551,5 @@ def _flattened(paths: Sequence[StrPath | Sequence[StrPath]]) -> list[Path]:
 
 
 def _as_list(paths: Sequence[StrPath] | StrPath) -> list[str]:
-    """One path where a list belongs is taken as that path, not as its letters."""
+    """Return `paths` as a list of strings. One path where a list belongs is that path, not its letters."""
     return [str(paths)] if isinstance(paths, str | os.PathLike) else [str(path) for path in paths]

@@ -10,170 +10,209 @@ from truewheel.errors import Finding
 # Called with what is being done, how much of it is done, and how much there is.
 Progress = Callable[[str, int, int], None]
 
+# Where a needed library comes from:
+#   wheel: it is in the wheel.                  host: it is on this machine, and would be bundled.
+#   system: the tag promises it.                external: the user's machine must provide it.
+#   provided: another distribution has it.      interpreter: it is Python's own library.
+#   absent: it is optional, and not found.      missing: it is required, and not found.
 LinkKind = Literal["wheel", "host", "system", "external", "provided", "interpreter", "absent", "missing"]
+# Who supplied a library that was loaded. "dependency" is another installed distribution, and "outside" is a
+# file that only this machine happens to have.
 Origin = Literal["wheel", "dependency", "interpreter", "system", "external", "outside"]
 
 
 @dataclass(frozen=True)
 class Reason:
-    """Why the tag can be no older: the last file of `chain` needs `needs`, which `platform` first has."""
+    """Why the tag can be no older: the last file of `chain` needs something that older systems lack."""
 
-    chain: tuple[str, ...]
-    needs: str
-    platform: str
+    chain: tuple[str, ...]  # The file names on the way from an entry point to the binary with the need.
+    needs: str  # What it needs, such as "hypot@GLIBC_2.35".
+    platform: str  # The oldest system that has it, such as "glibc 2.35".
 
 
 @dataclass(frozen=True)
 class Dependency:
-    name: str
-    kind: LinkKind
-    location: str | None  # A `Library.location`, or the distribution that provides it.
+    """A library that a binary needs, and where it comes from."""
+
+    name: str  # The name that the binary asks for.
+    kind: LinkKind  # Where the library comes from.
+    location: str | None  # A `Library.location`, or the distribution that provides it, or else None.
 
 
 @dataclass(frozen=True)
 class Share:
-    """One part of a wheel's bytes. `compressed` is None for what is not in the wheel yet, unless measured."""
+    """One part of a wheel's bytes."""
 
-    what: str
-    files: int
-    size: int
-    compressed: int | None
+    what: str  # The kind of file, such as "Python code", or a library's name.
+    files: int  # The number of files.
+    size: int  # Their bytes once installed.
+    compressed: int | None  # Their bytes in the wheel. None for what is not in it yet, unless measured.
 
 
 @dataclass(frozen=True)
 class Library:
-    name: str
+    """A binary in the dependency graph: an extension module, a shared library or a program."""
+
+    name: str  # Its file name.
     location: str  # Its path in the wheel, or on this machine.
-    in_wheel: bool
-    architectures: tuple[str, ...]
-    size: int
-    needs: tuple[Dependency, ...]
+    in_wheel: bool  # False if it is on this machine.
+    architectures: tuple[str, ...]  # Those that it has code for.
+    size: int  # In bytes, uncompressed.
+    needs: tuple[Dependency, ...]  # The libraries that it links to directly.
     chain: tuple[str, ...]  # The names on the way to it from an entry point.
-    saving: Share  # It, and all that only it brings in.
-    # Without `detailed`, the first is None for a library on this machine, and the others always.
-    compressed_size: int | None
-    owner: str | None
-    license: str | None
+    saving: Share  # What leaving it out would save: itself, and all that only it brings in.
+    compressed_size: int | None  # Without `detailed`, None for a library on this machine.
+    owner: str | None  # The name and version of the package that it comes from. None if unknown, or without `detailed`.
+    license: str | None  # That package's licence. None if unknown, or without `detailed`.
 
 
 @dataclass(frozen=True)
 class ShowResult:
-    path: Path
-    system: str | None  # None when there is no native code.
-    claimed_tags: tuple[str, ...]
-    tags: tuple[str, ...]  # What a repair would give; empty when that cannot be known.
-    reasons: tuple[Reason, ...]
-    roots: tuple[str, ...]
-    libraries: tuple[Library, ...]
-    shares: tuple[Share, ...]
-    findings: tuple[Finding, ...]
+    """What `show` found in a wheel or a bare library."""
+
+    path: Path  # The file that is described.
+    system: str | None  # The operating system, such as "linux". None when there is no native code.
+    claimed_tags: tuple[str, ...]  # The platform tags in the wheel's name; empty for a bare library.
+    tags: tuple[str, ...]  # The platform tags that a repair would give; empty when that cannot be known.
+    reasons: tuple[Reason, ...]  # Why the tags can be no older.
+    roots: tuple[str, ...]  # The locations of the entry points, where the dependency tree starts.
+    libraries: tuple[Library, ...]  # Every binary in the wheel, and every one that a repair would bundle.
+    shares: tuple[Share, ...]  # The size, by kind of file.
+    findings: tuple[Finding, ...]  # Errors that would stop a repair, warnings and notes.
 
 
 @dataclass(frozen=True)
 class Bundled:
-    name: str
-    source: str
-    member: str
-    size: int
+    """A library that a repair copies into the wheel."""
+
+    name: str  # The name that it was asked for by.
+    source: str  # Its path on this machine.
+    member: str  # Its path in the repaired wheel.
+    size: int  # The original's size in bytes.
 
 
 @dataclass(frozen=True)
 class RepairResult:
-    source: Path
-    output: Path
-    size: int | None  # None after a dry run, which writes nothing.
-    tags: tuple[str, ...]
-    reasons: tuple[Reason, ...]
-    bundled: tuple[Bundled, ...]
-    edited: tuple[str, ...]
-    external: tuple[str, ...]
-    provided: tuple[Dependency, ...]
-    findings: tuple[Finding, ...]
+    """What `repair` did, or would do after a dry run."""
+
+    source: Path  # The input wheel.
+    output: Path  # The repaired wheel.
+    size: int | None  # The output's bytes. None after a dry run, which writes nothing.
+    tags: tuple[str, ...]  # The output's platform tags.
+    reasons: tuple[Reason, ...]  # Why the tags can be no older.
+    bundled: tuple[Bundled, ...]  # The libraries that were copied in.
+    edited: tuple[str, ...]  # The paths of the input's own files that were changed.
+    external: tuple[str, ...]  # The libraries that users' machines must provide.
+    provided: tuple[Dependency, ...]  # The libraries that other distributions provide.
+    findings: tuple[Finding, ...]  # Warnings and notes. Errors are raised.
 
 
 @dataclass(frozen=True)
 class CheckedFile:
-    path: Path
-    ok: bool
-    findings: tuple[Finding, ...]
+    """What `check` found in one wheel or sdist."""
+
+    path: Path  # The file that was checked.
+    ok: bool  # Whether it has no errors, nor warnings under `strict`.
+    findings: tuple[Finding, ...]  # All but those whose codes are ignored.
 
 
 @dataclass(frozen=True)
 class CheckResult:
-    ok: bool
-    files: tuple[CheckedFile, ...]
+    """What `check` found."""
+
+    ok: bool  # Whether every file passed.
+    files: tuple[CheckedFile, ...]  # One for each wheel or sdist.
 
 
 @dataclass(frozen=True)
 class Loaded:
-    path: str
-    origin: Origin
+    """A library that was loaded while a wheel was verified."""
+
+    path: str  # The file that was loaded.
+    origin: Origin  # Who supplied it.
 
 
 @dataclass(frozen=True)
 class Verification:
-    """One wheel under one interpreter."""
+    """The outcome of verifying one wheel under one interpreter."""
 
-    python: str
-    description: str
-    status: Literal["verified", "failed", "not verified"]
+    python: str  # The interpreter's path.
+    description: str  # The interpreter, as it is named to a person.
+    status: Literal["verified", "failed", "not verified"]  # "not verified": nothing failed, but it is unproven.
     exercised: tuple[str, ...]  # The modules that were imported and the libraries that were loaded.
-    loaded: tuple[Loaded, ...]
-    tested: bool
-    findings: tuple[Finding, ...]
+    loaded: tuple[Loaded, ...]  # The libraries that this brought into the process.
+    tested: bool  # Whether the test command was run.
+    findings: tuple[Finding, ...]  # What went wrong, or could not be tried.
 
 
 @dataclass(frozen=True)
 class VerifyResult:
-    wheel: Path
-    ok: bool  # Verified under every interpreter.
-    runs: tuple[Verification, ...]
+    """What `verify` proved about one wheel."""
+
+    wheel: Path  # The wheel's path.
+    ok: bool  # Whether it was verified under every interpreter.
+    runs: tuple[Verification, ...]  # One for each interpreter.
 
 
 @dataclass(frozen=True)
 class Built:
-    """`checked` is for an sdist, and `local` for a wheel that was neither repaired nor verified."""
+    """One wheel or sdist of a build.
 
-    name: str
-    path: Path | None  # None if it failed.
-    status: Literal["verified", "not verified", "checked", "local", "failed"]
-    findings: tuple[Finding, ...]
+    The status "checked" is for an sdist, and "local" for a wheel that was neither repaired nor verified.
+    """
+
+    name: str  # Its file name, or a description if the build failed before it had one.
+    path: Path | None  # Where it was written. None if it failed.
+    status: Literal["verified", "not verified", "checked", "local", "failed"]  # How far it got.
+    findings: tuple[Finding, ...]  # Those of all its steps.
 
 
 @dataclass(frozen=True)
 class BuildResult:
-    ok: bool
-    built: tuple[Built, ...]
+    """What `build` made."""
+
+    ok: bool  # Whether nothing failed.
+    built: tuple[Built, ...]  # Each wheel and sdist, including those that failed.
 
 
 @dataclass(frozen=True)
 class DevelopResult:
-    python: str
-    libraries: tuple[Path, ...]
+    """What `develop` installed."""
+
+    python: str  # The interpreter that the project was installed for.
+    libraries: tuple[Path, ...]  # The prebuilt libraries that the install uses.
 
 
 @dataclass(frozen=True)
 class Change:
-    path: Path
-    action: Literal["created", "changed", "kept"]
-    diff: str
+    """What `init` did to one file."""
+
+    path: Path  # The file.
+    action: Literal["created", "changed", "kept"]  # "kept" means that it was left as it was.
+    diff: str  # The lines added to pyproject.toml, as in a unified diff; empty for other files.
 
 
 @dataclass(frozen=True)
 class InitResult:
-    changes: tuple[Change, ...]
-    next_steps: tuple[str, ...]
+    """What `init` did."""
+
+    changes: tuple[Change, ...]  # One for each file that the project should have.
+    next_steps: tuple[str, ...]  # What is left for the user to do, as sentences.
 
 
 @dataclass(frozen=True)
 class Published:
-    path: Path
-    status: Literal["uploaded", "skipped", "pending"]  # `pending` is for a dry run.
+    """What `publish` did with one file."""
+
+    path: Path  # The wheel or sdist.
+    status: Literal["uploaded", "skipped", "pending"]  # "skipped": already there. "pending": a dry run.
 
 
 @dataclass(frozen=True)
 class PublishResult:
-    repository: str
-    files: tuple[Published, ...]
-    rehearsed: tuple[VerifyResult, ...]
-    findings: tuple[Finding, ...]
+    """What `publish` did."""
+
+    repository: str  # The upload URL, without credentials.
+    files: tuple[Published, ...]  # Wheels first, then sdists.
+    rehearsed: tuple[VerifyResult, ...]  # One for each wheel, if there was a rehearsal.
+    findings: tuple[Finding, ...]  # Warnings and notes. Errors are raised.

@@ -7,6 +7,7 @@ from truewheel._version import __version__
 
 
 def run() -> None:
+    """Run the command that `sys.argv` names, and end the process with its exit status."""
     if sys.argv[1:] in (["--version"], ["-V"]):
         print(f"truewheel {__version__}")
         return

@@ -18,10 +18,12 @@ class _Context(NamedTuple):
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Add the arguments of `truewheel completion`."""
     parser.add_argument("shell", choices=["bash", "zsh", "fish"])
 
 
 def run(args: Namespace) -> int:
+    """Print the completion script for the chosen shell."""
     script_for = {"bash": _bash, "zsh": _zsh, "fish": _fish}[args.shell]
     script = script_for(list(_contexts("truewheel", args.parser)))
     sys.stdout.write("\n".join(script) + "\n")
@@ -45,7 +47,10 @@ def _contexts(command: str, parser: ArgumentParser) -> Iterator[_Context]:
 
 
 def _choose_words(contexts: Sequence[_Context]) -> Iterator[str]:
-    """For bash and zsh: sets `offer` from `before`, the words so far, and from `previous` and `current`."""
+    """Yield the part of the script that bash and zsh share.
+
+    It sets `offer` from `before`, the words so far, and from `previous` and `current`.
+    """
     yield '    for word in "${before[@]}"; do\n        case "$command $word" in'
     yield f"            {'|'.join(shlex.quote(context.command) for context in contexts)})"
     yield '                command="$command $word" ;;\n        esac\n    done'

@@ -12,6 +12,7 @@ from truewheel.util.files import os_problem
 
 
 def main(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status."""
     try:
         if arguments and arguments[0] in dialects.DIALECTS:
             return dialects.run(arguments[0], arguments[1:])
@@ -31,6 +32,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def build_parser() -> Parser:
+    """Build the parser for every command. The dialects are only listed: each has a parser of its own."""
     parser = Parser(
         prog="truewheel",
         description="Take native code to a wheel that is self-contained, truthfully tagged, proven and published.",

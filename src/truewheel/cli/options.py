@@ -62,12 +62,15 @@ GRAPH_OPTIONS = ("lib_path", "sysroot", "external", "include", "provided_by", "d
 
 
 class Command(NamedTuple):
+    """A subcommand: its line in `--help`, the function that adds its arguments, and the one that runs it."""
+
     summary: str
     add_arguments: Callable[[argparse.ArgumentParser], None]
     run: Callable[[argparse.Namespace], int]
 
 
 def add_shared(parser: argparse.ArgumentParser, *names: str, has_config_switch: bool = True) -> None:
+    """Add the named shared options to `parser`, then `--no-config`, `-q` and `-v`."""
     for name in names:
         short, keywords = _SHARED[name]
         parser.add_argument(*short, f"--{name.replace('_', '-')}", **keywords)
@@ -78,7 +81,7 @@ def add_shared(parser: argparse.ArgumentParser, *names: str, has_config_switch: 
 
 
 def shared_arguments(args: argparse.Namespace) -> dict[str, Any]:
-    """The shared options as keyword arguments for a public function."""
+    """Return the shared options as keyword arguments for a public function."""
     arguments = {name: getattr(args, name) for name in _SHARED if name in args}
     if "support" in arguments:
         pairs = [item for option in arguments["support"] for item in option.split(",")]
@@ -89,6 +92,7 @@ def shared_arguments(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def verbosity(args: argparse.Namespace) -> int:
+    """Return the number of `-v` flags less the number of `-q` flags."""
     return int(args.verbose - args.quiet)
 
 
@@ -102,7 +106,7 @@ def traced(args: argparse.Namespace) -> AbstractContextManager[None]:
 
 
 def expand(patterns: Sequence[str]) -> list[str]:
-    """Some shells, cmd.exe among them, leave globs to the program."""
+    """Expand globs, and drop repeated paths. Some shells, cmd.exe among them, leave globs to the program."""
     paths: list[str] = []
     for pattern in patterns:
         matches = [] if os.path.lexists(pattern) else sorted(glob.glob(pattern))

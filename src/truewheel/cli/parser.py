@@ -7,7 +7,10 @@ from typing import NoReturn
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser that keeps the arguments' values out of its error messages."""
+
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
+        """Parse `arguments` as `parse_args` does, but report an unknown flag without its value."""
         args, unknown = self.parse_known_args(arguments)
         if flags := [match[0] for word in unknown if (match := re.match(r"--[\w-]+|-\w", word))]:
             self.error(f"unrecognized arguments: {' '.join(flags)}")
@@ -16,5 +19,6 @@ class Parser(argparse.ArgumentParser):
         return args
 
     def error(self, message: str) -> NoReturn:
+        """Print the usage and `message`, less any invalid choice that may be a secret, and exit."""
         # Before the command, that value is taken for the command. Only what reads like a word is shown.
         super().error(re.sub(r"(?s)(invalid choice): (?!'[a-z-]{1,16}' ).* (?=\(choose from)", r"\1 ", message))

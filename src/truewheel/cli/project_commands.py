@@ -31,6 +31,7 @@ def _backend_arguments(parser: ArgumentParser) -> None:
 
 
 def _config_settings(args: Namespace) -> dict[str, str | list[str]]:
+    """Collect the `-C` options. A key that is given more than once gets a list."""
     values: dict[str, list[str]] = {}
     for setting in args.config_setting:
         key, _, value = setting.partition("=")

@@ -22,7 +22,7 @@ ACCESS_OPTIONS = (
 
 
 def add_access_options(parser: ArgumentParser) -> None:
-    """Those that twine has too, by the same names."""
+    """Add the options that `publish` shares with twine, by twine's names."""
     parser.add_argument("-r", "--repository", metavar="NAME", help="a section of .pypirc (pypi)")
     parser.add_argument("--repository-url", metavar="URL", help="the upload address, instead of a section")
     parser.add_argument("-u", "--username")
@@ -36,12 +36,14 @@ def add_access_options(parser: ArgumentParser) -> None:
 
 
 def upload(args: Namespace, level: int, **options: Any) -> PublishResult:
+    """Call `publish` with the options that twine has too, and with `options`. `level` is the verbosity."""
     options |= {name: getattr(args, name) for name in (*ACCESS_OPTIONS, "attestations")}
     with progress_bar(level, starts_at="Uploading") as progress:
         return api.publish(*expand(args.paths), interactive=not args.non_interactive, progress=progress, **options)
 
 
 def report(result: PublishResult, level: int) -> int:
+    """Print the result of `publish` at the verbosity `level`, and return the exit status."""
     from truewheel.report.publish import publish_lines
 
     write_findings(result.findings, level)

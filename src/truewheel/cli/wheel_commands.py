@@ -85,7 +85,10 @@ def _show(args: Namespace) -> int:
 
 
 def _check_page_path(page: str, files: Sequence[str]) -> None:
-    """In `--html dist/*.whl`, the shell makes the first wheel the page."""
+    """Refuse an `--html` path that would overwrite another file.
+
+    In `--html dist/*.whl`, the shell makes the first wheel the page.
+    """
     is_named_as_page = page.lower().endswith((".html", ".htm"))
     is_other_file = not is_named_as_page and (os.path.lexists(page) or page.endswith(".whl"))
     if is_other_file or os.path.isdir(page) or not os.path.basename(page).strip("."):
@@ -167,7 +170,7 @@ def _verify(args: Namespace) -> int:
 
 
 def _each(files: Sequence[str], work: Callable[[str], T]) -> Iterator[T]:
-    """One file's problem is reported, and does not stop the others."""
+    """Yield the result of `work` for each file. One file's problem is reported, and does not stop the others."""
     for file in files:
         try:
             result = work(file)

@@ -1,1 +1,1 @@
-"""Data → what a person or a script reads."""
+"""Turns the commands' results into text, JSON and HTML."""

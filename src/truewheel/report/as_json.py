@@ -7,10 +7,12 @@ import sys
 
 
 def write_json(results: object) -> None:
+    """Print `results` to stdout as indented JSON."""
     sys.stdout.write(to_json(results, indent=2) + "\n")
 
 
 def to_json(results: object, indent: int | None = None) -> str:
+    """Return `results` as JSON, with dataclasses as objects and paths as strings."""
     return json.dumps(results, indent=indent, default=_plain)
 
 

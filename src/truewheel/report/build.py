@@ -13,6 +13,7 @@ _STYLES = {"failed": "error", "not verified": "warning", "local": "warning"}
 
 
 def build_lines(result: BuildResult, verbosity: int) -> Iterator[Line]:
+    """Yield a line for each wheel or sdist, with its status. Under `-q`, yield only the written paths."""
     for built in result.built:
         if verbosity < 0:
             if built.path:
@@ -30,11 +31,13 @@ def build_lines(result: BuildResult, verbosity: int) -> Iterator[Line]:
 
 
 def develop_lines(result: DevelopResult) -> Iterator[Line]:
+    """Yield the lines that say where the project was installed, and which libraries it uses."""
     yield [("installed", "ok"), f" in editable form for {result.python}"]
     yield from ([f"  using {library}"] for library in result.libraries)
 
 
 def init_lines(result: InitResult) -> Iterator[Line]:
+    """Yield a line for each file, with its diff, and then the steps that are left to the user."""
     for change in result.changes:
         yield [(change.action.ljust(8), "dim" if change.action == "kept" else "ok"), os.path.relpath(change.path)]
         yield from ([f"  {line}"] for line in change.diff.splitlines())
@@ -43,6 +46,7 @@ def init_lines(result: InitResult) -> Iterator[Line]:
 
 
 def environment_text(variables: Mapping[str, str], shell: str) -> str:
+    """Return the commands that set `variables` in `shell`, which is "sh" or "powershell"."""
     if shell == "powershell":
         # PowerShell takes the typographic single quotes for quotes too.
         escapes = str.maketrans({quote: quote * 2 for quote in "'\u2018\u2019\u201a\u201b"})

@@ -12,6 +12,7 @@ _ANNOTATION_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 
 
 def check_lines(result: CheckResult, verbosity: int) -> Iterator[Line]:
+    """Yield a line that passes or fails each file, followed by its findings."""
     for file in result.files:
         if verbosity >= 0 or not file.ok:
             yield [
@@ -24,6 +25,7 @@ def check_lines(result: CheckResult, verbosity: int) -> Iterator[Line]:
 
 
 def annotations(result: CheckResult) -> Iterator[str]:
+    """Yield a GitHub Actions workflow command for each finding."""
     for file in result.files:
         for finding in file.findings:
             title = _escaped(f"{finding.code} in {file.path.name}").replace(":", "%3A").replace(",", "%2C")

@@ -9,6 +9,7 @@ from truewheel.results import ShowResult
 
 
 def html_page(result: ShowResult) -> str:
+    """Return the whole page for `result`, with its style, script and data inside it."""
     page, style, script = (
         (resources.files(__package__) / "page" / name).read_text("utf-8")
         for name in ("page.html", "page.css", "page.js")

@@ -10,6 +10,7 @@ _WIDTH = 14
 
 
 def publish_lines(result: PublishResult, verbosity: int) -> Iterator[Line]:
+    """Yield a line for each rehearsal and each file, then a summary. Under `-q`, yield nothing."""
     if verbosity < 0:
         return
     for rehearsal in result.rehearsed:

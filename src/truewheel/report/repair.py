@@ -10,6 +10,7 @@ _LABEL_WIDTH = 10
 
 
 def repair_lines(result: RepairResult, verbosity: int) -> Iterator[Line]:
+    """Yield what was bundled, the tag and the output. Under `-q`, yield only the output's path."""
     if verbosity < 0:
         yield [str(result.output)]
         return
@@ -39,6 +40,7 @@ def repair_lines(result: RepairResult, verbosity: int) -> Iterator[Line]:
 
 
 def reason_rows(reasons: Sequence[Reason], limit: int | None) -> Iterator[Line]:
+    """Return the rows that explain a tag: the first `limit` reasons, or all of them for None."""
     texts = [f"{' → '.join(reason.chain)} needs {reason.needs}" for reason in reasons[:limit]]
     if len(reasons) > len(texts):
         texts[-1] += f" (and {len(reasons) - len(texts)} more; -v lists them)"
@@ -46,8 +48,10 @@ def reason_rows(reasons: Sequence[Reason], limit: int | None) -> Iterator[Line]:
 
 
 def row(label: str, text: str) -> Line:
+    """Return an indented line with `label` in a column before `text`."""
     return ["  ", (label.ljust(_LABEL_WIDTH), "dim"), text]
 
 
 def rows(label: str, texts: Sequence[str]) -> Iterator[Line]:
+    """Return a row for each of `texts`, with `label` on the first only."""
     return (row("" if index else label, text) for index, text in enumerate(texts))

@@ -19,7 +19,7 @@ _KIND_LABELS = {
 
 
 def show_lines(result: ShowResult, verbosity: int) -> Iterator[Line]:
-    """The verdict comes last, where a long tree leaves it on the screen."""
+    """Yield the dependency tree, the sizes and the tag. The tag is last, where a long tree leaves it on screen."""
     yield [(result.path.name, "bold")]
     if verbosity >= 0:
         if result.libraries:
@@ -63,7 +63,10 @@ def _tree(result: ShowResult, verbosity: int) -> Iterator[Line]:
 
 
 def _first_users(result: ShowResult, libraries: Mapping[str, Library]) -> dict[str, tuple[str, str] | None]:
-    """Each library is drawn once: under the user nearest to a root, by the name that one asks for."""
+    """Map each library's location to the user that it is drawn under, and the name by which that one asks for it.
+
+    Each library is drawn once, under the user nearest to a root. A root maps to None.
+    """
     parents: dict[str, tuple[str, str] | None] = dict.fromkeys(result.roots)
     queue = list(result.roots)
     for location in queue:
@@ -77,6 +80,7 @@ def _first_users(result: ShowResult, libraries: Mapping[str, Library]) -> dict[s
 def _branches(
     library: Library, prefix: str, parents: Mapping[str, tuple[str, str] | None], verbosity: int
 ) -> list[tuple[str, bool, Dependency | str]]:
+    """Return the entries below `library` as (prefix, is last, need or text), reversed for the stack."""
     items: list[Dependency | str] = []
     elsewhere = []
     for need in library.needs:

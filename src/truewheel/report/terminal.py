@@ -28,7 +28,10 @@ Line = Iterable[str | tuple[str, str]]
 
 
 def write(stream: TextIO, lines: Iterable[Line | str]) -> None:
-    """Names from wheels reach the terminal only through here, so none can act as a control sequence."""
+    """Write `lines` to `stream`, in colour on a terminal and with control characters escaped.
+
+    Names from wheels reach the terminal only through here, so none can act as a control sequence.
+    """
     has_colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     text = "".join(_render([line] if isinstance(line, str) else line, has_colour) + "\n" for line in lines)
     encoding = stream.encoding or "utf-8"
@@ -39,11 +42,12 @@ def write(stream: TextIO, lines: Iterable[Line | str]) -> None:
 
 
 def write_commands(lines: Iterable[str]) -> None:
-    """Lines that are meant for GitHub Actions, which reads them from either stream."""
+    """Write workflow commands for GitHub Actions to stderr. It reads them from either stream."""
     sys.stderr.write("".join(_UNSAFE.sub("?", line) + "\n" for line in lines))
 
 
 def finding_lines(finding: Finding, *, with_code: bool = False) -> Iterator[Line]:
+    """Yield a finding as `severity: file: message`, followed by its hint."""
     first, *rest = finding.message.split("\n")
     label = f"{finding.severity}[{finding.code}]:" if with_code else f"{finding.severity}:"
     yield [(label, finding.severity), " ", (f"{finding.file}:", "bold"), f" {first}"]
@@ -53,11 +57,13 @@ def finding_lines(finding: Finding, *, with_code: bool = False) -> Iterator[Line
 
 
 def write_findings(findings: Iterable[Finding], verbosity: int) -> None:
+    """Write `findings` to stderr. Under `-q`, notes are left out."""
     shown = (finding for finding in findings if verbosity >= 0 or finding.severity != "note")
     write(sys.stderr, (line for finding in shown for line in finding_lines(finding)))
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
+    """Return a number with its noun, such as "1 file" or "2 files"."""
     if number != 1:
         noun = plural or f"{noun}s"
     return f"{number:,} {noun}"
@@ -65,7 +71,10 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 @contextmanager
 def progress_bar(verbosity: int, starts_at: str = "") -> Iterator[Progress | None]:
-    """None in a pipe, where nothing should be drawn. It waits for the stage `starts_at`, to let a prompt through."""
+    """Draw a progress bar while the block runs, and yield its callback, or None in a pipe or under `-q`.
+
+    The bar appears at the first stage whose name starts with `starts_at`, to let an earlier prompt through.
+    """
     if verbosity < 0 or not sys.stderr.isatty():
         yield None
         return

@@ -20,6 +20,7 @@ _ORIGINS: dict[Origin, str] = {
 
 
 def verify_lines(result: VerifyResult, verbosity: int) -> Iterator[Line]:
+    """Yield the status under each interpreter, followed by what was loaded and from where."""
     for run in result.runs:
         yield [(run.status, _STYLES[run.status]), " ", (result.wheel.name, "bold"), f" on {run.description}"]
         if verbosity >= 0:

@@ -23,7 +23,10 @@ _NOT_BUNDLED = {
 
 
 def why_lines(result: ShowResult, pattern: str) -> Iterator[Line]:
-    """`pattern` is a glob, or any part of a name. A bundled library also answers to its original name."""
+    """Yield why each library that matches `pattern` is needed, and what it costs.
+
+    `pattern` is a glob, or any part of a name. A bundled library also answers to its original name.
+    """
     outside = {need: None for library in result.libraries for need in library.needs if need.kind in _NOT_BUNDLED}
     names = _matching({*(library.name for library in result.libraries), *(need.name for need in outside)}, pattern)
     if not names:

@@ -24,12 +24,16 @@ _HINTS = {
 
 
 def os_problem(error: OSError, file: object, action: str) -> TruewheelError:
+    """Turn an OSError into the error "FILE: cannot be ACTION: ...", with a hint for its errno."""
     hint = _HINTS.get(error.errno or 0, "Check the path and the disk that it is on.")
     return problem("io", file, f"cannot be {action}: {error.strerror or error}", hint)
 
 
 def map_file(path: str | Path) -> Buffer:
-    """The file's bytes, read only as they are touched. The mapping ends with its last reference."""
+    """Map a file into memory, so that its bytes are read only as they are touched.
+
+    The mapping ends with its last reference.
+    """
     try:
         with open(path, "rb") as file:
             return map_open_file(file)
@@ -38,6 +42,7 @@ def map_file(path: str | Path) -> Buffer:
 
 
 def map_open_file(file: BinaryIO) -> Buffer:
+    """Map an open file into memory. An empty file cannot be mapped, and gives empty bytes."""
     if os.fstat(file.fileno()).st_size == 0:
         return b""
     return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -45,7 +50,7 @@ def map_open_file(file: BinaryIO) -> Buffer:
 
 @contextmanager
 def atomic_output(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears at `path`, complete, only if the block succeeds."""
+    """Open a file for writing that appears at `path`, complete, only if the block succeeds."""
     partial = path.with_name(f".truewheel-{os.urandom(6).hex()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -60,6 +65,7 @@ def atomic_output(path: Path) -> Iterator[BinaryIO]:
 
 
 def copy_into(file: Path, folder: Path) -> Path:
+    """Copy `file` into `folder` atomically, and return the copy's path."""
     import shutil
 
     try:
@@ -71,7 +77,7 @@ def copy_into(file: Path, folder: Path) -> Path:
 
 
 def grouped_names(beside: str, name: str) -> Iterator[tuple[str, list[str]]]:
-    """The `group: name name ...` lines of a generated list that lies beside the module file `beside`."""
+    """Read the `group: name name ...` lines of the generated list `name`, next to the module file `beside`."""
     with open(os.path.join(os.path.dirname(beside), name), encoding="utf-8") as file:
         for line in file:
             if not line.startswith("#"):
@@ -80,7 +86,10 @@ def grouped_names(beside: str, name: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def walk_files(root: Path, is_skipped: Callable[[Path], bool]) -> Iterator[Path]:
-    """In a fixed order. Links to folders are followed, except those that lead back up."""
+    """Yield the files below `root` in a fixed order, leaving out the folders for which `is_skipped` is true.
+
+    Links to folders are followed, except those that lead back up.
+    """
     pending: list[tuple[Path, tuple[Path, ...]]] = [(root, ())]
     while pending:
         folder, ancestors = pending.pop()
@@ -100,7 +109,7 @@ def walk_files(root: Path, is_skipped: Callable[[Path], bool]) -> Iterator[Path]
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A temporary folder. Any failure of the file system inside the block becomes a readable error."""
+    """Make a temporary folder for the block. Any OSError inside the block becomes a readable error."""
     import tempfile
 
     try:

@@ -18,6 +18,7 @@ _WORTH_A_THREAD = 32 << 10
 
 
 def core_count() -> int:
+    """Return the number of cores that this process may use."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

@@ -10,13 +10,15 @@ Buffer = bytes | bytearray | mmap.mmap
 
 
 class Span(NamedTuple):
-    """Bytes of the original."""
+    """A range of the original file's bytes."""
 
     start: int
     size: int
 
 
 class Zeros(NamedTuple):
+    """A run of zero bytes."""
+
     size: int
 
 
@@ -25,15 +27,17 @@ Patches = dict[int, bytes | Zeros]
 
 
 def size_of(piece: Piece) -> int:
+    """Return the number of bytes that `piece` stands for."""
     return len(piece) if isinstance(piece, bytes) else piece.size
 
 
 def total_size(pieces: Iterable[Piece]) -> int:
+    """Return the size of the file that `pieces` make up."""
     return sum(map(size_of, pieces))
 
 
 def patched(span: Span, patches: Mapping[int, bytes | Zeros]) -> list[Piece]:
-    """`span` with the patches that start inside it laid over it. They are keyed by file offset."""
+    """Return `span` as pieces, with the patches that start inside it laid over it. They are keyed by file offset."""
     pieces: list[Piece] = []
     position, end = span.start, span.start + span.size
     for offset in sorted(offset for offset in patches if span.start <= offset < end):
@@ -46,7 +50,10 @@ def patched(span: Span, patches: Mapping[int, bytes | Zeros]) -> list[Piece]:
 
 
 def checked(data: Buffer, pieces: list[Piece]) -> list[Piece]:
-    """Editors work from a file's own offsets. If those contradict each other, it shows here."""
+    """Return `pieces`, or raise FormatError if one has a negative size or lies outside `data`.
+
+    Editors work from a file's own offsets. If those contradict each other, it shows here.
+    """
     for piece in pieces:
         if size_of(piece) < 0 or (
             isinstance(piece, Span) and piece.size and not 0 <= piece.start <= len(data) - piece.size
@@ -56,12 +63,13 @@ def checked(data: Buffer, pieces: list[Piece]) -> list[Piece]:
 
 
 def assemble(data: Buffer, pieces: Iterable[Piece]) -> bytes:
+    """Join `pieces` into the edited file's bytes. `data` is the original."""
     with memoryview(data) as view:
         return b"".join([_part(view, piece, 0, size_of(piece)) for piece in pieces])
 
 
 def stream(data: Buffer, pieces: Iterable[Piece], chunk_size: int) -> Iterator[bytes]:
-    """The pieces' bytes in chunks of exactly `chunk_size`, apart from the last."""
+    """Yield the pieces' bytes in chunks of exactly `chunk_size`, apart from the last."""
     parts: list[bytes] = []
     room = chunk_size
     for piece in pieces:

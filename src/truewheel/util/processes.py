@@ -25,13 +25,17 @@ _running: set["subprocess.Popen[bytes]"] = set()
 
 
 class ProcessResult(NamedTuple):
+    """How a program ended, and what it printed."""
+
     status: int | None  # None if it ran out of time; negative for a signal.
     output: str  # The end of stdout and stderr, together.
 
     def tail(self, lines: int) -> str:
+        """Return the last `lines` lines of the output."""
         return "\n".join(self.output.strip().splitlines()[-lines:])
 
     def ending(self) -> str:
+        """Describe the failure in words that follow the program's name, such as "failed with status 1"."""
         if self.status is None:
             return "did not finish in time"
         if self.status < 0:
@@ -40,11 +44,12 @@ class ProcessResult(NamedTuple):
 
 
 def child_environment() -> dict[str, str]:
+    """Return this process's environment variables, without the credentials for publishing."""
     return {name: value for name, value in os.environ.items() if not _SECRETS.fullmatch(name)}
 
 
 def quoted(path: Path) -> str:
-    """As one word of a shell command."""
+    """Quote `path` as one word of a shell command."""
     return subprocess.list2cmdline([path]) if os.name == "nt" else shlex.quote(str(path))
 
 
@@ -56,7 +61,7 @@ def run(
     timeout: float | None = None,
     on_output: Callable[[bytes], None] | None = None,
 ) -> ProcessResult:
-    """A text is run by the shell."""
+    """Run `command` and capture its output. A string goes through the shell."""
     try:
         process = subprocess.Popen(
             command,
@@ -98,7 +103,10 @@ def _collect(pipe: IO[bytes], output: bytearray, on_output: Callable[[bytes], No
 
 
 def kill_all() -> None:
-    """For an interrupt: the programs are in sessions of their own, and other threads may be waiting on them."""
+    """Kill every program that `run` is waiting for.
+
+    An interrupt needs this: the programs are in sessions of their own, and other threads may be waiting on them.
+    """
     for process in list(_running):
         _kill(process)
 

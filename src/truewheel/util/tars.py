@@ -28,7 +28,10 @@ _LONGEST_MAGIC = 6
 
 
 class _BoundedReader:
-    """tarfile reads a long name or an extended header in one piece, of whatever size the archive states."""
+    """A stream that refuses very large reads.
+
+    tarfile reads a long name or an extended header in one piece, of whatever size the archive states.
+    """
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
@@ -45,6 +48,7 @@ class _BoundedReader:
 
 @contextmanager
 def open_tar(path: Path) -> Iterator[tarfile.TarFile]:
+    """Open a tar archive for reading, whether plain or compressed with gzip, bzip2 or xz."""
     with path.open("rb") as file:
         magic = file.peek(_LONGEST_MAGIC)
         openers = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
@@ -55,6 +59,7 @@ def open_tar(path: Path) -> Iterator[tarfile.TarFile]:
 
 
 def members(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    """Yield the members of `archive`, refusing one with a negative size."""
     for member in archive:
         if member.size < 0:  # It would lead back to an earlier header, for ever.
             raise tarfile.ReadError("a member has a negative size")

@@ -21,6 +21,7 @@ def without_bom(content: bytes) -> bytes:
 
 
 def human_size(size: int) -> str:
+    """Write a number of bytes in decimal units, such as "1.5 MB"."""
     for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if size >= scale:
             return f"{size / scale:.1f} {unit}"
@@ -28,6 +29,7 @@ def human_size(size: int) -> str:
 
 
 def abbreviate(names: Sequence[str], most: int = 3) -> str:
+    """Join the first `most` names and count the rest: "a, b, c and 2 more"."""
     more = len(names) - most
     return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
 

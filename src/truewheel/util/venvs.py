@@ -11,11 +11,12 @@ from truewheel.util import processes
 
 
 def find_uv() -> str | None:
+    """Return the path of uv, from PATH or from beside this interpreter, or None."""
     return shutil.which("uv") or shutil.which("uv", path=os.path.dirname(sys.executable))
 
 
 def locate_python(python: str) -> str:
-    """A path, a command, or a version such as 3.12."""
+    """Return the absolute path of an interpreter given by path, by command, or by a version such as 3.12."""
     if os.path.isfile(python):
         return os.path.abspath(python)
     if found := shutil.which(python) or shutil.which(f"python{python}"):
@@ -26,12 +27,13 @@ def locate_python(python: str) -> str:
 
 
 def python_in(environment: Path) -> Path:
-    """Of an environment for this machine."""
+    """Return the interpreter's path in a virtual environment that was made for this machine."""
     candidates = [environment / name for name in ("bin/python", "Scripts/python.exe", "python.exe")]
     return next((path for path in candidates if path.exists()), candidates[0])
 
 
 def create(python: str, folder: Path, env: Mapping[str, str], *, uv: str | None, runner: tuple[str, ...] = ()) -> None:
+    """Create a virtual environment for `python` in `folder`. Under a `runner`, such as QEMU, it gets no pip."""
     if uv and not runner:
         command = [uv, "venv", "--quiet", "--no-project", "--python", python, str(folder)]
     elif runner:
@@ -45,6 +47,7 @@ def create(python: str, folder: Path, env: Mapping[str, str], *, uv: str | None,
 
 
 def install_command(python: str | Path, uv: str | None) -> list[str]:
+    """Return the start of a command that installs packages for `python`, with uv if given, else with pip."""
     if uv:
         return [uv, "pip", "install", "--python", str(python)]
     return [str(python), "-m", "pip", "install", "--no-compile"]

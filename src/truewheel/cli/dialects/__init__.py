@@ -21,15 +21,19 @@ DIALECTS = {
 
 
 class Dialect(NamedTuple):
+    """Another tool's command line: the function that builds its parser, and the one that runs it."""
+
     parser: Callable[[], Parser]
     run: Callable[[Namespace], int]
 
 
 def parser(name: str) -> Parser:
+    """Build the parser of the dialect `name`."""
     return _dialect(name).parser()
 
 
 def run(name: str, arguments: Sequence[str]) -> int:
+    """Run `arguments` in the dialect `name`, and return the exit status."""
     from truewheel.cli.dialects.hints import rewording_errors
 
     args = parser(name).parse(arguments)

@@ -1,4 +1,4 @@
-"""truewheel auditwheel ..."""
+"""Translates auditwheel's command line, for `truewheel auditwheel`."""
 
 import os
 from argparse import Namespace
@@ -106,12 +106,15 @@ def _as_auditwheel_json(result: ShowResult) -> dict[str, object]:
 
 
 def _may_be_pure(wheel: Path, args: Namespace) -> bool:
-    """A wheel that names a platform and holds no binary has lost it, or has a false tag."""
+    """Return whether `wheel` may lack native code. One that names a platform has lost it, or has a false tag."""
     return bool(args.allow_pure_python_wheel) and wheel.name.endswith("-any.whl")
 
 
 def _require_policy(tag: str) -> None:
-    """Any later version would be a true tag, so a typo would give a wheel that no installer takes."""
+    """Refuse a `--plat` that is not a known manylinux or musllinux policy.
+
+    Any later version would be a true tag, so a typo would give a wheel that no installer takes.
+    """
     claim, architectures = parse_claim(tag), SYSTEMS["linux"].architectures_of(tag)
     known = policies(claim[0], architectures[0]).versions if claim and architectures else ()
     if not claim or not known:

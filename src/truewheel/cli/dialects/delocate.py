@@ -1,4 +1,4 @@
-"""truewheel delocate-wheel ... and truewheel delocate-listdeps ..."""
+"""Translates delocate's command lines, for `truewheel delocate-wheel` and `truewheel delocate-listdeps`."""
 
 import glob
 import os
@@ -60,12 +60,16 @@ def _run_wheel(args: Namespace) -> int:
 
 
 def _globs_containing(substring: str) -> list[str]:
-    """Only a glob with a slash is also held against the path at which a library was found."""
+    """Return the globs for libraries whose name or path contains `substring`.
+
+    Only a glob with a slash is also matched against the path at which a library was found.
+    """
     pattern = f"*{glob.escape(substring)}*"
     return [pattern] if "/" in substring else [pattern, f"*/{pattern}"]
 
 
 def _settings_for_wheel(wheel: Path, settings: Settings, architectures: str, ignores_missing: bool) -> Settings:
+    """Enforce `--require-archs`, and make missing libraries external under `--ignore-missing-dependencies`."""
     if not architectures and not ignores_missing:
         return settings
     shown = show.show(wheel, settings)
@@ -118,6 +122,7 @@ def _users_by_library(path: Path, settings: Settings, *, with_system: bool) -> d
 
 
 def _show_each(path: Path, settings: Settings) -> Iterator[ShowResult]:
+    """Describe the file at `path`, or each wheel and binary below it if it is a folder."""
     files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
     for file in files:
         try:

@@ -1,4 +1,4 @@
-"""truewheel delvewheel ..."""
+"""Translates delvewheel's command line, for `truewheel delvewheel`."""
 
 import os
 import re

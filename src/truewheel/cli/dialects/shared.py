@@ -29,6 +29,7 @@ from truewheel.util.files import copy_into, scratch_folder
 
 
 def new_parser(name: str) -> Parser:
+    """Start the parser of the dialect `name`, with `--version`."""
     parser = Parser(prog=f"truewheel {name}", allow_abbrev=False)
     parser.set_defaults(spellings={})  # For hints: a command sets those that it has.
     parser.add_argument("-V", "--version", action="version", version=f"truewheel {__version__}, speaking as {name}")
@@ -36,12 +37,13 @@ def new_parser(name: str) -> Parser:
 
 
 def refuse(parser: argparse.ArgumentParser, *flags: str, hint: str) -> None:
-    """A flag of the other tool's that we do not honour stops the run, by name."""
+    """Add flags of the other tool's that truewheel does not honour. Using one is an error that names it."""
 
     parser.add_argument(*flags, action=_refusal(hint), nargs="?", help=NOT_SUPPORTED)
 
 
 def refuse_command(commands: "argparse._SubParsersAction[Parser]", name: str, hint: str) -> None:
+    """Add a subcommand of the other tool's that truewheel does not honour. Using it is an error that names it."""
     commands.add_parser(name, description=NOT_SUPPORTED).add_argument("anything", nargs="*", action=_refusal(hint))
 
 
@@ -56,17 +58,19 @@ def _refusal(hint: str) -> type[argparse.Action]:
 
 
 def add_folder_options(parser: argparse.ArgumentParser, wheel_dir: str | None) -> None:
+    """Add the wheels to repair, `-w` with the default `wheel_dir`, and `-L`."""
     parser.add_argument("wheels", metavar="WHEEL", nargs="+")
     parser.add_argument("-w", "--wheel-dir", default=wheel_dir)
     parser.add_argument("-L", "--lib-sdir", type=_folder_suffix)
 
 
 def settings_with(**options: object) -> Settings:
+    """Load the current folder's settings for a repair, with `options` laid over them."""
     return load_settings(os.curdir, "repair", **options)
 
 
 def existing_folders(*lists: str | None) -> list[str]:
-    """The other tools pass over folders that do not exist."""
+    """Split lists in the form of PATH, and keep the folders that exist, as the other tools do."""
     return [folder for joined in lists for folder in (joined or "").split(os.pathsep) if os.path.isdir(folder)]
 
 
@@ -79,9 +83,10 @@ def repair(
     *,
     allow_pure: bool,
 ) -> Path:
-    """As with the other tools, the output may replace its own input.
+    """Repair one wheel, print the result, and return the output's path.
 
-    `keep` holds the call's inputs and its outputs so far, and no other of them may be replaced. This output joins them.
+    As with the other tools, the output may replace its own input. `keep` holds the call's inputs and its outputs
+    so far, and no other of them may be replaced. This output joins them.
     """
     folder, others = Path(args.wheel_dir or wheel.parent), list(keep)
     others.remove(wheel)
@@ -107,17 +112,19 @@ def repair(
 
 
 def is_beside(wheel: Path, folder: Path) -> bool:
+    """Return whether `wheel` is a file directly in `folder`."""
     return wheel.is_file() and folder.is_dir() and folder.samefile(wheel.parent)
 
 
 def show(patterns: Sequence[str], settings: Settings, args: argparse.Namespace) -> int:
-    """As with the other tools, what is found does not change the exit status."""
+    """Describe each file that matches `patterns`. As with the other tools, findings do not change the exit status."""
     for path in expand(patterns):
         write_shown(show_file(Path(path), settings), args)
     return 0
 
 
 def write_shown(result: ShowResult, args: argparse.Namespace) -> None:
+    """Print the result of `show`, with its hints in the dialect's spelling."""
     write(sys.stdout, show_lines(result, args.verbose))
     write_findings(reworded(result.findings, args.spellings), args.verbose)
 

@@ -1,4 +1,4 @@
-"""truewheel twine ..."""
+"""Translates twine's command line, for `truewheel twine`."""
 
 import os
 import sys
@@ -51,7 +51,7 @@ def _run(args: Namespace) -> int:
 
 
 def _check(args: Namespace) -> int:
-    """twine's --strict is about the description, so it does not turn our other warnings into failures."""
+    """Run `twine check`. Its `--strict` is about the description, so our other warnings stay warnings."""
     paths = [Path(path) for path in expand(args.paths) if not path.endswith(sidecars.SUFFIXES)]
     settings = load_settings(os.curdir, "check")
     result, distributions = check.examine(paths, settings, for_pypi=False, strict=False, several_releases=True)

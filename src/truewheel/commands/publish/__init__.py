@@ -1,1 +1,1 @@
-"""publish. This module imports nothing, so that `digests` can start work before the rest is loaded."""
+"""The `publish` command. This module imports nothing, so that `digests` can start before the rest is loaded."""

@@ -30,6 +30,8 @@ _QUOTED_CHARACTERS = 400
 
 
 class _Session(requests.Session):
+    """A session in which the environment neither replaces the certificate nor sends loopback through a proxy."""
+
     def merge_environment_settings(self, url: Any, proxies: Any, stream: Any, verify: Any, cert: Any) -> Any:
         # Left alone, requests lets REQUESTS_CA_BUNDLE override the repository's own certificate.
         if not verify and self.verify is not True:
@@ -40,6 +42,8 @@ class _Session(requests.Session):
 
 
 class Client:
+    """A connection to one repository, for listing, downloading and uploading files."""
+
     def __init__(self, repository: Repository, trusted: TrustedPublishing, may_prompt: bool) -> None:
         self.repository = repository
         self._session = _Session()
@@ -51,9 +55,11 @@ class Client:
         self.file_list = FileList(repository, self._session)
 
     def close(self) -> None:
+        """Close the connections."""
         self._session.close()
 
     def log_in(self) -> Credentials:
+        """Find the credentials on the first call, attach them to the session, and return them."""
         if not self._credentials:
             self._credentials = Credentials(self.repository, self._session, self._trusted, self._may_prompt)
             self._session.auth = self._credentials
@@ -61,14 +67,15 @@ class Client:
 
     @property
     def is_trusted_publishing(self) -> bool | None:
-        """None before logging in."""
+        """Whether the token came from Trusted Publishing, or None before logging in."""
         return self._credentials.is_trusted_publishing if self._credentials else None
 
     def listed(self, project: str) -> dict[str, IndexFile]:
+        """Return the repository's files for `project`, by name."""
         return retried(partial(self.file_list.files, project))
 
     def holds(self, upload: Upload, file: IndexFile) -> bool:
-        """Whether the listed file has our bytes."""
+        """Return whether the listed `file` has the bytes of `upload`. Without a usable digest, it is downloaded."""
         if algorithms := file.digests.keys() & hashlib.algorithms_guaranteed:
             algorithm = "sha256" if "sha256" in algorithms else next(iter(algorithms))
             ours = upload.digests.get(algorithm) or digest_of(upload.path, algorithm)
@@ -77,9 +84,11 @@ class Client:
             return self.download(file, folder / "file") == upload.digests["sha256"]
 
     def download(self, file: IndexFile, path: Path) -> str:
+        """Save a listed file to `path`, and return its SHA-256."""
         return retried(partial(network.download, self._session, file.url, path))
 
     def send(self, upload: Upload, rows: list[tuple[str, str]], advance: Callable[[int], None]) -> None:
+        """Upload one file with the form fields `rows`, calling `advance` with the number of bytes sent so far."""
         retried(partial(self._attempt, upload, rows, advance))
 
     def _attempt(self, upload: Upload, rows: list[tuple[str, str]], advance: Callable[[int], None]) -> None:
@@ -133,6 +142,7 @@ class Client:
 
 
 def name_is_taken(upload: Upload, repository: Repository) -> TruewheelError:
+    """Make the error for a file name that the repository already has with other contents."""
     cause = f"is at {repository.url} already, with other contents"
     hint = "A published file cannot be replaced. Raise the version and build again."
     return problem("name-taken", upload.path, cause, hint)

@@ -1,4 +1,4 @@
-"""Who we upload as: what was configured, else keyring, Trusted Publishing, or a prompt."""
+"""Finds the credentials for an upload: those configured, else from keyring, Trusted Publishing or a prompt."""
 
 import base64
 import binascii
@@ -26,7 +26,7 @@ _MACAROON_LOCATION_AT = 3  # After the format's version, the field's type and it
 
 
 class Credentials(requests.auth.AuthBase):
-    """Attaches itself only to requests for the repository's own scheme, host and port."""
+    """A repository's credentials, which go only into requests for its own scheme, host and port."""
 
     def __init__(
         self, repository: Repository, session: requests.Session, trusted: TrustedPublishing, may_prompt: bool
@@ -84,7 +84,7 @@ class Credentials(requests.auth.AuthBase):
         return request
 
     def redact(self, text: str) -> str:
-        """For what a server says, which may repeat what we sent."""
+        """Mask every secret in `text`. What a server says may repeat what we sent."""
         for secret in sorted(self._secrets, key=len, reverse=True):
             text = text.replace(secret, "****")
         return text
@@ -110,7 +110,7 @@ class Credentials(requests.auth.AuthBase):
             return
 
     def _require_own_host(self, password: str) -> None:
-        """A PyPI token says which index issued it."""
+        """Refuse to send a token of PyPI's or TestPyPI's anywhere else. Such a token names the index that issued it."""
         if not password.startswith(_TOKEN_PREFIX):
             return
         try:
@@ -125,6 +125,7 @@ class Credentials(requests.auth.AuthBase):
                 raise usage_error(self._repository.url, cause, "Use this repository's own credentials.")
 
     def _mint(self) -> None:
+        """Exchange the CI job's OIDC identity for a short-lived upload token (Trusted Publishing)."""
         import id as identity
 
         hint = "Give the job `id-token: write`, and register it as a trusted publisher of the project."

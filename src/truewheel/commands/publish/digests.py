@@ -12,7 +12,10 @@ _HASHED_AT_ONCE = 4 << 20
 
 
 class Digests:
-    """Starts on `paths` at once. A folder stands for its wheels and sdists."""
+    """The digests of the files to publish, which are computed in the background from the moment this is made.
+
+    A folder among `paths` stands for its wheels and sdists.
+    """
 
     def __init__(self, paths: Sequence[Path]) -> None:
         files = (file for path in paths for file in (path.glob("*") if path.is_dir() else [path]))
@@ -22,11 +25,12 @@ class Digests:
         hasher.shutdown(wait=False)
 
     def of(self, path: Path) -> dict[str, str]:
-        """By the names that indexes use."""
+        """Return a file's digests, by the names that indexes use for the algorithms. Waits for them if need be."""
         return self._started[path].result() if path in self._started else _digests_of(path)
 
 
 def digest_of(path: Path, algorithm: str) -> str:
+    """Return a file's hex digest under one of hashlib's algorithms."""
     hasher = hashlib.new(algorithm, usedforsecurity=False)
     for chunk in chunks(path, _HASHED_AT_ONCE):
         hasher.update(chunk)
@@ -34,6 +38,7 @@ def digest_of(path: Path, algorithm: str) -> str:
 
 
 def chunks(path: Path, size: int) -> Iterator[bytes]:
+    """Yield a file's bytes, `size` at a time."""
     try:
         with path.open("rb") as file:
             yield from iter(lambda: file.read(size), b"")

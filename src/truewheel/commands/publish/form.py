@@ -24,16 +24,20 @@ _FORM_NAMES = {
 
 @dataclass(frozen=True)
 class Upload:
+    """A checked wheel or sdist, with its digests and attestations."""
+
     distribution: Distribution
     digests: dict[str, str]  # By the names that indexes use.
     attestations: tuple[object, ...]
 
     @property
     def path(self) -> Path:
+        """The file to upload."""
         return self.distribution.path
 
 
 def fields(upload: Upload, comment: str | None, is_attested: bool) -> list[tuple[str, str]]:
+    """Return the upload form's fields as (name, value) pairs, apart from the file itself."""
     dist = upload.distribution
     rows = [(":action", "file_upload"), ("protocol_version", "1")]
     for key, value in dist.metadata.items():

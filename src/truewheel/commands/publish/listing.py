@@ -15,6 +15,8 @@ _ELSEWHERE = Hint("Name the file list with ", INDEX_URL, ".")
 
 
 class FileList:
+    """A repository's simple index, which is looked for at each usual URL until one answers."""
+
     def __init__(self, repository: Repository, session: requests.Session) -> None:
         self._repository = repository
         self._session = session
@@ -23,10 +25,11 @@ class FileList:
 
     @property
     def is_expected(self) -> bool:
-        """Whether an upload has to show in it."""
+        """Whether the list is known to exist, so that an upload has to show in it."""
         return self.is_found or bool(self._repository.index_url and self._candidates)
 
     def files(self, project: str) -> dict[str, IndexFile]:
+        """Return the files of `project` by name. It is empty for a new project, and if there is no list."""
         for index in self._candidates:
             files = self._read(index, project)
             # A project that the index does not know and an index that is not there get the same answer.
@@ -36,6 +39,7 @@ class FileList:
         return {}
 
     def warnings(self) -> list[Finding]:
+        """Return a warning if no list was found."""
         cause = "shows no file list, so a name that is in use cannot be noticed, and an upload cannot be confirmed"
         return [] if self.is_found else [new_finding("no-file-list", self._repository.url, cause, _ELSEWHERE)]
 
@@ -54,7 +58,10 @@ class FileList:
             raise TruewheelError(replace(finding, hint=hint)) from None
 
     def _is_inherited(self, index: str, file: IndexFile) -> bool:
-        """devpi lists the files of an index's bases too. Each file's address is below its own USER/INDEX."""
+        """Return whether devpi lists `file` only because a base index has it.
+
+        Each file's URL is below the USER/INDEX that holds it.
+        """
         path = unquote(urlsplit(file.url).path)
         own = "/".join(unquote(urlsplit(self._repository.url).path).strip("/").split("/")[-2:])
         is_devpi = "/+simple" in index or "/+f/" in path

@@ -15,7 +15,7 @@ _LAYOUT = "Each line is `key = value`, under a heading such as [pypi]."
 
 
 def read_section(file: Path, name: str, *, must_exist: bool, built_in: Collection[str]) -> dict[str, str]:
-    """`built_in` are the repositories that need no section."""
+    """Return the settings of the repository `name`. `built_in` are the repositories that need no section."""
     parser = _parsed(file) if must_exist or file.exists() else configparser.RawConfigParser()
     sections = {
         section.strip(): section for section in parser.sections() if section not in ("distutils", "server-login")
@@ -47,7 +47,7 @@ def _parsed(file: Path) -> configparser.RawConfigParser:
 
 
 def _unindented(text: str) -> Iterator[str]:
-    """To the parser, an indented key or heading is more of the value above it."""
+    """Yield the lines with keys and headings unindented. The parser would take them for more of the value above."""
     awaits_value = False
     for line in text.splitlines():
         stripped = line.strip()
@@ -61,7 +61,7 @@ def _unindented(text: str) -> Iterator[str]:
 
 
 def _without_quotes_and_comment(key: str, value: str) -> str:
-    """People add quotes and trailing comments. A password that is not a token may really hold those."""
+    """Drop the quotes and trailing comment that people add. A password that is not a token may really hold those."""
     stripped = re.sub(r"\s+[#;].*", "", value)
     if len(stripped) > 1 and stripped[0] == stripped[-1] and stripped[0] in "\"'":
         stripped = stripped[1:-1]

@@ -15,6 +15,7 @@ from truewheel.util.files import scratch_folder
 
 
 def rehearsal_repository(name: str, access: Access, real: Repository) -> Repository:
+    """Return the repository that `--rehearse` names, which must not be the `real` one."""
     # The options and variables hold the real target's credentials, which must not go here.
     stand_in = find_repository(Access(name, config_file=access.config_file, allow_http=access.allow_http))
     if stand_in.url.rstrip("/") == real.url.rstrip("/"):
@@ -28,7 +29,10 @@ def rehearsal_repository(name: str, access: Access, real: Repository) -> Reposit
 def fetch_and_verify(
     client: Client, uploads: Sequence[Upload], settings: Settings, project: Path, progress: Progress | None
 ) -> Iterator[VerifyResult]:
-    """The copies are installed as files, so their dependencies come from the normal index."""
+    """Download each upload from the rehearsal repository, compare its bytes, and verify each wheel.
+
+    The copies are installed as files, so their dependencies come from the normal index.
+    """
     from truewheel.commands import verify
 
     with scratch_folder() as folder:

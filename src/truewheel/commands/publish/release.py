@@ -24,6 +24,8 @@ from truewheel.results import Progress, Published, PublishResult, VerifyResult
 
 @dataclass(frozen=True)
 class PublishRequest:
+    """What to publish, where and how. `truewheel.publish` describes the options."""
+
     paths: Sequence[Path]
     digests: Digests
     settings: Settings
@@ -40,6 +42,7 @@ class PublishRequest:
 
 
 def publish(request: PublishRequest) -> PublishResult:
+    """Check the files, rehearse if asked, and upload those that the repository lacks."""
     access = with_environment(request.access)
     with ExitStack() as stack:
         real = stack.enter_context(closing(Client(find_repository(access), request.trusted, request.may_prompt)))
@@ -72,6 +75,7 @@ def publish(request: PublishRequest) -> PublishResult:
 
 
 def _check_uploads(request: PublishRequest, *, for_pypi: bool) -> tuple[list[Upload], list[Finding]]:
+    """Run `check` and raise its errors. Return the uploads in the order to send them, and the other findings."""
     paths = check.distribution_files([path for path in request.paths if path.suffix not in sidecars.SUFFIXES])
     sidecars.require_distributions(request.paths, paths)
     if request.progress:
@@ -101,6 +105,7 @@ def _check_uploads(request: PublishRequest, *, for_pypi: bool) -> tuple[list[Upl
 
 
 def _already_there(client: Client, uploads: Sequence[Upload]) -> set[Path]:
+    """Return the paths of the uploads that the repository has. Raise if it has other bytes under any of their names."""
     listings = {name: client.listed(name) for name in {upload.distribution.name for upload in uploads}}
     present: set[Path] = set()
     conflicts: list[Finding] = []
@@ -127,7 +132,7 @@ def _send_all(request: PublishRequest, client: Client, uploads: Sequence[Upload]
 
 
 def _confirm(client: Client, sent: Sequence[Upload]) -> list[Finding]:
-    """A 200 may come from a login page or a gateway. Only the file list shows that a file is stored."""
+    """Wait until the file list shows the files that were sent. A 200 alone may come from a login page or a gateway."""
     url = client.repository.url
     for _ in for_a_minute():
         try:

@@ -19,7 +19,7 @@ _NO_LIST = "none"
 
 @dataclass(frozen=True)
 class Access:
-    """What the caller says of a repository. Whatever is None comes from elsewhere."""
+    """The caller's options for reaching a repository. Whatever is None comes from a variable or from .pypirc."""
 
     repository: str | None = None
     repository_url: str | None = None
@@ -34,6 +34,8 @@ class Access:
 
 @dataclass(frozen=True)
 class Repository:
+    """A repository's URLs, credentials and certificates, once every source has been read."""
+
     url: str  # As it may be shown: without credentials or a query.
     query: str = field(repr=False)
     index_url: str | None = field(repr=False)
@@ -46,10 +48,11 @@ class Repository:
 
     @property
     def upload_url(self) -> str:
+        """The URL to post files to, with its query. It may hold a token, so messages show `url`."""
         return self._with_query(self.url)
 
     def index_candidates(self) -> list[str]:
-        """Where the usual servers keep their file lists: Warehouse and Azure, devpi, and the rest."""
+        """Return where the file list may be: the given one, or those of Warehouse, Azure, devpi and others."""
         base = self.url.rstrip("/")
         if self.index_url:
             return [] if self.index_url == _NO_LIST else [self.index_url]
@@ -62,7 +65,7 @@ class Repository:
 
 
 def public_repositories() -> dict[str, tuple[str, str]]:
-    """PyPI's and TestPyPI's upload address and index."""
+    """Return the upload URL and the index URL of PyPI and of TestPyPI, by their names in .pypirc."""
     index = network.pypi_index()
     host = urlsplit(index).hostname
     return {
@@ -72,6 +75,7 @@ def public_repositories() -> dict[str, tuple[str, str]]:
 
 
 def with_environment(access: Access) -> Access:
+    """Fill in what `access` leaves open from the TWINE_* variables."""
     names = ("repository", "repository_url", "username", "password", "cert")
     from_variables = {
         name: os.environ.get(f"TWINE_{name.upper()}") or None for name in names if getattr(access, name) is None
@@ -82,6 +86,7 @@ def with_environment(access: Access) -> Access:
 
 
 def find_repository(access: Access) -> Repository:
+    """Resolve `access` to a repository, reading .pypirc unless a URL is given."""
     name = access.repository or "pypi"
     if url := access.repository_url or (name if "://" in name else None):
         section: Mapping[str, str] = {}
@@ -123,7 +128,10 @@ def _refuse_plain_http(url: str) -> None:
 
 
 def _require_url(url: str, where: str, example: str) -> None:
-    """The message leaves the address out: in a malformed one, nothing tells where the credentials are."""
+    """Refuse a URL that is not valid HTTP or HTTPS.
+
+    The message leaves the URL out: in a malformed one, nothing tells where the credentials are.
+    """
     try:
         scheme, host, _ = origin(url)
         is_valid = scheme in _DEFAULT_PORTS and bool(host.encode("idna")) and url.isprintable()
@@ -135,7 +143,7 @@ def _require_url(url: str, where: str, example: str) -> None:
 
 
 def _public_index(url: str) -> str | None:
-    """PyPI's or TestPyPI's index, if `url` is on one of their hosts."""
+    """Return PyPI's or TestPyPI's index if `url` is on one of their hosts, or else None."""
     if "pypi" not in origin(url)[1]:
         return None  # Spares a private index the import that knows their addresses.
     hosts = {
@@ -145,11 +153,13 @@ def _public_index(url: str) -> str | None:
 
 
 def origin(url: str) -> tuple[str, str, int]:
+    """Return the scheme, host and port of `url`."""
     parts = urlsplit(url)
     return parts.scheme, parts.hostname or "", parts.port or _DEFAULT_PORTS.get(parts.scheme, 0)
 
 
 def is_loopback(url: str) -> bool:
+    """Return whether `url` points at this machine's loopback interface."""
     host = urlsplit(url).hostname or ""
     try:
         return ipaddress.ip_address(host).is_loopback

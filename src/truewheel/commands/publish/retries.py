@@ -14,6 +14,7 @@ _POLLS, _WAIT_BETWEEN_POLLS = 13, 5
 
 
 def retried(work: Callable[[], T]) -> T:
+    """Call `work`, and try again with growing waits while it raises TransientError."""
     for attempt in range(_ATTEMPTS - 1):
         try:
             return work()
@@ -26,7 +27,7 @@ def retried(work: Callable[[], T]) -> T:
 
 
 def for_a_minute() -> Iterator[None]:
-    """Paces a loop that waits for an upload to show: caches in front of an index lag."""
+    """Yield every few seconds for a minute, to pace the wait for an upload to show. Caches before an index lag."""
     yield
     for _ in range(_POLLS - 1):
         time.sleep(_WAIT_BETWEEN_POLLS)

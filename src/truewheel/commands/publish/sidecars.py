@@ -11,13 +11,14 @@ SUFFIXES = (".attestation", ".asc")
 
 
 def attestations(path: Path, named: Sequence[Path]) -> tuple[object, ...]:
-    """Those that lie beside `path`, and those of `named` that are for it."""
+    """Read the attestations for the distribution at `path`: those beside it, and those among `named`."""
     beside = map(Path, glob.glob(f"{glob.escape(str(path))}.*.attestation"))
     files = {file.name: file for file in (*beside, *named) if _attests(file, path)}
     return tuple(_read(files[name]) for name in sorted(files))
 
 
 def require_distributions(named: Sequence[Path], distributions: Sequence[Path]) -> None:
+    """Raise if an attestation among `named` belongs to none of `distributions`."""
     for file in named:
         if file.suffix == ".attestation" and not any(_attests(file, path) for path in distributions):
             hint = "Name its wheel or sdist too. An attestation is called DIST.KIND.attestation."
@@ -25,6 +26,7 @@ def require_distributions(named: Sequence[Path], distributions: Sequence[Path]) 
 
 
 def left_out(named: Sequence[Path], *, is_attested: bool) -> Iterator[Finding]:
+    """Yield a finding for each signature or attestation among `named` that is not uploaded."""
     for file in named:
         if file.suffix == ".asc":
             yield new_finding("not-sent", file, "is not sent: PyPI ignores GPG", "Use attestations.")

@@ -30,7 +30,7 @@ AUTH_FAILURES = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 
 class TransientError(TruewheelError):
-    """Another attempt may succeed, after `retry_after` seconds if the server said so."""
+    """A failure that may pass on another attempt, after `retry_after` seconds if the server said so."""
 
     def __init__(self, *findings: Finding, retry_after: float | None = None) -> None:
         super().__init__(*findings)
@@ -46,6 +46,7 @@ class NoIndexError(TruewheelError):
 
 
 def new_session() -> requests.Session:
+    """Return an HTTP session that identifies itself as truewheel."""
     session = requests.Session()
     session.headers["User-Agent"] = f"truewheel/{__version__}"
     return session
@@ -59,7 +60,7 @@ def pypi_index() -> str:
 
 
 def default_index() -> str:
-    """The one that the user's installer reads."""
+    """Return the URL of the index that uv's or pip's environment variables name, or else PyPI's."""
     for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"):
         if url := os.environ.get(name):
             return url
@@ -67,7 +68,7 @@ def default_index() -> str:
 
 
 def redact_url(url: str) -> str:
-    """An address as it may be shown: without its credentials and its query."""
+    """Return `url` as it may be shown: without its credentials, query and fragment."""
     try:
         parts = urlsplit(url)
     except ValueError:
@@ -76,6 +77,7 @@ def redact_url(url: str) -> str:
 
 
 def failure(url: str, error: Exception) -> TruewheelError:
+    """Turn a request's exception into an error that shows no credentials. It is transient if a retry may help."""
     hint = "Check the address, the network and any proxy."
     if (response := getattr(error, "response", None)) is not None:
         # The standard phrase, because the server's own may repeat the credentials.
@@ -103,7 +105,7 @@ def _wrapped(error: BaseException) -> BaseException | None:
 
 
 def refusal(response: requests.Response, finding: Finding) -> TruewheelError:
-    """`finding`, as the kind of error that the response's status makes it."""
+    """Wrap `finding` in the kind of error that the response's status calls for."""
     status = response.status_code
     if status in _NO_PAGES:
         return NoIndexError(finding)
@@ -113,11 +115,12 @@ def refusal(response: requests.Response, finding: Finding) -> TruewheelError:
 
 
 def asks_for_password(response: requests.Response) -> bool:
+    """Return whether the response is a login page."""
     return bool(re.search(rb"(?i)<input[^<>]{0,500}type=.?password", response.content))
 
 
 def list_files(session: requests.Session, index: str, project: str) -> list[IndexFile] | None:
-    """None if the index does not know the project."""
+    """Return the files that `index` lists for `project`, or None if it does not know the project."""
     url = _url_below(index, f"{canonicalize_name(project)}/")
     if (response := _get_page(session, url, stream=False)) is None:
         return None
@@ -136,7 +139,7 @@ def list_files(session: requests.Session, index: str, project: str) -> list[Inde
 
 
 def has_page(session: requests.Session, index: str) -> bool:
-    """Whether an index is at this address. Its list of projects may be huge or private, and is not read."""
+    """Return whether an index is at this URL. Its list of projects may be huge or private, and is not read."""
     try:
         response = _get_page(session, _url_below(index, ""), stream=True)
     except (NoIndexError, ForbiddenError):
@@ -147,7 +150,7 @@ def has_page(session: requests.Session, index: str) -> bool:
 
 
 def download(session: requests.Session, url: str, path: Path) -> str:
-    """Returns the SHA-256."""
+    """Save `url` to `path`, and return the file's SHA-256 in hex."""
     digest = hashlib.sha256()
     try:
         with session.get(url, stream=True, timeout=TIMEOUT, headers={"Accept-Encoding": "identity"}) as response:
@@ -167,6 +170,7 @@ def _url_below(index: str, name: str) -> str:
 
 
 def _get_page(session: requests.Session, url: str, *, stream: bool) -> requests.Response | None:
+    """Fetch a page of an index. Return None if it is not there, or redirects to another host."""
     headers = {"Accept": _ACCEPT, "Cache-Control": "no-cache"}
     get = partial(session.get, headers=headers, timeout=TIMEOUT, allow_redirects=False, stream=stream)
     try:

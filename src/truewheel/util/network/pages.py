@@ -13,13 +13,18 @@ from truewheel.errors import FormatError
 
 
 class IndexFile(NamedTuple):
+    """A file that an index lists: its name, its absolute URL, and its digests by algorithm."""
+
     name: str
     url: str
     digests: dict[str, str]
 
 
 def read_page(content_type: str, content: bytes, url: str) -> list[IndexFile] | None:
-    """None for a type that no index uses."""
+    """Return the files on the page from `url`, or None for a content type that no index uses.
+
+    Raises FormatError if the page is malformed.
+    """
     try:
         if content_type == "application/vnd.pypi.simple.v1+json":
             return [_json_file(entry, url) for entry in json.loads(content)["files"]]
@@ -38,6 +43,8 @@ def _json_file(entry: dict[str, Any], page_url: str) -> IndexFile:
 
 
 class _LinkParser(HTMLParser):
+    """Collects a page's links as files, each named by the link's text."""
+
     def __init__(self, base: str) -> None:
         super().__init__()
         self.files: list[IndexFile] = []
