@@ -170,7 +170,7 @@ def check(
     from truewheel.commands import check
 
     if for_index not in (None, "pypi"):
-        raise usage_error("--for", f"{for_index!r} is not an index with rules of its own", "The only one is 'pypi'.")
+        raise usage_error("--for", f"{for_index!r} is not an index with rules of its own", "The only one is `pypi`.")
     settings = load_settings(
         project, "check", ignore=ignore, external=external, data=data, support=support, max_size=max_size, jobs=jobs
     )
@@ -498,13 +498,11 @@ def publish(
             raise usage_error(flag, "is empty", "Give it a value, or leave it out.")
     if rehearse is None and (test is not None or test_requires):
         flag = "--test-requires" if test is None else "--test"
-        raise usage_error(
-            flag, "has no effect: only a rehearsal runs tests", "Add --rehearse REPOSITORY, or leave it out."
-        )
+        hint = "Add `--rehearse REPOSITORY`, or leave it out."
+        raise usage_error(flag, "has no effect: only a rehearsal runs tests", hint)
     if trusted_publishing not in ("auto", "always", "never"):
-        raise usage_error(
-            "--trusted-publishing", f"{trusted_publishing!r} is not a choice", "Give auto, always or never."
-        )
+        cause = f"{trusted_publishing!r} is not a valid choice"
+        raise usage_error("--trusted-publishing", cause, "Give `auto`, `always` or `never`.")
     settings = load_settings(
         project,
         "publish",

@@ -141,7 +141,7 @@ class Verification:
     status: Literal["verified", "failed", "not verified"]  # "not verified": nothing failed, but it is unproven.
     exercised: tuple[str, ...]  # The modules that were imported and the libraries that were loaded.
     loaded: tuple[Loaded, ...]  # The libraries that this brought into the process.
-    tested: bool  # Whether the test command was run.
+    tested: bool  # Whether the test command ran, and is known to have used this install.
     findings: tuple[Finding, ...]  # What went wrong, or could not be tried.
 
 

@@ -98,7 +98,7 @@ def test_a_page_never_replaces_another_kind_of_file(page):
     first, second = (wheels.pack("dist", {"a.py": ""}, "py3-none-any", name=name) for name in "ab")
     Path("dist/liba.so").write_bytes(before := first.read_bytes())
     outcome = cli("show", "--html", page, second)
-    assert outcome.status == 2 and "is not a page to write" in outcome.err
+    assert outcome.status == 2 and "is not a name for an HTML report" in outcome.err
     assert first.read_bytes() == Path("dist/liba.so").read_bytes() == before
     assert [cli("show", "--html", "page.html", second).status for _ in range(2)] == [0, 0]
 

@@ -19,7 +19,9 @@ class _Context(NamedTuple):
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Add the arguments of `truewheel completion`."""
-    parser.add_argument("shell", choices=["bash", "zsh", "fish"])
+    parser.add_argument(
+        "shell", choices=["bash", "zsh", "fish"], help="the shell; source the script from its start-up file"
+    )
 
 
 def run(args: Namespace) -> int:

@@ -36,7 +36,8 @@ def build_parser() -> Parser:
     parser = Parser(
         prog="truewheel",
         description="Take native code to a wheel that is self-contained, truthfully tagged, proven and published.",
-        epilog="Exit status: 0 fine, 1 the wheel or project has a problem, 2 the call or configuration is wrong.",
+        epilog="Run `truewheel COMMAND --help` for a command's options. The exit status is 0 on success, "
+        "1 if the wheel or project has a problem, and 2 if the command line or configuration is wrong.",
         allow_abbrev=False,
     )
     parser.add_argument("-V", "--version", action="version", version=f"truewheel {__version__}")
@@ -48,7 +49,7 @@ def build_parser() -> Parser:
         add_arguments(subparser)
         subparser.set_defaults(run=run)
     for name in dialects.DIALECTS:
-        summary = f"take {name}'s command line"
+        summary = f"stand in for {name}, with the same arguments"
         subparsers.add_parser(name, help=summary, description=summary)
     parser.set_defaults(parser=parser)
     return parser

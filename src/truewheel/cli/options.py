@@ -8,53 +8,41 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from truewheel.errors import usage_error
+from truewheel.errors.hints import Hint, Option
 from truewheel.platforms.registry import SYSTEMS
 
 _SUPPORT_EXAMPLES = ", ".join(
     f"{key}={entry.example}" for system in SYSTEMS.values() for key, entry in system.support_keys.items()
 )
-_REPEATABLE: dict[str, Any] = {"action": "append", "default": []}
+
+
+def repeatable(metavar: str, description: str) -> dict[str, Any]:
+    """Return the keywords for `add_argument` of an option that may be given several times."""
+    return {"metavar": metavar, "help": f"{description} (repeatable)", "action": "append", "default": []}
+
 
 # Keyed by the name of the public functions' argument.
-_SHARED: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
-    "lib_path": (("-L",), {"metavar": "DIR", "help": "look for libraries here first", **_REPEATABLE}),
-    "sysroot": (
-        (),
-        {"metavar": "DIR", "help": "the target's root folder, searched instead of this machine's"},
-    ),
-    "external": ((), {"metavar": "GLOB", "help": "a library that users' machines provide", **_REPEATABLE}),
-    "include": (
-        (),
-        {"metavar": "LIB", "help": "also bundle a library that is opened at run time", **_REPEATABLE},
-    ),
-    "provided_by": (
-        (),
-        {"metavar": "DIST", "help": "use this distribution's libraries, not copies", **_REPEATABLE},
-    ),
-    "data": (
-        (),
-        {"metavar": "GLOB", "help": "members that are payload: never judged or edited", **_REPEATABLE},
-    ),
-    "no_rename": (
-        (),
-        {"metavar": "GLOB", "help": "bundle these libraries under their own names", **_REPEATABLE},
-    ),
-    "support": (
-        (),
-        {
-            "metavar": "KEY=VERSION",
-            "help": f"the oldest system to run on: {_SUPPORT_EXAMPLES}",
-            **_REPEATABLE,
-        },
-    ),
-    "max_size": ((), {"metavar": "SIZE", "help": "fail if the wheel is larger, such as '15 MB'"}),
-    "strip": ((), {"choices": ["all", "debug"], "help": "remove all symbols, or debug information only"}),
-    "ignore": ((), {"metavar": "CODE", "help": "do not report findings of this code", **_REPEATABLE}),
-    "skip": ((), {"metavar": "GLOB", "help": "modules or members not to import or load", **_REPEATABLE}),
-    "test": ((), {"metavar": "CMD", "help": "shell command to run; {project} is the project's folder"}),
-    "test_requires": ((), {"metavar": "REQ", "help": "install this for the tests", **_REPEATABLE}),
-    "jobs": (("-j",), {"metavar": "N", "type": int, "help": "threads to use (default: one for each core)"}),
+_SHARED: dict[str, dict[str, Any]] = {
+    "lib_path": repeatable("DIR", "look for libraries in this folder first"),
+    "sysroot": {"metavar": "DIR", "help": "the target system's root folder, searched instead of this machine's"},
+    "external": repeatable("GLOB", "libraries that users' machines provide, so that the wheel need not"),
+    "include": repeatable("LIB", "also bundle this library, which is opened at run time and not linked to"),
+    "provided_by": repeatable("DIST", "link to the libraries of this distribution instead of bundling copies"),
+    "data": repeatable("GLOB", "files in the wheel to treat as plain data, never checked or edited as binaries"),
+    "no_rename": repeatable("GLOB", "bundle these libraries under their own names, with no hash added"),
+    "support": repeatable("KEY=VERSION", f"the oldest system that the wheel must run on: {_SUPPORT_EXAMPLES}"),
+    "max_size": {"metavar": "SIZE", "help": "fail if a wheel is larger than this, such as '15 MB'"},
+    "strip": {"choices": ["all", "debug"], "help": "remove all symbols from the binaries, or only debug information"},
+    "ignore": repeatable("CODE", "do not report findings with this code, which `check` prints in brackets"),
+    "skip": repeatable("GLOB", "modules or files in the wheel not to import or load"),
+    "test": {
+        "metavar": "CMD",
+        "help": "a shell command that tests the installed wheel; {project} is the project's folder",
+    },
+    "test_requires": repeatable("REQ", "a requirement to install for --test"),
+    "jobs": {"metavar": "N", "type": int, "help": "threads to use (default: one for each core)"},
 }
+_SHORT_FLAGS = {"lib_path": ["-L"], "jobs": ["-j"]}
 
 
 # The options that decide what each needed library resolves to.
@@ -72,12 +60,11 @@ class Command(NamedTuple):
 def add_shared(parser: argparse.ArgumentParser, *names: str, has_config_switch: bool = True) -> None:
     """Add the named shared options to `parser`, then `--no-config`, `-q` and `-v`."""
     for name in names:
-        short, keywords = _SHARED[name]
-        parser.add_argument(*short, f"--{name.replace('_', '-')}", **keywords)
+        parser.add_argument(*_SHORT_FLAGS.get(name, []), f"--{name.replace('_', '-')}", **_SHARED[name])
     if has_config_switch:
         parser.add_argument("--no-config", action="store_true", help="ignore [tool.truewheel] in pyproject.toml")
-    parser.add_argument("-q", "--quiet", action="count", default=0, help="say less")
-    parser.add_argument("-v", "--verbose", action="count", default=0, help="say more; twice, trace each library search")
+    parser.add_argument("-q", "--quiet", action="count", default=0, help="print less")
+    parser.add_argument("-v", "--verbose", action="count", default=0, help="print more; -vv traces each library search")
 
 
 def shared_arguments(args: argparse.Namespace) -> dict[str, Any]:
@@ -86,7 +73,8 @@ def shared_arguments(args: argparse.Namespace) -> dict[str, Any]:
     if "support" in arguments:
         pairs = [item for option in arguments["support"] for item in option.split(",")]
         if malformed := [pair for pair in pairs if "=" not in pair]:
-            raise usage_error("--support", f"{malformed[0]!r} names no system", "Write it like glibc=2.28.")
+            hint = Hint("Name the system too, as in ", Option("--support", "glibc=2.28"), ".")
+            raise usage_error("--support", f"{malformed[0]!r} is not of the form `KEY=VERSION`", hint)
         arguments["support"] = dict(pair.strip().split("=", 1) for pair in pairs)
     return {**arguments, "project": None if args.no_config else os.curdir}
 

@@ -5,7 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from truewheel import api
-from truewheel.cli.options import GRAPH_OPTIONS, Command, add_shared, expand, shared_arguments, verbosity
+from truewheel.cli.options import GRAPH_OPTIONS, Command, add_shared, expand, repeatable, shared_arguments, verbosity
 from truewheel.report.as_json import write_json
 from truewheel.report.terminal import progress_bar, write, write_findings
 
@@ -14,20 +14,26 @@ _SAID_IN_SUMMARY = ("cannot-run",)
 
 
 def _project_argument(parser: ArgumentParser, *, has_variants: bool = True) -> None:
-    parser.add_argument("project", metavar="PROJECT", nargs="?", default=os.curdir, help="its folder (this one)")
+    parser.add_argument(
+        "project",
+        metavar="PROJECT",
+        nargs="?",
+        default=os.curdir,
+        help="the project's folder (default: the current one)",
+    )
     if has_variants:
-        parser.add_argument("--variant", metavar="NAME", help="one of [tool.truewheel.variants]")
+        parser.add_argument("--variant", metavar="NAME", help="use this variant from [tool.truewheel.variants]")
 
 
 def _backend_arguments(parser: ArgumentParser) -> None:
     _project_argument(parser)
     parser.add_argument(
-        "--sdk", metavar="PATH", action="append", default=[], help="a library, an SDK folder or an archive"
+        "--sdk", **repeatable("PATH", "a prebuilt library to wrap, or an SDK folder or archive that holds it")
     )
+    parser.add_argument("-C", "--config-setting", **repeatable("KEY=VALUE", "a setting to pass to the build backend"))
     parser.add_argument(
-        "-C", "--config-setting", metavar="KEY=VALUE", action="append", default=[], help="for the backend"
+        "--no-isolation", action="store_true", help="use the build requirements that are already installed"
     )
-    parser.add_argument("--no-isolation", action="store_true", help="use the build requirements as they are installed")
 
 
 def _config_settings(args: Namespace) -> dict[str, str | list[str]]:
@@ -41,11 +47,13 @@ def _config_settings(args: Namespace) -> dict[str, str | list[str]]:
 
 def _build_arguments(parser: ArgumentParser) -> None:
     _backend_arguments(parser)
-    parser.add_argument("-o", "--out-dir", metavar="DIR", help="output folder (the project's dist)")
+    parser.add_argument("-o", "--out-dir", metavar="DIR", help="output folder (default: the project's dist)")
     parser.add_argument(
-        "--python", action="append", default=[], help="build and verify with this interpreter; may repeat"
+        "--python", **repeatable("PYTHON", "build and verify with this interpreter: a path, command or version")
     )
-    parser.add_argument("--local", action="store_true", help="for this machine only: bundle nothing, promise nothing")
+    parser.add_argument(
+        "--local", action="store_true", help="build for this machine only, with no repair or verification"
+    )
     add_shared(parser, "test", "test_requires", *GRAPH_OPTIONS, "no_rename", "max_size", "strip", "jobs")
 
 
@@ -75,7 +83,7 @@ def _build(args: Namespace) -> int:
 
 def _develop_arguments(parser: ArgumentParser) -> None:
     _backend_arguments(parser)
-    parser.add_argument("--python", help="install for this interpreter (the active environment's)")
+    parser.add_argument("--python", help="install for this interpreter (default: the active environment's)")
     add_shared(parser, "jobs", has_config_switch=False)
 
 
@@ -100,9 +108,14 @@ def _develop(args: Namespace) -> int:
 def _env_arguments(parser: ArgumentParser) -> None:
     _project_argument(parser)
     formats = parser.add_mutually_exclusive_group()
-    formats.add_argument("--shell", choices=["sh", "powershell"], default="powershell" if os.name == "nt" else "sh")
+    formats.add_argument(
+        "--shell",
+        choices=["sh", "powershell"],
+        default="powershell" if os.name == "nt" else "sh",
+        help="the shell to print commands for (default: powershell on Windows, else sh)",
+    )
     formats.add_argument("--json", action="store_true", help="print a JSON object")
-    parser.add_argument("--local", action="store_true", help="with this machine's compiler, as develop uses")
+    parser.add_argument("--local", action="store_true", help="use this machine's compiler, as `develop` does")
     add_shared(parser, "jobs", has_config_switch=False)
 
 
@@ -120,7 +133,9 @@ def _env(args: Namespace) -> int:
 
 def _init_arguments(parser: ArgumentParser) -> None:
     _project_argument(parser, has_variants=False)
-    parser.add_argument("--library", metavar="NAME", help="the library that the project wraps, like FaceSDK")
+    parser.add_argument(
+        "--library", metavar="NAME", help="the prebuilt library that the project wraps, such as FaceSDK"
+    )
 
 
 def _init(args: Namespace) -> int:
@@ -134,5 +149,5 @@ COMMANDS = {
     "build": Command("build, repair, check and verify a project's wheels", _build_arguments, _build),
     "develop": Command("install a project in editable form, with its native libraries", _develop_arguments, _develop),
     "env": Command("build the native dependencies and print the build's environment", _env_arguments, _env),
-    "init": Command("add the configuration, the loader and a release workflow", _init_arguments, _init),
+    "init": Command("add configuration, a library loader and a release workflow", _init_arguments, _init),
 }

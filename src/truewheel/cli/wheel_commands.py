@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from truewheel import api
-from truewheel.cli.options import GRAPH_OPTIONS, Command, add_shared, expand, shared_arguments, verbosity
+from truewheel.cli.options import GRAPH_OPTIONS, Command, add_shared, expand, repeatable, shared_arguments, verbosity
 from truewheel.errors import Finding, TruewheelError, UsageError, usage_error
 from truewheel.report.as_json import write_json
 from truewheel.report.terminal import Line, progress_bar, write, write_commands, write_findings
@@ -21,8 +21,10 @@ T = TypeVar("T")
 
 
 def _repair_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("wheels", metavar="WHEEL", nargs="+")
-    parser.add_argument("-w", "--wheel-dir", metavar="DIR", default="wheelhouse", help="output folder (wheelhouse)")
+    parser.add_argument("wheels", metavar="WHEEL", nargs="+", help="a wheel to repair; it is not changed")
+    parser.add_argument(
+        "-w", "--wheel-dir", metavar="DIR", default="wheelhouse", help="output folder (default: wheelhouse)"
+    )
     parser.add_argument("--dry-run", action="store_true", help="print the plan and write nothing")
     add_shared(parser, *GRAPH_OPTIONS, "no_rename", "max_size", "strip", "jobs")
 
@@ -47,10 +49,10 @@ def _repair(args: Namespace) -> int:
 
 
 def _show_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("files", metavar="WHEEL|LIBRARY", nargs="+")
+    parser.add_argument("files", metavar="WHEEL|LIBRARY", nargs="+", help="a wheel or a shared library to describe")
     parser.add_argument("--json", action="store_true", help="print a JSON list with one object for each file")
-    parser.add_argument("--html", metavar="FILE", help="also write a page to explore it in")
-    parser.add_argument("--why", metavar="LIB", help="why this library is here, and what it costs")
+    parser.add_argument("--html", metavar="FILE", help="also write an interactive HTML report to this file")
+    parser.add_argument("--why", metavar="LIB", help="explain why this library is needed, and how much size it adds")
     add_shared(parser, *GRAPH_OPTIONS, "jobs")
 
 
@@ -92,12 +94,11 @@ def _check_page_path(page: str, files: Sequence[str]) -> None:
     is_named_as_page = page.lower().endswith((".html", ".htm"))
     is_other_file = not is_named_as_page and (os.path.lexists(page) or page.endswith(".whl"))
     if is_other_file or os.path.isdir(page) or not os.path.basename(page).strip("."):
-        raise usage_error(
-            "--html", f"{page!r} is not a page to write", "Put the page's name first: --html report.html WHEEL."
-        )
+        hint = "Put the report's name first, as in `--html report.html WHEEL`."
+        raise usage_error("--html", f"{page!r} is not a name for an HTML report", hint)
     if len(files) > 1 or os.path.realpath(page) == os.path.realpath(files[0]):
-        hint = "Name one wheel or library, and a new file for the page."
-        raise usage_error("--html", "describes one file, in another", hint)
+        hint = "Name one wheel or library, and a new file for the report."
+        raise usage_error("--html", "takes one input, and cannot overwrite it", hint)
 
 
 def _write_page(result: ShowResult, args: Namespace) -> None:
@@ -117,7 +118,7 @@ def _write_page(result: ShowResult, args: Namespace) -> None:
 
 def _check_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("paths", metavar="DIST", nargs="+", help="a wheel, an sdist or a folder of them")
-    parser.add_argument("--for", dest="for_index", choices=["pypi"], help="apply that index's own rules too")
+    parser.add_argument("--for", dest="for_index", choices=["pypi"], help="also apply this index's rules for uploads")
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     add_shared(parser, "ignore", "external", "data", "support", "max_size", "jobs")
@@ -137,16 +138,21 @@ def _check(args: Namespace) -> int:
 
 
 def _verify_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("wheels", metavar="WHEEL", nargs="+")
+    parser.add_argument("wheels", metavar="WHEEL", nargs="+", help="a wheel to verify; its code is run")
+    parser.add_argument("--python", **repeatable("PYTHON", "verify with this interpreter: a path, command or version"))
     parser.add_argument(
-        "--python", action="append", default=[], help="an interpreter's path, command or version; may repeat"
+        "--runner", metavar="CMD", default="", help="run the interpreter through this command, such as QEMU or Wine"
     )
-    parser.add_argument("--runner", metavar="CMD", default="", help="put this before the interpreter: QEMU, Wine")
     parser.add_argument(
-        "--timeout", metavar="SECONDS", type=float, default=limits.IMPORT_SECONDS, help="for each import (%(default)s)"
+        "--timeout",
+        metavar="SECONDS",
+        type=float,
+        default=limits.IMPORT_SECONDS,
+        help=f"the time limit for each import (default: {limits.IMPORT_SECONDS})",
     )
     parser.add_argument("--json", action="store_true", help="print a JSON list with one object for each wheel")
-    add_shared(parser, "test", "test_requires", "skip", "lib_path", "external", "data", "jobs")
+    parser.add_argument("-L", "--lib-path", **repeatable("DIR", "a folder that holds the external libraries"))
+    add_shared(parser, "test", "test_requires", "skip", "external", "data", "jobs")
 
 
 def _verify(args: Namespace) -> int:
@@ -190,7 +196,7 @@ def _has_errors(findings: Iterable[Finding]) -> bool:
 
 COMMANDS = {
     "repair": Command("bundle a wheel's libraries, relink it and give it its true tag", _repair_arguments, _repair),
-    "show": Command("show the dependency tree, why this tag, and where the bytes go", _show_arguments, _show),
-    "check": Command("judge wheels and sdists by their bytes, before they ship", _check_arguments, _check),
-    "verify": Command("install a wheel afresh, load all of it and prove what was loaded", _verify_arguments, _verify),
+    "show": Command("show a wheel's dependency tree, its size, and the tag it earns", _show_arguments, _show),
+    "check": Command("check wheels and sdists for faults, without running them", _check_arguments, _check),
+    "verify": Command("install a wheel in a clean environment, and load all of it", _verify_arguments, _verify),
 }

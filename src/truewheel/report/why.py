@@ -31,7 +31,7 @@ def why_lines(result: ShowResult, pattern: str) -> Iterator[Line]:
     names = _matching({*(library.name for library in result.libraries), *(need.name for need in outside)}, pattern)
     if not names:
         cause = f"is neither among the binaries of {result.path.name} nor needed by them"
-        raise problem("no-such-library", pattern, cause, "`truewheel show` lists them.")
+        raise problem("no-such-library", pattern, cause, "Run `truewheel show` without `--why` to list them.")
     for library in result.libraries:
         if library.name in names:
             yield [(library.name, "bold"), (f"  {library.location}", "dim")]

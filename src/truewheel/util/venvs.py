@@ -21,9 +21,8 @@ def locate_python(python: str) -> str:
         return os.path.abspath(python)
     if found := shutil.which(python) or shutil.which(f"python{python}"):
         return os.path.abspath(found)
-    raise usage_error(
-        "--python", f"{python} was not found", "Give an interpreter's path, its command, or a version on PATH."
-    )
+    hint = "Give an interpreter's path, its command, or a version such as `3.12` if `python3.12` is on `PATH`."
+    raise usage_error("--python", f"{python} was not found", hint)
 
 
 def python_in(environment: Path) -> Path:
@@ -42,8 +41,8 @@ def create(python: str, folder: Path, env: Mapping[str, str], *, uv: str | None,
         command = [python, "-m", "venv", str(folder)]
     result = processes.run(command, env=env, cwd=folder.parent)
     if result.status != 0:
-        cause = f"could not make an environment:\n{result.tail(15)}"
-        raise problem("interpreter", python, cause, "Install that Python's venv module, or install uv.")
+        cause = f"could not create a virtual environment:\n{result.tail(15)}"
+        raise problem("interpreter", python, cause, "Install that Python's `venv` module, or install uv.")
 
 
 def install_command(python: str | Path, uv: str | None) -> list[str]:

@@ -34,36 +34,46 @@ def _run(args: Namespace) -> int:
 
 def _parser() -> Parser:
     parser = shared.new_parser("auditwheel")
-    parser.add_argument("-v", "--verbose", action="count", default=0)
+    parser.add_argument("-v", "--verbose", action="count", default=0, help="print more")
     commands = parser.add_subparsers(dest="command", required=True)
-    repair, show = (commands.add_parser(name, allow_abbrev=False) for name in ("repair", "show"))
+    repair = shared.add_command(commands, "repair", "bundle a wheel's libraries and relink it")
+    show = shared.add_command(commands, "show", "show the libraries that a wheel needs")
     shared.add_folder_options(repair, "wheelhouse")
-    repair.add_argument("--plat", default=os.environ.get("AUDITWHEEL_PLAT") or "auto")
-    repair.add_argument("--only-plat", action="store_true")
-    repair.add_argument("--exclude", action="append")
     repair.add_argument(
-        "-z", "--zip-compression-level", default=os.environ.get("AUDITWHEEL_ZIP_COMPRESSION_LEVEL") or None
+        "--plat",
+        default=os.environ.get("AUDITWHEEL_PLAT") or "auto",
+        help="the platform tag to meet (default: AUDITWHEEL_PLAT, or auto)",
     )
-    repair.add_argument("--strip", action="store_true")
+    repair.add_argument("--only-plat", action="store_true", help="give the wheel no tag older than --plat")
+    repair.add_argument("--exclude", action="append", metavar="GLOB", help="libraries not to bundle (repeatable)")
+    repair.add_argument(
+        "-z",
+        "--zip-compression-level",
+        default=os.environ.get("AUDITWHEEL_ZIP_COMPRESSION_LEVEL") or None,
+        metavar="LEVEL",
+        help="from 0 (none) to 9 (smallest)",
+    )
+    repair.add_argument("--strip", action="store_true", help="remove all symbols from the binaries")
     shared.refuse(repair, "--no-update-tags", hint="Leave it out: a repaired wheel always carries its true tag.")
     shared.refuse(repair, "--patcher", hint="Leave it out: truewheel edits binaries itself.")
     repair.set_defaults(spellings={"-L": "AUDITWHEEL_LD_LIBRARY_PATH", "--external": "--exclude"})
     show.set_defaults(spellings={"-L": "AUDITWHEEL_LD_LIBRARY_PATH"})
-    shared.refuse_command(commands, "lddtree", "Use `truewheel show LIBRARY`, with --json for a script.")
-    show.add_argument("wheel")
-    show.add_argument("--json", action="store_true")
+    shared.refuse_command(commands, "lddtree", "Use `truewheel show LIBRARY`, with `--json` for a script.")
+    show.add_argument("wheel", help="the wheel to describe")
+    show.add_argument("--json", action="store_true", help="print the tag and the external libraries as JSON")
     for command in (repair, show):
-        command.add_argument("--disable-isa-ext-check", action="store_true")
-        command.add_argument("--allow-pure-python-wheel", action="store_true")
-        command.add_argument("--ldpaths")
+        command.add_argument("--disable-isa-ext-check", action="store_true", help="accept code for any x86-64 level")
+        command.add_argument(
+            "--allow-pure-python-wheel", action="store_true", help="accept a wheel that is tagged `any`"
+        )
+        command.add_argument("--ldpaths", help="search these folders, joined as in PATH, instead of the system's")
     return parser
 
 
 def _repair(args: Namespace, settings: Settings) -> int:
     if os.environ.get("AUDITWHEEL_PATCHER"):
-        raise usage_error(
-            "AUDITWHEEL_PATCHER", "is not supported by truewheel", "Unset it: truewheel edits binaries itself."
-        )
+        hint = "Unset it: truewheel edits binaries itself."
+        raise usage_error("AUDITWHEEL_PATCHER", "is not supported by truewheel", hint)
     if args.zip_compression_level not in (None, *_LEVELS):
         raise usage_error("--zip-compression-level", f"{args.zip_compression_level!r} is not a level", "Give 0 to 9.")
     if args.plat != "auto":
@@ -88,7 +98,7 @@ def _show(args: Namespace, settings: Settings) -> int:
     else:
         write_json(_as_auditwheel_json(result))
     if not result.libraries and not _may_be_pure(Path(args.wheel), args):
-        hint = "Check what the build packages. --allow-pure-python-wheel accepts a wheel that is tagged `any`."
+        hint = "Check what the build packages. `--allow-pure-python-wheel` accepts a wheel that is tagged `any`."
         raise problem("no-binaries", args.wheel, "holds no native code", hint)
     return 0
 
@@ -118,11 +128,10 @@ def _require_policy(tag: str) -> None:
     claim, architectures = parse_claim(tag), SYSTEMS["linux"].architectures_of(tag)
     known = policies(claim[0], architectures[0]).versions if claim and architectures else ()
     if not claim or not known:
-        raise usage_error(
-            "--plat", f"{tag} is not supported by truewheel", "Give a manylinux or musllinux tag, or auto."
-        )
+        hint = "Give a manylinux or musllinux tag, or `auto`."
+        raise usage_error("--plat", f"{tag} is not supported by truewheel", hint)
     if claim[1] not in known:
-        hint = f"Give auto, or one for {claim[0]} {', '.join(map(dotted, known))}."
+        hint = f"Give `auto`, or a tag for {claim[0]} {', '.join(map(dotted, known))}."
         raise usage_error("--plat", f"{tag} is not a known policy", hint)
 
 

@@ -26,16 +26,36 @@ _ARCHITECTURE_GROUPS = {"universal2": "x86_64,arm64", "intel": "i386,x86_64"}
 def _wheel_parser() -> Parser:
     parser = shared.new_parser("delocate-wheel")
     shared.add_folder_options(parser, wheel_dir=None)
-    parser.add_argument("-v", "--verbose", action="count", default=0)
-    parser.add_argument("-e", "--exclude", action="append", default=[])
-    parser.add_argument("--require-archs", default="")
+    parser.add_argument("-v", "--verbose", action="count", default=0, help="print more")
+    parser.add_argument(
+        "-e",
+        "--exclude",
+        action="append",
+        default=[],
+        help="do not bundle libraries whose path contains this (repeatable)",
+    )
+    parser.add_argument(
+        "--require-archs", default="", help="fail unless each binary has these, such as x86_64,arm64 or universal2"
+    )
     parser.add_argument("-k", "--check-archs", action="store_true", help="always done")
     parser.add_argument("--sanitize-rpaths", action="store_true", help="always done")
-    parser.add_argument("--ignore-missing-dependencies", action="store_true")
-    parser.add_argument("--require-target-macos-version", default=os.environ.get("MACOSX_DEPLOYMENT_TARGET"))
-    shared.refuse(parser, "-d", "--dylibs-only", hint="Leave it out, and mark payload with `data` in [tool.truewheel].")
+    parser.add_argument(
+        "--ignore-missing-dependencies", action="store_true", help="treat libraries that are not found as external"
+    )
+    parser.add_argument(
+        "--require-target-macos-version",
+        default=os.environ.get("MACOSX_DEPLOYMENT_TARGET"),
+        metavar="VERSION",
+        help="the oldest macOS to run on (default: MACOSX_DEPLOYMENT_TARGET)",
+    )
     shared.refuse(
-        parser, "--executable-path", hint="Put that folder's libraries on DYLD_FALLBACK_LIBRARY_PATH instead."
+        parser,
+        "-d",
+        "--dylibs-only",
+        hint="Leave it out, and name the files to leave alone with `data` in [tool.truewheel].",
+    )
+    shared.refuse(
+        parser, "--executable-path", hint="Put that folder's libraries on `DYLD_FALLBACK_LIBRARY_PATH` instead."
     )
     shared.refuse(parser, "--no-sanitize-rpaths", hint="Leave it out. Rpaths that an excluded library needs are kept.")
     parser.set_defaults(spellings={"-L": "DYLD_FALLBACK_LIBRARY_PATH", "--external": "--exclude"})
@@ -76,7 +96,7 @@ def _settings_for_wheel(wheel: Path, settings: Settings, architectures: str, ign
     required = {arch.strip() for arch in _ARCHITECTURE_GROUPS.get(architectures, architectures).split(",")} - {""}
     for library in shown.libraries:
         if lacking := required - set(library.architectures):
-            cause = f"has no {' or '.join(sorted(lacking))} code for this wheel, which --require-archs asks for"
+            cause = f"has no {' or '.join(sorted(lacking))} code for this wheel, which `--require-archs` asks for"
             raise problem("wrong-arch", library.location, cause, "Build it, and tag the wheel, for each of them.")
     missing = [
         glob.escape(need.name) for library in shown.libraries for need in library.needs if need.kind == "missing"
@@ -86,10 +106,10 @@ def _settings_for_wheel(wheel: Path, settings: Settings, architectures: str, ign
 
 def _listdeps_parser() -> Parser:
     parser = shared.new_parser("delocate-listdeps")
-    parser.add_argument("paths", metavar="WHEEL_OR_FOLDER", nargs="+")
-    parser.add_argument("-a", "--all", action="store_true")
-    parser.add_argument("-d", "--depending", action="store_true")
-    parser.add_argument("-v", "--verbose", action="count", default=0)
+    parser.add_argument("paths", metavar="WHEEL_OR_FOLDER", nargs="+", help="a wheel, or a folder of binaries")
+    parser.add_argument("-a", "--all", action="store_true", help="list the system's libraries too")
+    parser.add_argument("-d", "--depending", action="store_true", help="also list the binaries that need each library")
+    parser.add_argument("-v", "--verbose", action="count", default=0, help="accepted, and has no effect")
     return parser
 
 

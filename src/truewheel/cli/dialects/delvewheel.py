@@ -38,26 +38,39 @@ def _run(args: Namespace) -> int:
 def _parser() -> Parser:
     parser = shared.new_parser("delvewheel")
     commands = parser.add_subparsers(dest="command", required=True)
-    repair, show = (commands.add_parser(name, allow_abbrev=False) for name in ("repair", "show"))
-    show.add_argument("wheels", metavar="WHEEL", nargs="+")
+    repair = shared.add_command(commands, "repair", "bundle a wheel's libraries and relink it")
+    show = shared.add_command(commands, "show", "show the libraries that a wheel needs")
+    show.add_argument("wheels", metavar="WHEEL", nargs="+", help="a wheel to describe")
     shared.add_folder_options(repair, "wheelhouse")
     for command in (repair, show):
-        command.add_argument("--add-path", action="append", default=[])
-        command.add_argument("--include", "--add-dll", action="append", default=[])
-        command.add_argument("--exclude", "--no-dll", action="append", default=[])
-        command.add_argument("-v", dest="verbose", action="count", default=0)
+        command.add_argument(
+            "--add-path", action="append", default=[], help="more folders to search for DLLs, joined as in PATH"
+        )
+        command.add_argument(
+            "--include", "--add-dll", action="append", default=[], help="more DLLs to bundle, joined by `;`"
+        )
+        command.add_argument(
+            "--exclude", "--no-dll", action="append", default=[], help="DLLs not to bundle, joined by `;`"
+        )
+        command.add_argument("-v", dest="verbose", action="count", default=0, help="print more")
         command.set_defaults(spellings={"-L": "--add-path", "--external": "--exclude", "--include": "--include"})
         always = ("--ignore-existing", "--ignore-in-wheel", "--analyze-existing", "--analyze-existing-exes")
         command.add_argument(*always, action="store_true", help="always done")
         shared.refuse(command, "--extract-dir", hint="Leave it out: truewheel does not unpack the wheel.")
-    repair.add_argument("--no-mangle", action="append", default=[])
-    repair.add_argument("--no-mangle-all", action="store_true")
-    repair.add_argument("--namespace-pkg", action="append", default=[])
-    repair.add_argument("--strip", action="store_true")
+    repair.add_argument(
+        "--no-mangle", action="append", default=[], help="DLLs to bundle under their own names, joined by `;`"
+    )
+    repair.add_argument("--no-mangle-all", action="store_true", help="bundle every DLL under its own name")
+    repair.add_argument(
+        "--namespace-pkg", action="append", default=[], help="the wheel's namespace packages, joined by `;`"
+    )
+    repair.add_argument("--strip", action="store_true", help="remove all symbols from the bundled DLLs")
     repair.add_argument("--with-mangle", "--no-diagnostic", action="store_true", help="always done")
-    shared.refuse(repair, "--custom-patch", hint="Leave it out: the hook goes at the top of the outermost __init__.py.")
+    shared.refuse(
+        repair, "--custom-patch", hint="Leave it out: the hook goes at the top of the outermost `__init__.py`."
+    )
     shared.refuse(repair, "--include-symbols", "--include-imports", hint="Have the build package those files itself.")
-    shared.refuse_command(commands, "needed", "Use `truewheel show FILE`, with --json for a script.")
+    shared.refuse_command(commands, "needed", "Use `truewheel show FILE`, with `--json` for a script.")
     shared.refuse_command(commands, "replace-needed", "truewheel renames DLLs only as part of a repair.")
     return parser
 

@@ -36,6 +36,11 @@ def new_parser(name: str) -> Parser:
     return parser
 
 
+def add_command(commands: "argparse._SubParsersAction[Parser]", name: str, summary: str) -> Parser:
+    """Add a subcommand to a dialect, and return its parser."""
+    return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+
 def refuse(parser: argparse.ArgumentParser, *flags: str, hint: str) -> None:
     """Add flags of the other tool's that truewheel does not honour. Using one is an error that names it."""
 
@@ -44,7 +49,8 @@ def refuse(parser: argparse.ArgumentParser, *flags: str, hint: str) -> None:
 
 def refuse_command(commands: "argparse._SubParsersAction[Parser]", name: str, hint: str) -> None:
     """Add a subcommand of the other tool's that truewheel does not honour. Using it is an error that names it."""
-    commands.add_parser(name, description=NOT_SUPPORTED).add_argument("anything", nargs="*", action=_refusal(hint))
+    command = commands.add_parser(name, help=NOT_SUPPORTED, description=NOT_SUPPORTED)
+    command.add_argument("anything", nargs="*", action=_refusal(hint))
 
 
 def _refusal(hint: str) -> type[argparse.Action]:
@@ -59,9 +65,12 @@ def _refusal(hint: str) -> type[argparse.Action]:
 
 def add_folder_options(parser: argparse.ArgumentParser, wheel_dir: str | None) -> None:
     """Add the wheels to repair, `-w` with the default `wheel_dir`, and `-L`."""
-    parser.add_argument("wheels", metavar="WHEEL", nargs="+")
-    parser.add_argument("-w", "--wheel-dir", default=wheel_dir)
-    parser.add_argument("-L", "--lib-sdir", type=_folder_suffix)
+    parser.add_argument("wheels", metavar="WHEEL", nargs="+", help="a wheel to repair")
+    default = wheel_dir or "replace the input"
+    parser.add_argument("-w", "--wheel-dir", default=wheel_dir, help=f"output folder (default: {default})")
+    parser.add_argument(
+        "-L", "--lib-sdir", type=_folder_suffix, help="the name or suffix of the wheel's folder for bundled libraries"
+    )
 
 
 def settings_with(**options: object) -> Settings:

@@ -23,19 +23,20 @@ from truewheel.results import CheckResult
 
 def _parser() -> Parser:
     parser = shared.new_parser("twine")
-    parser.add_argument("--no-color", action="store_true")
+    parser.add_argument("--no-color", action="store_true", help="print without colour")
     commands = parser.add_subparsers(dest="command", required=True)
-    check, send = (commands.add_parser(name, allow_abbrev=False) for name in ("check", "upload"))
-    check.add_argument("--strict", action="store_true")
+    check = shared.add_command(commands, "check", "check wheels and sdists for faults")
+    send = shared.add_command(commands, "upload", "check wheels and sdists, then upload what the index lacks")
+    check.add_argument("--strict", action="store_true", help="fail if the description or its content type is missing")
     add_access_options(send)
     send.add_argument("--skip-existing", action="store_true", help="always done, by hash")
-    send.add_argument("--verbose", action="count", default=0)
-    send.add_argument("--disable-progress-bar", action="store_true")
+    send.add_argument("--verbose", action="count", default=0, help="print more")
+    send.add_argument("--disable-progress-bar", action="store_true", help="draw no progress bar")
     shared.refuse(
         send, "-s", "--sign", "--sign-with", "-i", "--identity", hint="PyPI ignores GPG signatures. Use attestations."
     )
     for command in (check, send):
-        command.add_argument("paths", metavar="DIST", nargs="+")
+        command.add_argument("paths", metavar="DIST", nargs="+", help="a wheel or an sdist")
     shared.refuse_command(commands, "register", "Leave it out: the first upload registers a project.")
     return parser
 
@@ -60,7 +61,7 @@ def _check(args: Namespace) -> int:
     for dist in distributions:
         for field in ("description_content_type", "description"):
             if not dist.metadata.get(field):
-                cause, hint = f"has no {field}", "Set `readme`."
+                cause, hint = f"has no {field}", "Set `readme` under [project] in pyproject.toml."
                 lacking[dist.path] = new_finding("description", dist.metadata_file, cause, hint, severity=severity)
     files = []
     for file in result.files:

@@ -133,7 +133,9 @@ class Client:
         if text := " ".join(html.unescape(without_markup).split()):
             answer += f"\n{redact(text)[:_QUOTED_CHARACTERS]}"
         hint: str = Hint(
-            "Publishing again sends only what is missing. If the file is there, name the list with ", INDEX_URL, "."
+            "Publishing again sends only what is missing. If the file is there already, name the index with ",
+            INDEX_URL,
+            ".",
         )
         if response.status_code in network.AUTH_FAILURES:
             hint = "Check the credentials, and that they may upload to this project."

@@ -49,7 +49,7 @@ class Credentials(requests.auth.AuthBase):
         if self._password is None and may_prompt and sys.stdin.isatty() and not repository.client_cert:
             self._prompt()
         if not self._password and repository.pypi_host:
-            hint = "Put it in TWINE_PASSWORD, ~/.pypirc or keyring (an extra), or use Trusted Publishing."
+            hint = "Set `TWINE_PASSWORD`, use ~/.pypirc or keyring (`truewheel[keyring]`), or use Trusted Publishing."
             raise usage_error(repository.url, "needs an API token, and none was found", hint)
         if self._password:
             self._username = self._username or _TOKEN_USER
@@ -95,7 +95,7 @@ class Credentials(requests.auth.AuthBase):
             self._username = self._username or input("Username: ")
             self._password = getpass.getpass("API token: " if self._username == _TOKEN_USER else "Password: ")
         except (EOFError, UnicodeError):
-            hint = "Type them, or put them in TWINE_USERNAME and TWINE_PASSWORD."
+            hint = "Type them, or put them in `TWINE_USERNAME` and `TWINE_PASSWORD`."
             raise usage_error(self._repository.url, "no credentials were read at the prompt", hint) from None
 
     def _ask_keyring(self) -> None:
@@ -121,7 +121,7 @@ class Credentials(requests.auth.AuthBase):
             host = urlsplit(index).hostname or ""
             is_issuer = token[_MACAROON_LOCATION_AT - 1 :].startswith(bytes([len(host)]) + host.encode())
             if is_issuer and host != self._repository.pypi_host:
-                cause = f"would be sent a token that {host} issued"
+                cause = f"is not {host}, which issued the token, so the token was not sent"
                 raise usage_error(self._repository.url, cause, "Use this repository's own credentials.")
 
     def _mint(self) -> None:
@@ -143,8 +143,8 @@ class Credentials(requests.auth.AuthBase):
         except identity.IdentityError:
             raise problem("trusted-publishing", url, "the CI job could not get an identity token", hint) from None
         except (ValueError, KeyError, TypeError):
-            cause = "does not answer as an index with Trusted Publishing"
-            raise problem("trusted-publishing", url, cause, "Use a token.") from None
+            cause = "does not seem to support Trusted Publishing"
+            raise problem("trusted-publishing", url, cause, "Use an API token instead.") from None
         self._username, self._password = _TOKEN_USER, str(answer["token"])
         self.is_trusted_publishing = True
         self._secrets.add(self._password)

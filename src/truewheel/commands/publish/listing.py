@@ -11,7 +11,7 @@ from truewheel.errors.hints import INDEX_URL, Hint
 from truewheel.util import network
 from truewheel.util.network.pages import IndexFile
 
-_ELSEWHERE = Hint("Name the file list with ", INDEX_URL, ".")
+_ELSEWHERE = Hint("Name the repository's simple index with ", INDEX_URL, ".")
 
 
 class FileList:
@@ -52,7 +52,9 @@ class FileList:
             return None
         except network.ForbiddenError as error:
             hint = Hint(
-                "Check the credentials. If they may only upload, name a readable list, or `none`, with ", INDEX_URL, "."
+                "Check the credentials. If they may only upload, name a readable index, or `none`, with ",
+                INDEX_URL,
+                ".",
             )
             (finding,) = error.findings
             raise TruewheelError(replace(finding, hint=hint)) from None

@@ -11,7 +11,7 @@ from truewheel.util.text import decode_text
 
 _KEYS = ("repository", "username", "password", "ca_cert", "client_cert")
 _KEY = re.compile(r"([\w.-]+)\s*[=:](.*)")
-_LAYOUT = "Each line is `key = value`, under a heading such as [pypi]."
+_LAYOUT = "Each line is `key = value`, under a heading such as `[pypi]`."
 
 
 def read_section(file: Path, name: str, *, must_exist: bool, built_in: Collection[str]) -> dict[str, str]:
@@ -30,7 +30,7 @@ def read_section(file: Path, name: str, *, must_exist: bool, built_in: Collectio
     }
     for key, value in values.items():
         if "\n" in value:
-            raise usage_error(file, f"the {key} of [{name}] runs over several lines", _LAYOUT)
+            raise usage_error(file, f"the value of `{key}` in [{name}] runs over several lines", _LAYOUT)
     return {key: _without_quotes_and_comment(key, value) for key, value in values.items()}
 
 

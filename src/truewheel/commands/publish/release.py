@@ -97,10 +97,11 @@ def _check_uploads(request: PublishRequest, *, for_pypi: bool) -> tuple[list[Upl
     by_name: dict[str, Upload] = {}
     for upload in uploads:
         if by_name.setdefault(upload.path.name, upload).digests != upload.digests:
-            cause = f"has the same name as {by_name[upload.path.name].path}"
+            cause = f"has the same name as {by_name[upload.path.name].path}, but other contents"
             raise problem("name-taken", upload.path, cause, "Leave one out.")
         if not upload.attestations and request.send_attestations:
-            raise problem("attestation", upload.path, "has no attestation beside it", "Make one, or upload without.")
+            hint = f"Create `{upload.path.name}.publish.attestation`, or leave out `--attestations`."
+            raise problem("attestation", upload.path, "has no attestation beside it", hint)
     return list(by_name.values()), findings
 
 
@@ -147,7 +148,9 @@ def _confirm(client: Client, sent: Sequence[Upload]) -> list[Finding]:
     severity: Severity = "warning" if client.repository.pypi_host else "error"
     cause = f"was accepted by {url}, but its file list does not show it"
     hint = Hint(
-        "Check the upload address, or name the right list with ", INDEX_URL, ". Publishing again sends what is missing."
+        "Check the upload address, or name the right index with ",
+        INDEX_URL,
+        ". Publishing again sends what is missing.",
     )
     findings = [new_finding("unconfirmed", upload.path, cause, hint, severity=severity) for upload in sent]
     raise_errors(findings)

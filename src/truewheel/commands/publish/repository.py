@@ -138,8 +138,8 @@ def _require_url(url: str, where: str, example: str) -> None:
     except ValueError:
         is_valid = False
     if not is_valid or " " in url:
-        hint = f"Write it like https://example.org/{example}/."
-        raise usage_error(where, "its address is not an http or https URL", hint)
+        hint = f"Write it like `https://example.org/{example}/`."
+        raise usage_error(where, "is not a valid HTTP or HTTPS URL", hint)
 
 
 def _public_index(url: str) -> str | None:
@@ -179,6 +179,6 @@ def _section(name: str, config_file: str | None) -> dict[str, str]:
     if name in _PUBLIC_NAMES and "repository" not in values:
         values["repository"] = public_repositories()[name][0]
     if not values.get("repository"):
-        hint = "Add a line like repository = https://example.org/legacy/."
-        raise usage_error(file, f"[{name}] has no repository address", hint)
+        hint = "Add a line like `repository = https://example.org/legacy/`."
+        raise usage_error(file, f"[{name}] has no `repository` URL", hint)
     return values

@@ -21,7 +21,7 @@ def require_distributions(named: Sequence[Path], distributions: Sequence[Path]) 
     """Raise if an attestation among `named` belongs to none of `distributions`."""
     for file in named:
         if file.suffix == ".attestation" and not any(_attests(file, path) for path in distributions):
-            hint = "Name its wheel or sdist too. An attestation is called DIST.KIND.attestation."
+            hint = "Name its wheel or sdist too. An attestation is called `DIST.KIND.attestation`."
             raise problem("attestation", file, "belongs to none of the files to publish", hint)
 
 
@@ -29,10 +29,10 @@ def left_out(named: Sequence[Path], *, is_attested: bool) -> Iterator[Finding]:
     """Yield a finding for each signature or attestation among `named` that is not uploaded."""
     for file in named:
         if file.suffix == ".asc":
-            yield new_finding("not-sent", file, "is not sent: PyPI ignores GPG", "Use attestations.")
+            yield new_finding("not-sent", file, "is not sent: PyPI ignores GPG signatures", "Use attestations.")
         elif file.suffix == ".attestation" and not is_attested:
-            hint = "Use Trusted Publishing, or pass --attestations to send it regardless."
-            yield new_finding("not-sent", file, "is not sent: this is not Trusted Publishing", hint)
+            hint = "Use Trusted Publishing, or pass `--attestations` to send it regardless."
+            yield new_finding("not-sent", file, "is not sent: this upload does not use Trusted Publishing", hint)
 
 
 def _attests(file: Path, distribution: Path) -> bool:

@@ -89,9 +89,10 @@ def failure(url: str, error: Exception) -> TruewheelError:
         innermost = inner
     cause = f"cannot be reached: {getattr(innermost, 'strerror', None) or type(innermost).__name__}"
     if isinstance(innermost, ssl.SSLCertVerificationError):
-        return problem("network", redact_url(url), cause, "Pass the issuer's certificate with --cert.")
+        hint = "Name the issuer's certificate in `REQUESTS_CA_BUNDLE`, or with `--cert FILE` when publishing."
+        return problem("network", redact_url(url), cause, hint)
     if url.startswith("https:") and isinstance(innermost, ssl.SSLError | ConnectionResetError | BrokenPipeError):
-        hint += " If the server wants a client certificate, pass --client-cert."
+        hint += " If the server wants a client certificate, `publish` takes one with `--client-cert FILE`."
     # An end in mid-stream is a dropped connection. Any other TLS failure will be the same next time.
     is_final = isinstance(error, ValueError) or (
         isinstance(innermost, ssl.SSLError) and not isinstance(innermost, ssl.SSLEOFError)
