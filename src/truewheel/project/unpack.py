@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from truewheel.errors import TruewheelError, problem
+from truewheel.errors import problem
 from truewheel.util import limits, tars
 from truewheel.util.files import os_problem
 from truewheel.wheel.archive import is_executable, is_symlink
@@ -20,24 +20,28 @@ ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _LONGEST_LINK = 4096
 
 
-class _Item(NamedTuple):
+class _Member(NamedTuple):
+    """A file or a link in an archive, whether ZIP or tar."""
+
     name: str
     size: int
     is_executable: bool
-    time: float | None
-    link: str | None
     open: Callable[[], IO[bytes] | None]
+    mtime: float | None = None
+    symlink: str | None = None  # Its target, from the link's own folder.
+    hard_link: str | None = None  # The member that it is unpacked as a copy of.
 
 
 def unpack(archive: Path, folder: Path) -> None:
+    """Unpack a ZIP or tar archive's files and links into `folder`. Devices and FIFOs are passed over."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
         if zipfile.is_zipfile(archive):
             with zipfile.ZipFile(archive) as zip_file:
-                _extract(archive, _zip_items(zip_file), folder.resolve())
+                _extract(archive, _zip_members(zip_file), folder.resolve())
         else:
             with tars.open_tar(archive) as tar_file:
-                _extract(archive, _tar_items(tar_file), folder.resolve())
+                _extract(archive, _tar_members(tar_file), folder.resolve())
     except (*tars.DAMAGE, zipfile.BadZipFile, KeyError, RuntimeError) as error:
         cause = f"is not an archive that can be unpacked: {error}"
         raise problem("bad-archive", archive, cause, "Download it again.") from None
@@ -45,70 +49,71 @@ def unpack(archive: Path, folder: Path) -> None:
         raise os_problem(error, archive, "unpacked") from None
 
 
-def _zip_items(archive: zipfile.ZipFile) -> Iterator[_Item]:
+def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
     for info in archive.infolist():
         if not info.is_dir():
-            link = archive.open(info).read(_LONGEST_LINK).decode() if is_symlink(info) else None
-            yield _Item(
-                info.filename.replace("\\", "/"),
-                info.file_size,
-                is_executable(info),
-                None,
-                link,
-                partial(archive.open, info),
+            yield _Member(
+                name=info.filename.replace("\\", "/"),
+                size=info.file_size,
+                is_executable=is_executable(info),
+                open=partial(archive.open, info),
+                symlink=archive.open(info).read(_LONGEST_LINK).decode() if is_symlink(info) else None,
             )
 
 
-def _tar_items(archive: tarfile.TarFile) -> Iterator[_Item]:
+def _tar_members(archive: tarfile.TarFile) -> Iterator[_Member]:
     for info in tars.members(archive):
         if info.isfile() or info.islnk() or info.issym():
-            link = info.linkname if info.issym() else None
-            # Times are kept because make would otherwise try to regenerate a project's generated files.
-            yield _Item(
-                info.name,
-                info.size,
-                bool(info.mode & stat.S_IXUSR),
-                info.mtime,
-                link,
-                partial(archive.extractfile, info),
+            yield _Member(
+                name=info.name,
+                size=info.size,
+                is_executable=bool(info.mode & stat.S_IXUSR),
+                open=partial(archive.extractfile, info),
+                # Times are kept because make would otherwise try to regenerate a project's generated files.
+                mtime=info.mtime,
+                symlink=info.linkname if info.issym() else None,
+                hard_link=info.linkname if info.islnk() else None,
             )
 
 
-def _extract(archive: Path, items: Iterator[_Item], folder: Path) -> None:
-    room = min(
-        limits.UNPACKED_BYTES, max(limits.EXPANSION_EXEMPT_BYTES, archive.stat().st_size * limits.EXPANSION_RATIO)
-    )
-    links = []
-    for count, item in enumerate(items):
-        room -= item.size
-        if room < 0 or count >= limits.MEMBERS:
-            raise problem(
-                "past-limit",
-                archive,
-                "unpacks to more than truewheel's limits",
-                "Unpack it yourself, and name the folder.",
-            )
-        path = Path(os.path.normpath(folder / item.name))
-        if not path.is_relative_to(folder):
-            raise _escapes(archive, item.name)
+def _extract(archive: Path, members: Iterator[_Member], folder: Path) -> None:
+    expansion_limit = max(limits.EXPANSION_EXEMPT_BYTES, archive.stat().st_size * limits.EXPANSION_RATIO)
+    bytes_left = min(limits.UNPACKED_BYTES, expansion_limit)
+    symlinks = []
+    for count, member in enumerate(members):
+        bytes_left -= member.size
+        if bytes_left < 0 or count >= limits.MEMBERS:
+            cause = "unpacks to more bytes or files than truewheel allows"
+            raise problem("past-limit", archive, cause, "Unpack it yourself, and name the folder.")
+        path = Path(os.path.normpath(folder / member.name))
+        _require_inside(folder, path, archive, member)
+        if member.hard_link:
+            _require_inside(folder, os.path.normpath(folder / member.hard_link), archive, member)
         path.parent.mkdir(parents=True, exist_ok=True)
-        if item.link is not None:
-            links.append((path, item))
-        elif source := item.open():
-            with source, open(path, "wb") as target:
-                shutil.copyfileobj(source, target)
-            path.chmod(0o755 if item.is_executable else 0o644)
-            if item.time and item.time > 0:
-                os.utime(path, (item.time, item.time))
-    # Links come last, so that nothing is ever written through one.
-    for path, item in links:
-        path.symlink_to(item.link or "")
-    for path, item in links:
-        if not Path(os.path.realpath(path)).is_relative_to(folder):
-            raise _escapes(archive, item.name)
+        if member.symlink is not None:
+            symlinks.append((path, member.symlink, member))
+        elif source := member.open():
+            with source, open(path, "wb") as file:
+                shutil.copyfileobj(source, file)
+            path.chmod(0o755 if member.is_executable else 0o644)
+            if member.mtime and member.mtime > 0:
+                os.utime(path, (member.mtime, member.mtime))
+    # Symlinks come last, so that nothing is ever written through one.
+    for path, target, member in symlinks:
+        if os.path.lexists(path):  # Another member was to be written through it, so it cannot be made.
+            _require_inside(folder, os.path.realpath(path.parent / target), archive, member)
+        path.symlink_to(target)
+    # Where one leads can depend on the others, so they are followed only when all are there.
+    for path, _, member in symlinks:
+        _require_inside(folder, os.path.realpath(path), archive, member)
 
 
-def _escapes(archive: Path, name: str) -> TruewheelError:
-    return problem(
-        "bad-member", f"{archive}: {name}", "leads outside the archive", "Get the archive from a source that you trust."
-    )
+def _require_inside(folder: Path, destination: str | Path, archive: Path, member: _Member) -> None:
+    """Refuse a member whose name or link leads to a `destination` outside `folder`.
+
+    This one check serves ZIP and tar alike. tarfile's `data` filter could not replace it: it does nothing for ZIP,
+    Pythons before 3.10.12 and 3.11.4 lack it (Debian 12's is one), and it accepts an absolute name by dropping the "/".
+    """
+    if not Path(destination).is_relative_to(folder):
+        hint = "Get the archive from a source that you trust."
+        raise problem("bad-member", f"{archive}: {member.name}", "leads outside the archive", hint)
