@@ -1,4 +1,4 @@
-"""Settings: `[tool.truewheel]` from pyproject.toml, with the caller's flags laid over it."""
+"""Loads the settings: `[tool.truewheel]` from pyproject.toml, with the caller's flags laid over it."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -58,18 +58,18 @@ class Key(NamedTuple):
 KEYS = {
     "lib-path": Key(values.folders_value, ("repair", "show", "build", "develop")),
     "sysroot": Key(values.folder_value, ("repair", "show", "build")),
-    "external": Key(values.texts_value, ("repair", "show", "check", "verify", "build", "develop", "publish")),
+    "external": Key(values.strings_value, ("repair", "show", "check", "verify", "build", "develop", "publish")),
     "include": Key(values.libraries_value, ("repair", "show", "build")),
-    "provided-by": Key(values.texts_value, ("repair", "show", "build")),
-    "data": Key(values.texts_value, ("repair", "show", "check", "verify", "build", "publish")),
-    "no-rename": Key(values.texts_value, ("repair", "build")),
+    "provided-by": Key(values.strings_value, ("repair", "show", "build")),
+    "data": Key(values.strings_value, ("repair", "show", "check", "verify", "build", "publish")),
+    "no-rename": Key(values.strings_value, ("repair", "build")),
     "support": Key(values.support_value, ("repair", "show", "check", "build", "develop", "env", "publish")),
     "max-size": Key(values.size_value, ("repair", "check", "build", "publish")),
     "strip": Key(values.strip_value, ("repair", "build")),
-    "ignore": Key(values.texts_value, ("check", "build", "publish")),
-    "skip": Key(values.texts_value, ("verify", "build", "publish")),
-    "test": Key(values.text_value, ("verify", "build", "publish")),
-    "test-requires": Key(values.texts_value, ("verify", "build", "publish")),
+    "ignore": Key(values.strings_value, ("check", "build", "publish")),
+    "skip": Key(values.strings_value, ("verify", "build", "publish")),
+    "test": Key(values.string_value, ("verify", "build", "publish")),
+    "test-requires": Key(values.strings_value, ("verify", "build", "publish")),
     "jobs": Key(values.count_value, ("repair", "show", "check", "verify", "build", "develop", "env", "publish")),
 }
 
@@ -88,6 +88,7 @@ def load_settings(project: str | os.PathLike[str] | None, command: Command, **fl
 
 
 def _read_table(project: str | os.PathLike[str], command: Command) -> Settings:
+    """Return the settings in a project's [tool.truewheel]."""
     if not os.path.isdir(project):
         raise usage_error(project, "is not a folder", "Name the project's folder, which holds its pyproject.toml.")
     file = Path(project, "pyproject.toml")

@@ -1,4 +1,4 @@
-"""A piece of third-party software in a wheel, as its licence files and its SBOM describe it."""
+"""Describes third-party software in a wheel, for its licence files and its SBOM."""
 
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -6,22 +6,29 @@ from urllib.parse import quote
 
 @dataclass(frozen=True)
 class Component:
+    """A third-party package whose code is in a wheel."""
+
     name: str
     version: str = ""
     license: str = ""  # An SPDX expression if it can be had; otherwise the owner's own words.
-    texts: tuple[tuple[str, bytes], ...] = ()  # File name and contents.
+    texts: tuple[tuple[str, bytes], ...] = ()  # Each licence file's name and contents.
     purl: str = ""
     contains: tuple["Component", ...] = ()  # What is linked into it statically.
 
     def with_contents(self) -> list["Component"]:
+        """Return this component and all that is linked into it, at any depth."""
         return [self, *(inner for part in self.contains for inner in part.with_contents())]
 
 
 def purl(kind: str, name: str, version: str, **qualifiers: str) -> str:
-    """A package URL. `kind` may end in a namespace, as "deb/debian" does."""
+    """Return a package URL. `kind` may end in a namespace, as "deb/debian" does.
+
+    Specification: https://github.com/package-url/purl-spec
+    """
     query = "&".join(f"{key}={quote(value, safe=':')}" for key, value in sorted(qualifiers.items()) if value)
-    return (
-        f"pkg:{kind}/{quote(name, safe='')}"
-        + f"@{quote(version, safe=':')}" * bool(version)
-        + f"?{query}" * bool(query)
-    )
+    url = f"pkg:{kind}/{quote(name, safe='')}"
+    if version:
+        url += f"@{quote(version, safe=':')}"
+    if query:
+        url += f"?{query}"
+    return url

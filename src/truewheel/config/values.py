@@ -1,4 +1,7 @@
-"""Reads pyproject.toml, and single values from it. `where` names the value in messages; paths count from `base`."""
+"""Reads pyproject.toml, and validates single values from it.
+
+In each `*_value` function, `where` names the value in messages, and relative paths start from `base`.
+"""
 
 import os
 import re
@@ -17,7 +20,7 @@ _SIZE_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**1
 
 
 def read_toml(file: Path) -> dict[str, Any]:
-    """Empty if there is no such file."""
+    """Parse a TOML file, or return an empty table if there is no such file."""
     try:
         if not file.is_file():
             return {}
@@ -40,21 +43,23 @@ def read_toml(file: Path) -> dict[str, Any]:
 
 
 def tool_table(document: Mapping[str, Any], name: str) -> Mapping[str, Any]:
-    """Another tool's. If it is malformed, that tool will say so."""
+    """Return another tool's [tool.NAME] table. A malformed one counts as empty, since that tool will report it."""
     tool = document.get("tool")
     table = tool.get(name) if isinstance(tool, dict) else None
     return table if isinstance(table, dict) else {}
 
 
 def own_table(file: Path, document: Mapping[str, Any]) -> dict[str, object]:
+    """Return the [tool.truewheel] table, which is empty if the document has none."""
     tool = document.get("tool", {})
     table = tool.get("truewheel", {}) if isinstance(tool, dict) else {}
     if not isinstance(table, dict):
-        raise usage_error(file, "tool.truewheel is not a table", "Write it as [tool.truewheel].")
+        raise usage_error(file, "`tool.truewheel` is not a table", "Write it as `[tool.truewheel]`.")
     return table
 
 
 def unknown_key(where: str, key: str, known: Collection[str], noun: str = "key") -> UsageError:
+    """Make the error for a name that is not among `known`, suggesting the nearest one."""
     import difflib
 
     nearest = difflib.get_close_matches(key.lower(), known, n=1)
@@ -62,27 +67,30 @@ def unknown_key(where: str, key: str, known: Collection[str], noun: str = "key")
     return usage_error(where, f"unknown {noun} '{key}'", hint)
 
 
-def texts_value(value: object, where: str, base: Path) -> tuple[str, ...]:
+def strings_value(value: object, where: str, base: Path) -> tuple[str, ...]:
+    """Read a list of non-empty strings. A single string counts as a list of one."""
     items = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(item, str | os.PathLike) and item and "\0" not in str(item) for item in items):
-        raise usage_error(where, f"expected a list of names, not {value!r}", 'Write it like ["one", "two"].')
+        raise usage_error(where, f"expected a list of names, not {value!r}", 'Write it like `["one", "two"]`.')
     return tuple(map(str, items))
 
 
-def text_value(value: object, where: str, base: Path) -> str:
+def string_value(value: object, where: str, base: Path) -> str:
+    """Read a string."""
     if not isinstance(value, str) or "\0" in value:
-        raise usage_error(where, f"expected a text, not {value!r}", "Put it in quotes.")
+        raise usage_error(where, f"expected a string, not {value!r}", "Put it in quotes.")
     return value
 
 
 def libraries_value(value: object, where: str, base: Path) -> tuple[str, ...]:
-    """Bare names stay as they are; paths count from `base`."""
-    names = texts_value(value, where, base)
+    """Read a list of libraries. Bare names stay as they are, and paths are made absolute."""
+    names = strings_value(value, where, base)
     return tuple(os.path.abspath(base / name) if os.path.dirname(name) else name for name in names)
 
 
 def folders_value(value: object, where: str, base: Path) -> tuple[Path, ...]:
-    folders = tuple(base / text for text in texts_value(value, where, base))
+    """Read a list of existing folders, as absolute paths."""
+    folders = tuple(base / name for name in strings_value(value, where, base))
     for folder in folders:
         if not os.path.isdir(folder):
             raise usage_error(where, f"{folder} is not a folder", "Name a folder that exists.")
@@ -90,51 +98,56 @@ def folders_value(value: object, where: str, base: Path) -> tuple[Path, ...]:
 
 
 def folder_value(value: object, where: str, base: Path) -> Path:
+    """Read one existing folder, as an absolute path."""
     return folders_value([value], where, base)[0]
 
 
 def support_value(value: object, where: str, base: Path) -> dict[str, Version]:
+    """Read a `support` table, such as { glibc = "2.28" }, into a version for each key."""
     if not isinstance(value, Mapping):
-        raise usage_error(where, f"expected a table, not {value!r}", 'Write it like { glibc = "2.28" }.')
+        raise usage_error(where, f"expected a table, not {value!r}", 'Write it like `{ glibc = "2.28" }`.')
     known = {key: entry for system in SYSTEMS.values() for key, entry in system.support_keys.items()}
     floors = {}
-    for key, text in value.items():
+    for key, version in value.items():
         if key not in known:
             raise unknown_key(where, str(key), known)
         # A TOML number will not do: 2.30 would arrive as 2.3.
-        match = re.fullmatch(known[key].pattern, text.strip()) if isinstance(text, str) else None
+        match = re.fullmatch(known[key].pattern, version.strip()) if isinstance(version, str) else None
         if not match:
-            hint = f'Give it as text, like {key}="{known[key].example}".'
-            raise usage_error(where, f"{text!r} is not a {key} version", hint)
+            hint = f'Give it as a string, like `{key}="{known[key].example}"`.'
+            raise usage_error(where, f"{version!r} is not a {key} version", hint)
         numbers = tuple(int(number or 0) for number in match.groups())
         floors[key] = numbers if numbers[-1] else numbers[:2]
     return floors
 
 
 def size_value(value: object, where: str, base: Path) -> int:
+    """Read a size such as "15 MB", as a number of bytes."""
     match = re.fullmatch(r"\s*(\d{1,15}(?:\.\d{1,15})?)\s*([a-z]*)\s*", str(value).lower())
     if not match or match[2] not in _SIZE_UNITS:
-        raise usage_error(where, f"{value!r} is not a size", 'Write it like "15 MB" or "100 MiB".')
+        raise usage_error(where, f"{value!r} is not a size", 'Write it like `"15 MB"` or `"100 MiB"`.')
     return round(float(match[1]) * _SIZE_UNITS[match[2]])
 
 
 def strip_value(value: object, where: str, base: Path) -> str:
+    """Read what to strip from binaries: "all" or "debug"."""
     if value not in ("all", "debug"):
-        raise usage_error(where, f"{value!r} is not something to strip", 'Give "all" or "debug".')
+        raise usage_error(where, f"{value!r} is not something to strip", "Give `all` or `debug`.")
     return str(value)
 
 
 def count_value(value: object, where: str, base: Path) -> int:
+    """Read a positive whole number."""
     if not isinstance(value, int) or isinstance(value, bool) or value < 1:
         raise usage_error(where, f"{value!r} is not a positive whole number", "Give 1 or more.")
     return value
 
 
 def table_value(value: object, where: str, known: Collection[str] | None = None) -> dict[str, Any]:
+    """Read a table, and refuse any key that is not among `known`, if that is given."""
     if not isinstance(value, dict):
-        raise usage_error(
-            where, f"expected a table, not {value!r}", "Write it like { key = value }, or under a [heading]."
-        )
+        hint = "Write it like `{ key = value }`, or under a `[heading]`."
+        raise usage_error(where, f"expected a table, not {value!r}", hint)
     for key in value:
         if known is not None and key not in known:
             raise unknown_key(where, key, known)

@@ -1,1 +1,1 @@
-"""Who owns each bundled library, under what licence, and the files that say so in the wheel."""
+"""Finds who owns each bundled library and under what licence, and makes the files that say so in the wheel."""

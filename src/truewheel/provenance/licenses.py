@@ -1,4 +1,7 @@
-"""Licence texts for the wheel (PEP 639), and what is worth a warning."""
+"""Adds third-party licence texts to a wheel, and warns of those that are missing or copyleft.
+
+Specification: https://peps.python.org/pep-0639/
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,73 +16,71 @@ from truewheel.wheel.wheelfile import Wheel
 _FOLDER = "third-party"
 _FIRST_WITH_LICENSE_FILES = "2.4"
 _GPL = re.compile(r"(?<![A-Z])A?GPL", re.IGNORECASE)
-_NAMED = 8
+_MAX_NAMES_SHOWN = 8
 
 
 def license_files(wheel: Wheel, components: Sequence[Component]) -> dict[str, bytes]:
-    """New contents by path in .dist-info: the texts, and METADATA with a line for each."""
+    """Return the files to write, by path in .dist-info: the licence texts, and a METADATA that lists them."""
     texts = dict(_texts(components))
     if not texts:
         return {}
     metadata = wheel.metadata_text()
     version = "".join(metadata_values(metadata, "Metadata-Version"))
     listed = metadata_values(metadata, "License-File")
-    if _numbers(version) < _numbers(_FIRST_WITH_LICENSE_FILES):
+    if _version_numbers(version) < _version_numbers(_FIRST_WITH_LICENSE_FILES):
         # Before 2.4 these lines promised nothing. From it on, each needs its file in licenses/.
-        version, old = _FIRST_WITH_LICENSE_FILES, {path: _old_text(wheel, path) for path in listed}
-        texts = {path: text for path, text in old.items() if text is not None} | texts
+        version = _FIRST_WITH_LICENSE_FILES
+        existing = {path: _existing_license_text(wheel, path) for path in listed}
+        texts = {path: text for path, text in existing.items() if text is not None} | texts
         listed = []
     changes = {"Metadata-Version": [version], "License-File": list(dict.fromkeys([*listed, *texts]))}
-    return {f"licenses/{path}": text for path, text in texts.items()} | {
-        "METADATA": with_metadata(metadata, changes).encode()
-    }
+    files = {f"licenses/{path}": text for path, text in texts.items()}
+    files["METADATA"] = with_metadata(metadata, changes).encode()
+    return files
 
 
 def remarks(
     wheel: Wheel, owners: Mapping[Node, Component | None], components: Sequence[Component]
 ) -> Iterator[Finding]:
-    hint = "Declare it under [tool.truewheel.licenses], with its license and license-files."
+    """Report libraries with no known owner, owners with no licence text, and GPL code in a wheel that is not GPL."""
+    hint = "Declare it under `[tool.truewheel.licenses]`, with its `license` and `license-files`."
     if unknown := [node.name for node, owner in owners.items() if owner is None]:
-        yield new_finding(
-            "unknown-owner",
-            abbreviate(unknown, _NAMED),
-            "no owner is known, so the wheel carries no licence for it",
-            hint,
-        )
-    if bare := [component.name for component in components if not component.texts]:
-        yield new_finding(
-            "no-license-text", abbreviate(bare, _NAMED), "no licence text was found on this machine", hint
-        )
+        cause = "no owner is known, so the wheel carries no licence for it"
+        yield new_finding("unknown-owner", abbreviate(unknown, _MAX_NAMES_SHOWN), cause, hint)
+    if without_text := [component.name for component in components if not component.texts]:
+        cause = "no licence text was found on this machine"
+        yield new_finding("no-license-text", abbreviate(without_text, _MAX_NAMES_SHOWN), cause, hint)
     copyleft = [
         f"{component.name} ({component.license})" for component in components if _is_only_gpl(component.license)
     ]
     if copyleft and (own := _own_license(wheel.metadata_text())) and not _GPL.search(own.replace("LGPL", "GPL")):
         cause = f"the package is under the GPL, while this wheel's licence is {own}"
         hint = "Check whether that covers the library itself. The wheel's own licence fields are left as they are."
-        yield new_finding("copyleft", abbreviate(copyleft, _NAMED), cause, hint)
+        yield new_finding("copyleft", abbreviate(copyleft, _MAX_NAMES_SHOWN), cause, hint)
 
 
 def _texts(components: Sequence[Component]) -> Iterator[tuple[str, bytes]]:
-    """A text that several owners share is stored once, under the first."""
+    """Yield each licence text with its path. A text that several owners share is stored once, under the first."""
     paths: set[str] = set()
     stored: set[bytes] = set()
     for component in components:
-        folder = _plain("-".join(filter(None, [component.name, component.version.rpartition(":")[2]])))
+        folder = _safe_file_name("-".join(filter(None, [component.name, component.version.rpartition(":")[2]])))
         for index, (name, content) in enumerate(component.texts):
             # Each owner keeps its first text, so that every one can be found by its name.
             if index == 0 or content not in stored:
-                path = f"{_FOLDER}/{folder}/{_plain(name)}"
-                path += f".{index}" if path.lower() in paths else ""
+                path = f"{_FOLDER}/{folder}/{_safe_file_name(name)}"
+                if path.lower() in paths:
+                    path += f".{index}"
                 paths.add(path.lower())
                 stored.add(content)
                 yield path, _as_utf8(content)
 
 
-def _numbers(version: str) -> list[int]:
+def _version_numbers(version: str) -> list[int]:
     return [int(part) for part in re.findall(r"\d{1,9}", version)]
 
 
-def _plain(name: str) -> str:
+def _safe_file_name(name: str) -> str:
     return re.sub(r"[^\w.+-]|\.(?=\.|$)|^\.", "_", name, flags=re.ASCII)
 
 
@@ -90,12 +91,14 @@ def _as_utf8(content: bytes) -> bytes:
         return content.decode("latin-1").encode()
 
 
-def _old_text(wheel: Wheel, path: str) -> bytes | None:
-    names = (
-        f"{wheel.dist_info}/{inner}" for inner in (f"licenses/{path}", f"license_files/{path}", path.rpartition("/")[2])
-    )
-    member = next((name for name in names if name in wheel.archive.members), None)
-    return wheel.archive.read_small(member) if member and ".." not in path and not path.startswith("/") else None
+def _existing_license_text(wheel: Wheel, path: str) -> bytes | None:
+    """Read a licence file that METADATA lists, from any of the folders where backends used to put it."""
+    if ".." in path or path.startswith("/"):
+        return None
+    for candidate in (f"licenses/{path}", f"license_files/{path}", path.rpartition("/")[2]):
+        if (member := f"{wheel.dist_info}/{candidate}") in wheel.archive.members:
+            return wheel.archive.read_small(member)
+    return None
 
 
 def _own_license(metadata: str) -> str:
@@ -107,10 +110,10 @@ def _own_license(metadata: str) -> str:
 
 
 def _is_only_gpl(expression: str) -> bool:
-    """Whether every way to meet the expression takes the GPL. It may be a package manager's free text."""
+    """Return whether every way to satisfy the expression involves the GPL. It may be a package manager's free text."""
     if (group := re.search(r"\(([^()]*\s(?:and|or)\s[^()]*)\)", expression, re.IGNORECASE)) is not None:
-        verdict = " GPL " if _is_only_gpl(group[1]) else " other "
-        return _is_only_gpl(expression[: group.start()] + verdict + expression[group.end() :])
+        replacement = " GPL " if _is_only_gpl(group[1]) else " other "
+        return _is_only_gpl(expression[: group.start()] + replacement + expression[group.end() :])
     choices = re.split(r"\s+or\s+(?!later)", expression, flags=re.IGNORECASE)
     return all(
         any(_GPL.search(part) and "exception" not in part.lower() for part in re.split(r"\s+AND\s+", choice))

@@ -1,4 +1,7 @@
-"""Asks the configuration, our own prefixes and the package managers, in that order."""
+"""Finds the package that owns each library.
+
+It asks the configuration, the prefixes of recipes and the package managers, in that order.
+"""
 
 import json
 import os
@@ -17,32 +20,42 @@ from truewheel.provenance.reading import license_texts, read_text
 # Written into a prefix that a recipe built, so that a plain `repair -L` knows the owner too.
 PREFIX_MARKER = "truewheel-component.json"
 _DEEPEST_PREFIX = 6
+_LICENSE_FILE = r"LICEN[CS]E|COPYING|COPYRIGHT|NOTICE"
 
 
 def find_owners(libraries: Sequence[Node], settings: Settings) -> dict[Node, Component]:
-    owners = {
-        node: component
-        for node in libraries
-        for glob, component in reversed(list(settings.licenses.items()))
-        if fnmatchcase(node.name.lower(), glob.lower())
-    }
-    left = {node.location: node for node in libraries if node not in owners}
-    paths = {path: Path(path) for path in left}
+    """Return the owner of each library, leaving out those whose owner is not known."""
+    owners = {}
+    for node in libraries:
+        for glob, component in settings.licenses.items():
+            if fnmatchcase(node.name.lower(), glob.lower()):
+                owners[node] = component
+                break
+    unowned = {node.location: node for node in libraries if node not in owners}
+    paths = {location: Path(location) for location in unowned}
     folders = dict.fromkeys(path.parent for path in paths.values())
     for prefix in dict.fromkeys(above for folder in folders for above in (folder, *folder.parents)[:_DEEPEST_PREFIX]):
         start = os.path.join(prefix, "")
-        inside = [paths[path] for path in left if path.startswith(start)]
-        for finder in _PREFIX_FINDERS if inside else ():
-            owners |= {left.pop(str(path)): owner for path, owner in finder(prefix, inside) if str(path) in left}
-    found = system_packages.owners(settings.sysroot, list(left)) if left else {}
-    return owners | {left[path]: owner for path, owner in found.items()}
+        inside = [paths[location] for location in unowned if location.startswith(start)]
+        if not inside:
+            continue
+        for finder in _PREFIX_FINDERS:
+            for path, owner in finder(prefix, inside):
+                if str(path) in unowned:
+                    owners[unowned.pop(str(path))] = owner
+    if unowned:
+        for location, owner in system_packages.owners(settings.sysroot, list(unowned)).items():
+            owners[unowned[location]] = owner
+    return owners
 
 
 def write_marker(prefix: Path, component: Component) -> None:
+    """Record in a prefix which component was installed there."""
     (prefix / PREFIX_MARKER).write_text(json.dumps(_as_json(component)), "utf-8")
 
 
 def read_marker(prefix: Path) -> Component | None:
+    """Return the component that a prefix's marker records, or None if there is no valid marker."""
     try:
         return _from_json(json.loads(read_text(prefix / PREFIX_MARKER)))
     except (ValueError, KeyError, TypeError):
@@ -59,18 +72,23 @@ def _from_json(fields: dict[str, Any]) -> Component:
     return Component(**{**fields, "texts": texts, "contains": tuple(map(_from_json, fields["contains"]))})
 
 
-def _by_inner_path(prefix: Path, paths: Sequence[Path]) -> dict[str, Path]:
+def _by_relative_path(prefix: Path, paths: Sequence[Path]) -> dict[str, Path]:
     return {path.relative_to(prefix).as_posix(): path for path in paths}
 
 
 def _recipe(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Component]]:
+    """Yield the owner of `paths` if a recipe built this prefix."""
     if component := read_marker(prefix):
         yield from ((path, component) for path in paths)
 
 
 def _conda(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Component]]:
+    """Yield the owners of `paths` if this prefix is a conda environment.
+
+    Format: https://docs.conda.io/projects/conda-build/en/latest/resources/package-spec.html
+    """
     records = sorted(prefix.glob("conda-meta/*.json"))
-    wanted = _by_inner_path(prefix, paths) if records else {}
+    wanted = _by_relative_path(prefix, paths) if records else {}
     for file in records:
         text = read_text(file)
         try:
@@ -80,32 +98,34 @@ def _conda(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Componen
         if owned := wanted.keys() & {name.replace("\\", "/") for name in record.get("files", ())}:
             name, version = record.get("name", file.stem), record.get("version", "")
             # The channel is left out: it may be a private address, with a token in it.
-            address = purl("conda", name, version, build=record.get("build", ""), subdir=record.get("subdir", ""))
+            url = purl("conda", name, version, build=record.get("build", ""), subdir=record.get("subdir", ""))
             package = record.get("extracted_package_dir") or record.get("link", {}).get("source") or prefix
             texts = license_texts(sorted(Path(package, "info", "licenses").rglob("*")))
-            yield from (
-                (wanted[inner], Component(name, version, record.get("license", ""), texts, address)) for inner in owned
-            )
+            component = Component(name, version, record.get("license", ""), texts, url)
+            yield from ((wanted[relative], component) for relative in owned)
 
 
 def _homebrew(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Component]]:
-    if prefix.parent.parent.name == "Cellar":
-        name, version = prefix.parent.name, prefix.name
-        stated = re.search(r'^\s*license "([^"]+)"', read_text(prefix / ".brew" / f"{name}.rb"), re.MULTILINE)
-        files = [
-            path
-            for path in sorted(prefix.iterdir())
-            if re.match(r"LICEN[CS]E|COPYING|COPYRIGHT|NOTICE", path.name.upper())
-        ]
-        component = Component(
-            name, version, stated[1] if stated else "", license_texts(files), purl("brew", name, version)
-        )
-        yield from ((path, component) for path in paths)
+    """Yield the owner of `paths` if this prefix is a Homebrew keg, Cellar/NAME/VERSION.
+
+    Format: https://docs.brew.sh/Formula-Cookbook
+    """
+    if prefix.parent.parent.name != "Cellar":
+        return
+    name, version = prefix.parent.name, prefix.name
+    stated = re.search(r'^\s*license "([^"]+)"', read_text(prefix / ".brew" / f"{name}.rb"), re.MULTILINE)
+    files = sorted(path for path in prefix.iterdir() if re.match(_LICENSE_FILE, path.name.upper()))
+    component = Component(name, version, stated[1] if stated else "", license_texts(files), purl("brew", name, version))
+    yield from ((path, component) for path in paths)
 
 
 def _vcpkg(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Component]]:
+    """Yield the owners of `paths` if this prefix is vcpkg's `installed` folder.
+
+    Format: https://learn.microsoft.com/en-us/vcpkg/reference/installation-tree-layout
+    """
     listings = sorted(prefix.glob("vcpkg/info/*_*_*.list"))
-    wanted = _by_inner_path(prefix, paths) if listings else {}
+    wanted = _by_relative_path(prefix, paths) if listings else {}
     for listing in listings:
         if owned := wanted.keys() & set(read_text(listing).splitlines()):
             name, version, triplet = listing.stem.split("_", 2)
@@ -113,7 +133,7 @@ def _vcpkg(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Componen
             stated = re.search(r'"licenseConcluded":\s*"(?!NOASSERTION)([^"]+)"', read_text(share / "vcpkg.spdx.json"))
             texts = license_texts([share / "copyright"])
             component = Component(name, version, stated[1] if stated else "", texts, purl("vcpkg", name, version))
-            yield from ((wanted[inner], component) for inner in owned)
+            yield from ((wanted[relative], component) for relative in owned)
 
 
 _PREFIX_FINDERS: Sequence[Callable[[Path, Sequence[Path]], Iterable[tuple[Path, Component]]]] = (

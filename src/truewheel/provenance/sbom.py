@@ -1,4 +1,9 @@
-"""A CycloneDX 1.6 document of what was bundled and linked in (PEP 770)."""
+"""Writes and reads the software bill of materials (SBOM) that lists what was bundled and linked in.
+
+Format: https://cyclonedx.org/docs/1.6/json/
+
+Its place in a wheel: https://peps.python.org/pep-0770/
+"""
 
 import base64
 import json
@@ -15,7 +20,7 @@ from truewheel.wheel.wheelfile import Wheel
 
 @dataclass(frozen=True)
 class Sbom:
-    """Everything but the files' hashes, which exist only once they are written."""
+    """The contents of an SBOM, except for the files' hashes, which exist only once the files are written."""
 
     distribution: str
     version: str
@@ -24,14 +29,16 @@ class Sbom:
     linked: Sequence[Component]
 
     def render(self, hashes: Mapping[str, str]) -> bytes:
-        """It has no time and no serial number, so that the same wheel gives the same bytes."""
+        """Return the CycloneDX document. It has no time or serial number, so the same wheel gives the same bytes."""
         root = purl("pypi", self.distribution.replace("_", "-"), self.version)
         owners = [owner for owner in (*self.files.values(), *self.linked) if owner]
         packages = {_reference(part): part for owner in owners for part in owner.with_contents()}
         edges: dict[str, set[str]] = {ref: set(map(_reference, package.contains)) for ref, package in packages.items()}
         edges[root] = {*self.needs.get("", ()), *map(_reference, self.linked)}
         for member, owner in self.files.items():
-            edges[member] = {*self.needs.get(member, ()), *([_reference(owner)] if owner else ())}
+            edges[member] = set(self.needs.get(member, ()))
+            if owner:
+                edges[member].add(_reference(owner))
         document = {
             "bomFormat": "CycloneDX",
             "specVersion": "1.6",
@@ -56,7 +63,7 @@ class Sbom:
 
 
 def recorded_owners(wheel: Wheel) -> dict[str, Component]:
-    """Each bundled member's owner, as our own documents in the wheel give it."""
+    """Return each bundled member's owner, as the SBOMs that truewheel wrote into the wheel give it."""
     owners: dict[str, Component] = {}
     for name in filter(partial(is_ours, wheel), wheel.archive.members):
         with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -74,6 +81,7 @@ def recorded_owners(wheel: Wheel) -> dict[str, Component]:
 
 
 def is_ours(wheel: Wheel, member: str) -> bool:
+    """Return whether a member is an SBOM that truewheel wrote."""
     return member.startswith(f"{wheel.dist_info}/sboms/truewheel")
 
 
