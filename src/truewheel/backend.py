@@ -8,53 +8,60 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from truewheel.commands import backend_hooks as wrapping
+from truewheel.commands import backend_hooks
 from truewheel.commands.backend_hooks import Config
 from truewheel.errors import TruewheelError
 from truewheel.report.terminal import write_findings
 
 
 def get_requires_for_build_wheel(config_settings: Config = None) -> list[str]:
+    """Return what the project's own backend needs to build a wheel, and any tools that the recipes lack."""
     return _requires("wheel", config_settings)
 
 
 def get_requires_for_build_editable(config_settings: Config = None) -> list[str]:
+    """Return what the project's own backend needs for an editable wheel, and any tools that the recipes lack."""
     return _requires("editable", config_settings)
 
 
 def get_requires_for_build_sdist(config_settings: Config = None) -> list[str]:
+    """Return what the project's own backend needs to build an sdist."""
     return _requires("sdist", config_settings)
 
 
 def build_wheel(wheel_directory: str, config_settings: Config = None, metadata_directory: str | None = None) -> str:
+    """Build the native dependencies and the wheel, repair it, and return its file name."""
     return _build("wheel", wheel_directory, config_settings)
 
 
 def build_editable(wheel_directory: str, config_settings: Config = None, metadata_directory: str | None = None) -> str:
+    """Build an editable wheel that uses the native dependencies where they are built, and return its file name."""
     return _build("editable", wheel_directory, config_settings)
 
 
 def build_sdist(sdist_directory: str, config_settings: Config = None) -> str:
+    """Build the sdist with the project's own backend, and return its file name."""
     with _reported():
-        return wrapping.build_sdist(Path(sdist_directory).absolute(), config_settings)
+        return backend_hooks.build_sdist(Path(sdist_directory).absolute(), config_settings)
 
 
 def _requires(kind: str, config: Config) -> list[str]:
     with _reported():
-        hook = wrapping.inner_hook(f"get_requires_for_build_{kind}")
-        tools = wrapping.tool_requirements(config) if kind != "sdist" else []
-        return [*(hook(wrapping.inner_config(config)) if hook else ()), *tools]
+        hook = backend_hooks.inner_hook(f"get_requires_for_build_{kind}")
+        tools = backend_hooks.tool_requirements(config) if kind != "sdist" else []
+        return [*(hook(backend_hooks.inner_config(config)) if hook else ()), *tools]
 
 
 def _build(kind: str, folder: str, config: Config) -> str:
     with _reported():
-        name, findings = wrapping.build(kind, Path(folder).absolute(), config)
+        name, findings = backend_hooks.build(kind, Path(folder).absolute(), config)
     write_findings(findings, 0)
     return name
 
 
 @contextmanager
 def _reported() -> Iterator[None]:
+    """Print truewheel's errors as findings and exit, so that the frontend shows no traceback."""
     try:
         yield
     except TruewheelError as error:

@@ -232,7 +232,7 @@ def test_an_archive_that_reaches_outside(project, name, link):
         ("sdk-file", "sdkfile", ["--sdk", "."], "Did you mean 'sdk-file'?"),
         ('"facesdk/libs', '"../libs', ["--sdk", "."], "is not a folder in the wheel"),
         ("", "", ["--sdk", ".", "--variant", "nup"], "Did you mean 'npu'?"),
-        ("", "", [], "Pass --sdk PATH"),
+        ("", "", [], "Pass `--sdk PATH`"),
     ],
 )
 def test_wrong_calls(project, old, new, options, cause):

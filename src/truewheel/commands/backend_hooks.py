@@ -1,4 +1,4 @@
-"""What truewheel.backend does around the project's own backend, which runs in this same process."""
+"""Does truewheel.backend's work around the project's own backend, which runs in this same process."""
 
 import importlib
 import os
@@ -29,43 +29,45 @@ Config = Mapping[str, Any] | None
 
 
 def inner_hook(name: str) -> Any:
-    """None if the backend has no such hook."""
+    """Return a hook of the project's own backend, or None if it has no such hook."""
     project = load_project(os.curdir)
     module, _, attribute = inner_backend(project).partition(":")
     try:
         backend = importlib.import_module(module)
     except ImportError:
-        raise usage_error(
-            project.file, f"the backend {module} cannot be imported", "List it in [build-system] requires."
-        ) from None
+        hint = "List it in `[build-system] requires`."
+        raise usage_error(project.file, f"the backend {module} cannot be imported", hint) from None
     os.environ.setdefault("MATURIN_NO_MISSING_BUILD_BACKEND_WARNING", "1")
     return getattr(getattr(backend, attribute) if attribute else backend, name, None)
 
 
 def inner_config(config: Config) -> Config:
+    """Return the config settings for the project's own backend, which are all but truewheel's."""
     return {key: value for key, value in config.items() if key != SYSTEM_LIBS_SETTING} if config else config
 
 
 def uses_system_libraries(config: Config) -> bool:
+    """Return whether the user asked to link the system's libraries, with no recipes built and no repair."""
     value = (config or {}).get(SYSTEM_LIBS_SETTING, os.environ.get("TRUEWHEEL_SYSTEM_LIBS", ""))
     return str(value).lower() not in ("", "0", "false", "no")
 
 
 def tool_requirements(config: Config) -> list[str]:
+    """Return the build tools that the recipes may need and that are not on PATH, for the frontend to install."""
     if uses_system_libraries(config) or not load_project(os.curdir).has_recipes:
         return []
     return [tool for tool in ("cmake", "ninja") if not shutil.which(tool, path=base_variables()["PATH"])]
 
 
 def build(kind: str, folder: Path, config: Config) -> tuple[str, list[Finding]]:
-    """The wheel's name, and what to warn of."""
+    """Build a wheel or an editable wheel into `folder`, and return its name and the findings to show."""
     hook = inner_hook(f"build_{kind}")
     if uses_system_libraries(config):
         return hook(str(folder), inner_config(config)), []
     project = load_project(os.curdir)
     settings = load_settings(os.curdir, "repair")
-    require_buildable(project, (), None)
-    native = build_native(project, settings, None, None, for_release=False)
+    require_buildable(project, sdks=(), variant=None)
+    native = build_native(project, settings, variant=None, progress=None, for_release=False)
     with scratch_folder() as scratch:
         variables, source = native.variables, versioned_source(project, (), scratch)
         if kind == "wheel":
@@ -75,9 +77,8 @@ def build(kind: str, folder: Path, config: Config) -> tuple[str, list[Finding]]:
         findings: list[Finding] = []
         if kind == "editable":
             libraries = native.built_libraries(scratch)[1] if project.libraries else {}
-            wheel = with_libraries(
-                wheel, source, scratch / "out", project, native, libraries, sdk_settings(settings, libraries, None)
-            )
+            settings = sdk_settings(settings, libraries, variant=None)
+            wheel = with_libraries(wheel, source, scratch / "out", project, native, libraries, settings)
         else:
             wheel, findings = _repaired(wheel, project, native, settings, config, scratch)
         folder.mkdir(parents=True, exist_ok=True)
@@ -86,6 +87,7 @@ def build(kind: str, folder: Path, config: Config) -> tuple[str, list[Finding]]:
 
 
 def build_sdist(folder: Path, config: Config) -> str:
+    """Build the sdist into `folder` with the project's own backend, and return its name."""
     hook = inner_hook("build_sdist")
     with scratch_folder() as scratch, _inside(versioned_source(load_project(os.curdir), (), scratch), dict(os.environ)):
         return str(hook(str(folder), inner_config(config)))
@@ -94,13 +96,16 @@ def build_sdist(folder: Path, config: Config) -> str:
 def _repaired(
     wheel: Path, project: Project, native: NativeBuild, settings: Settings, config: Config, scratch: Path
 ) -> tuple[Path, list[Finding]]:
+    """Repair a wheel for use on this machine, and return its path and the findings to show."""
     settings, linked = native.with_prefixes_searched(settings), native.linked_components(config or {})
     if project.libraries:
         target, libraries = native.built_libraries(scratch)
         versions = decide_versions(project, libraries.values())
-        settings = sdk_settings(settings, libraries, None)
+        settings = sdk_settings(settings, libraries, variant=None)
         linked += sdk_components(project, libraries, versions)
-        wheel = wrap(wheel, scratch / "wrapped", project, target, libraries, None, versions, settings)
+        wheel = wrap(
+            wheel, scratch / "wrapped", project, target, libraries, variant=None, versions=versions, settings=settings
+        )
     # The wheel is for the machine at hand, so the floors and the size limit only warn.
     keys = native.target.system.support_keys
     accepted = {key: value for key, value in settings.support.items() if key in keys and not keys[key].is_floor}
@@ -118,6 +123,7 @@ def _repaired(
 
 @contextmanager
 def _inside(folder: Path, variables: Mapping[str, str]) -> Iterator[None]:
+    """Run the block with `folder` as the working directory and `variables` as the whole environment."""
     saved, start = dict(os.environ), Path.cwd()
     os.chdir(folder)
     os.environ.clear()

@@ -1,4 +1,4 @@
-"""develop: an editable install that finds its native libraries where they are built."""
+"""Runs `develop`: makes an editable install that finds its native libraries where they are built."""
 
 import os
 import re
@@ -44,15 +44,15 @@ def develop(
     is_isolated: bool,
     progress: Progress | None,
 ) -> DevelopResult:
+    """Build the project as an editable wheel, and install it for `python` or into the active environment."""
     require_buildable(project, sdks, variant)
     python = python or _active_python()
     with scratch_folder() as scratch:
         native = None if sdks else build_native(project, settings, variant, progress, for_release=False)
-        libraries = (
-            native.built_libraries(scratch)[1]
-            if native and project.libraries
-            else _for_this_machine(project, sdks, scratch)
-        )
+        if native and project.libraries:
+            _, libraries = native.built_libraries(scratch)
+        else:
+            libraries = _for_this_machine(project, sdks, scratch)
         if progress:
             progress("Building", 0, 1)
         variables = native.variables if native else base_variables()
@@ -68,19 +68,20 @@ def develop(
         for options in ([], ["--no-deps", "--reinstall" if uv else "--force-reinstall"]):
             finished = processes.run([*install, *options, wheel], env=processes.child_environment(), cwd=scratch)
             if finished.status != 0:
-                raise problem(
-                    "install", python, f"could not install the project:\n{finished.tail(15)}", "Check that environment."
-                )
+                cause = f"could not install the project:\n{finished.tail(15)}"
+                raise problem("install", python, cause, "Check that environment, or name another with `--python`.")
     return DevelopResult(python, tuple(library.path for library in libraries.values()))
 
 
 def versioned_source(project: Project, libraries: Iterable[SdkLibrary], scratch: Path) -> Path:
-    """The project's folder, or a copy that states the version if the project leaves that to its SDK."""
+    """Return the project's folder, or a copy that states the version if the project leaves that to its SDK."""
     try:
         versions = decide_versions(project, libraries)
     except TruewheelError:  # A library in a build folder has no version file above it.
         versions = decide_versions(project, ())
-    return stage(project, scratch / "source", versions.wheel, (), None) if versions else project.root
+    if not versions:
+        return project.root
+    return stage(project, scratch / "source", versions.wheel, sdks=(), out_dir=None)
 
 
 def with_libraries(
@@ -92,39 +93,48 @@ def with_libraries(
     libraries: Mapping[str, SdkLibrary],
     settings: Settings,
 ) -> Path:
-    """Adds a .pth file that sets each library's override variable, unless the user has set it.
+    """Copy an editable wheel, adding a .pth file that sets each library's override variable unless it is set.
 
     `source` is the folder that the wheel was built from.
     """
     lines = [native.target.editable_line([prefix.bin for prefix in native.prefixes])] if native else []
     for library in project.libraries:
         path = libraries[library.name].path
-        needs = os.pathsep.join(load_order(survey_library(path, settings, HostSearch(settings.lib_path)).graph)[:-1])
+        graph = survey_library(path, settings, HostSearch(settings.lib_path)).graph
+        needs = os.pathsep.join(load_order(graph)[:-1])
         values = {library.env: str(path), f"{library.env}_NEEDS": needs}
         lines.append(f"import os; os.environ.get({library.env!a}) or os.environ.update({values!a})\n")
     with open_wheel(wheel) as opened:
-        files = {f"_truewheel_{opened.name.distribution}.pth": literal("".join(lines).encode())} if any(lines) else {}
+        files = {}
+        if any(lines):
+            files[f"_truewheel_{opened.name.distribution}.pth"] = literal("".join(lines).encode())
         if source != project.root:
-            files |= _pointed_home(opened, source, project.root)
+            files |= _repointed_files(opened, source, project.root)
         return rewrite(opened, folder, opened.name, files=files)
 
 
-def _pointed_home(wheel: Wheel, copy: Path, home: Path) -> dict[str, NewContent]:
-    """An editable wheel names the source folder in a .pth file, or in a string in its import hook."""
+def _repointed_files(wheel: Wheel, copy: Path, original: Path) -> dict[str, NewContent]:
+    """Return the wheel's .pth and .py files, changed to name the project's folder instead of its copy.
+
+    An editable wheel names the source folder in a .pth file, or in a string in its import hook.
+    """
     files = {}
     for member in wheel.archive.members:
         if member.endswith((".pth", ".py")):
             text = os.fsdecode(wheel.archive.read_small(member))
             if member.endswith(".py"):
-                old, new = repr(str(copy))[1:-1], re.sub(r"""[\\'"]""", r"\\\g<0>", str(home))
+                old, new = repr(str(copy))[1:-1], re.sub(r"""[\\'"]""", r"\\\g<0>", str(original))
             else:
-                old, new = str(copy), str(home)
+                old, new = str(copy), str(original)
             files[member] = literal(os.fsencode(text.replace(old, new)))
     return files
 
 
 def _build_environment(project: Project, python: str, scratch: Path) -> Path:
-    """meson-python's editable installs run the build tools again at each import, so those must stay."""
+    """Return the folder for the isolated build environment.
+
+    meson-python's editable installs run the build tools again at each import, so its environment is kept in the cache.
+    """
     if inner_backend(project) != "mesonpy":
         return scratch / "env"
     folder = cache_folder() / "develop" / key_of(str(project.root), python)
@@ -137,9 +147,8 @@ def _active_python() -> str:
     if root := os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
         return str(venvs.python_in(Path(root)))
     if sys.prefix == sys.base_prefix or any(Path(sys.prefix, marker).exists() for marker in _TOOL_MARKERS):
-        raise usage_error(
-            "develop", "no virtual environment is active", "Activate one, or name its interpreter with --python."
-        )
+        hint = "Activate one, or name its interpreter with `--python`."
+        raise usage_error("develop", "no virtual environment is active", hint)
     return sys.executable
 
 
@@ -148,8 +157,7 @@ def _for_this_machine(project: Project, sdks: Sequence[Path], scratch: Path) -> 
         return {}
     for sdk in sdks:
         if sdk.name.endswith(ARCHIVE_SUFFIXES):
-            raise usage_error(
-                sdk, "is an archive, and develop uses the library where it lies", "Unpack it, and name the folder."
-            )
+            cause = "is an archive, but `develop` loads the library from where it is, without copying it"
+            raise usage_error(sdk, cause, "Unpack it, and name the folder.")
     (libraries,) = for_this_machine(find_slices(sdks, project.libraries, scratch), sdks).values()
     return libraries

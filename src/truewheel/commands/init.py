@@ -1,4 +1,4 @@
-"""init: gives an existing project its configuration, the loader and a release workflow."""
+"""Runs `init`: gives an existing project its configuration, the loader and a release workflow."""
 
 import difflib
 import re
@@ -10,7 +10,7 @@ import tomlkit
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from truewheel import loader
-from truewheel.config.project import Project, load_project
+from truewheel.config.project import LibraryConfig, Project, load_project
 from truewheel.errors import usage_error
 from truewheel.project.cargo import built_crates
 from truewheel.project.frontend import inner_backend
@@ -40,44 +40,56 @@ support = { macos = "11.0" }
 
 
 def init(folder: Path, library: str | None) -> InitResult:
+    """Add to the project in `folder` what it lacks, and return the changes and the user's next steps."""
     project = load_project(folder)
     if not project.document and not (project.root / "setup.py").is_file():
-        raise usage_error(folder, "has neither pyproject.toml nor setup.py", "Run init in an existing Python project.")
+        hint = "Run `truewheel init` in an existing Python project."
+        raise usage_error(folder, "has neither pyproject.toml nor setup.py", hint)
     is_wrapper = bool(project.libraries or library) or not _compiles(project)
-    wanted: dict[Path, str] = {}
+    needs_sdk = is_wrapper and not (project.libraries and all(declared.recipe for declared in project.libraries))
+    new_tables = []
+    new_files: dict[Path, str] = {}
     steps = []
-    is_new = "truewheel" not in project.document.get("tool", {})
-    needs_sdk = is_wrapper and not (project.libraries and all(known.recipe for known in project.libraries))
-    addition = (_FOR_AN_SDK if needs_sdk else _FOR_SOURCE) * is_new
+    if "truewheel" not in project.document.get("tool", {}):
+        new_tables.append(_FOR_AN_SDK if needs_sdk else _FOR_SOURCE)
     if is_wrapper:
-        known = next((known for known in project.libraries if library in (None, known.name)), None)
-        import_path, package = _package(project, known.into if known else None)
-        name = known.name if known else library or _library_name(package)
-        into = known.into if known else f"{import_path}/libs/{{os}}/{{arch}}"
-        if not known:
-            if not re.fullmatch(r"[A-Za-z0-9]\w*(-\w+)*", name, re.ASCII):
-                raise usage_error(
-                    "--library", f"{name!r} cannot be a library's name", "Give it without lib and .so, like FaceSDK."
-                )
-            addition += "\n" * bool(addition) + f'[tool.truewheel.library.{name}]\ninto = "{into}"\n'
+        declared = next((declared for declared in project.libraries if library in (None, declared.name)), None)
+        import_path, package = _package(project, declared.into if declared else None)
+        if declared:
+            name, into = declared.name, declared.into
+        else:
+            name, into = library or _library_name(package), f"{import_path}/libs/{{os}}/{{arch}}"
+            new_tables.append(_library_table(name, into))
         if not any(package.rglob(LOADER_FILE)):
-            wanted[package / LOADER_FILE] = Path(loader.__file__).read_text("utf-8")
-            extra = (
-                f', env="{known.env}"' + f', version_function="{known.version_function}"' * bool(known.version_function)
-                if known
-                else ""
-            )
-            call = f'library, path = load("{name}", "{into}"{extra})'
-            module = f"{import_path}/{Path(LOADER_FILE).stem}".replace("/", ".")
-            steps.append(f"In the wrapper: from {module} import load; {call}")
-        steps.append("Build with: truewheel build" + " --sdk PATH" * (not known or not known.recipe))
+            new_files[package / LOADER_FILE] = Path(loader.__file__).read_text("utf-8")
+            steps.append(_loader_step(import_path, name, into, declared))
+        command = "truewheel build" if declared and declared.recipe else "truewheel build --sdk PATH"
+        steps.append(f"Build with: {command}")
     else:
         steps.append("Declare native dependencies under [tool.truewheel.deps], then: truewheel build")
     repository = repository_of(project.root) or project.root
-    workflow = repository / ".github" / "workflows" / "release.yml"
     pythons = _pythons(project, is_one_enough=is_wrapper or _is_abi3(project))
-    wanted[workflow] = release_workflow(project.root.relative_to(repository).as_posix(), pythons, needs_sdk=needs_sdk)
-    return InitResult((*_extend_config(project, addition), *_create(wanted)), tuple(steps))
+    workflow = release_workflow(project.root.relative_to(repository).as_posix(), pythons, needs_sdk=needs_sdk)
+    new_files[repository / ".github" / "workflows" / "release.yml"] = workflow
+    return InitResult((*_extend_config(project, "\n".join(new_tables)), *_create(new_files)), tuple(steps))
+
+
+def _library_table(name: str, into: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9]\w*(-\w+)*", name, re.ASCII):
+        hint = "Give it without `lib` and `.so`, like `FaceSDK`."
+        raise usage_error("--library", f"{name!r} cannot be a library's name", hint)
+    return f'[tool.truewheel.library.{name}]\ninto = "{into}"\n'
+
+
+def _loader_step(import_path: str, name: str, into: str, declared: LibraryConfig | None) -> str:
+    """Return the step that shows how the wrapper calls the loader."""
+    arguments = f'"{name}", "{into}"'
+    if declared:
+        arguments += f', env="{declared.env}"'
+        if declared.version_function:
+            arguments += f', version_function="{declared.version_function}"'
+    module = f"{import_path}/{Path(LOADER_FILE).stem}".replace("/", ".")
+    return f"In the wrapper: from {module} import load; library, path = load({arguments})"
 
 
 def _compiles(project: Project) -> bool:
@@ -102,49 +114,59 @@ def _pythons(project: Project, *, is_one_enough: bool) -> list[str]:
 
 
 def _package(project: Project, into: str | None) -> tuple[str, Path]:
-    """The wrapper's package: its path in the wheel, and its folder."""
-    bases = [project.root / name for name in _PACKAGE_FOLDERS]
-    found = {
-        file.parent: file.parent.relative_to(base).as_posix()
-        for base in bases
-        for pattern in ("*/__init__.py", "*/*/__init__.py")  # The second is for a namespace package.
-        for file in sorted(base.glob(pattern))
-        if not _NOT_THE_PACKAGE.intersection(file.relative_to(base).parts)
-        and not (file.parent.parent / "__init__.py").exists()
-    }
-    name = re.sub(r"[-.]", "_", str(project.document.get("project", {}).get("name", ""))).lower()
-    chosen = [
-        (path, folder)
-        for folder, path in found.items()
-        if (f"{into}/".startswith(f"{path}/") if into else path.replace("/", "_").lower() == name)
-    ] or [(path, folder) for folder, path in found.items()]
+    """Return the wrapper's package: its path in the wheel, and its folder."""
+    packages = _top_level_packages(project.root)
+    if into:
+        chosen = [(path, folder) for path, folder in packages if f"{into}/".startswith(f"{path}/")]
+    else:
+        # Not canonicalize_name, which would merge a run of underscores that the package's folder keeps.
+        name = re.sub(r"[-.]", "_", str(project.document.get("project", {}).get("name", ""))).lower()
+        chosen = [(path, folder) for path, folder in packages if path.replace("/", "_").lower() == name]
+    chosen = chosen or packages
     if len(chosen) != 1:
         cause = f"has the packages {', '.join(path for path, _ in chosen)}" if chosen else "has no package"
         hint = (
-            'Write [tool.truewheel.library.NAME] with into = "PACKAGE/libs/{os}/{arch}" yourself, then run init again.'
+            'Write `[tool.truewheel.library.NAME]` with `into = "PACKAGE/libs/{os}/{arch}"` yourself, '
+            "then run `truewheel init` again."
         )
-        raise usage_error(project.root, f"{cause}, so the loader's place is not clear", hint)
+        raise usage_error(project.root, f"{cause}, so it is not clear where the loader belongs", hint)
     return chosen[0]
 
 
+def _top_level_packages(root: Path) -> list[tuple[str, Path]]:
+    """Return the path in the wheel and the folder of each package that the project seems to ship."""
+    paths = {}
+    for base in (root / name for name in _PACKAGE_FOLDERS):
+        for pattern in ("*/__init__.py", "*/*/__init__.py"):  # The second is for a namespace package.
+            for file in sorted(base.glob(pattern)):
+                if _NOT_THE_PACKAGE.intersection(file.relative_to(base).parts):
+                    continue
+                if not (file.parent.parent / "__init__.py").exists():
+                    paths[file.parent] = file.parent.relative_to(base).as_posix()
+    return [(path, folder) for folder, path in paths.items()]
+
+
 def _library_name(package: Path) -> str:
-    texts = (file.read_text("utf-8", "replace") for file in package.rglob("*.py"))
-    names = Counter("".join(groups) for text in texts for groups in _OPENED_NAME.findall(text))
+    """Guess the wrapped library's name from the file names that the package's code opens."""
+    sources = (file.read_text("utf-8", "replace") for file in package.rglob("*.py"))
+    names = Counter("".join(groups) for source in sources for groups in _OPENED_NAME.findall(source))
     candidates = sorted(names.keys() - _NOT_THE_SDK)
     if len(candidates) != 1:
         cause = f"opens {' and '.join(candidates)}" if candidates else "does not show which library it opens"
-        raise usage_error(package, cause, "Name the library with --library NAME.")
+        raise usage_error(package, cause, "Name the library with `--library NAME`.")
     return candidates[0]
 
 
 def _extend_config(project: Project, addition: str) -> Iterator[Change]:
-    """New tables are appended, so every byte of the old file stays where it was."""
+    """Append `addition` to pyproject.toml, so that every byte of the old file stays where it was."""
     if not addition:
         yield Change(project.file, "kept", "")
         return
     old = project.file.read_bytes().decode() if project.file.exists() else ""
     line_end = "\r\n" if "\r\n" in old else "\n"
-    gap = "" if not old else "\n" if old.endswith("\n") else "\n\n"
+    gap = ""
+    if old:
+        gap = "\n" if old.endswith("\n") else "\n\n"
     new = old + (gap + addition).replace("\n", line_end)
     try:
         tomlkit.parse(decode_utf8(new.encode()))
@@ -161,8 +183,9 @@ def _extend_config(project: Project, addition: str) -> Iterator[Change]:
     yield Change(project.file, "changed" if old else "created", "\n".join(list(diff)[3:]))
 
 
-def _create(wanted: dict[Path, str]) -> Iterator[Change]:
-    for path, text in wanted.items():
+def _create(files: dict[Path, str]) -> Iterator[Change]:
+    """Write each of the files that does not exist yet."""
+    for path, text in files.items():
         if path.exists():
             yield Change(path, "kept", "")
         else:

@@ -1,1 +1,1 @@
-"""From a project to its distributions: SDKs, native dependencies, the build pipeline, and init."""
+"""Reads and builds a user's project: its SDKs, its native dependencies and its build backend."""

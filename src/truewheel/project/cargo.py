@@ -1,4 +1,4 @@
-"""Which crates a project's backend compiles, and with which features."""
+"""Finds which Rust crates a project's backend compiles, and with which features."""
 
 import argparse
 import shlex
@@ -15,16 +15,18 @@ _ARGUMENT_SETTINGS = ("maturin.build-args", "build-args")
 
 
 class Crate(NamedTuple):
+    """A Rust crate that the backend compiles."""
+
     manifest: Path
-    options: tuple[str, ...]  # Cargo's own, for the features.
+    options: tuple[str, ...]  # The cargo options that select its features.
 
 
 def built_crates(project: Project, config_settings: ConfigSettings, variables: Mapping[str, str]) -> list[Crate]:
+    """Return the crates that maturin or setuptools-rust compiles for the project."""
     if inner_backend(project) == "maturin":
         table = tool_table(project.document, "maturin")
-        given = next((config_settings[key] for key in _ARGUMENT_SETTINGS if key in config_settings), None)
-        text = variables.get("MATURIN_PEP517_ARGS", "") if given is None else given
-        options = [*_feature_options(table), *_feature_arguments(shlex.split(text) if isinstance(text, str) else text)]
+        arguments = _maturin_arguments(config_settings, variables)
+        options = [*_feature_options(table), *_feature_arguments(arguments)]
         crates = [Crate(project.root / str(table.get("manifest-path", "Cargo.toml")), tuple(dict.fromkeys(options)))]
     elif "setuptools-rust" in requires(project):
         table = tool_table(project.document, "setuptools-rust")
@@ -38,13 +40,22 @@ def built_crates(project: Project, config_settings: ConfigSettings, variables: M
     return [crate for crate in crates if crate.manifest.is_file()]
 
 
+def _maturin_arguments(config_settings: ConfigSettings, variables: Mapping[str, str]) -> list[str]:
+    """Return the extra arguments that maturin is given, by a config setting or else by the environment."""
+    arguments = next((config_settings[key] for key in _ARGUMENT_SETTINGS if key in config_settings), None)
+    if arguments is None:
+        arguments = variables.get("MATURIN_PEP517_ARGS", "")
+    return shlex.split(arguments) if isinstance(arguments, str) else arguments
+
+
 def _list(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
 def _feature_options(table: Mapping[str, Any]) -> tuple[str, ...]:
-    features = (f"--features={feature}" for feature in _list(table.get("features")) if isinstance(feature, str))
-    return (*features, *(f"--{switch}" for switch in _SWITCHES if table.get(switch)))
+    features = [f"--features={feature}" for feature in _list(table.get("features")) if isinstance(feature, str)]
+    switches = [f"--{switch}" for switch in _SWITCHES if table.get(switch)]
+    return (*features, *switches)
 
 
 def _feature_arguments(arguments: Sequence[str]) -> tuple[str, ...]:

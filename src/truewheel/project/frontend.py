@@ -34,30 +34,36 @@ ConfigSettings = Mapping[str, str | list[str]]
 
 
 def inner_backend(project: Project) -> str:
-    """The one that does the compiling, behind truewheel.backend if that is in front."""
+    """Return the backend that does the compiling: the declared one, or the one that truewheel.backend wraps."""
     declared = _build_system(project).get("build-backend", _DEFAULT_SYSTEM["build-backend"])
     if declared != OWN_BACKEND:
         return str(declared)
     if project.backend in ("", OWN_BACKEND):
-        hint = 'Add what build-backend was before, like backend = "maturin".'
-        raise usage_error(project.file, f"uses {OWN_BACKEND}, but [tool.truewheel] names no backend", hint)
+        hint = 'Add the previous `build-backend` there, like `backend = "maturin"`.'
+        raise usage_error(project.file, f"uses `{OWN_BACKEND}`, but `[tool.truewheel]` names no backend", hint)
     return _SHORT_NAMES.get(project.backend, project.backend)
 
 
 def is_wrapped(project: Project) -> bool:
+    """Return whether the project declares truewheel.backend as its build backend."""
     return _build_system(project).get("build-backend") == OWN_BACKEND
 
 
 def requires(project: Project) -> dict[str, list[str]]:
-    """The build requirements, by normalised name."""
+    """Return the build requirements, grouped by normalised name."""
     by_name: dict[str, list[str]] = {}
-    for text in _texts(project, _build_system(project).get("requires", _DEFAULT_SYSTEM["requires"])):
-        by_name.setdefault(_name(text), []).append(text)
+    for requirement in _requirement_strings(
+        project, _build_system(project).get("requires", _DEFAULT_SYSTEM["requires"])
+    ):
+        by_name.setdefault(_name(requirement), []).append(requirement)
     return by_name
 
 
 def with_fresh_build_folder(variables: Mapping[str, str], config: ConfigSettings, folder: Path) -> dict[str, str]:
-    """setuptools and CMake reuse what is in a project's build folder, though a recipe has changed since."""
+    """Return `variables` with those added that make setuptools and scikit-build-core build in `folder`.
+
+    They would otherwise reuse what is in the project's build folder, even if a recipe has changed since.
+    """
     extra = configparser.RawConfigParser()
     extra.read(variables.get("DIST_EXTRA_CONFIG", []), "utf-8")
     extra.read_dict({"build": {"build_base": str(folder / "setuptools").replace("%", "%%")}})
@@ -71,6 +77,8 @@ def with_fresh_build_folder(variables: Mapping[str, str], config: ConfigSettings
 
 @dataclass(frozen=True)
 class Backend:
+    """A project's build backend, with the interpreter and the environment to run it in."""
+
     project: Project
     python: str
     variables: Mapping[str, str]
@@ -78,6 +86,7 @@ class Backend:
     is_isolated: bool
 
     def build(self, kind: Literal["wheel", "sdist", "editable"], source: Path, folder: Path) -> Path:
+        """Build a distribution from `source` into `folder`, and return its path."""
         name = inner_backend(self.project)
         search = _build_system(self.project).get("backend-path")
         variables = self.variables
@@ -93,21 +102,20 @@ class Backend:
                     self.install(getattr(hooks, f"get_requires_for_build_{kind}")(self.config_settings))
                 return folder / str(getattr(hooks, f"build_{kind}")(str(folder), self.config_settings))
         except pyproject_hooks.BackendUnavailable:
-            hint = "List it in [build-system] requires. With --no-isolation, install it yourself."
+            hint = "List it in `[build-system] requires`. With `--no-isolation`, install it yourself."
             raise problem("build", self.project.file, f"its build backend, {name}, cannot be imported", hint) from None
         except (pyproject_hooks.HookMissing, pyproject_hooks.UnsupportedOperation):
-            raise problem(
-                "build", self.project.file, f"{name} cannot build this project's {kind}", "Upgrade it."
-            ) from None
+            cause = f"{name} cannot build this project's {kind}"
+            raise problem("build", self.project.file, cause, "Upgrade that backend.") from None
 
     def install(self, requirements: Sequence[str]) -> None:
+        """Install build requirements into the backend's environment."""
         if requirements:
             command = [*venvs.install_command(self.python, venvs.find_uv()), "--", *requirements]
             if (finished := processes.run(command, env=self.variables, cwd=self.project.root)).status != 0:
                 cause = f"its build requirements could not be installed:\n{finished.tail(_LOG_LINES)}"
-                raise problem(
-                    "build", self.project.file, cause, "Check [build-system] requires, or use --no-isolation."
-                )
+                hint = "Check `[build-system] requires`, or use `--no-isolation`."
+                raise problem("build", self.project.file, cause, hint)
 
     def _run(
         self,
@@ -119,9 +127,8 @@ class Backend:
         finished = processes.run(command, env={**variables, **(extra_environ or {})}, cwd=Path(cwd or os.curdir))
         if finished.status != 0:
             cause = f"{inner_backend(self.project)} {finished.ending()}:\n{finished.tail(_LOG_LINES)}"
-            raise problem(
-                "build", self.project.root, cause, "`truewheel env` prints the environment, to try it by hand."
-            )
+            hint = "To try the build by hand, `truewheel env` prints its environment."
+            raise problem("build", self.project.root, cause, hint)
 
 
 def prepare_backend(
@@ -131,33 +138,41 @@ def prepare_backend(
     config_settings: ConfigSettings,
     isolation: Path | None,
 ) -> Backend:
-    """`isolation` is the folder for a new environment; None builds with `python` as it is."""
+    """Return the project's backend, ready to build.
+
+    `isolation` is the folder for a new virtual environment, into which the build requirements are installed. If it is
+    None, `python` is used as it is.
+    """
     python = python or sys.executable
     if isolation:
         venvs.create(python, isolation, variables, uv=venvs.find_uv())
         python = str(venvs.python_in(isolation))
+        variables = {name: value for name, value in variables.items() if name != "PYTHONPATH"}
     variables = {
-        **{name: value for name, value in variables.items() if not (isolation and name == "PYTHONPATH")},
+        **variables,
         "PATH": os.pathsep.join([os.path.dirname(python), variables.get("PATH", os.defpath)]),
         "GIT_OPTIONAL_LOCKS": "0",  # So that asking git for a version does not touch the repository.
     }
-    backend = Backend(project, python, variables, config_settings, isolation is not None)
+    backend = Backend(project, python, variables, config_settings, is_isolated=isolation is not None)
     if isolation:
         # We are the wrapper here, so the build needs no truewheel of its own.
-        backend.install([text for name, texts in requires(project).items() if name != "truewheel" for text in texts])
+        by_name = requires(project)
+        by_name.pop("truewheel", None)
+        backend.install([requirement for group in by_name.values() for requirement in group])
     return backend
 
 
 def _build_system(project: Project) -> Mapping[str, object]:
     table = project.document.get("build-system", _DEFAULT_SYSTEM)
     if not isinstance(table, dict):
-        raise usage_error(project.file, "build-system is not a table", "Write it as [build-system].")
+        raise usage_error(project.file, "`build-system` is not a table", "Write it as `[build-system]`.")
     return table
 
 
-def _texts(project: Project, value: object) -> list[str]:
+def _requirement_strings(project: Project, value: object) -> list[str]:
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
-        raise usage_error(project.file, "build-system.requires is not a list of texts", 'Write it like ["setuptools"].')
+        cause = "`build-system.requires` is not a list of strings"
+        raise usage_error(project.file, cause, 'Write it like `["setuptools"]`.')
     return value
 
 

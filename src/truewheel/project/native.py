@@ -1,4 +1,4 @@
-"""A project's native dependencies, built, with all that the later steps need to know of them."""
+"""Builds a project's native dependencies, and keeps what the later steps need to know of them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -22,6 +22,8 @@ from truewheel.results import Progress
 
 @dataclass(frozen=True)
 class NativeBuild:
+    """A project's built dependencies, and the environment in which its backend finds them."""
+
     project: Project
     target: BuildTarget
     prefixes: tuple[Prefix, ...]
@@ -45,20 +47,18 @@ class NativeBuild:
         return linked
 
     def built_libraries(self, scratch: Path) -> tuple[BuildTarget, dict[str, SdkLibrary]]:
-        """The project's ctypes libraries, from the prefixes of their recipes."""
-        roots = [
-            prefix.root
-            for prefix in self.prefixes
-            if prefix.recipe.name in {lib.recipe for lib in self.project.libraries}
-        ]
+        """Return the target, and the project's ctypes libraries as their recipes installed them."""
+        recipes = {library.recipe for library in self.project.libraries}
+        roots = [prefix.root for prefix in self.prefixes if prefix.recipe.name in recipes]
         target, libraries = next(iter(find_slices(roots, self.project.libraries, scratch).items()))
         # Built from the project's own source, so the project's version file is the one that counts.
-        return target, {name: replace(library, homes=()) for name, library in libraries.items()}
+        return target, {name: replace(library, sdk_folders=()) for name, library in libraries.items()}
 
 
 def build_native(
     project: Project, settings: Settings, variant: Variant | None, progress: Progress | None, *, for_release: bool
 ) -> NativeBuild:
+    """Check that the tools are there, prepare the toolchain, and build the project's recipes."""
     manifest = next((crate.manifest for crate in built_crates(project, {}, {})), None)
     raise_errors(missing_tools(project, settings.support, manifest, for_release=for_release))
     if progress:
@@ -69,7 +69,7 @@ def build_native(
     if manifest:
         variables = with_rust(variables, toolchain, prefixes, manifest)
         variables["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
-        # The repair is ours. Done twice, it would rename the libraries out of their owners' reach.
+        # truewheel does the repair. If maturin renamed the libraries first, their owners could not be found.
         if "--auditwheel" not in (arguments := variables.get("MATURIN_PEP517_ARGS", "")):
             variables["MATURIN_PEP517_ARGS"] = f"{arguments} --auditwheel skip".strip()
     return NativeBuild(project, toolchain.target, tuple(prefixes), variables)

@@ -1,4 +1,4 @@
-"""Whether a project's sdist holds the files that its configuration names."""
+"""Checks that a project's sdist holds the files that its configuration names."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,24 +9,24 @@ from truewheel.project.cargo import built_crates
 from truewheel.project.frontend import is_wrapped
 from truewheel.project.unpack import unpack
 
-_HINT = "Have the backend include it: MANIFEST.in for setuptools, `include` or a commit for the others."
+_HINT = "Have the backend include it: `MANIFEST.in` for setuptools, `include` or a git commit for the others."
 
 
-def judge_contents(sdist: Path, project: Project, out_dir: Path, scratch: Path) -> Iterator[Finding]:
+def check_contents(sdist: Path, project: Project, out_dir: Path, scratch: Path) -> Iterator[Finding]:
+    """Unpack an sdist, and report the files that it needs but lacks, and any earlier wheels in it."""
     unpack(sdist, scratch)
     top = scratch / sdist.name.removesuffix(".tar.gz")
     if out_dir.resolve().is_relative_to(project.root.resolve()):
-        inner = out_dir.resolve().relative_to(project.root.resolve())
-        if any((top / inner).glob("*.whl")):
-            hint = f"Add {inner} to .gitignore, or empty it, and build again."
-            yield new_finding(
-                "sdist-contents", sdist.name, f"holds the earlier wheels in {inner}", hint, severity="warning"
-            )
-    for what in dict.fromkeys(_lacking(project, top)):
+        relative = out_dir.resolve().relative_to(project.root.resolve())
+        if any((top / relative).glob("*.whl")):
+            cause = f"holds the earlier wheels in {relative}"
+            hint = f"Add `{relative}` to `.gitignore`, or empty it, and build again."
+            yield new_finding("sdist-contents", sdist.name, cause, hint, severity="warning")
+    for what in dict.fromkeys(_missing_files(project, top)):
         yield new_finding("sdist-contents", sdist.name, f"cannot be built, since it lacks {what}", _HINT)
 
 
-def _lacking(project: Project, top: Path) -> Iterator[str]:
+def _missing_files(project: Project, top: Path) -> Iterator[str]:
     try:
         unpacked = load_project(top, use_config=is_wrapped(project))
     except TruewheelError as error:
@@ -35,10 +35,10 @@ def _lacking(project: Project, top: Path) -> Iterator[str]:
     if len(built_crates(unpacked, {}, {})) < len(built_crates(project, {}, {})):
         yield "Cargo.toml"
     if is_wrapped(project):
-        yield from _lacking_for_our_backend(project, unpacked)
+        yield from _missing_for_our_backend(project, unpacked)
 
 
-def _lacking_for_our_backend(project: Project, unpacked: Project) -> Iterator[str]:
+def _missing_for_our_backend(project: Project, unpacked: Project) -> Iterator[str]:
     recipes = [recipe for by_name in unpacked.recipes.values() for recipe in by_name.values()]
     for recipe in recipes:
         source = Path(recipe.source, recipe.subdirectory)

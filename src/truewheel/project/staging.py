@@ -1,4 +1,4 @@
-"""A fresh copy of a wrapper project to build from, so that the source tree is never changed."""
+"""Copies a wrapper project to build from, so that its source tree is never changed."""
 
 import os
 import re
@@ -16,13 +16,16 @@ from truewheel.util import processes
 from truewheel.util.files import map_file
 from truewheel.util.text import without_bom
 
-_LEFT_BEHIND = re.compile(r"\.(git|hg|tox|nox|\w+_cache)|__pycache__|node_modules|.*\.egg-info")
+_NOT_COPIED = re.compile(r"\.(git|hg|tox|nox|\w+_cache)|__pycache__|node_modules|.*\.egg-info")
 _OUTPUT_FOLDERS = ("build", "dist", "wheelhouse")
 _FOLDERS_WITHOUT_GIT = 3  # The project's own, and two above it.
 
 
 def stage(project: Project, folder: Path, version: str | None, sdks: Sequence[Path], out_dir: Path | None) -> Path:
-    """Of an SDK inside the project only the binaries are left out: the project may package its other files."""
+    """Copy the project into `folder`, with `version` as its version if given, and return the copy's root.
+
+    Of an SDK inside the project only the binaries are left out, since the project may package its other files.
+    """
     root = project.root.resolve()
     repository = repository_of(root)
     top = repository or [root, *root.parents][:_FOLDERS_WITHOUT_GIT][-1]
@@ -36,11 +39,12 @@ def stage(project: Project, folder: Path, version: str | None, sdks: Sequence[Pa
         if above.is_relative_to(top):
             _link_entries(above, folder / above.relative_to(top))
     if project.document:
-        _rewrite(copy / "pyproject.toml", version)
+        _rewrite_pyproject(copy / "pyproject.toml", version)
     return copy
 
 
 def repository_of(folder: Path) -> Path | None:
+    """Return the root of the git repository that holds `folder`, if there is one."""
     return next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), None)
 
 
@@ -48,15 +52,15 @@ def _copy_project(root: Path, copy: Path, sdks: Sequence[Path], out_dir: Path | 
     for parent, subfolders, files in os.walk(root):
         target = copy / os.path.relpath(parent, root)
         target.mkdir(parents=True, exist_ok=True)
-        subfolders[:] = [name for name in subfolders if not _is_left_behind(Path(parent, name), root, out_dir)]
+        subfolders[:] = [name for name in subfolders if not _is_not_copied(Path(parent, name), root, out_dir)]
         for name in (*files, *subfolders):
             source = Path(parent, name)
             if name == ".git" or (any(map(source.is_relative_to, sdks)) and _is_binary(source)):
                 continue
             if source.is_symlink():
                 link, real = os.readlink(source), os.path.realpath(source)
-                is_inner = Path(real).is_relative_to(root) and not os.path.isabs(link)
-                (target / name).symlink_to(link if is_inner else real, source.is_dir())
+                stays_inside = Path(real).is_relative_to(root) and not os.path.isabs(link)
+                (target / name).symlink_to(link if stays_inside else real, source.is_dir())
             elif source.is_file():
                 shutil.copy2(source, target / name)
 
@@ -66,7 +70,7 @@ def _is_binary(file: Path) -> bool:
 
 
 def _point_to_git(repository: Path, folder: Path) -> None:
-    """So that backends which ask git for the version or the files get their answer."""
+    """Link the copy to the git repository, for backends that ask git for the version or the files."""
     git = repository / ".git"
     if git.is_file():  # In a worktree or a submodule, it only points to the repository.
         git = repository / git.read_text("utf-8").removeprefix("gitdir:").strip()
@@ -74,7 +78,10 @@ def _point_to_git(repository: Path, folder: Path) -> None:
 
 
 def _copy_tracked_files(repository: Path, folder: Path) -> None:
-    """Git takes a tree with any of them missing for an edited one, and that changes a version made from it."""
+    """Copy the rest of the files that git tracks.
+
+    Git takes a tree with any of them missing for an edited one, and that changes a version made from it.
+    """
     if not shutil.which("git"):
         return
     listing = bytearray()
@@ -92,20 +99,23 @@ def _copy_tracked_files(repository: Path, folder: Path) -> None:
 
 
 def _link_entries(source: Path, target: Path) -> None:
-    """For a setup.py that reads ../VERSION. Where links are not allowed, the backend names the file it lacks."""
+    """Link to each entry of a folder above the project, for a setup.py that reads ../VERSION.
+
+    Where links are not allowed, the backend names the file that it lacks.
+    """
     with suppress(OSError):
         for entry in source.iterdir():
             if not os.path.lexists(target / entry.name):
                 (target / entry.name).symlink_to(entry, os.path.isdir(entry))
 
 
-def _is_left_behind(folder: Path, root: Path, out_dir: Path | None) -> bool:
+def _is_not_copied(folder: Path, root: Path, out_dir: Path | None) -> bool:
     is_output = folder.name in _OUTPUT_FOLDERS and folder.parent == root and not (folder / "__init__.py").exists()
     is_generated = any((folder / marker).exists() for marker in ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"))
-    return is_output or is_generated or folder == out_dir or bool(_LEFT_BEHIND.fullmatch(folder.name))
+    return is_output or is_generated or folder == out_dir or bool(_NOT_COPIED.fullmatch(folder.name))
 
 
-def _rewrite(file: Path, version: str | None) -> None:
+def _rewrite_pyproject(file: Path, version: str | None) -> None:
     """Drop a byte order mark, which backends refuse, and state the version that the project leaves to its SDK."""
     content = without_bom(file.read_bytes())
     if version:

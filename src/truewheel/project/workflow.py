@@ -1,4 +1,4 @@
-"""The GitHub Actions workflow that `init` writes."""
+"""Makes the GitHub Actions workflow that `init` writes."""
 
 import json
 from collections.abc import Sequence
@@ -112,6 +112,7 @@ jobs:
 
 
 def release_workflow(project_folder: str, pythons: Sequence[str], *, needs_sdk: bool) -> str:
+    """Return the YAML of a workflow that builds, verifies and publishes the project's wheels."""
     # A JSON string is a YAML string too.
     text = _WORKFLOW.replace("@BUILD@", _FROM_SDK if needs_sdk else _FROM_SOURCE)
     return text.replace("@PYTHONS@", json.dumps(pythons)).replace("@PROJECT@", json.dumps(project_folder))

@@ -1,1 +1,1 @@
-"""Native dependencies: fetched, built once into a cached prefix, and described to the backend."""
+"""Fetches native dependencies, builds each once into a cached prefix, and describes them to the backend."""

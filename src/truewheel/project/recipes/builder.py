@@ -33,32 +33,37 @@ _LOG_LINES = 25
 def build_recipes(
     project: Project, toolchain: Toolchain, settings: Settings, variant: Variant | None, progress: Progress | None
 ) -> list[Prefix]:
+    """Build the project's recipes, or take them from the cache, and return their prefixes in build order."""
     recipes = dict(project.recipes[toolchain.target.system.name])
     if variant:
         for name in {library.recipe for library in project.libraries if library.recipe}:
             recipes[name] = _for_variant(project, recipes[name], variant)
-    try:
-        order = list(
-            graphlib.TopologicalSorter({name: recipe.needs for name, recipe in recipes.items()}).static_order()
-        )
-    except graphlib.CycleError as error:
-        raise usage_error(
-            project.file, f"dependencies need each other: {' → '.join(error.args[1])}", "Break the circle in `needs`."
-        ) from None
     prefixes: dict[str, Prefix] = {}
-    below: dict[str, list[str]] = {}
-    for name in order:
-        below[name] = list(dict.fromkeys(inner for need in recipes[name].needs for inner in (need, *below[need])))
-        prefixes[name] = _prefix(
-            recipes[name], [prefixes[need] for need in below[name]], project, toolchain, settings, progress
-        )
+    all_needs: dict[str, list[str]] = {}  # Direct and indirect.
+    for name in _build_order(project, recipes):
+        needs = []
+        for need in recipes[name].needs:
+            needs += [need, *all_needs[need]]
+        all_needs[name] = list(dict.fromkeys(needs))
+        needed = [prefixes[need] for need in all_needs[name]]
+        prefixes[name] = _prefix(recipes[name], needed, project, toolchain, settings, progress)
     return list(prefixes.values())
+
+
+def _build_order(project: Project, recipes: Mapping[str, Recipe]) -> list[str]:
+    sorter = graphlib.TopologicalSorter({name: recipe.needs for name, recipe in recipes.items()})
+    try:
+        return list(sorter.static_order())
+    except graphlib.CycleError as error:
+        cause = f"dependencies need each other: {' → '.join(error.args[1])}"
+        raise usage_error(project.file, cause, "Break the cycle in `needs`.") from None
 
 
 def _for_variant(project: Project, recipe: Recipe, variant: Variant) -> Recipe:
     if variant.cmake and (recipe.commands or recipe.source_kind == "prefix"):
         cause = f"the variant {variant.name} has CMake options, but truewheel does not run CMake for {recipe.name}"
-        raise usage_error(project.file, cause, "Make it a CMake recipe, or build the variant yourself and pass --sdk.")
+        hint = "Make it a CMake recipe, or build the variant yourself and pass `--sdk`."
+        raise usage_error(project.file, cause, hint)
     return replace(recipe, cmake={**recipe.cmake, **variant.cmake})
 
 
@@ -70,6 +75,7 @@ def _prefix(
     settings: Settings,
     progress: Progress | None,
 ) -> Prefix:
+    """Return a recipe's prefix, building it first unless it is prebuilt or cached."""
     if recipe.source_kind == "prefix":
         root = Path(recipe.source)
         recipe = replace(recipe, licensing=replace(recipe.licensing, version=installed_version(recipe, root)))
@@ -80,11 +86,11 @@ def _prefix(
         "CMAKE_PREFIX_PATH": ";".join(need.root.as_posix() for need in needs),
         **recipe.cmake,
     }
-    # Not where the source lies, nor what only the backend is told: neither changes what is built.
+    # The key leaves out where the source lies, and what only the backend is told: neither changes what is built.
     inputs = replace(recipe, source="", env={}, libs=())
-    below = [(need.key, need.recipe.env, need.libs) for need in needs]
+    needs_keys = [(need.key, need.recipe.env, need.libs) for need in needs]
     own_texts = [map_file(path)[:] for name in recipe.license_files if (path := project.root / name).is_file()]
-    key = key_of(inputs, source_identity(recipe), options, toolchain.identity, toolchain.target, below, own_texts)
+    key = key_of(inputs, source_identity(recipe), options, toolchain.identity, toolchain.target, needs_keys, own_texts)
     fill = partial(
         _build, recipe, options, with_prefixes(toolchain, needs), toolchain, settings.jobs, project, progress
     )
@@ -102,6 +108,7 @@ def _build(
     progress: Progress | None,
     folder: Path,
 ) -> None:
+    """Fetch, build and install a recipe in its cache folder."""
     if progress:
         progress(f"Fetching {recipe.name}", 0, 1)
     source, work, prefix, log_file = fetch(recipe), folder / "work", folder / "prefix", folder / "build.log"
@@ -125,7 +132,7 @@ def _build(
             log.write(f"$ {command if isinstance(command, str) else shlex.join(command)}\n".encode())
             finished = processes.run(command, env={**variables, "PREFIX": str(prefix)}, cwd=work, on_output=on_output)
             if finished.status != 0:
-                cause = f"its build {finished.ending()}:\n{_relevant(finished.output)}"
+                cause = f"its build {finished.ending()}:\n{_log_excerpt(finished.output)}"
                 raise problem("recipe", recipe.name, cause, f"The whole log is {log_file}.")
     write_marker(prefix, component)
     shutil.rmtree(work, ignore_errors=True)
@@ -142,15 +149,8 @@ def _commands(
     definitions = [
         f"-D{name}={value}" for name, value in {**options, "CMAKE_INSTALL_PREFIX": prefix.as_posix()}.items()
     ]
-    yield [
-        cmake,
-        "-S",
-        str(source),
-        "-B",
-        ".",
-        *toolchain.target.cmake_generator(has_compiler(toolchain.variables)),
-        *definitions,
-    ]
+    generator = toolchain.target.cmake_generator(has_compiler(toolchain.variables))
+    yield [cmake, "-S", str(source), "-B", ".", *generator, *definitions]
     yield [cmake, "--build", ".", "--config", "Release", "--parallel", str(jobs)]
     yield [cmake, "--install", ".", "--config", "Release"]
 
@@ -166,8 +166,12 @@ def _component(recipe: Recipe, folders: list[Path]) -> Component:
     return replace(own, purl=purl("generic", own.name, own.version, checksum=checksum), contains=parts)
 
 
-def _relevant(output: str) -> str:
-    """From the first error on. In a parallel build, other jobs' output follows it."""
+def _log_excerpt(output: str) -> str:
+    """Return the lines of a build's output that start at its first error, or else its last lines.
+
+    The end alone would not do: in a parallel build, other jobs' output follows the error.
+    """
     lines = [line[:300] for line in output.strip().splitlines()]
     first = next((index for index, line in enumerate(lines) if _FIRST_ERROR.search(line)), len(lines))
-    return "\n".join(lines[min(first, max(0, len(lines) - _LOG_LINES)) :][:_LOG_LINES])
+    start = min(first, max(0, len(lines) - _LOG_LINES))
+    return "\n".join(lines[start : start + _LOG_LINES])

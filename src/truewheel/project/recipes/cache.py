@@ -1,4 +1,4 @@
-"""Folders that are filled once, under a lock, and count only when they are complete."""
+"""Caches folders that are filled once, under a lock, and count only when they are complete."""
 
 import hashlib
 import json
@@ -16,15 +16,20 @@ _COMPLETE = "complete"
 
 
 def cache_folder() -> Path:
+    """Return the root of truewheel's cache."""
     return Path(os.environ.get("TRUEWHEEL_CACHE_DIR") or user_cache_path("truewheel", appauthor=False)).absolute()
 
 
 def key_of(*inputs: object) -> str:
+    """Return a short hash of `inputs`, to name a cache entry by."""
     return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=repr).encode()).hexdigest()[:16]
 
 
 def cached(kind: str, name: str, fill: Callable[[Path], None]) -> Path:
-    """Filled where it will stay, not renamed into place: built libraries remember their prefix."""
+    """Return a cache entry's folder, calling `fill` on it first unless it is complete.
+
+    It is filled where it will stay, not renamed into place, because built libraries remember their prefix.
+    """
     folder = cache_folder() / kind / name
     if (folder / _COMPLETE).exists():
         return folder
@@ -37,5 +42,5 @@ def cached(kind: str, name: str, fill: Callable[[Path], None]) -> Path:
                 fill(folder)
                 (folder / _COMPLETE).touch()
     except OSError as error:
-        raise os_problem(error, folder, "written (TRUEWHEEL_CACHE_DIR moves the cache)") from None
+        raise os_problem(error, folder, "written (`TRUEWHEEL_CACHE_DIR` moves the cache)") from None
     return folder

@@ -1,4 +1,4 @@
-"""The variables that make a build find our prefixes before anything else on the machine."""
+"""Sets the variables that make a build find the recipes' prefixes before anything else on the machine."""
 
 import os
 import re
@@ -15,6 +15,7 @@ _ENCODED_SEPARATOR = "\x1f"
 
 
 def with_prefixes(toolchain: Toolchain, prefixes: Sequence[Prefix]) -> dict[str, str]:
+    """Return the toolchain's environment, with the prefixes first on each search path and their `env` set."""
     variables, target = dict(toolchain.variables), toolchain.target
     headers, libraries = target.search_variables()
     folders = {
@@ -35,12 +36,10 @@ def with_prefixes(toolchain: Toolchain, prefixes: Sequence[Prefix]) -> dict[str,
         _prepend(variables, "LDFLAGS", " ", list(map(shlex.quote, options)))
     for prefix in prefixes:
         # CMake asks these before CMAKE_PREFIX_PATH.
-        for name in [
-            name
-            for name in variables
-            if name.lower() in (f"{prefix.recipe.name.lower()}_{end}" for end in ("dir", "root"))
-        ]:
-            variables[name] = str(prefix.root)
+        package = prefix.recipe.name.lower()
+        for name in variables:
+            if name.lower() in (f"{package}_dir", f"{package}_root"):
+                variables[name] = str(prefix.root)
         variables |= {name: prefix.expand(value) for name, value in prefix.recipe.env.items()}
     return variables
 
@@ -48,6 +47,7 @@ def with_prefixes(toolchain: Toolchain, prefixes: Sequence[Prefix]) -> dict[str,
 def with_rust(
     variables: Mapping[str, str], toolchain: Toolchain, prefixes: Sequence[Prefix], manifest: Path
 ) -> dict[str, str]:
+    """Return `variables` with those added that make cargo link against the prefixes, with the toolchain's linker."""
     folders = [prefix.lib for prefix in prefixes]
     flags = [f"-Lnative={folder}" for folder in folders]
     flags += [f"-Clink-arg={option}" for option in toolchain.target.linker_options(folders)]
@@ -67,16 +67,20 @@ def with_rust(
 
 
 def rust_target(variables: Mapping[str, str], manifest: Path) -> str:
-    """Asked in the crate's folder, where rustup finds the project's pinned toolchain."""
+    """Return the target triple that cargo builds for."""
     if named := variables.get("CARGO_BUILD_TARGET"):
         return named
-    host = re.search(
-        r"^host: (\S+)", processes.run(["rustc", "-vV"], env=variables, cwd=manifest.parent).output, re.MULTILINE
-    )
+    # Asked in the crate's folder, where rustup finds the project's pinned toolchain.
+    finished = processes.run(["rustc", "-vV"], env=variables, cwd=manifest.parent)
+    host = re.search(r"^host: (\S+)", finished.output, re.MULTILINE)
     return host[1] if host else ""
 
 
 def _users_rustflags(variables: Mapping[str, str], manifest: Path, triple: str) -> list[str]:
+    """Return the flags that cargo would pass to rustc if truewheel set none.
+
+    Order of precedence: https://doc.rust-lang.org/cargo/reference/config.html#buildrustflags
+    """
     if "CARGO_ENCODED_RUSTFLAGS" in variables:
         return [flag for flag in variables["CARGO_ENCODED_RUSTFLAGS"].split(_ENCODED_SEPARATOR) if flag]
     if "RUSTFLAGS" in variables:
@@ -84,9 +88,10 @@ def _users_rustflags(variables: Mapping[str, str], manifest: Path, triple: str) 
     home = Path(variables.get("CARGO_HOME") or Path.home() / ".cargo")
     folders = dict.fromkeys([home, *(folder / ".cargo" for folder in reversed(manifest.parents))])
     configs = [read_toml(folder / "config.toml") for folder in folders]
-    for_target = [c.get("target", {}).get(triple, {}).get("rustflags", []) for c in configs]
+    for_target = [config.get("target", {}).get(triple, {}).get("rustflags", []) for config in configs]
     for_target.append(variables.get(f"CARGO_TARGET_{triple.upper().replace('-', '_')}_RUSTFLAGS", ""))
-    for_all = [*(c.get("build", {}).get("rustflags", []) for c in configs), variables.get("CARGO_BUILD_RUSTFLAGS", "")]
+    for_all = [config.get("build", {}).get("rustflags", []) for config in configs]
+    for_all.append(variables.get("CARGO_BUILD_RUSTFLAGS", ""))
     chosen = for_target if any(for_target) else for_all
     return [flag for value in chosen for flag in (value.split() if isinstance(value, str) else value)]
 

@@ -1,4 +1,4 @@
-"""What a recipe really installed, and where."""
+"""Finds what a recipe really installed, and where."""
 
 import re
 from collections.abc import Iterator
@@ -26,6 +26,8 @@ _VERSION = re.compile(r'^Version:\s*(\S+)|set\(\w*VERSION\s+"?(\d[\w.]*)', re.MU
 
 @dataclass(frozen=True)
 class Prefix:
+    """The folder that a recipe is installed in, with where its headers, libraries and programs are."""
+
     recipe: Recipe
     root: Path
     include: Path
@@ -33,9 +35,10 @@ class Prefix:
     bin: Path
     libs: tuple[str, ...]  # As the linker wants them.
     component: Component
-    key: str
+    key: str  # Its cache key, which is part of the key of each recipe that needs it.
 
-    def expand(self, text: str) -> str:
+    def expand(self, template: str) -> str:
+        """Fill in the placeholders {prefix}, {include}, {lib}, {bin} and {libs}."""
         values = {
             "prefix": self.root,
             "include": self.include,
@@ -43,17 +46,17 @@ class Prefix:
             "bin": self.bin,
             "libs": ",".join(self.libs),
         }
-        return re.sub(r"\{(prefix|include|lib|bin|libs)\}", lambda match: str(values[match[1]]), text)
+        return re.sub(r"\{(prefix|include|lib|bin|libs)\}", lambda match: str(values[match[1]]), template)
 
 
 def inspect_prefix(recipe: Recipe, root: Path, component: Component, key: str) -> Prefix:
+    """Locate a recipe's headers, libraries and programs under `root`. Each of its `libs` must be there."""
     folders = [folder for pattern in _LIBRARY_FOLDERS for folder in sorted(root.glob(pattern)) if folder.is_dir()]
-    found = {name: next(_link_names(folders, name), None) for name in recipe.libs}
-    if absent := [name for name, match in found.items() if not match]:
-        raise problem(
-            "recipe", recipe.name, f"has no {', '.join(absent)} in {root}", "Check `libs` against its build options."
-        )
-    located = [match for match in found.values() if match]
+    matches_by_name = {name: next(_link_names(folders, name), None) for name in recipe.libs}
+    if absent := [name for name, match in matches_by_name.items() if not match]:
+        cause = f"has no {', '.join(absent)} in {root}"
+        raise problem("recipe", recipe.name, cause, "Check `libs` against its build options.")
+    located = [match for match in matches_by_name.values() if match]
     lib = located[0][0] if located else next(iter(folders), root / "lib")
     # A versioned folder such as opencv4 is meant to be on the include path itself.
     versioned = [
@@ -67,7 +70,7 @@ def inspect_prefix(recipe: Recipe, root: Path, component: Component, key: str) -
 
 
 def installed_version(recipe: Recipe, root: Path) -> str:
-    """Of an existing prefix, which must not be below the recipe's minimum."""
+    """Return the version that an existing prefix holds, which must not be below the recipe's minimum."""
     if not root.is_dir():
         raise problem("recipe", root, f"is not a folder, but is the prefix of {recipe.name}", "Correct `prefix`.")
     any_case = "".join(f"[{c.lower()}{c.upper()}]" for c in recipe.name)
@@ -85,12 +88,8 @@ def installed_version(recipe: Recipe, root: Path) -> str:
     minimum = recipe.min_version or recipe.version
     try:
         if minimum and Version(version) < Version(minimum):
-            raise problem(
-                "recipe",
-                root,
-                f"has {recipe.name} {version}, below the declared {minimum}",
-                "Upgrade it, or build it from source.",
-            )
+            cause = f"has {recipe.name} {version}, below the declared {minimum}"
+            raise problem("recipe", root, cause, "Upgrade it, or build it from source.")
     except InvalidVersion:
         cause = f"has no pkg-config or CMake file that shows {recipe.name} to be {minimum} or later"
         raise problem("recipe", root, cause, "Check `prefix`, or leave out the version.") from None
@@ -98,6 +97,7 @@ def installed_version(recipe: Recipe, root: Path) -> str:
 
 
 def _link_names(folders: list[Path], name: str) -> Iterator[tuple[Path, str]]:
+    """Yield the folder and the linker's name of each library called `name`, perhaps with a version number added."""
     pattern = re.compile(_LIBRARY.format(name=re.escape(name)))
     for folder in folders:
         matches = [match[1] for path in folder.iterdir() if (match := pattern.fullmatch(path.name))]

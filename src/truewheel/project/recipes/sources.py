@@ -19,13 +19,12 @@ _OUTPUT_MARKERS = ("CMakeCache.txt", "CACHEDIR.TAG", "pyvenv.cfg")
 
 
 def source_identity(recipe: Recipe) -> str:
-    """Changes whenever the source does, and needs no network. A git rev is taken never to move."""
+    """Return a hash that changes whenever the source does, without the network. A git rev is taken never to move."""
     if recipe.source_kind != "path":
         return recipe.sha256 or key_of(recipe.source, recipe.rev)
     if not os.path.isdir(recipe.source):
-        raise problem(
-            "recipe", recipe.source, f"is not a folder, but is the source of {recipe.name}", "Correct `path`."
-        )
+        cause = f"is not a folder, but is the source of {recipe.name}"
+        raise problem("recipe", recipe.source, cause, "Correct `path`.")
     digest = hashlib.sha256()
     for path in walk_files(Path(recipe.source), _is_not_source):
         if os.path.isfile(path):
@@ -34,17 +33,21 @@ def source_identity(recipe: Recipe) -> str:
 
 
 def fetch(recipe: Recipe) -> Path:
+    """Return the folder of a recipe's source, cloning or downloading it into the cache if need be."""
     if recipe.source_kind == "path":
         return Path(recipe.source, recipe.subdirectory)
     fill = _clone if recipe.source_kind == "git" else _download
     folder = cached("sources", f"{recipe.name}-{source_identity(recipe)[:16]}", partial(fill, recipe)) / "source"
     entries = list(folder.iterdir())
-    is_wrapped = recipe.source_kind != "git" and len(entries) == 1 and entries[0].is_dir()
-    return (entries[0] if is_wrapped else folder) / recipe.subdirectory
+    has_top_folder = recipe.source_kind != "git" and len(entries) == 1 and entries[0].is_dir()
+    return (entries[0] if has_top_folder else folder) / recipe.subdirectory
 
 
 def _is_not_source(folder: Path) -> bool:
-    """The source may enclose the Python project, and so the wheels that were built from it."""
+    """Return whether a folder holds build output or tools' files.
+
+    The source may enclose the Python project, and so the wheels that were built from it.
+    """
     is_generated = any(os.path.exists(folder / marker) for marker in _OUTPUT_MARKERS)
     is_dist = any(folder.glob("*.whl")) and all(path.name.endswith(_DIST_FILES) for path in folder.iterdir())
     return is_generated or is_dist or bool(_NOT_SOURCE.fullmatch(folder.name))
@@ -76,12 +79,8 @@ def _download(recipe: Recipe, folder: Path) -> None:
             files = network.list_files(session, network.default_index(), project) or []
             url = next((file.url for file in files if file.digests.get("sha256") == recipe.sha256), "")
             if not url:
-                raise problem(
-                    "recipe",
-                    recipe.name,
-                    f"the index has no file of {project} with that sha256",
-                    "Check `pypi` and `sha256`.",
-                )
+                cause = f"the index has no file of {project} with that sha256"
+                raise problem("recipe", recipe.name, cause, "Check `pypi` and `sha256`.")
         digest = network.download(session, url, folder / "archive")
     if digest != recipe.sha256:
         cause = f"its download has the sha256 {digest}, not the pinned {recipe.sha256}"

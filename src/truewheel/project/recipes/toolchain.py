@@ -1,4 +1,4 @@
-"""The compiler that a build uses, what it targets, and whether every tool is there."""
+"""Chooses the compiler for a build, finds what it targets, and checks that every tool is there."""
 
 import glob
 import os
@@ -40,6 +40,8 @@ _LIBCLANG_FOLDERS = (
 
 @dataclass(frozen=True)
 class Toolchain:
+    """The compiler that a build uses, as its target and the environment that selects it."""
+
     target: BuildTarget
     variables: Mapping[str, str]  # The whole environment.
     identity: tuple[str, ...]  # Whatever changes the code that it makes.
@@ -47,13 +49,17 @@ class Toolchain:
 
 
 def base_variables() -> dict[str, str]:
-    """pip may have put CMake and Ninja beside our own interpreter."""
+    """Return the environment that builds start from.
+
+    Our interpreter's folder is added to PATH, since pip may have put CMake and Ninja there.
+    """
     variables = processes.child_environment()
     folders = [*variables.get("PATH", os.defpath).split(os.pathsep), os.path.dirname(sys.executable)]
     return {**variables, "PATH": os.pathsep.join(dict.fromkeys(folders))}
 
 
 def compiler_target(variables: Mapping[str, str]) -> BuildTarget:
+    """Return the platform that the compiler in CC builds for, or else this machine's."""
     host = host_target(variables)
     if not variables.get("CC") or not host.follows_cc:
         return host
@@ -62,6 +68,7 @@ def compiler_target(variables: Mapping[str, str]) -> BuildTarget:
 
 
 def prepare_toolchain(project: Project, support: Mapping[str, Version], *, for_release: bool) -> Toolchain:
+    """Return the toolchain for a build, installing conda's compiler first if the project asks for it."""
     variables, linker = base_variables(), None
     target = compiler_target(variables)
     variables = _without_earlier_prefixes(variables, project.recipes[target.system.name])
@@ -77,6 +84,7 @@ def prepare_toolchain(project: Project, support: Mapping[str, Version], *, for_r
 def missing_tools(
     project: Project, support: Mapping[str, Version], cargo_manifest: Path | None, *, for_release: bool
 ) -> Iterator[Finding]:
+    """Report each program or library that the build needs and this machine lacks."""
     variables = base_variables()
     target = compiler_target(variables)
     recipes = [recipe for recipe in project.recipes[target.system.name].values() if recipe.source_kind != "prefix"]
@@ -84,9 +92,9 @@ def missing_tools(
     has_own_compiler = bool(_conda_floor(project, target, support, for_release=for_release))
     # Cargo's build scripts run on this machine, so they are linked by its compiler in any case.
     if (cargo_manifest or (recipes and not has_own_compiler)) and not target.is_msvc:
-        wanted[_compiler(variables)[0]] = "Install a C compiler, or name one in CC."
+        wanted[_compiler(variables)[0]] = "Install a C compiler, or name one in `CC`."
     if not has_own_compiler and not target.is_msvc and any(map(_may_need_cxx, recipes)):
-        wanted[_words(variables.get("CXX", ""), "c++")[0]] = "Install a C++ compiler, or name one in CXX."
+        wanted[_split_command(variables.get("CXX", ""), "c++")[0]] = "Install a C++ compiler, or name one in `CXX`."
     if any(not recipe.commands for recipe in recipes):
         wanted["cmake"] = "Install it, with `pip install cmake` for example."
         if "Ninja" in target.cmake_generator(has_compiler(variables)):
@@ -99,34 +107,42 @@ def missing_tools(
         if not shutil.which(tool, path=variables["PATH"]):
             yield new_finding("missing-tool", tool, "is needed for this build, and is not on PATH", hint)
     if cargo_manifest and _uses_libclang(cargo_manifest) and not _has_libclang(variables):
-        hint = "Install it (libclang-dev on Debian), or name its folder in LIBCLANG_PATH."
+        hint = "Install it (`libclang-dev` on Debian), or name its folder in `LIBCLANG_PATH`."
         yield new_finding("missing-tool", "libclang", "is needed to generate Rust bindings, and was not found", hint)
 
 
 def has_compiler(variables: Mapping[str, str]) -> bool:
+    """Return whether the C compiler is on PATH."""
     return bool(shutil.which(_compiler(variables)[0], path=variables["PATH"]))
 
 
 def _compiler(variables: Mapping[str, str]) -> list[str]:
-    return _words(variables.get("CC", ""), "cl" if host_target().is_msvc else "cc")
+    return _split_command(variables.get("CC", ""), "cl" if host_target().is_msvc else "cc")
 
 
-def _words(command: str, default: str) -> list[str]:
-    return [command.strip()] if os.path.isfile(command.strip()) else shlex.split(command) or [default]
+def _split_command(command: str, default: str) -> list[str]:
+    if os.path.isfile(command.strip()):  # A path may have spaces in it.
+        return [command.strip()]
+    return shlex.split(command) or [default]
 
 
 def _may_need_cxx(recipe: Recipe) -> bool:
-    """CMake wants C++ unless a project names its languages, which is known beforehand only for a local source."""
+    """Return whether a recipe may need a C++ compiler.
+
+    CMake wants one unless a project names its languages, which is known beforehand only for a local source.
+    """
     if recipe.commands:
         return False
     lists = Path(recipe.source, recipe.subdirectory, "CMakeLists.txt")
-    is_known = recipe.source_kind == "path" and lists.is_file()
-    declared = re.search(rb"^\s*project\s*\(([^)]*)", lists.read_bytes(), re.I | re.M) if is_known else None
-    return not declared or b"CXX" in declared[1].split() or not {b"C", b"NONE"} & set(declared[1].split())
+    if recipe.source_kind != "path" or not lists.is_file():
+        return True
+    declared = re.search(rb"^\s*project\s*\(([^)]*)", lists.read_bytes(), re.I | re.M)
+    arguments = set(declared[1].split()) if declared else set()
+    return b"CXX" in arguments or not arguments & {b"C", b"NONE"}
 
 
 def _without_earlier_prefixes(variables: Mapping[str, str], recipes: Iterable[str]) -> dict[str, str]:
-    """Takes out what `truewheel env` put into the shell: it would change the cache key, and may be out of date."""
+    """Remove what `truewheel env` put into the shell: it would change the cache key, and may be out of date."""
     ours = [str(cache_folder() / "deps" / f"{name}-") for name in recipes]
     cleaned = dict(variables)
     for name in variables.keys() & {*_SEARCH_VARIABLES, *_FLAG_VARIABLES}:
@@ -143,7 +159,10 @@ def _without_earlier_prefixes(variables: Mapping[str, str], recipes: Iterable[st
 def _conda_floor(
     project: Project, target: BuildTarget, support: Mapping[str, Version], *, for_release: bool
 ) -> Version | None:
-    """None where the machine's own compiler serves, as it does inside a manylinux image."""
+    """Return the glibc version that conda's compiler must build for.
+
+    It is None where the machine's own compiler serves, as it does inside a manylinux image.
+    """
     if for_release and project.toolchain and target == host_target():
         return target.sysroot_floor(support)
     return None
@@ -164,16 +183,17 @@ def _uses_libclang(manifest: Path) -> bool:
 
 def _has_libclang(variables: Mapping[str, str]) -> bool:
     named = variables.get("LIBCLANG_PATH")
-    patterns = (
-        [glob.escape(named)] if named else [*_LIBCLANG_FOLDERS, *map(glob.escape, variables["PATH"].split(os.pathsep))]
-    )
+    if named:
+        patterns = [glob.escape(named)]
+    else:
+        patterns = [*_LIBCLANG_FOLDERS, *map(glob.escape, variables["PATH"].split(os.pathsep))]
     return os.path.isfile(named or "") or any(glob.glob(f"{pattern}/libclang[.-]*") for pattern in patterns)
 
 
 def _conda_toolchain(target: BuildTarget, floor: Version) -> Path:
     sysroot = next((version for version in _CONDA_SYSROOTS if version <= floor), None)
     if not sysroot or target.arch not in _CONDA_SUBDIRS:
-        cause = f"there is none for glibc {dotted(floor)} on {target.arch}"
+        cause = f"has no toolchain for glibc {dotted(floor)} on {target.arch}"
         raise problem("toolchain", "conda", cause, "Build in a manylinux image instead.")
     subdir = _CONDA_SUBDIRS[target.arch]
     packages = [f"{name}={_CONDA_GCC}" for name in (f"gxx_{subdir}", "libstdcxx-ng", "libgcc-ng")]
@@ -183,24 +203,11 @@ def _conda_toolchain(target: BuildTarget, floor: Version) -> Path:
 
 def _conda_create(packages: list[str], folder: Path) -> None:
     if not (conda := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)):
-        raise problem(
-            "missing-tool", "micromamba", 'is needed for toolchain = "conda"', "Install it, or mamba or conda."
-        )
-    command = [
-        conda,
-        "create",
-        "--yes",
-        "--quiet",
-        "--override-channels",
-        "-c",
-        "conda-forge",
-        "-p",
-        str(folder / "env"),
-    ]
-    if (finished := processes.run([*command, *packages], env=processes.child_environment(), cwd=folder)).status != 0:
-        raise problem(
-            "toolchain",
-            "conda",
-            f"could not be installed:\n{finished.tail(15)}",
-            "Check that conda-forge can be reached.",
-        )
+        cause = 'is needed for `toolchain = "conda"`'
+        raise problem("missing-tool", "micromamba", cause, "Install it, or mamba or conda.")
+    command = [conda, "create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]
+    command += ["-p", str(folder / "env"), *packages]
+    finished = processes.run(command, env=processes.child_environment(), cwd=folder)
+    if finished.status != 0:
+        cause = f"the toolchain could not be installed:\n{finished.tail(15)}"
+        raise problem("toolchain", "conda", cause, "Check that conda-forge can be reached.")

@@ -1,1 +1,1 @@
-"""Prebuilt SDKs: finding their libraries and versions, and putting them into a wrapper's wheel."""
+"""Finds the libraries and versions of prebuilt SDKs, and puts them into a wrapper's wheel."""

@@ -23,40 +23,38 @@ _LIBRARY_FOLDERS = ("lib", "lib64", "bin")
 
 @dataclass(frozen=True)
 class SdkLibrary:
+    """A shared library that was found for the project to wrap."""
+
     path: Path  # By its shortest name, which may be a symlink.
     label: str  # How messages name it.
-    homes: tuple[Path, ...]  # The SDK's folders above it, nearest first; none for a bare library.
+    sdk_folders: tuple[Path, ...]  # The SDK's folders above it, nearest first; none for a bare library.
 
 
 Slices = dict[BuildTarget, dict[str, SdkLibrary]]
 
 
 def find_slices(paths: Sequence[Path], libraries: Sequence[LibraryConfig], scratch: Path) -> Slices:
-    """For each platform, every one of the project's libraries."""
+    """Find the project's libraries in `paths`, grouped by platform. Each platform must have them all."""
     slices: Slices = {}
     for index, path in enumerate(paths):
-        found = list(_candidates(path, libraries, scratch / f"sdk{index}"))
-        for library, candidate, target in found:
+        candidates = list(_candidates(path, libraries, scratch / f"sdk{index}"))
+        for library, candidate, target in candidates:
             if isinstance(target, BuildTarget):
                 _add(slices.setdefault(target, {}), library.name, candidate, target)
-        if not any(isinstance(target, BuildTarget) for _, _, target in found):
-            others = ", ".join(sorted({str(target) for _, _, target in found}))
-            raise problem(
-                "sdk",
-                path,
-                f"is for {others}, and wheels are built only for {system_titles()}",
-                "Name the SDK's desktop build.",
-            )
+        if not any(isinstance(target, BuildTarget) for _, _, target in candidates):
+            others = ", ".join(sorted({str(target) for _, _, target in candidates}))
+            cause = f"is for {others}, and wheels are built only for {system_titles()}"
+            raise problem("sdk", path, cause, "Name the SDK's desktop build.")
     for target, present in slices.items():
         for library in libraries:
             if library.name not in present:
-                raise problem(
-                    "sdk", library.name, f"was not found for {target}", "Add its file or folder with another --sdk."
-                )
+                hint = "Add its file or folder with another `--sdk`."
+                raise problem("sdk", library.name, f"was not found for {target}", hint)
     return dict(sorted(slices.items(), key=lambda item: (item[0].system.name, item[0].arch, item[0].flavour)))
 
 
 def for_this_machine(slices: Slices, paths: Sequence[Path]) -> Slices:
+    """Keep only the slice for this machine, which must be among them."""
     if (host := host_target()) not in slices:
         cause = f"is for {' and '.join(map(str, slices))}, but this machine is {host}"
         raise problem("sdk", paths[0], cause, "Name the SDK for this machine.")
@@ -64,12 +62,13 @@ def for_this_machine(slices: Slices, paths: Sequence[Path]) -> Slices:
 
 
 def search_folders(libraries: Mapping[str, SdkLibrary]) -> list[Path]:
-    """An SDK's own dependencies lie beside its library, or in a lib or bin folder above it."""
-    beside = [
-        folder for library in libraries.values() for folder in (library.path.parent, library.path.resolve().parent)
-    ]
-    above = [home / name for library in libraries.values() for home in library.homes[:2] for name in _LIBRARY_FOLDERS]
-    return [folder for folder in dict.fromkeys([*beside, *above]) if folder.is_dir()]
+    """Return the folders where an SDK keeps its own dependencies: beside each library, and lib or bin above it."""
+    folders = []
+    for library in libraries.values():
+        folders += [library.path.parent, library.path.resolve().parent]
+    for library in libraries.values():
+        folders += [above / name for above in library.sdk_folders[:2] for name in _LIBRARY_FOLDERS]
+    return [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
 
 
 def _add(present: dict[str, SdkLibrary], name: str, candidate: SdkLibrary, target: BuildTarget) -> None:
@@ -77,37 +76,41 @@ def _add(present: dict[str, SdkLibrary], name: str, candidate: SdkLibrary, targe
     first = present.setdefault(name, candidate)
     if not filecmp.cmp(first.path, candidate.path, shallow=False):
         cause = f"has several candidates for {target}: {first.label} and {candidate.label}"
-        raise problem("sdk", name, cause, "Name the one to ship, or its folder, with --sdk.")
+        raise problem("sdk", name, cause, "Name the one to ship, or its folder, with `--sdk`.")
 
 
 def _candidates(
     path: Path, libraries: Sequence[LibraryConfig], scratch: Path
 ) -> Iterator[tuple[LibraryConfig, SdkLibrary, BuildTarget | str]]:
+    """Yield each file in `path` that is one of `libraries`, once for each platform that it is built for."""
     if not path.exists():
         raise problem("sdk", path, "does not exist", "Name a library, an SDK's folder or an archive of one.")
     if path.suffix in STATIC_SUFFIXES or any(part.endswith(_BUNDLES) for part in path.absolute().parts):
-        raise _unusable(path, path, libraries)
+        raise _no_library_error(path, path, libraries)
     root = path.absolute()
     if path.name.endswith(ARCHIVE_SUFFIXES) and path.is_file():
-        unpack(path, root := scratch)
+        unpack(path, scratch)
+        root = scratch
     is_bare = root.is_file()
     files = [root] if is_bare else _walk(root)
     usable: set[tuple[Path, str]] = set()
     named: dict[tuple[Path, str], str] = {}
     for file in files:
         library = next((library for library in libraries if _is_named(file.name, library.name)), None)
-        if library := library or (libraries[0] if is_bare and len(libraries) == 1 else None):
+        if not library and is_bare and len(libraries) == 1:  # The user named this very file, so any name will do.
+            library = libraries[0]
+        if library:
             label = str(path) if is_bare else os.path.join(path, file.relative_to(root))
             named.setdefault((file.parent, library.name), label)
             for target in _targets(file):
                 usable.add((file.parent, library.name))
-                yield library, SdkLibrary(file, label, () if is_bare else _homes(file, root)), target
-    # Beside a real library, such a file is only a symlink that some tool turned into text.
-    if not is_bare and (labels := [label for place, label in named.items() if place not in usable]):
+                yield library, SdkLibrary(file, label, () if is_bare else _sdk_folders(file, root)), target
+    # Beside a real library, a file that is not one is only a symlink that some tool turned into text.
+    if not is_bare and (labels := [label for key, label in named.items() if key not in usable]):
         hint = "It may be a Git LFS pointer, a broken link or a failed download. Fetch the SDK again."
         raise problem("sdk", labels[0], "is not a shared library, so its platform would get no wheel", hint)
     if not usable:
-        raise _unusable(path, root, libraries)
+        raise _no_library_error(path, root, libraries)
 
 
 def _walk(root: Path) -> list[Path]:
@@ -121,31 +124,32 @@ def _is_named(file_name: str, library: str) -> bool:
 
 
 def _targets(file: Path) -> list[BuildTarget | str]:
+    """Return the platform of each image in a shared library, or its system's name if no wheel is built for that."""
     node = host_node(file.name, str(file), os.path.realpath(file)) if file.is_file() else None
     if not node or node.is_program:
         return []
     return [target_of_image(image) or image.system_title for image in node.images]
 
 
-def _homes(file: Path, root: Path) -> tuple[Path, ...]:
-    """Someone who names a slice's lib folder means that slice, whose version file is one folder up."""
+def _sdk_folders(file: Path, root: Path) -> tuple[Path, ...]:
+    """Return the SDK's folders above `file`, nearest first.
+
+    Someone who names a slice's lib folder means that slice, whose version file is one folder up.
+    """
     top = root.parent if root.name in _LIBRARY_FOLDERS else root
     return tuple(folder for folder in file.parents if folder.is_relative_to(top))
 
 
-def _unusable(path: Path, root: Path, libraries: Sequence[LibraryConfig]) -> TruewheelError:
+def _no_library_error(path: Path, root: Path, libraries: Sequence[LibraryConfig]) -> TruewheelError:
+    """Make the error for a path with no usable library, saying what it holds instead."""
     name = libraries[0].name
     inside = [root, *root.absolute().parents, *(root.rglob("*") if root.is_dir() else ())]
     if bundle := next((item for item in inside if item.suffix in _BUNDLES), None):
-        hint = f"Pass the raw dylib's folder from the macOS slice instead, such as SDKs/macosx-arm64/{name}/lib."
+        hint = f"Pass the raw dylib's folder from the macOS slice instead, such as `SDKs/macosx-arm64/{name}/lib`."
         return problem("sdk", path, f"has {name} only as the {bundle.suffix} {bundle.name}, which is for Xcode", hint)
     if any(item.suffix in STATIC_SUFFIXES and (item == root or name.lower() in item.name.lower()) for item in inside):
         hint = f"Pass the shared library instead: lib{name}.so, lib{name}.dylib or {name}.dll."
         return problem("sdk", path, f"has {name} only as a static or import library, which ctypes cannot load", hint)
     names = " or ".join(library.name for library in libraries)
-    return problem(
-        "sdk",
-        path,
-        f"holds no shared library named {names}",
-        "Check the path, and the name in [tool.truewheel.library].",
-    )
+    hint = "Check the path, and the name in `[tool.truewheel.library.NAME]`."
+    return problem("sdk", path, f"holds no shared library named {names}", hint)

@@ -1,7 +1,8 @@
-"""The wheel's version, from the SDK's version file and the project's suffix file."""
+"""Decides the wheel's version, from the SDK's version file and the project's suffix file."""
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,39 +20,43 @@ _LONGEST_FILE = 1 << 16
 
 
 class Versions(NamedTuple):
+    """The SDK's version, and the wheel's, which may add a suffix such as .post1 to it."""
+
     sdk: str
     wheel: str
 
 
 def decide_versions(project: Project, libraries: Iterable[SdkLibrary]) -> Versions | None:
-    """None if the project keeps a version of its own. With no libraries, the project's version file decides."""
+    """Return the SDK's and the wheel's versions, or None if the project keeps a version of its own.
+
+    With no libraries, the version file in the project's folder decides.
+    """
     if not (project.sdk_version_file and project.libraries):
         return None
     names = [library.name for library in project.libraries]
     files = dict.fromkeys(_version_file(project, library) for library in libraries)
     files = files or {_own_version_file(project): None}
-    found = {_read_version(file, names): label for file, label in files}
-    if len(found) > 1:
-        listed = ", ".join(f"{version} ({label})" for version, label in found.items())
-        raise problem(
-            "sdk-version", project.sdk_version_file, f"differs between the SDKs: {listed}", "Pass SDKs of one release."
-        )
-    sdk = str(next(iter(found)))
+    labels = {_read_version(file, names): label for file, label in files}
+    if len(labels) > 1:
+        listed = ", ".join(f"{version} ({label})" for version, label in labels.items())
+        cause = f"differs between the SDKs: {listed}"
+        raise problem("sdk-version", project.sdk_version_file, cause, "Pass SDKs of one release.")
+    sdk = str(next(iter(labels)))
     if not project.suffix_file:
         return Versions(sdk, sdk)
-    file = project.root / project.suffix_file
+    return Versions(sdk, _with_suffix(sdk, project.root / project.suffix_file))
+
+
+def _with_suffix(version: str, file: Path) -> str:
+    """Append the suffix that `file` holds, if any. A bare number is a post-release."""
     suffix = _read(file).strip()
-    match = _SUFFIX.fullmatch(suffix)
-    try:
-        return Versions(
-            sdk,
-            str(Version(sdk + (f".post{match[1]}" if match and match[1] else suffix if match or not suffix else "?"))),
-        )
-    except InvalidVersion:
-        hint = "Write .post3, post3 or 3, or leave the file empty."
-        raise problem(
-            "sdk-version", file, f"holds {suffix[:40]!r}, which cannot follow the version {sdk}", hint
-        ) from None
+    if not suffix:
+        return version
+    if match := _SUFFIX.fullmatch(suffix):
+        with suppress(InvalidVersion):
+            return str(Version(version + (f".post{match[1]}" if match[1] else suffix)))
+    cause = f"holds {suffix[:40]!r}, which cannot follow the version {version}"
+    raise problem("sdk-version", file, cause, "Write `.post3`, `post3` or `3`, or leave the file empty.")
 
 
 def _own_version_file(project: Project) -> tuple[Path, str]:
@@ -59,28 +64,30 @@ def _own_version_file(project: Project) -> tuple[Path, str]:
 
 
 def _version_file(project: Project, library: SdkLibrary) -> tuple[Path, str]:
+    """Return the version file that applies to a library, and how messages name its source."""
     name = project.sdk_version_file
-    if not library.homes:
+    if not library.sdk_folders:
         return _own_version_file(project)
-    if file := next((home / name for home in library.homes if (home / name).is_file()), None):
+    if file := next((folder / name for folder in library.sdk_folders if (folder / name).is_file()), None):
         return file, library.label
     hint = f"Add that file to the SDK, or name the library's file itself, to use the project's own {name}."
     raise problem("sdk-version", library.label, f"has no {name} in any of the SDK's folders above it", hint)
 
 
 def _read_version(file: Path, names: list[str]) -> Version:
+    """Read the one version in a file, preferring a line that mentions one of the libraries' `names`."""
     lines = [line.strip() for line in _read(file).splitlines() if line.strip() and not line.lstrip().startswith("#")]
     labelled = [match for line in lines if (match := _LABELLED.fullmatch(line))]
     # A file may also give the versions of the compiler and of other parts.
     own = [match for match in labelled if any(name.lower() in match[1].lower().replace(" ", "") for name in names)]
     bare = [match[1] for line in lines if (match := re.fullmatch(_VERSION, line, re.IGNORECASE))]
-    texts = [match[2] for match in own] or bare or [match[2] for match in labelled]
-    hint = f"Put one version in it: 1.2.3, or a line like '{names[0]} Version: 1.2.3'."
+    candidates = [match[2] for match in own] or bare or [match[2] for match in labelled]
+    hint = f"Put one version in it: `1.2.3`, or a line like `{names[0]} Version: 1.2.3`."
     unclear = [line for line in lines if re.search(r"\bversion\b", line, re.I) and not _LABELLED.fullmatch(line)]
     if unclear and not own and not bare:  # It may be the one that is meant.
         raise problem("sdk-version", file, f"has a line whose version is not clear: {unclear[0][:80]!r}", hint)
     try:
-        versions = sorted(set(map(Version, texts)))
+        versions = sorted(set(map(Version, candidates)))
     except InvalidVersion as error:
         raise problem("sdk-version", file, f"has a version that a wheel cannot have: {error}", hint) from None
     if len(versions) != 1:
@@ -93,6 +100,6 @@ def _read(file: Path) -> str:
         with file.open("rb") as opened:
             content = opened.read(_LONGEST_FILE)
     except OSError as error:
-        hint = "Create it, or correct `version` in [tool.truewheel]."
+        hint = "Create it, or correct `version` in `[tool.truewheel]`."
         raise problem("sdk-version", file, f"cannot be read: {error.strerror}", hint) from None
     return decode_text(content)

@@ -59,14 +59,17 @@ def wrap(
     *,
     is_local: bool = False,
 ) -> Path:
-    """The wheel is not repaired yet. Its tag is the plainest that is true."""
+    """Write a copy of the pure wheel with the libraries for `target` in it, and return its path.
+
+    The wheel is not repaired yet. Its tag is the plainest that is true.
+    """
     with open_wheel(pure) as wheel:
         _require_no_extension(wheel, project, settings)
         base = "".join(metadata_values(wheel.metadata_text(), "Name"))
         distribution = f"{base}-{variant.name}" if variant else base
         name = replace(
             wheel.name,
-            distribution=re.sub(r"[-_.]+", "_", distribution).lower(),
+            distribution=canonicalize_name(distribution).replace("-", "_"),
             version=versions.wheel if versions else wheel.name.version,
             pythons=("py3",),
             abis=("none",),
@@ -74,29 +77,26 @@ def wrap(
         files: dict[str, NewContent] = {}
         tags: tuple[str, ...] = ()
         for library in project.libraries:
-            found, into = libraries[library.name], library.into.format(**target.folder_names)
+            sdk_library, into = libraries[library.name], library.into.format(**target.folder_names)
             _require_package(wheel, project, into)
-            surveyed = survey_library(found.path, settings, host_search(settings), target.arch)
+            surveyed = survey_library(sdk_library.path, settings, host_search(settings), target.arch)
             tags = max(tags, (target.plain_tag,) if target.plain_tag else surveyed.known_tags)
-            if (
-                versions
-                and library.version_function
-                and replace(target, flavour="") == replace(host_target(), flavour="")
-            ):
-                _require_version(found, surveyed.graph, library.version_function, versions.sdk)
-            member = f"{into}/{target.opened_name(library.name, found.path.name)}"
-            files[member] = NewContent(partial(_slice, found.path, target.arch), found.path.stat().st_size)
-            files[f"{into}/{library.name}.{name.distribution}.truewheel"] = literal(
-                _note(surveyed.graph, variant, versions, is_local)
-            )
+            if versions and library.version_function and _runs_here(target):
+                _require_version(sdk_library, surveyed.graph, library.version_function, versions.sdk)
+            member = f"{into}/{target.opened_name(library.name, sdk_library.path.name)}"
+            files[member] = NewContent(partial(_slice, sdk_library.path, target.arch), sdk_library.path.stat().st_size)
+            side_file = _side_file(surveyed.graph, variant, versions, is_local)
+            files[f"{into}/{library.name}.{name.distribution}.truewheel"] = literal(side_file)
         recorded = manifest.Manifest(
             override_variables=tuple(library.env for library in project.libraries),
             variant_of=wheel.name.distribution if variant else None,
         )
         requirements = [
-            *(_renamed(text, base, distribution) for text in metadata_values(wheel.metadata_text(), "Requires-Dist")),
-            *(variant.dependencies if variant else ()),
+            _with_variant_name(requirement, base, distribution)
+            for requirement in metadata_values(wheel.metadata_text(), "Requires-Dist")
         ]
+        if variant:
+            requirements += variant.dependencies
         return rewrite(
             wheel,
             folder,
@@ -110,6 +110,7 @@ def wrap(
 
 
 def sdk_settings(settings: Settings, libraries: Mapping[str, SdkLibrary], variant: Variant | None) -> Settings:
+    """Return `settings` with the SDK's folders first on the search path, and the variant's externals added."""
     external = (*settings.external, *(variant.external if variant else ()))
     return replace(settings, lib_path=(*search_folders(libraries), *settings.lib_path), external=external)
 
@@ -117,17 +118,17 @@ def sdk_settings(settings: Settings, libraries: Mapping[str, SdkLibrary], varian
 def sdk_components(
     project: Project, libraries: Mapping[str, SdkLibrary], versions: Versions | None
 ) -> Iterator[Component]:
+    """Yield a component for each wrapped library whose licence the project declares."""
     for library in project.libraries:
         if library.licensing.expression or library.licensing.files:
             licensing = replace(library.licensing, version=versions.sdk if versions else "")
-            folders = [*libraries[library.name].homes, project.root]
-            yield component_from(
-                library.name, licensing, folders, f"{project.file}: tool.truewheel.library.{library.name}"
-            )
+            folders = [*libraries[library.name].sdk_folders, project.root]
+            where = f"{project.file}: tool.truewheel.library.{library.name}"
+            yield component_from(library.name, licensing, folders, where)
 
 
 def load_order(graph: Graph) -> list[str]:
-    """What a bare library needs from this machine, each after its own needs, and last the library."""
+    """Return the paths that a library needs from this machine, each after its own needs, and last the library."""
     order: list[str] = []
     stack, seen = [(graph.roots[0], False)], set()
     while stack:
@@ -141,13 +142,20 @@ def load_order(graph: Graph) -> list[str]:
     return order
 
 
+def _runs_here(target: BuildTarget) -> bool:
+    return replace(target, flavour="") == replace(host_target(), flavour="")
+
+
 def _slice(path: Path, arch: str) -> tuple[Buffer, list[Span]]:
     data = map_file(path)
     return data, [slice_of(data, arch)]
 
 
-def _note(graph: Graph, variant: Variant | None, versions: Versions | None, is_local: bool) -> bytes:
-    """What the loader reads. Lines of key=value cost it no import; it ignores keys that it does not know."""
+def _side_file(graph: Graph, variant: Variant | None, versions: Versions | None, is_local: bool) -> bytes:
+    """Return the contents of the side file that the loader reads beside the library.
+
+    Lines of key=value cost the loader no import, and it ignores keys that it does not know.
+    """
     external = {posixpath.basename(link.need.name) for _, link in graph.all_links("external")}
     fields = {
         "version": versions.sdk if versions else "",
@@ -159,11 +167,16 @@ def _note(graph: Graph, variant: Variant | None, versions: Versions | None, is_l
     return "".join(f"{key}={value}\n" for key, value in fields.items() if value).encode(errors="replace")
 
 
-def _renamed(requirement: str, base: str, distribution: str) -> str:
-    """An extra that gathers others names its own project. In a variant, that would install the base over it."""
+def _with_variant_name(requirement: str, base: str, distribution: str) -> str:
+    """Point a requirement on the project itself at the variant.
+
+    An extra that gathers others names its own project. In a variant, that would install the base over it.
+    """
+    # Not packaging's Requirement, which would respell the rest of the line and refuse a malformed one.
     name = re.match(r"[\w.-]*", requirement)
-    is_own = name and canonicalize_name(name[0]) == canonicalize_name(base)
-    return distribution + requirement[name.end() :] if name and is_own else requirement
+    if name and canonicalize_name(name[0]) == canonicalize_name(base):
+        return distribution + requirement[name.end() :]
+    return requirement
 
 
 def _require_no_extension(wheel: Wheel, project: Project, settings: Settings) -> None:
@@ -182,7 +195,10 @@ def _require_package(wheel: Wheel, project: Project, into: str) -> None:
 
 
 def _require_version(library: SdkLibrary, graph: Graph, function: str, expected: str) -> None:
-    """A library that cannot be loaded here is left to the loader, which asks on the user's machine."""
+    """Load the library in a child process, and stop if it reports another version than `expected`.
+
+    A library that cannot be loaded here is left to the loader, which asks on the user's machine.
+    """
     command = [sys.executable, "-I", "-c", _ASK_VERSION, function, *load_order(graph)]
     finished = processes.run(command, env=processes.child_environment(), cwd=library.path.parent, timeout=_ASK_SECONDS)
     reported = re.search(r"^version: (.*)", finished.output, re.MULTILINE)
@@ -191,13 +207,12 @@ def _require_version(library: SdkLibrary, graph: Graph, function: str, expected:
         raise problem("sdk-version", library.label, f"{function}() {finished.ending()}", hint)
     if reported and not loader.is_same_version(reported[1], expected):
         cause = f"reports {reported[1].strip()} from {function}(), but its version file says {expected}"
-        raise problem(
-            "sdk-version", library.label, cause, "The library and the file are from different builds. Rebuild the SDK."
-        )
+        hint = "The library and the file are from different builds. Rebuild the SDK."
+        raise problem("sdk-version", library.label, cause, hint)
 
 
 def _is_stale(wheel: Wheel, project: Project, settings: Settings, member: str) -> bool:
-    """A library or a note that an earlier build, for any target or variant, left in the source tree."""
+    """Return whether a member is a library or a side file that some earlier build left in the source tree."""
     path = places.in_site_path(wheel.place_of(member))
     name = posixpath.basename(path)
     if settings.is_data(member):
