@@ -22,7 +22,7 @@ _MACHO_CPUS = {7: "x86", 0x01000007: "x64", 0x0100000C: "arm64"}
 _PE_MACHINES = {0x14C: "x86", 0x8664: "x64", 0xAA64: "arm64"}
 _PT_LOAD, _LC_SEGMENT_64 = 1, 0x19
 _HEADER_BYTES = 1 << 16
-_NOTE_SUFFIX = ".truewheel"
+_SIDE_FILE_SUFFIX = ".truewheel"
 _DIGITS = "0123456789"
 _PRE_RELEASES = {"a": "a", "alpha": "a", "b": "b", "beta": "b", "rc": "rc", "pre": "rc", "dev": "dev"}
 
@@ -39,7 +39,7 @@ def load(
     arch = _process_arch()
     folder = os.path.join(_import_root(), *into.format(os=_OS, arch=arch).split("/"))
     path = os.environ.get(env)
-    note = _read_note(folder, name, is_overridden=bool(path))
+    fields = _read_side_file(folder, name, is_overridden=bool(path))
     if path:
         if not os.path.isfile(path):
             what = "a folder" if os.path.isdir(path) else "a file that does not exist"
@@ -47,18 +47,21 @@ def load(
         path = os.path.abspath(path)
         needs = os.environ.get(env + "_NEEDS", "")
     else:
-        path, needs = _bundled(folder, name, arch, env), note.get("needs", "")
+        path, needs = _bundled_path(folder, name, arch, env), fields.get("needs", "")
     for dependency in filter(os.path.isfile, needs.split(os.pathsep)):
-        _open(dependency, arch, note)
-    library = _open(path, arch, note)
-    expected = version or note.get("version")
+        _open(dependency, arch, fields)
+    library = _open(path, arch, fields)
+    expected = version or fields.get("version")
     if version_function and expected:
         _require_version(library, path, version_function, expected)
     return library, path
 
 
 def _process_arch() -> str:
-    """Not the machine's: that differs under Rosetta, and in a 32-bit or emulated Python."""
+    """Return this process's architecture.
+
+    The machine's would not do: it differs under Rosetta, and in a 32-bit or emulated Python.
+    """
     if sys.platform == "win32":
         machine = "arm64" if "(ARM64)" in sys.version else "amd64"
     else:
@@ -68,30 +71,33 @@ def _process_arch() -> str:
 
 
 def _import_root() -> str:
-    """The folder that holds the top-level package."""
+    """Return the folder that holds the top-level package."""
     root = os.path.dirname(os.path.abspath(__file__))
     for _ in range(__name__.count(".")):
         root = os.path.dirname(root)
     return root
 
 
-def _read_note(folder: str, name: str, is_overridden: bool) -> dict[str, str]:
-    """Each distribution leaves its own note beside the library, so two variants show up as two notes."""
+def _read_side_file(folder: str, name: str, is_overridden: bool) -> dict[str, str]:
+    """Return the fields of the side file that the build left beside the library.
+
+    Each distribution leaves its own, so two variants that are installed together show up as two files.
+    """
     files = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
-    notes = [file for file in files if file.startswith(name + ".") and file.endswith(_NOTE_SUFFIX)]
-    if len(notes) > 1 and not is_overridden:
-        names = [file[len(name) + 1 : -len(_NOTE_SUFFIX)] for file in notes]
+    side_files = [file for file in files if file.startswith(name + ".") and file.endswith(_SIDE_FILE_SUFFIX)]
+    if len(side_files) > 1 and not is_overridden:
+        names = [file[len(name) + 1 : -len(_SIDE_FILE_SUFFIX)] for file in side_files]
         raise ImportError(
             f"{' and '.join(names)} are installed over each other, and only one's {name} library is left. "
             f"Run `pip uninstall {' '.join(names)}`, then install one of them."
         )
-    if not notes:
+    if not side_files:
         return {}
-    with open(os.path.join(folder, notes[0]), "rb") as file:
+    with open(os.path.join(folder, side_files[0]), "rb") as file:
         return dict(line.partition("=")[::2] for line in file.read().decode().splitlines())
 
 
-def _bundled(folder: str, name: str, arch: str, env: str) -> str:
+def _bundled_path(folder: str, name: str, arch: str, env: str) -> str:
     paths = [os.path.join(folder, pattern % name) for pattern in _FILE_NAMES[_OS]]
     for path in paths:
         if os.path.isfile(path):
@@ -103,7 +109,7 @@ def _bundled(folder: str, name: str, arch: str, env: str) -> str:
     )
 
 
-def _open(path: str, arch: str, note: dict[str, str]) -> ctypes.CDLL:
+def _open(path: str, arch: str, fields: dict[str, str]) -> ctypes.CDLL:
     # Before dlopen, which would kill the process with SIGBUS over a file that is cut short.
     fault = _fault_in_file(path, arch)
     if fault:
@@ -111,19 +117,20 @@ def _open(path: str, arch: str, note: dict[str, str]) -> ctypes.CDLL:
     try:
         return ctypes.CDLL(path)
     except OSError as error:
-        raise ImportError(f"Cannot load {path}: {error}.{_explanation(str(error), note)}", path=path) from error
+        raise ImportError(f"Cannot load {path}: {error}.{_explanation(str(error), fields)}", path=path) from error
 
 
-def _explanation(error: str, note: dict[str, str]) -> str:
-    absent = [name for name in note.get("external", "").split("/") if name and not _can_load(name)]
+def _explanation(error: str, fields: dict[str, str]) -> str:
+    """Return a sentence on the likely cause of the system's error, with a space before it, or an empty string."""
+    absent = [name for name in fields.get("external", "").split("/") if name and not _can_load(name)]
     if absent:
-        return f" It needs {', '.join(absent)}, which this machine lacks. {note.get('hint', '')}".rstrip()
+        return f" It needs {', '.join(absent)}, which this machine lacks. {fields.get('hint', '')}".rstrip()
     if "version `GLIBC_" in error and sys.platform == "linux":
         needed = error.partition("version `GLIBC_")[2].partition("'")[0]
         return f" It needs glibc {needed}, and this system has {os.confstr('CS_GNU_LIBC_VERSION')}."
     if "version `" in error:
         return " A library on this system is older than the one it was built for."
-    if any(text in error for text in ("cannot open shared", "Error loading shared", "not loaded", "not find module")):
+    if any(part in error for part in ("cannot open shared", "Error loading shared", "not loaded", "not find module")):
         return " The file is there, so what is missing is a library that it depends on."
     return ""
 
@@ -150,24 +157,30 @@ def _require_version(library: ctypes.CDLL, path: str, function_name: str, expect
 
 
 def is_same_version(one: str, other: str) -> bool:
-    """By their numbers and pre-release stage, so that "Name v1.2-RC1" is the same as "1.2.0rc1"."""
+    """Compare two versions by their numbers and pre-release stage, so that "Name v1.2-RC1" equals "1.2.0rc1"."""
     return _version_parts(one) == _version_parts(other)
 
 
-def _version_parts(text: str) -> tuple[list[int], tuple[str, str] | None]:
-    """Without `re`, which would take longer to import than all the rest takes to run."""
-    words = "".join(c if c in _DIGITS + "." else " " for c in text).split()
+def _version_parts(version: str) -> tuple[list[int], tuple[str, str] | None]:
+    """Return a version's release numbers and its pre-release stage, if it has one.
+
+    This does without `re`, which would take longer to import than all the rest takes to run.
+    """
+    words = "".join(c if c in _DIGITS + "." else " " for c in version).split()
     release = next((word for word in words if "." in word.strip(".")), "".join(words[-1:]))
     numbers = [int(part) for part in release.split(".") if part]
     while numbers[-1:] == [0]:
         numbers.pop()
-    tail = text[text.find(release) + len(release) :].lower().replace(".", "")
+    tail = version[version.find(release) + len(release) :].lower().replace(".", "")
     word = "".join("".join(c if c.isalnum() else " " for c in tail).split()[:1])
     stage = word.rstrip(_DIGITS)
-    return numbers, (_PRE_RELEASES[stage], word[len(stage) :].lstrip("0")) if stage in _PRE_RELEASES else None
+    if stage not in _PRE_RELEASES:
+        return numbers, None
+    return numbers, (_PRE_RELEASES[stage], word[len(stage) :].lstrip("0"))
 
 
 def _fault_in_file(path: str, arch: str) -> str | None:
+    """Return why a file cannot be loaded, if its headers show that it is cut short or for another platform."""
     try:
         with open(path, "rb") as file:
             head, size = file.read(_HEADER_BYTES), os.fstat(file.fileno()).st_size
@@ -185,40 +198,69 @@ def _fault_in_file(path: str, arch: str) -> str | None:
 
 
 def _read_headers(head: bytes) -> tuple[str, list[str], int]:
-    """The system, the architectures if they are known ones, and the size that the contents take."""
+    """Return a binary's system, its architectures if they are known ones, and the size that its contents take."""
     if head[:4] == b"\x7fELF":
-        word_size, byte_order = struct.unpack_from("4x2B", head)
-        order, is_64_bit = "<" if byte_order == 1 else ">", word_size == 2
-        machine, table, step, count = struct.unpack_from(
-            order + ("18xH12xQ14x2H" if is_64_bit else "18xH8xI10x2H"), head
-        )
-        segment = order + ("I4xQ16xQ" if is_64_bit else "2I8xI")  # Type, offset, size in the file.
-        rows = [struct.unpack_from(segment, head, table + n * step) for n in range(count) if table < _HEADER_BYTES // 2]
-        ends = [offset + size for kind, offset, size in rows if kind == _PT_LOAD]
-        return "linux", _known(_ELF_MACHINES, [machine]), max([table + count * step, *ends])
+        return _read_elf(head)
     if head[:4] == b"\xcf\xfa\xed\xfe":
-        (cpu, count), position, ends = struct.unpack_from("<4xI8xI", head), struct.calcsize("8I"), [0]
-        for _ in range(count):
-            kind, size = struct.unpack_from("<2I", head, position)
-            if kind == _LC_SEGMENT_64:
-                ends.append(sum(struct.unpack_from("<40x2Q", head, position)))  # Offset and size in the file.
-            position += max(size, 1)
-        return "darwin", _known(_MACHO_CPUS, [cpu]), max(ends)
+        return _read_macho(head)
     if head[:4] == b"\xca\xfe\xba\xbe":
-        (count,), entry = struct.unpack_from(">4xI", head), struct.Struct(">I4x2I4x")  # CPU, offset, size.
-        rows = [entry.unpack_from(head, struct.calcsize("2I") + n * entry.size) for n in range(count)]
-        return "darwin", _known(_MACHO_CPUS, [row[0] for row in rows]), max([0, *(sum(row[1:]) for row in rows)])
+        return _read_universal_macho(head)
     if head[:2] == b"MZ":
-        (start,), header, section = (
-            struct.unpack_from("<60xI", head),
-            struct.Struct("<4x2H12xH2x"),
-            struct.Struct("<16x2I16x"),
-        )
-        machine, count, optional_size = header.unpack_from(head, start)
-        table = start + header.size + optional_size
-        ends = [sum(section.unpack_from(head, table + n * section.size)) for n in range(count)]  # Size and offset.
-        return "windows", _known(_PE_MACHINES, [machine]), max([0, *ends])
+        return _read_pe(head)
     return "", [], 0
+
+
+def _read_elf(head: bytes) -> tuple[str, list[str], int]:
+    word_size, byte_order = struct.unpack_from("4x2B", head)
+    order = "<" if byte_order == 1 else ">"
+    if word_size == 2:  # 64 bits.
+        header, segment = order + "18xH12xQ14x2H", order + "I4xQ16xQ"
+    else:
+        header, segment = order + "18xH8xI10x2H", order + "2I8xI"
+    machine, table, entry_size, count = struct.unpack_from(header, head)
+    ends = [table + count * entry_size]
+    if table < _HEADER_BYTES // 2:  # An edited library may have its table beyond what was read.
+        for index in range(count):
+            kind, offset, size = struct.unpack_from(segment, head, table + index * entry_size)
+            if kind == _PT_LOAD:
+                ends.append(offset + size)
+    return "linux", _known(_ELF_MACHINES, [machine]), max(ends)
+
+
+def _read_macho(head: bytes) -> tuple[str, list[str], int]:
+    cpu, count = struct.unpack_from("<4xI8xI", head)
+    position = struct.calcsize("8I")
+    ends = [0]
+    for _ in range(count):
+        kind, command_size = struct.unpack_from("<2I", head, position)
+        if kind == _LC_SEGMENT_64:
+            offset, size = struct.unpack_from("<40x2Q", head, position)
+            ends.append(offset + size)
+        position += max(command_size, 1)
+    return "darwin", _known(_MACHO_CPUS, [cpu]), max(ends)
+
+
+def _read_universal_macho(head: bytes) -> tuple[str, list[str], int]:
+    (count,) = struct.unpack_from(">4xI", head)
+    entry = struct.Struct(">I4x2I4x")
+    cpus, ends = [], [0]
+    for index in range(count):
+        cpu, offset, size = entry.unpack_from(head, struct.calcsize("2I") + index * entry.size)
+        cpus.append(cpu)
+        ends.append(offset + size)
+    return "darwin", _known(_MACHO_CPUS, cpus), max(ends)
+
+
+def _read_pe(head: bytes) -> tuple[str, list[str], int]:
+    (start,) = struct.unpack_from("<60xI", head)
+    header, section = struct.Struct("<4x2H12xH2x"), struct.Struct("<16x2I16x")
+    machine, count, optional_size = header.unpack_from(head, start)
+    table = start + header.size + optional_size
+    ends = [0]
+    for index in range(count):
+        size, offset = section.unpack_from(head, table + index * section.size)
+        ends.append(offset + size)
+    return "windows", _known(_PE_MACHINES, [machine]), max(ends)
 
 
 def _known(names: dict[int, str], codes: list[int]) -> list[str]:
