@@ -192,7 +192,7 @@ class TestConfiguration:
         [
             ('externals = ["x"]', "Did you mean 'external'?"),
             ('max_size = "1 MB"', "Did you mean 'max-size'?"),
-            ("support = { glibc = 2.30 }", 'Give it as text, like glibc="2.28"'),
+            ("support = { glibc = 2.30 }", 'Give it as a string, like `glibc="2.28"`'),
             ('support = { glib = "2.28" }', "Did you mean 'glibc'?"),
             ('max-size = "big"', "is not a size"),
             ("external = [1]", "expected a list of names"),

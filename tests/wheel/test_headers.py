@@ -1,6 +1,6 @@
 import pytest
 
-from truewheel.wheel.headers import header_values, metadata_values, with_headers, with_metadata
+from truewheel.wheel.headers import metadata_values, wheel_values, with_metadata, with_wheel_fields
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from truewheel.wheel.headers import header_values, metadata_values, with_headers
     ],
 )
 def test_every_line_of_wheel_is_read(text):
-    assert header_values(text, "Tag") == ["a", "b"]
+    assert wheel_values(text, "Tag") == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_metadata_values(text, values):
 
 
 def test_an_edit_of_wheel_moves_the_key_to_the_end():
-    assert with_headers("tag : a\r\n\r\nGenerator:x \r\n", {"Tag": ["b", "c"]}) == "Generator:x \nTag: b\nTag: c\n"
+    assert with_wheel_fields("tag : a\r\n\r\nGenerator:x \r\n", {"Tag": ["b", "c"]}) == "Generator:x \nTag: b\nTag: c\n"
 
 
 def test_an_edit_of_metadata_keeps_the_order_and_the_description():

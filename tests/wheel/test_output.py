@@ -131,7 +131,7 @@ def test_zipfile_reads_back_whatever_is_written_whole_or_in_chunks(contents, thr
         patch.setattr(codec, "CHUNK_BYTES", 20_000)
         zip_writer = writer.ZipWriter(output, threads, lambda size: None)
         rows = zip_writer.add(
-            writer.Entry(name, writer.literal(data), (2020, 1, 1, 0, 0, 0)) for name, data in files.items()
+            writer.Entry(name, writer.content_from_bytes(data), (2020, 1, 1, 0, 0, 0)) for name, data in files.items()
         )
         zip_writer.finish()
     with zipfile.ZipFile(output) as archive:

@@ -6,7 +6,7 @@ This is the graph's dominator tree, computed as in Cooper, Harvey and Kennedy, "
 from truewheel.graph import Graph, Node
 
 
-def sole_users(graph: Graph) -> dict[Node, Node | None]:
+def immediate_dominators(graph: Graph) -> dict[Node, Node | None]:
     """Return each node's immediate dominator: the nearest node that every path from a root to it passes through.
 
     It is None where no node does. In the result, every node comes after its dominator.

@@ -56,7 +56,7 @@ def resolve(nodes: Sequence[Node], platform: Platform, external: Sequence[str], 
 
 def is_external(platform: Platform, need: Need, external: Sequence[str]) -> bool:
     """Return whether the user has declared `need` external, now or in an earlier repair."""
-    key, wheel = platform.key, platform.target.wheel
+    key, wheel = platform.normalize_name, platform.target.wheel
     names = {key(platform.file_name(need)), key(need.name)}
     if wheel and names & set(map(key, wheel.manifest.external)):
         return True
@@ -100,7 +100,7 @@ class _Resolver:
         self._wheel = platform.target.wheel
         self._manifest = self._wheel.manifest if self._wheel else Manifest()
         self._installed = InstalledDistributions(self._host.lib_path)
-        self._by_place = {platform.key(node.place): node for node in nodes if node.in_wheel}
+        self._by_place = {platform.normalize_name(node.place): node for node in nodes if node.in_wheel}
         self._by_name: dict[str, list[Node]] = {}  # By file name and by soname.
         for node in nodes:
             self._index(node)
@@ -137,7 +137,10 @@ class _Resolver:
 
         As in all three systems' loaders, the walk is breadth first, and a name that is already loaded wins.
         """
-        loaded = {self._platform.key(name): root for name in self._platform.loaded_names(Need(root.name), root_image)}
+        loaded = {
+            self._platform.normalize_name(name): root
+            for name in self._platform.loaded_names(Need(root.name), root_image)
+        }
         queue: deque[Chain] = deque([((root, root_image),)])
         queued = {root}
         self._visited.add(root)
@@ -157,7 +160,7 @@ class _Resolver:
                 if not target or not (target_image := target.image(image.arch)):
                     continue
                 for name in self._platform.loaded_names(need, target_image):
-                    loaded.setdefault(self._platform.key(name), target)
+                    loaded.setdefault(self._platform.normalize_name(name), target)
                 if target not in self._visited:
                     self._visited.add(target)
                     self._parents[target] = node
@@ -175,7 +178,7 @@ class _Resolver:
             earlier = None  # Python provides its libraries to extensions, but not to a program.
         if earlier and not _depends_on_root(earlier):
             return earlier
-        target = loaded.get(self._platform.key(need.name)) or self._find_in_wheel(need, chain)
+        target = loaded.get(self._platform.normalize_name(need.name)) or self._find_in_wheel(need, chain)
         if earlier and earlier.kind == "wheel":
             return earlier if target else replace(earlier, reachable=False)
         if target:
@@ -186,7 +189,7 @@ class _Resolver:
         """Return the file that the loader would find in the installed wheel, if there is one."""
         _, image = chain[0]
         for place in self._platform.wheel_candidates(need, chain):
-            node = self._by_place.get(self._platform.key(place))
+            node = self._by_place.get(self._platform.normalize_name(place))
             if node and node.image(image.arch):
                 return node
             _log_step(need, chain, f"{places.in_site_path(place)} is not in the wheel")
@@ -197,7 +200,7 @@ class _Resolver:
         (_, image), (_, root_image) = chain[0], chain[-1]
         key = self._name_key(need)
         # `--include` bundles a library even if the system provides it.
-        is_included = key in {self._platform.key(os.path.basename(entry)) for entry in self._host.include}
+        is_included = key in {self._platform.normalize_name(os.path.basename(entry)) for entry in self._host.include}
         kind = None if is_included else self._platform.outside_kind(need, image, root_image)
         # A program may embed the user's Python, if the maintainer declares that external.
         embeds_python = kind == "interpreter" and root_image.is_program
@@ -268,7 +271,7 @@ class _Resolver:
 
         The path may match an `--external` pattern, or belong to another installed distribution.
         """
-        key, paths = self._platform.key, (os.path.abspath(path), node.location)
+        key, paths = self._platform.normalize_name, (os.path.abspath(path), node.location)
         path_globs = [glob for glob in self._external if "/" in glob]
         if any(fnmatchcase(key(one), key(glob)) for glob in path_globs for one in paths):
             return Link(need, arch, "external")
@@ -280,7 +283,9 @@ class _Resolver:
     def _find_included(self, entry: str) -> list[Node]:
         """Find the library that one `--include` names, for each architecture. `entry` is a file name or a path."""
         name = os.path.basename(entry)
-        if present := [node for node in self._by_name.get(self._platform.key(name), ()) if node.name == name]:
+        if present := [
+            node for node in self._by_name.get(self._platform.normalize_name(name), ()) if node.name == name
+        ]:
             return present
         # Nothing links it, so it is searched for as if the first binary opened it.
         opener = self._inputs[0]
@@ -300,10 +305,10 @@ class _Resolver:
             self._by_name.setdefault(name, []).append(node)
 
     def _names(self, node: Node) -> set[str]:
-        return set(map(self._platform.key, self._platform.own_names(node)))
+        return set(map(self._platform.normalize_name, self._platform.own_names(node)))
 
     def _name_key(self, need: Need) -> str:
-        return self._platform.key(self._platform.file_name(need))
+        return self._platform.normalize_name(self._platform.file_name(need))
 
 
 def _depends_on_root(link: Link) -> bool:

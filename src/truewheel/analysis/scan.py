@@ -19,7 +19,7 @@ from truewheel.util.parallel import run_in_order
 from truewheel.util.pieces import Buffer, Span, release_pages, stream
 from truewheel.wheel import codec
 from truewheel.wheel.archive import IN_MEMORY_BYTES, Member, is_symlink
-from truewheel.wheel.record import ALGORITHMS, SIGNATURE_FILES, Row, hash_text
+from truewheel.wheel.record import ALGORITHMS, SIGNATURE_FILES, Row, format_hash
 from truewheel.wheel.wheelfile import Wheel
 
 _RECORD_HINT = "It was changed after the wheel was built. Build the wheel again."
@@ -149,7 +149,7 @@ def _check_record(wheel: Wheel, member: Member, row: Row | None, data: Buffer | 
     for chunk in _chunks(wheel, member, data):
         for hasher in hashers.values():
             hasher.update(chunk)
-    hashes = {kind: hash_text(kind, hasher.digest()) for kind, hasher in hashers.items()}
+    hashes = {kind: format_hash(kind, hasher.digest()) for kind, hasher in hashers.items()}
     finding = None
     if name in [f"{wheel.dist_info}/{file}" for file in ("RECORD", *SIGNATURE_FILES)]:
         pass  # RECORD cannot hold its own hash, nor those of its signatures.

@@ -79,7 +79,7 @@ def host_search(settings: Settings, *, uses_system_folders: bool = True) -> Host
     return HostSearch(settings.lib_path, settings.sysroot, settings.include, settings.provided_by, uses_system_folders)
 
 
-def unresolved(surveyed: Survey, provided_by: Sequence[str]) -> Iterator[Finding]:
+def unresolved_libraries(surveyed: Survey, provided_by: Sequence[str]) -> Iterator[Finding]:
     """Report the libraries that keep the wheel from being self-contained, each one once."""
     for name, users in by_library(surveyed, surveyed.graph.all_links("missing")).items():
         links = [link for _, link in users]
@@ -151,7 +151,7 @@ def by_library(surveyed: Survey, links: Iterator[tuple[Node, Link]]) -> dict[str
     spellings: dict[str, str] = {}
     for node, link in links:
         name = surveyed.platform.file_name(link.need)
-        groups.setdefault(spellings.setdefault(surveyed.platform.key(name), name), []).append((node, link))
+        groups.setdefault(spellings.setdefault(surveyed.platform.normalize_name(name), name), []).append((node, link))
     return groups
 
 

@@ -4,7 +4,7 @@ Readers turn bytes into images, and editors return the edited file as pieces. No
 """
 
 from truewheel.binary.image import Detail, Image
-from truewheel.util.pieces import Buffer, Piece, Span, checked
+from truewheel.util.pieces import Buffer, Piece, Span, require_in_bounds
 
 MAGIC_SIZE = 4
 
@@ -51,4 +51,4 @@ def strip(data: Buffer, keep_symbols: bool) -> list[Piece]:
     from truewheel.binary.pe.strip import strip_pe
 
     strip_format = strip_elf if data[:MAGIC_SIZE] == _ELF_MAGIC else strip_pe
-    return checked(data, strip_format(data, keep_symbols))
+    return require_in_bounds(data, strip_format(data, keep_symbols))

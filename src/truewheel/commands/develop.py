@@ -27,7 +27,7 @@ from truewheel.util import processes, venvs
 from truewheel.util.files import scratch_folder
 from truewheel.wheel.rewrite import rewrite
 from truewheel.wheel.wheelfile import Wheel, open_wheel
-from truewheel.wheel.writer import NewContent, literal
+from truewheel.wheel.writer import NewContent, content_from_bytes
 
 # An environment with one of these was made by pipx or uv for truewheel alone.
 _TOOL_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
@@ -107,7 +107,7 @@ def with_libraries(
     with open_wheel(wheel) as opened:
         files = {}
         if any(lines):
-            files[f"_truewheel_{opened.name.distribution}.pth"] = literal("".join(lines).encode())
+            files[f"_truewheel_{opened.name.distribution}.pth"] = content_from_bytes("".join(lines).encode())
         if source != project.root:
             files |= _repointed_files(opened, source, project.root)
         return rewrite(opened, folder, opened.name, files=files)
@@ -126,7 +126,7 @@ def _repointed_files(wheel: Wheel, copy: Path, original: Path) -> dict[str, NewC
                 old, new = repr(str(copy))[1:-1], re.sub(r"""[\\'"]""", r"\\\g<0>", str(original))
             else:
                 old, new = str(copy), str(original)
-            files[member] = literal(os.fsencode(text.replace(old, new)))
+            files[member] = content_from_bytes(os.fsencode(text.replace(old, new)))
     return files
 
 

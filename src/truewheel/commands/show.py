@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from truewheel.analysis.dominators import sole_users
+from truewheel.analysis.dominators import immediate_dominators
 from truewheel.analysis.scan import scan
-from truewheel.analysis.survey import Survey, host_search, survey, survey_library, symbol_warnings, unresolved
+from truewheel.analysis.survey import Survey, host_search, survey, survey_library, symbol_warnings, unresolved_libraries
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
 from truewheel.config.component import Component
@@ -56,7 +56,7 @@ def _pure_result(path: Path, wheel: Wheel) -> ShowResult:
 def _result(path: Path, surveyed: Survey, wheel: Wheel | None, settings: Settings, detailed: bool) -> ShowResult:
     """Describe a survey. `wheel` is None for a bare library."""
     graph, verdict = surveyed.graph, surveyed.verdict
-    findings = [*unresolved(surveyed, settings.provided_by), *surveyed.findings, *symbol_warnings(surveyed)]
+    findings = [*unresolved_libraries(surveyed, settings.provided_by), *surveyed.findings, *symbol_warnings(surveyed)]
     findings += weighed_for_repair(
         new_finding("false-tag", path.name, f"claims {claim.tag}, which is false: {claim.cause}", claim.hint)
         for claim in verdict.false_claims
@@ -110,7 +110,7 @@ def _compressed_size(node: Node) -> int:
 def _savings(graph: Graph, compressed: Mapping[Node, int]) -> dict[Node, Share]:
     """Return what dropping each binary would save: itself, and the libraries that only it leads to."""
     totals = {node: Share(node.name, 1, node.size, compressed.get(node)) for node in graph.links}
-    for node, user in reversed(sole_users(graph).items()):
+    for node, user in reversed(immediate_dominators(graph).items()):
         if user:
             own, part = totals[user], totals[node]
             packed = None if own.compressed is None or part.compressed is None else own.compressed + part.compressed

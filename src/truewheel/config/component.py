@@ -15,9 +15,9 @@ class Component:
     purl: str = ""
     contains: tuple["Component", ...] = ()  # What is linked into it statically.
 
-    def with_contents(self) -> list["Component"]:
+    def flattened(self) -> list["Component"]:
         """Return this component and all that is linked into it, at any depth."""
-        return [self, *(inner for part in self.contains for inner in part.with_contents())]
+        return [self, *(inner for part in self.contains for inner in part.flattened())]
 
 
 def purl(kind: str, name: str, version: str, **qualifiers: str) -> str:

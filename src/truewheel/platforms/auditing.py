@@ -11,7 +11,7 @@ _PYTHON_SYMBOL = re.compile(r"_{0,2}(Py|HPy|GraalPy)")
 _SYMBOLS_SHOWN = 5
 
 
-def is_pythons(symbol: str) -> bool:
+def is_python_symbol(symbol: str) -> bool:
     """Return whether a symbol is part of Python's C API, which the interpreter provides."""
     return bool(_PYTHON_SYMBOL.match(symbol))
 
@@ -28,16 +28,16 @@ def loaded_with(graph: Graph, root: Node, arch: str) -> Iterator[tuple[Node, Lin
                     queue.append(link.target)
 
 
-def undefined(node: Node, symbols: Collection[str], provider: str = "nothing that it loads") -> Finding:
+def undefined_finding(node: Node, symbols: Collection[str], provider: str = "nothing that it loads") -> Finding:
     """Return the finding for imported symbols that nothing defines."""
-    cause = f"needs {listed(symbols)}, which {provider} defines"
+    cause = f"needs {format_symbols(symbols)}, which {provider} defines"
     hint = "Link it against the library that defines this, in the version that the wheel ships."
     return new_finding("undefined-symbol", node.location, cause, hint)
 
 
 def unknown_symbols(node: Node, symbols: Collection[str], why: str) -> Finding:
     """Return the finding for imported symbols whose provider cannot be examined."""
-    cause = f"needs {listed(symbols)}; whether anything defines this is unknown, as {why}"
+    cause = f"needs {format_symbols(symbols)}; whether anything defines this is unknown, as {why}"
     return new_finding("unknown-symbol", node.location, cause, "`truewheel verify` settles it by loading the file.")
 
 
@@ -55,6 +55,6 @@ def listed_paths(entries: Sequence[str]) -> str:
     return ", ".join(entry or "(the current folder)" for entry in entries)
 
 
-def listed(symbols: Collection[str]) -> str:
+def format_symbols(symbols: Collection[str]) -> str:
     """Name the first few symbols in alphabetical order, for a message."""
     return abbreviate(sorted(symbols), _SYMBOLS_SHOWN)

@@ -153,7 +153,7 @@ class Platform(ABC):
     # Matches every suffix, from the file name's first dot, under which some Python of this system imports an extension.
     extension_suffix = re.compile(r"(\.(abi3t?(-[\w-]+)?|cpython-3\d+[a-z]*-[\w-]+|(pypy|graalpy)[\w-]+))?\.so")
     # Matches Python source that adds folders to the loader's search. None if the system has no way to do that.
-    widens_search: re.Pattern[bytes] | None = None
+    search_path_code: re.Pattern[bytes] | None = None
     # The values of PEP 508 environment markers on this system, such as `sys_platform`. Every subclass sets it.
     markers: Mapping[str, str]
     # How the hint for a missing library begins. It has no full stop, since more advice follows.
@@ -177,7 +177,7 @@ class Platform(ABC):
 
     # How the loader searches. analysis/resolver.py calls these.
 
-    def key(self, name: str) -> str:
+    def normalize_name(self, name: str) -> str:
         """Return a name or path in the form in which the loader compares it, such as in lower case."""
         return name
 
@@ -269,7 +269,7 @@ class Platform(ABC):
         return places.in_site(place) == places.in_site(target)
 
     @abstractmethod
-    def marked_name(self, name: str, digest: str) -> str:
+    def hashed_name(self, name: str, digest: str) -> str:
         """Return a library's file name with `digest` in it to make it unique, as in libfoo-1a2b3c4d.so.1."""
 
     @abstractmethod

@@ -4,7 +4,7 @@ from truewheel.platforms.linux import LinuxSystem
 from truewheel.platforms.macos import MacOSSystem
 from truewheel.platforms.system import System
 from truewheel.platforms.windows import WindowsSystem
-from truewheel.util.text import enumerated
+from truewheel.util.text import join_with_and
 
 SYSTEMS: dict[str, System] = {system.name: system for system in (LinuxSystem(), MacOSSystem(), WindowsSystem())}
 
@@ -16,4 +16,4 @@ def system_of_tag(tag: str) -> System | None:
 
 def system_titles() -> str:
     """Name all the systems, for a message."""
-    return enumerated([system.title for system in SYSTEMS.values()])
+    return join_with_and([system.title for system in SYSTEMS.values()])

@@ -126,7 +126,7 @@ class Backend:
     ) -> None:
         finished = processes.run(command, env={**variables, **(extra_environ or {})}, cwd=Path(cwd or os.curdir))
         if finished.status != 0:
-            cause = f"{inner_backend(self.project)} {finished.ending()}:\n{finished.tail(_LOG_LINES)}"
+            cause = f"{inner_backend(self.project)} {finished.describe_exit()}:\n{finished.tail(_LOG_LINES)}"
             hint = "To try the build by hand, `truewheel env` prints its environment."
             raise problem("build", self.project.root, cause, hint)
 

@@ -42,7 +42,7 @@ def unpack(archive: Path, folder: Path) -> None:
         else:
             with tars.open_tar(archive) as tar_file:
                 _extract(archive, _tar_members(tar_file), folder.resolve())
-    except (*tars.DAMAGE, zipfile.BadZipFile, KeyError, RuntimeError) as error:
+    except (*tars.READ_ERRORS, zipfile.BadZipFile, KeyError, RuntimeError) as error:
         cause = f"is not an archive that can be unpacked: {error}"
         raise problem("bad-archive", archive, cause, "Download it again.") from None
     except OSError as error:

@@ -39,7 +39,7 @@ def license_files(wheel: Wheel, components: Sequence[Component]) -> dict[str, by
     return files
 
 
-def remarks(
+def license_findings(
     wheel: Wheel, owners: Mapping[Node, Component | None], components: Sequence[Component]
 ) -> Iterator[Finding]:
     """Report libraries with no known owner, owners with no licence text, and GPL code in a wheel that is not GPL."""

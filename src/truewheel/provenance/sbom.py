@@ -32,7 +32,7 @@ class Sbom:
         """Return the CycloneDX document. It has no time or serial number, so the same wheel gives the same bytes."""
         root = purl("pypi", self.distribution.replace("_", "-"), self.version)
         owners = [owner for owner in (*self.files.values(), *self.linked) if owner]
-        packages = {_reference(part): part for owner in owners for part in owner.with_contents()}
+        packages = {_reference(part): part for owner in owners for part in owner.flattened()}
         edges: dict[str, set[str]] = {ref: set(map(_reference, package.contains)) for ref, package in packages.items()}
         edges[root] = {*self.needs.get("", ()), *map(_reference, self.linked)}
         for member, owner in self.files.items():
@@ -65,7 +65,7 @@ class Sbom:
 def recorded_owners(wheel: Wheel) -> dict[str, Component]:
     """Return each bundled member's owner, as the SBOMs that truewheel wrote into the wheel give it."""
     owners: dict[str, Component] = {}
-    for name in filter(partial(is_ours, wheel), wheel.archive.members):
+    for name in filter(partial(is_truewheel_sbom, wheel), wheel.archive.members):
         with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
             document = json.loads(wheel.archive.read_small(name))
             packages = {
@@ -80,7 +80,7 @@ def recorded_owners(wheel: Wheel) -> dict[str, Component]:
     return owners
 
 
-def is_ours(wheel: Wheel, member: str) -> bool:
+def is_truewheel_sbom(wheel: Wheel, member: str) -> bool:
     """Return whether a member is an SBOM that truewheel wrote."""
     return member.startswith(f"{wheel.dist_info}/sboms/truewheel")
 

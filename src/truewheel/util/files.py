@@ -76,7 +76,7 @@ def copy_into(file: Path, folder: Path) -> Path:
     return folder / file.name
 
 
-def grouped_names(beside: str, name: str) -> Iterator[tuple[str, list[str]]]:
+def read_name_groups(beside: str, name: str) -> Iterator[tuple[str, list[str]]]:
     """Read the `group: name name ...` lines of the generated list `name`, next to the module file `beside`."""
     with open(os.path.join(os.path.dirname(beside), name), encoding="utf-8") as file:
         for line in file:

@@ -49,7 +49,7 @@ def patched(span: Span, patches: Mapping[int, bytes | Zeros]) -> list[Piece]:
     return [*pieces, Span(position, end - position)]
 
 
-def checked(data: Buffer, pieces: list[Piece]) -> list[Piece]:
+def require_in_bounds(data: Buffer, pieces: list[Piece]) -> list[Piece]:
     """Return `pieces`, or raise FormatError if one has a negative size or lies outside `data`.
 
     Editors work from a file's own offsets. If those contradict each other, it shows here.

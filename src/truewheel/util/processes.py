@@ -34,7 +34,7 @@ class ProcessResult(NamedTuple):
         """Return the last `lines` lines of the output."""
         return "\n".join(self.output.strip().splitlines()[-lines:])
 
-    def ending(self) -> str:
+    def describe_exit(self) -> str:
         """Describe the failure in words that follow the program's name, such as "failed with status 1"."""
         if self.status is None:
             return "did not finish in time"

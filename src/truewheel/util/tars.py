@@ -13,7 +13,7 @@ from typing import IO, cast
 from truewheel.util import limits
 
 # What reading a damaged archive can raise.
-DAMAGE = (
+READ_ERRORS = (
     tarfile.TarError,
     gzip.BadGzipFile,
     lzma.LZMAError,

@@ -34,7 +34,7 @@ def abbreviate(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
 
 
-def enumerated(names: Sequence[str]) -> str:
+def join_with_and(names: Sequence[str]) -> str:
     """Join names as a sentence does: "a, b and c"."""
     if len(names) < 2:
         return "".join(names)

@@ -145,7 +145,7 @@ class Archive:
                     if len(pending) >= at_least:
                         yield pending
                         pending = b""
-        except codec.DAMAGE:
+        except codec.READ_ERRORS:
             raise self._damaged(member, "its compressed data is damaged") from None
         if not inflater.eof:
             raise self._damaged(member, "its compressed data is cut short")

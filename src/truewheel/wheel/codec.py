@@ -38,7 +38,7 @@ _ZLIB_LEVEL = 6
 
 crc32 = zlib.crc32
 decompressobj = zlib.decompressobj
-DAMAGE = (zlib.error, deflate.DeflateError, ValueError) if _HAVE_LIBDEFLATE else (zlib.error,)
+READ_ERRORS = (zlib.error, deflate.DeflateError, ValueError) if _HAVE_LIBDEFLATE else (zlib.error,)
 
 
 def compress(data: bytes | bytearray | memoryview, level: int | None = None) -> bytes | bytearray:
@@ -60,5 +60,5 @@ def decompress(data: bytes, size: int) -> bytes | bytearray:
         if _HAVE_LIBDEFLATE and size:
             return deflate.deflate_decompress(data, size)
         return decompressobj(RAW_DEFLATE).decompress(data, size + 1)
-    except DAMAGE:
+    except READ_ERRORS:
         raise FormatError("its compressed data is damaged") from None

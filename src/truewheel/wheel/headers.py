@@ -24,12 +24,12 @@ class _Field(NamedTuple):
     source: str  # The whole field, as it was written.
 
 
-def from_first_header(content: bytes) -> bytes:
+def strip_leading_blanks(content: bytes) -> bytes:
     """Drop a leading byte order mark and blank lines, after which installers would find no headers at all."""
     return without_bom(content).lstrip()
 
 
-def header_values(text: str, key: str) -> list[str]:
+def wheel_values(text: str, key: str) -> list[str]:
     """Return every value of `key` in WHEEL."""
     fields, _ = _parse(text, is_metadata=False)
     return [field.value for field in fields if field.key == key.lower()]
@@ -41,7 +41,7 @@ def metadata_values(text: str, key: str) -> list[str]:
     return [field.value for field in fields if field.key == key.lower()]
 
 
-def with_headers(text: str, values: Mapping[str, Sequence[str]]) -> str:
+def with_wheel_fields(text: str, values: Mapping[str, Sequence[str]]) -> str:
     """Return WHEEL with the given keys replaced and moved to the end."""
     fields, _ = _parse(text, is_metadata=False)
     new_lines = _lines_by_key(values)

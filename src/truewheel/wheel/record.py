@@ -24,7 +24,7 @@ class Row(NamedTuple):
     size: str
 
 
-def hash_text(algorithm: str, digest: bytes) -> str:
+def format_hash(algorithm: str, digest: bytes) -> str:
     """Format a digest as RECORD does: `algorithm=` and URL-safe base64 without padding."""
     return f"{algorithm}={base64.urlsafe_b64encode(digest).rstrip(b'=').decode()}"
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from truewheel.util.files import atomic_output
 from truewheel.util.pieces import Span
 from truewheel.wheel.archive import Archive, Member, is_executable
-from truewheel.wheel.headers import with_headers, with_metadata
+from truewheel.wheel.headers import with_metadata, with_wheel_fields
 from truewheel.wheel.record import SIGNATURE_FILES
 from truewheel.wheel.wheelfile import Wheel, WheelName
-from truewheel.wheel.writer import Entry, NewContent, literal, write_wheel
+from truewheel.wheel.writer import Entry, NewContent, content_from_bytes, write_wheel
 
 
 def rewrite(
@@ -34,7 +34,7 @@ def rewrite(
     stem = f"{name.distribution}-{name.version}"
     renames = {wheel.dist_info: f"{stem}.dist-info", wheel.data_folder: f"{stem}.data"}
     is_pure = wheel.is_purelib and name.platforms == ("any",)
-    wheel_text = with_headers(wheel.wheel_text, {"Root-Is-Purelib": [str(is_pure).lower()], "Tag": name.tags})
+    wheel_text = with_wheel_fields(wheel.wheel_text, {"Root-Is-Purelib": [str(is_pure).lower()], "Tag": name.tags})
     generated = {
         "WHEEL": wheel_text.encode(),
         "METADATA": with_metadata(wheel.metadata_text(), metadata or {}).encode(),
@@ -55,7 +55,7 @@ def rewrite(
         entries[new] = Entry(new, _content_of(wheel.archive, member), member.date_time, is_executable(member))
     entries |= {new: Entry(new, content, timestamp) for new, content in files.items()}
     for file, data in (generated | dict(dist_info_files or {})).items():
-        entries[f"{stem}.dist-info/{file}"] = Entry(f"{stem}.dist-info/{file}", literal(data), timestamp)
+        entries[f"{stem}.dist-info/{file}"] = Entry(f"{stem}.dist-info/{file}", content_from_bytes(data), timestamp)
     ordered = sorted(entries.values(), key=lambda entry: entry.name.startswith(f"{stem}.dist-info/"))
     with atomic_output(folder / str(name)) as output:
         write_wheel(output, f"{stem}.dist-info", ordered, threads)

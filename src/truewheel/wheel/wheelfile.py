@@ -16,7 +16,7 @@ from truewheel.errors import FormatError, problem
 from truewheel.util.text import decode_utf8, without_bom
 from truewheel.wheel import manifest, places
 from truewheel.wheel.archive import Archive, open_archive
-from truewheel.wheel.headers import from_first_header, header_values
+from truewheel.wheel.headers import strip_leading_blanks, wheel_values
 from truewheel.wheel.record import Row, parse_record
 
 T = TypeVar("T")
@@ -24,8 +24,8 @@ T = TypeVar("T")
 _REBUILD = "Build the wheel again with a standard build backend."
 # The files of .dist-info that installers read, each with the function that makes its first bytes readable to them.
 _CORRECTIONS: Mapping[str, Callable[[bytes], bytes]] = {
-    "METADATA": from_first_header,
-    "WHEEL": from_first_header,
+    "METADATA": strip_leading_blanks,
+    "WHEEL": strip_leading_blanks,
     "entry_points.txt": without_bom,
 }
 
@@ -68,7 +68,7 @@ class Wheel:
     @property
     def is_purelib(self) -> bool:
         """Return whether WHEEL says `Root-Is-Purelib: true`."""
-        values = header_values(self.wheel_text, "Root-Is-Purelib")
+        values = wheel_values(self.wheel_text, "Root-Is-Purelib")
         return bool(values) and values[0].lower() == "true"
 
     def place_of(self, member: str) -> str:
@@ -105,7 +105,7 @@ class Wheel:
         """Read METADATA, without any byte order mark."""
         return _parse(self.archive, f"{self.dist_info}/METADATA", str)
 
-    def misread_files(self) -> dict[str, bytes]:
+    def corrected_metadata_files(self) -> dict[str, bytes]:
         """Return corrected contents for the files of .dist-info whose first bytes keep installers from reading them."""
         corrected = {}
         for name, correct in _CORRECTIONS.items():
@@ -124,7 +124,7 @@ def open_wheel(path: Path) -> Iterator[Wheel]:
         name = parse_name(path)
         dist_info = _find_dist_info(archive, name)
         wheel_text = _parse(archive, f"{dist_info}/WHEEL", str)
-        if not any(version.startswith("1.") for version in header_values(wheel_text, "Wheel-Version")):
+        if not any(version.startswith("1.") for version in wheel_values(wheel_text, "Wheel-Version")):
             raise problem("bad-metadata", archive.label(f"{dist_info}/WHEEL"), "has no Wheel-Version 1.x", _REBUILD)
         recorded = manifest.Manifest()
         if (member := f"{dist_info}/{manifest.FILE_NAME}") in archive.members:

@@ -18,7 +18,7 @@ from truewheel.util.pieces import Buffer, Piece, Span, assemble, stream, total_s
 from truewheel.wheel import codec
 from truewheel.wheel import zipformat as zf
 from truewheel.wheel.archive import Archive, Member
-from truewheel.wheel.record import Row, format_record, hash_text
+from truewheel.wheel.record import Row, format_hash, format_record
 
 Timestamp = tuple[int, int, int, int, int, int]
 
@@ -44,7 +44,7 @@ class NewContent(NamedTuple):
     rough_size: int
 
 
-def literal(content: bytes) -> NewContent:
+def content_from_bytes(content: bytes) -> NewContent:
     """Wrap bytes that are already in memory as an entry's content."""
     return NewContent(lambda: (content, [Span(0, len(content))]), len(content))
 
@@ -142,7 +142,7 @@ def write_wheel(
     entries: Sequence[Entry],
     threads: int,
     advance: Callable[[int], None] = lambda size: None,
-    afterwards: Callable[[Timestamp, Mapping[str, str]], Sequence[Entry]] = lambda timestamp, hashes: (),
+    late_entries: Callable[[Timestamp, Mapping[str, str]], Sequence[Entry]] = lambda timestamp, hashes: (),
     level: int | None = None,
 ) -> int:
     """Write the entries and their RECORD, and return the wheel's size.
@@ -152,9 +152,9 @@ def write_wheel(
     writer = ZipWriter(file, threads, advance, level)
     timestamp = next(entry.timestamp for entry in entries if entry.name == f"{dist_info}/WHEEL")
     rows = writer.add(entries)
-    rows += writer.add(afterwards(timestamp, {row.path: row.hash for row in rows}))
+    rows += writer.add(late_entries(timestamp, {row.path: row.hash for row in rows}))
     record = f"{dist_info}/RECORD"
-    writer.add([Entry(record, literal(format_record([*rows, Row(record, "", "")])), timestamp)])
+    writer.add([Entry(record, content_from_bytes(format_record([*rows, Row(record, "", "")])), timestamp)])
     return writer.finish()
 
 
@@ -181,7 +181,7 @@ def _copy_jobs(entry: Entry, content: Copied) -> Iterator[Job[_Part]]:
 
 def _compress_whole(entry: Entry, content: NewContent, level: int | None) -> _Part:
     data = assemble(*content.load())
-    digest = hash_text("sha256", hashlib.sha256(data).digest())
+    digest = format_hash("sha256", hashlib.sha256(data).digest())
     summary = _Summary(zf.DEFLATED, codec.crc32(data), len(data), digest)
     return _Part(entry, len(data), codec.compress(data, level), content.rough_size, summary)
 
@@ -193,7 +193,7 @@ def _chunk_jobs(entry: Entry, content: NewContent, level: int | None) -> Iterato
     for chunk in stream(data, pieces, codec.CHUNK_BYTES):
         digest.update(chunk)
         crc, left = codec.crc32(chunk, crc), left - len(chunk)
-        summary = None if left else _Summary(zf.DEFLATED, crc, size, hash_text("sha256", digest.digest()))
+        summary = None if left else _Summary(zf.DEFLATED, crc, size, format_hash("sha256", digest.digest()))
         yield len(chunk) * _CHUNK_WEIGHT, partial(_compress_chunk, entry, size, chunk, window, summary, level)
         window = chunk[-codec.WINDOW_BYTES :]
 

@@ -20,7 +20,7 @@ from truewheel.binary.elf.segment import append_segment, can_extend, extend
 from truewheel.binary.elf.symbols import read_symbols
 from truewheel.binary.records import c_string
 from truewheel.errors import FormatError
-from truewheel.util.pieces import Buffer, Patches, Piece, Span, Zeros, checked, patched
+from truewheel.util.pieces import Buffer, Patches, Piece, Span, Zeros, patched, require_in_bounds
 
 _PATH_TAGS = (elf.DT_RPATH, elf.DT_RUNPATH)
 _STACK_ALIGNMENT = 16
@@ -39,7 +39,7 @@ class ElfEdit:
 
     def apply(self, data: Buffer) -> list[Piece]:
         """Return the edited file as pieces of `data`."""
-        return checked(data, self._pieces(data))
+        return require_in_bounds(data, self._pieces(data))
 
     def _pieces(self, data: Buffer) -> list[Piece]:
         layout = read_layout(data)

@@ -12,7 +12,7 @@ from truewheel.binary.macho import structures as macho
 from truewheel.binary.macho.layout import LoadCommand, Slice, read_fat_table, read_slice
 from truewheel.binary.records import align_up, c_string
 from truewheel.errors import FormatError
-from truewheel.util.pieces import Buffer, Piece, Span, Zeros, checked, patched, total_size
+from truewheel.util.pieces import Buffer, Piece, Span, Zeros, patched, require_in_bounds, total_size
 
 _COMMAND_ALIGNMENT = 8
 _LARGEST_PAGE = 0x4000
@@ -59,7 +59,7 @@ class MachOEdit:
 
     def apply(self, data: Buffer) -> list[Piece]:
         """Return the edited and signed file as pieces of `data`."""
-        return checked(data, self._pieces(data))
+        return require_in_bounds(data, self._pieces(data))
 
     def _pieces(self, data: Buffer) -> list[Piece]:
         table = read_fat_table(data)

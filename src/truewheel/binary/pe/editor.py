@@ -12,7 +12,7 @@ from truewheel.binary.pe.layout import Layout
 from truewheel.binary.pe.section import NewSection, rebuild
 from truewheel.binary.records import c_string
 from truewheel.errors import FormatError
-from truewheel.util.pieces import Buffer, Patches, Piece, Zeros, checked
+from truewheel.util.pieces import Buffer, Patches, Piece, Zeros, require_in_bounds
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,12 @@ class PeEdit:
     """The changes to make to one PE file. The DLLs to change are named in lower case."""
 
     renames: Mapping[str, str] = field(default_factory=dict)
-    load_at_once: frozenset[str] = frozenset()  # Delay-loaded DLLs to import in the ordinary way too.
+    load_eagerly: frozenset[str] = frozenset()  # Delay-loaded DLLs to import in the ordinary way too.
     clear_dependent_load_flags: bool = False
 
     def apply(self, data: Buffer) -> list[Piece]:
         """Return the edited file as pieces of `data`."""
-        return checked(data, self._pieces(data))
+        return require_in_bounds(data, self._pieces(data))
 
     def _pieces(self, data: Buffer) -> list[Piece]:
         layout = tables.read_layout(data)
@@ -54,7 +54,7 @@ class PeEdit:
         for delayed in tables.read_delay_imports(layout):
             record = delayed.record._replace(name=name_rva(delayed.dll, delayed.record.name), timestamp=0)
             patches[delayed.offset] = pe.DELAY_IMPORT.pack(record)
-            if delayed.dll.lower() in self.load_at_once:
+            if delayed.dll.lower() in self.load_eagerly:
                 # Importing any one function loads the DLL, and the delay-load helper then finds it loaded.
                 first = next(tables.read_thunks(layout, record.lookup_table), 0)
                 thunks = pe.THUNK[layout.optional.magic].pack(pe.Number(first), pe.Number(0))

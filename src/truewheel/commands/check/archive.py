@@ -13,7 +13,7 @@ from truewheel.util.limits import MIB
 from truewheel.util.text import decode_utf8, human_size
 from truewheel.wheel import zipformat as zf
 from truewheel.wheel.archive import Archive, Member
-from truewheel.wheel.headers import header_values
+from truewheel.wheel.headers import wheel_values
 
 _REBUILD = "Build the wheel again with a current build backend."
 _GAP = "has stray bytes before it"
@@ -41,7 +41,7 @@ def contents(subject: WheelSubject) -> Iterator[Finding]:
 def first_lines(subject: WheelSubject) -> Iterator[Finding]:
     """Report files of .dist-info that start with a byte order mark or a blank line."""
     hint = "Run `truewheel repair` to correct it, or build the wheel again."
-    for name in subject.wheel.misread_files():
+    for name in subject.wheel.corrected_metadata_files():
         yield bad_first_line(f"{subject.wheel.dist_info}/{name}", hint)
 
 
@@ -49,13 +49,13 @@ def tags_agree(subject: WheelSubject) -> Iterator[Finding]:
     """Report tags, or a build tag, on which the WHEEL file and the file name disagree."""
     wheel = subject.wheel
     file = f"{wheel.dist_info}/WHEEL"
-    stated = {tag for tag_set in header_values(wheel.wheel_text, "Tag") for tag in _expand_tag_set(tag_set)}
+    stated = {tag for tag_set in wheel_values(wheel.wheel_text, "Tag") for tag in _expand_tag_set(tag_set)}
     hint = "Do not rename wheels; `truewheel repair` writes the true tags to both."
     if stated != set(wheel.name.tags):
         listed = ", ".join(sorted(stated)) or "(none)"
         cause = f"has the tags {listed}, but the file name has {', '.join(wheel.name.tags)}"
         yield new_finding("tag-mismatch", file, cause, hint)
-    if (build := "".join(header_values(wheel.wheel_text, "Build"))) != wheel.name.build:
+    if (build := "".join(wheel_values(wheel.wheel_text, "Build"))) != wheel.name.build:
         cause = f"has the build tag '{build}', but the file name has '{wheel.name.build}'"
         yield new_finding("tag-mismatch", file, cause, hint)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from truewheel.commands.check.subject import WheelSubject
 from truewheel.errors import Finding, new_finding
-from truewheel.provenance.sbom import is_ours, recorded_owners
+from truewheel.provenance.sbom import is_truewheel_sbom, recorded_owners
 from truewheel.util.text import abbreviate
 
 _BUNDLE_FOLDER = re.compile(r"\.(libs|dylibs)/")
@@ -32,7 +32,7 @@ def unlicensed(subject: WheelSubject) -> Iterator[Finding]:
     notices = [
         name
         for name in wheel.archive.members
-        if not is_ours(wheel, name)
+        if not is_truewheel_sbom(wheel, name)
         and (name.startswith(f"{wheel.dist_info}/sboms/") or _NOTICE.search(name) or name.endswith("/METADATA"))
     ]
     notice_text = b"\n".join(wheel.archive.read_small(name) for name in notices).lower()

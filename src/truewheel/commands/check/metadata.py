@@ -16,7 +16,7 @@ from truewheel.errors import Finding, new_finding
 from truewheel.errors.hints import Hint, Option
 from truewheel.util.limits import MIB
 from truewheel.util.text import human_size
-from truewheel.wheel.headers import from_first_header
+from truewheel.wheel.headers import strip_leading_blanks
 from truewheel.wheel.wheelfile import Wheel
 
 _FIX = "Correct it in pyproject.toml and build again."
@@ -32,7 +32,7 @@ _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
 
 def parse(content: bytes) -> tuple[RawMetadata, dict[str, list[str]]]:
     """Parse METADATA or PKG-INFO, and return the fields that could be read and those that could not."""
-    raw, unparsed = parse_email(from_first_header(content).replace(b"\r\n", b"\n"))
+    raw, unparsed = parse_email(strip_leading_blanks(content).replace(b"\r\n", b"\n"))
     if raw.get("metadata_version") in _BEFORE_LICENSE_FILES:
         raw.pop("license_files", None)  # setuptools wrote this field early, with another meaning.
     # Python refuses to convert a huge number, with an error that none of packaging's parsers expects.

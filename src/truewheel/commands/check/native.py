@@ -143,12 +143,12 @@ def _plausibly_provides(requirement: str, library: str, users: list[tuple[Node, 
 
 def _loading_code(native: SurveyedWheel) -> Iterator[tuple[str, bytes]]:
     """Yield the name and source of each Python file that opens libraries or widens the loader's search."""
-    archive, widens_search = native.subject.wheel.archive, native.survey.platform.widens_search
+    archive, search_path_code = native.subject.wheel.archive, native.survey.platform.search_path_code
     for name in archive.members:
         if not name.endswith((".py", ".pth")):
             continue
         source = archive.read_small(name)
-        if _OPENS_A_LIBRARY.search(source) or (widens_search and widens_search.search(source)):
+        if _OPENS_A_LIBRARY.search(source) or (search_path_code and search_path_code.search(source)):
             yield name, source
 
 
@@ -157,7 +157,7 @@ def _code_that_may_load(native: SurveyedWheel, sources: Mapping[str, bytes], lib
 
     A package that opens its libraries by hand, in the right order, needs no search path.
     """
-    graph, widens_search = native.survey.graph, native.survey.platform.widens_search
+    graph, search_path_code = native.survey.graph, native.survey.platform.search_path_code
     # Opening any binary that reaches the library loads it too. The list grows as it is walked.
     loaders = [library]
     for node in loaders:
@@ -166,8 +166,8 @@ def _code_that_may_load(native: SurveyedWheel, sources: Mapping[str, bytes], lib
     stems = (re.escape(node.name.partition(".")[0].removeprefix("lib")) for node in loaders if not node.is_extension)
     names_a_loader = re.compile(rf"""['"/\\](lib)?({"|".join(stems)})['".]""".encode(), re.IGNORECASE)
     signs = [names_a_loader, _LISTS_FILES]
-    if widens_search:
-        signs.append(widens_search)
+    if search_path_code:
+        signs.append(search_path_code)
     return next((name for name, source in sources.items() if any(sign.search(source) for sign in signs)), None)
 
 

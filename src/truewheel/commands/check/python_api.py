@@ -8,8 +8,8 @@ from truewheel.analysis.python_tags import python_tag_findings
 from truewheel.commands.check.subject import SurveyedWheel
 from truewheel.errors import Finding, new_finding
 from truewheel.graph import Node
-from truewheel.platforms.auditing import is_pythons, listed, loaded_with, undefined
-from truewheel.util.files import grouped_names
+from truewheel.platforms.auditing import format_symbols, is_python_symbol, loaded_with, undefined_finding
+from truewheel.util.files import read_name_groups
 
 _LIMITED_API_HINT = "Build it with `Py_LIMITED_API`, or tag it for one Python version."
 
@@ -29,11 +29,11 @@ def stable_abi(native: SurveyedWheel) -> Iterator[Finding]:
     for node in native.survey.graph.links:
         used = _python_symbols(native, node)
         if outside := used - stable.keys():
-            cause = f"uses {listed(outside)}, outside the stable ABI that the abi3 tag promises"
+            cause = f"uses {format_symbols(outside)}, outside the stable ABI that the abi3 tag promises"
             yield new_finding("abi3", node.location, cause, _LIMITED_API_HINT)
         if newer := {symbol: stable[symbol] for symbol in used - outside if stable[symbol] > minor}:
             needed = max(newer.values())
-            cause = f"uses {listed(newer)}, which the stable ABI has only from 3.{needed}, but the tag says 3.{minor}"
+            cause = f"uses {format_symbols(newer)}, which the stable ABI has only from 3.{needed}, but the tag says 3.{minor}"
             hint = f"Tag it `cp3{needed}-abi3`, or set `Py_LIMITED_API` lower."
             yield new_finding("abi3", node.location, cause, hint)
 
@@ -48,7 +48,7 @@ def any_python(native: SurveyedWheel) -> Iterator[Finding]:
     for node in native.survey.graph.links:
         is_for_any = node.is_extension and re.fullmatch(r"[^.]+(\.abi3)?\.\w+", node.name)
         if is_for_any and (outside := _python_symbols(native, node) - _stable_since().keys()):
-            cause = f"uses {listed(outside)}, outside the stable ABI, but the wheel claims every Python 3"
+            cause = f"uses {format_symbols(outside)}, outside the stable ABI, but the wheel claims every Python 3"
             yield new_finding("python-tag", node.location, cause, _LIMITED_API_HINT)
 
 
@@ -71,7 +71,7 @@ def interpreter_symbols(native: SurveyedWheel) -> Iterator[Finding]:
         for other in graph.links:
             unknown = {symbol for symbol in unknown if symbol not in (other.images[0].exports or ())}
         if unknown:
-            yield undefined(node, unknown, f"neither the wheel nor {name.abis[0]}")
+            yield undefined_finding(node, unknown, f"neither the wheel nor {name.abis[0]}")
 
 
 def narrow_tag(native: SurveyedWheel) -> Iterator[Finding]:
@@ -87,7 +87,7 @@ def narrow_tag(native: SurveyedWheel) -> Iterator[Finding]:
 def _python_symbols(native: SurveyedWheel, node: Node) -> set[str]:
     """Return the C API symbols that `node` imports, except those that a library that it links defines."""
     linked_exports = [link.target.images[0].exports or () for link in native.survey.graph.links[node] if link.target]
-    imported = {symbol for image in node.images for symbol in image.imported_symbols() if is_pythons(symbol)}
+    imported = {symbol for image in node.images for symbol in image.imported_symbols() if is_python_symbol(symbol)}
     return {symbol for symbol in imported if not any(symbol in exports for exports in linked_exports)}
 
 
@@ -104,7 +104,7 @@ def _stable_since() -> Mapping[str, int]:
 def _public_symbols() -> Mapping[str, set[str]]:
     """Return CPython's public symbols by ABI tag, from the file that scripts/update-python-exports writes."""
     symbols: dict[str, set[str]] = {}
-    for abis, names in grouped_names(__file__, "python_exports.txt"):
+    for abis, names in read_name_groups(__file__, "python_exports.txt"):
         for abi in abis.split():
             symbols.setdefault(abi, set()).update(names)
     return symbols

@@ -13,7 +13,7 @@ from truewheel.config import Settings
 from truewheel.errors import Finding, new_finding, problem
 from truewheel.util import limits, tars
 from truewheel.util.files import os_problem
-from truewheel.wheel.headers import from_first_header
+from truewheel.wheel.headers import strip_leading_blanks
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _REBUILD = "Build the sdist again with a current build backend."
@@ -34,7 +34,7 @@ def read_sdist(path: Path, settings: Settings, for_pypi: bool, findings: list[Fi
     except InvalidSdistFilename:
         hint = "Name `.whl` files, `NAME-VERSION.tar.gz` files, or a folder of them."
         raise problem("bad-name", path, "is named like neither a wheel nor an sdist", hint) from None
-    except tars.DAMAGE as error:
+    except tars.READ_ERRORS as error:
         raise problem("bad-archive", path, f"is a truncated or damaged .tar.gz archive ({error})", _REBUILD) from None
     except OSError as error:
         raise os_problem(error, path, "read") from None
@@ -55,7 +55,7 @@ def read_sdist(path: Path, settings: Settings, for_pypi: bool, findings: list[Fi
         max_size=settings.max_size,
         for_pypi=for_pypi,
     )
-    if from_first_header(pkg_info) != pkg_info:
+    if strip_leading_blanks(pkg_info) != pkg_info:
         findings.append(metadata.bad_first_line(distribution.metadata_file, _REBUILD))
     findings += _layout(distribution, top_folder, members)
     return distribution

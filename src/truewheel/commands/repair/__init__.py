@@ -8,7 +8,7 @@ from pathlib import Path
 
 from truewheel.analysis.python_tags import python_tag_findings
 from truewheel.analysis.scan import Scan, scan
-from truewheel.analysis.survey import Survey, host_search, survey, symbol_warnings, unresolved
+from truewheel.analysis.survey import Survey, host_search, survey, symbol_warnings, unresolved_libraries
 from truewheel.binary.image import Detail
 from truewheel.commands.repair.options import DialectOptions
 from truewheel.commands.repair.plan import Plan, make_plan
@@ -57,7 +57,7 @@ def repair(
             raise NoBinariesError(new_finding("no-binaries", path, "holds no native code", hint, severity="error"))
         host = host_search(settings, uses_system_folders=dialect.uses_system_folders)
         surveyed = survey(str(path), scanned.nodes, wheel, settings, host, dialect.bundling)
-        findings += [*unresolved(surveyed, settings.provided_by), *surveyed.findings]
+        findings += [*unresolved_libraries(surveyed, settings.provided_by), *surveyed.findings]
         raise_errors(findings)
         surveyed = _with_required_tag(surveyed, path, settings, dialect)
         plan = make_plan(wheel, scanned, surveyed, settings, linked, strips_own_binaries=dialect.strips_own_binaries)

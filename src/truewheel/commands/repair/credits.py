@@ -7,7 +7,7 @@ from truewheel.config import Settings
 from truewheel.config.component import Component
 from truewheel.errors import Finding
 from truewheel.platforms.base import Placement
-from truewheel.provenance.licenses import license_files, remarks
+from truewheel.provenance.licenses import license_files, license_findings
 from truewheel.provenance.owners import find_owners
 from truewheel.provenance.sbom import Sbom
 from truewheel.wheel import places
@@ -32,7 +32,7 @@ def plan_credits(
     nodes = list(dict.fromkeys(placement.node for placement in bundled.values()))
     known_owners = find_owners(nodes, settings)
     owners = {node: known_owners.get(node) for node in nodes}
-    parts = (part for owner in (*known_owners.values(), *linked) for part in owner.with_contents())
+    parts = (part for owner in (*known_owners.values(), *linked) for part in owner.flattened())
     by_release = {(part.name, part.version): part for part in parts}
     components = [by_release[release] for release in sorted(by_release)]
 
@@ -45,7 +45,7 @@ def plan_credits(
     files = {members[place]: owners[placement.node] for place, placement in bundled.items()}
     sbom = Sbom(wheel.name.distribution, wheel.name.version, files, needs, linked)
     sboms = {_unused_sbom_name(wheel): sbom}
-    return Credits(license_files(wheel, components), sboms, tuple(remarks(wheel, owners, components)))
+    return Credits(license_files(wheel, components), sboms, tuple(license_findings(wheel, owners, components)))
 
 
 def _unused_sbom_name(wheel: Wheel) -> str:

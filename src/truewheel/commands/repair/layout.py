@@ -95,7 +95,7 @@ class _Layout:
 
     def _free_place(self, node: Node, folder: str) -> str:
         """Choose a place in `folder` that no different file has, and queue the copy if it is new."""
-        key = self._platform.key
+        key = self._platform.normalize_name
         must_keep_name = (
             node.in_wheel
             or (node in self._graph.included and not self._replaces_a_system_library(node))
@@ -129,7 +129,7 @@ class _Layout:
             return f"{folder}/{node.name}"
         identity = "\0".join([self._wheel.name.distribution, self._wheel.name.version, node.name, salt])
         name_hash = hashlib.sha256(identity.encode(errors="surrogateescape")).hexdigest()[:_NAME_HASH_LENGTH]
-        return f"{folder}/{self._platform.marked_name(node.name, name_hash)}"
+        return f"{folder}/{self._platform.hashed_name(node.name, name_hash)}"
 
     def _is_same(self, node: Node, other: Node | None) -> bool:
         return other is not None and self._digest(node) == self._digest(other)

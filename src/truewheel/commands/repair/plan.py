@@ -24,7 +24,7 @@ from truewheel.util.files import map_file
 from truewheel.util.pieces import Buffer
 from truewheel.util.text import abbreviate
 from truewheel.wheel import manifest, places
-from truewheel.wheel.headers import with_headers
+from truewheel.wheel.headers import with_wheel_fields
 from truewheel.wheel.record import SIGNATURE_FILES
 from truewheel.wheel.wheelfile import Wheel, WheelName
 
@@ -111,10 +111,10 @@ def make_plan(
     unmatched = _unmatched_externals(survey, settings.external)
     cpu_level = settings.support.get("cpu", (1,))[0]
     recorded = _manifest(wheel, scanned, survey, copies, unmatched, cpu_level)
-    wheel_text = with_headers(wheel.wheel_text, {"Root-Is-Purelib": ["false"], "Tag": sorted(set(name.tags))})
+    wheel_text = with_wheel_fields(wheel.wheel_text, {"Root-Is-Purelib": ["false"], "Tag": sorted(set(name.tags))})
     credits = plan_credits(wheel, placements, settings, linked)
     generated = {"WHEEL": wheel_text.encode(), manifest.FILE_NAME: manifest.format_manifest(recorded)}
-    metadata = _dist_info(wheel, {**wheel.misread_files(), **generated, **credits.files})
+    metadata = _dist_info(wheel, {**wheel.corrected_metadata_files(), **generated, **credits.files})
     planned = (*members, *copies, *metadata)
     if settings.strip:
         if not survey.platform.can_strip:
@@ -194,7 +194,7 @@ def _manifest(
     old, platform = wheel.manifest, survey.platform
     external = {platform.file_name(link.need) for _, link in survey.graph.all_links("external")}
     provided = {
-        platform.key(platform.file_name(link.need)): link.provider
+        platform.normalize_name(platform.file_name(link.need)): link.provider
         for _, link in survey.graph.all_links("provided")
         if link.provider
     }
@@ -212,9 +212,13 @@ def _manifest(
 def _unmatched_externals(survey: Survey, external: Sequence[str]) -> list[str]:
     """Return the `external` globs that match no link, except those with a folder, which speak of this machine."""
     platform = survey.platform
-    linked = {platform.key(platform.file_name(link.need)) for links in survey.graph.links.values() for link in links}
+    linked = {
+        platform.normalize_name(platform.file_name(link.need))
+        for links in survey.graph.links.values()
+        for link in links
+    }
     globs = (glob for glob in external if "/" not in glob)
-    return [glob for glob in globs if not any(fnmatchcase(name, platform.key(glob)) for name in linked)]
+    return [glob for glob in globs if not any(fnmatchcase(name, platform.normalize_name(glob)) for name in linked)]
 
 
 def _require_distinct(wheel: Wheel, members: Sequence[PlannedMember]) -> None:

@@ -14,7 +14,7 @@ from truewheel.platforms.base import Edit
 from truewheel.util.pieces import Buffer, Piece, Span
 from truewheel.wheel.archive import is_executable
 from truewheel.wheel.wheelfile import Wheel
-from truewheel.wheel.writer import Copied, Entry, NewContent, Timestamp, literal
+from truewheel.wheel.writer import Copied, Entry, NewContent, Timestamp, content_from_bytes
 
 # The times that ZIP can store: 1980-01-01 to 2107-12-31.
 _EARLIEST, _LATEST = 315_532_800, 4_354_819_198
@@ -36,12 +36,12 @@ def entries_for(wheel: Wheel, plan: Plan, hashes: Mapping[str, str]) -> list[Ent
 
 def sbom_entries(plan: Plan, timestamp: Timestamp, hashes: Mapping[str, str]) -> list[Entry]:
     """Return the entries for the plan's SBOMs, given the hashes of the members that were written."""
-    return [Entry(name, literal(sbom.render(hashes)), timestamp) for name, sbom in plan.sboms.items()]
+    return [Entry(name, content_from_bytes(sbom.render(hashes)), timestamp) for name, sbom in plan.sboms.items()]
 
 
 def _content(wheel: Wheel, planned: PlannedMember, hashes: Mapping[str, str]) -> Copied | NewContent:
     if planned.content is not None:
-        return literal(planned.content)
+        return content_from_bytes(planned.content)
     if planned.original and not planned.edit:
         return Copied(wheel.archive, wheel.archive.members[planned.original], hashes[planned.original])
     assert planned.node

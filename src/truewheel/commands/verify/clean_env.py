@@ -46,7 +46,7 @@ class ProbeResult(NamedTuple):
         if errors := [report["error"] for report in self.reports if "error" in report]:
             return f"fails: {errors[0]}"
         if self.process.status != 0 or not self.reports:
-            ending = self.process.ending() if self.process.status != 0 else "ended the process"
+            ending = self.process.describe_exit() if self.process.status != 0 else "ended the process"
             return "\n".join(filter(None, [ending, self.process.tail(_LOG_LINES)]))
         return None
 

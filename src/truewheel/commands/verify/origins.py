@@ -43,7 +43,7 @@ class Origins:
         self._machine = machine
         self._external = external
         self._venv = os.path.realpath(venv)
-        self._own = {platform.key(str(path)): links for path, links in own.items()}
+        self._own = {platform.normalize_name(str(path)): links for path, links in own.items()}
         self._libraries: dict[str, _Library | None] = {}
 
     def judge(self, reports: Iterable[Report], baseline: Report) -> tuple[list[Loaded], list[Finding]]:
@@ -78,8 +78,10 @@ class Origins:
         by_dependency: set[str] = set()
         for name, callers, is_importing in report["opened"]:
             path, *callers = map(self._machine.host_path, [name, *callers])
-            opened = {file.path for file in files if file.path == path or self._platform.key(name) in file.names}
-            if any(self._platform.key(caller) in self._own for caller in callers):
+            opened = {
+                file.path for file in files if file.path == path or self._platform.normalize_name(name) in file.names
+            }
+            if any(self._platform.normalize_name(caller) in self._own for caller in callers):
                 by_wheel |= opened
             elif is_importing and self._is_inside(callers[-1], self._venv):
                 by_dependency |= opened
@@ -102,7 +104,7 @@ class Origins:
 
     def _direct_origin(self, file: _Library, interpreter: set[str]) -> Origin | None:
         """Return the origin that a library's own path or name shows, whatever loaded it."""
-        if self._platform.key(file.path) in self._own:
+        if self._platform.normalize_name(file.path) in self._own:
             return "wheel"
         if self._is_inside(file.path, self._venv):
             return "dependency"
@@ -126,8 +128,8 @@ class Origins:
             else:
                 outside |= dict.fromkeys(file.names, file.path)
         for file in files:
-            for link in self._own.get(self._platform.key(file.path), ()):
-                name = self._platform.key(self._platform.file_name(link.need))
+            for link in self._own.get(self._platform.normalize_name(file.path), ()):
+                name = self._platform.normalize_name(self._platform.file_name(link.need))
                 if link.kind in ("missing", "wheel", "provided") and name in outside and name not in inside:
                     yield outside[name], re.sub(r"^.*/site-packages/", "", Path(file.path).as_posix())
 
@@ -144,7 +146,7 @@ class Origins:
         return {path for path in paths if self._is_inside(path, prefix) and "-packages" not in path[len(prefix) :]}
 
     def _is_inside(self, path: str, folder: str) -> bool:
-        return self._platform.key(path).startswith(self._platform.key(os.path.join(folder, "")))
+        return self._platform.normalize_name(path).startswith(self._platform.normalize_name(os.path.join(folder, "")))
 
     def _library(self, path: str) -> _Library | None:
         if path not in self._libraries:
@@ -153,7 +155,7 @@ class Origins:
 
     def _read_library(self, path: str) -> _Library | None:
         """Read a mapped file, or return None if it is not a binary. One that cannot be read is known by its name."""
-        name, key = os.path.basename(path), self._platform.key
+        name, key = os.path.basename(path), self._platform.normalize_name
         try:
             node = host_node(name, path, path)
         except TruewheelError:

@@ -115,7 +115,7 @@ class Verifier:
         probed = self._clean_env.run_tests(self._interpreter, command, project)
         self._reports += probed.reports
         if probed.process.status != 0:
-            cause = f"{probed.process.ending()}:\n{probed.process.tail(_TEST_LOG_LINES)}"
+            cause = f"{probed.process.describe_exit()}:\n{probed.process.tail(_TEST_LOG_LINES)}"
             self.findings.append(new_finding("tests", command, cause, "Run it by hand against the installed wheel."))
         elif not probed.reports and not self._starts_own_program(command):
             self._is_test_unproven = True

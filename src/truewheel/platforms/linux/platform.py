@@ -112,7 +112,7 @@ class Linux(Platform):
         parent = places.SITE if places.in_site(place) else f"{places.ROOT}/lib"
         return f"{parent}/{self.target.wheel.name.distribution}{self.target.bundling.folder_suffix or '.libs'}"
 
-    def marked_name(self, name: str, digest: str) -> str:
+    def hashed_name(self, name: str, digest: str) -> str:
         stem, so, rest = name.partition(".so")
         return f"{stem}-{digest}{so}{rest}"
 

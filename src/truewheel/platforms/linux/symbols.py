@@ -11,7 +11,7 @@ from truewheel.errors import Finding
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import auditing
 from truewheel.platforms.linux.libc import Libc, as_elf, is_part_of_libc
-from truewheel.util.files import grouped_names
+from truewheel.util.files import read_name_groups
 from truewheel.util.versions import Version
 
 _EXPORTS = "exports.txt"  # Written by scripts/update-exports.
@@ -71,7 +71,7 @@ def _needing_a_provider(node: Node, links: Sequence[Link]) -> set[str]:
     # A symbol with a system library's version was seen there by the linker, and the tag vouches for the version.
     settled = {v for link in links if link.kind == "system" for v in image.version_needs.get(link.need.name, ())}
     wanted = {symbol for symbol, version in image.imports.items() if version not in settled} - image.weak_imports
-    return wanted if image.is_program else {symbol for symbol in wanted if not auditing.is_pythons(symbol)}
+    return wanted if image.is_program else {symbol for symbol in wanted if not auditing.is_python_symbol(symbol)}
 
 
 def _finding_for(graph: Graph, node: Node, remaining: set[str], links: Sequence[Link], libc: Libc) -> Finding | None:
@@ -93,14 +93,14 @@ def _finding_for(graph: Graph, node: Node, remaining: set[str], links: Sequence[
     if libc == "musl" and node.images[0].arch != "x86_64" and all(symbol.startswith("_") for symbol in remaining):
         why = f"there is no list of musl's own symbols for {node.images[0].arch}"
         return auditing.unknown_symbols(node, remaining, why)
-    return auditing.undefined(node, remaining)
+    return auditing.undefined_finding(node, remaining)
 
 
 @cache
 def _first_glibc_with() -> Mapping[str, Version]:
     """Return, for each of glibc's symbols, the first version that has it."""
     first: dict[str, Version] = {}
-    for group, names in grouped_names(__file__, _EXPORTS):
+    for group, names in read_name_groups(__file__, _EXPORTS):
         if not group.startswith("glibc "):
             break  # They come first, and the rest is ten times as long.
         first |= dict.fromkeys(names, tuple(map(int, group.removeprefix("glibc ").split("."))))
@@ -111,6 +111,6 @@ def _first_glibc_with() -> Mapping[str, Version]:
 def _export_lists() -> Mapping[str, set[str]]:
     """Return the symbols of each system library, and of each version of the C libraries."""
     export_lists: dict[str, set[str]] = {}
-    for group, names in grouped_names(__file__, _EXPORTS):
+    for group, names in read_name_groups(__file__, _EXPORTS):
         export_lists.setdefault(group, set()).update(names)
     return export_lists

@@ -51,8 +51,10 @@ def _undefined_in_slice(graph: Graph, node: Node, image: MachOImage) -> Iterator
         if link.arch == image.arch and link.target:
             exports = _exports(graph, link)
             if exports is not None and (lacking := image.imports.get(link.need.name, frozenset()) - exports):
-                yield auditing.undefined(node, lacking, f"nothing in {link.target.location}")
-    flat = {symbol for symbol in image.imports.get("", ()) if not auditing.is_pythons(symbol)} - {"dyld_stub_binder"}
+                yield auditing.undefined_finding(node, lacking, f"nothing in {link.target.location}")
+    flat = {symbol for symbol in image.imports.get("", ()) if not auditing.is_python_symbol(symbol)} - {
+        "dyld_stub_binder"
+    }
     for other in graph.links:
         if flat:
             flat -= flat & (other.exports(image.arch) or set())

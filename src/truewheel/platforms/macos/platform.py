@@ -91,7 +91,7 @@ class MacOS(Platform):
         packages.sort(key=lambda package: canonicalize_name(package) != canonicalize_name(distribution))
         return f"{places.SITE}/{packages[0]}/{suffix}" if packages else f"{places.SITE}/{distribution}{suffix}"
 
-    def marked_name(self, name: str, digest: str) -> str:
+    def hashed_name(self, name: str, digest: str) -> str:
         stem, suffix = posixpath.splitext(name)
         return f"{stem}-{digest}{suffix}"
 

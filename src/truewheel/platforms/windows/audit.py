@@ -27,7 +27,7 @@ def undefined_symbols(graph: Graph) -> Iterator[Finding]:
         if node.in_wheel and link.target and (exports := link.target.exports(link.arch)) is not None:
             imported = as_pe(node.images[0]).imports.get(link.need.name, frozenset())
             if lacking := imported - exports:
-                yield auditing.undefined(node, lacking, f"nothing in {link.target.location}")
+                yield auditing.undefined_finding(node, lacking, f"nothing in {link.target.location}")
 
 
 def _delay_loads(graph: Graph, packages: Packages) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from truewheel.errors import Finding, new_finding
 from truewheel.errors.codes import Severity
 from truewheel.graph import Graph, Node
 from truewheel.results import LinkKind
-from truewheel.util.files import grouped_names
+from truewheel.util.files import read_name_groups
 from truewheel.util.versions import dotted
 
 _API_SET = re.compile(r"(api|ext)-ms-.*")
@@ -94,5 +94,5 @@ def _shipped_with_python(arch: str, pythons: Sequence[str]) -> tuple[str, ...]:
 @cache
 def _system_dlls(arch: str) -> frozenset[str]:
     """Return the DLLs that Windows has, from system_dlls.txt, which scripts/update-windows-dlls writes."""
-    rows = grouped_names(__file__, "system_dlls.txt")
+    rows = read_name_groups(__file__, "system_dlls.txt")
     return frozenset(name for archs, names in rows if arch in archs.split(",") for name in names)

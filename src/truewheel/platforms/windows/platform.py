@@ -31,7 +31,7 @@ class Windows(Platform):
     launches_scripts = False  # A program's DLLs lie beside it instead.
     has_execute_bit = False
     extension_suffix = re.compile(r"(\.(cp3\d+t?-\w+|(pypy|graalpy)[\w-]+))?\.pyd", re.IGNORECASE)
-    widens_search = re.compile(rb"add_dll_directory|AddDllDirectory|SetDllDirectory|environ\[.PATH.\]")
+    search_path_code = re.compile(rb"add_dll_directory|AddDllDirectory|SetDllDirectory|environ\[.PATH.\]")
     markers = MappingProxyType({"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt"})
 
     def __init__(self, target: Target, nodes: Sequence[Node]) -> None:
@@ -40,7 +40,7 @@ class Windows(Platform):
         self._own_images = [node.images[0] for node in nodes]
         self._listings: dict[str, dict[str, str]] = {}
 
-    def key(self, name: str) -> str:
+    def normalize_name(self, name: str) -> str:
         return name.lower()
 
     def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
@@ -106,7 +106,7 @@ class Windows(Platform):
         is_hooked = self.packages.hook_for(place) is not None or folder == self._libs_folder()
         return folder == posixpath.dirname(target) or (is_hooked and places.in_site(target))
 
-    def marked_name(self, name: str, digest: str) -> str:
+    def hashed_name(self, name: str, digest: str) -> str:
         stem, suffix = posixpath.splitext(name)
         return f"{stem}-{digest}{suffix}".lower()
 

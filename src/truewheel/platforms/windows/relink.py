@@ -18,7 +18,7 @@ def relink(placements: Sequence[Placement], packages: Packages) -> Relinked:
     by_place = {placement.place: placement for placement in placements}
     targets = {target for placement in placements for _, target in placement.links}
     hooks: dict[str, Hook] = {}
-    load_at_once: dict[str, set[str]] = {}
+    load_eagerly: dict[str, set[str]] = {}
     findings: list[Finding] = []
     roots = [placement for placement in placements if not placement.is_copy]
     for root in roots:
@@ -36,11 +36,11 @@ def relink(placements: Sequence[Placement], packages: Packages) -> Relinked:
         elif root.node.is_extension or is_opened_by_path:
             for user, link, target in closure:
                 if link.need.delayed and not _is_imported_too(link, user):
-                    load_at_once.setdefault(user.place, set()).add(link.need.name.lower())
+                    load_eagerly.setdefault(user.place, set()).add(link.need.name.lower())
                 if link.provider:
                     findings.append(_no_package_finding(root, link.provider.distribution, target))
 
-    edits, edit_findings = _edits(placements, load_at_once)
+    edits, edit_findings = _edits(placements, load_eagerly)
     return Relinked(edits, dict(_hooked_sources(hooks, packages)), (*findings, *edit_findings))
 
 
@@ -104,24 +104,24 @@ def _is_imported_too(link: Link, user: Placement) -> bool:
 
 
 def _edits(
-    placements: Sequence[Placement], load_at_once: Mapping[str, set[str]]
+    placements: Sequence[Placement], load_eagerly: Mapping[str, set[str]]
 ) -> tuple[dict[str, Edit], list[Finding]]:
     """Return the edits by place, with their findings. `load_at_once` has the delay-loads to make ordinary imports."""
     edits: dict[str, Edit] = {}
     findings: list[Finding] = []
     for placement in placements:
-        edit = _edit(placement, frozenset(load_at_once.get(placement.place, ())))
+        edit = _edit(placement, frozenset(load_eagerly.get(placement.place, ())))
         if edit != PeEdit():
             edits[placement.place] = edit
             findings += _edit_findings(placement, edit)
     return edits, findings
 
 
-def _edit(placement: Placement, load_at_once: frozenset[str]) -> PeEdit:
+def _edit(placement: Placement, load_eagerly: frozenset[str]) -> PeEdit:
     names = {link.need.name.lower(): posixpath.basename(target) for link, target in placement.links if target}
     return PeEdit(
         renames={old: new for old, new in names.items() if old != new.lower()},
-        load_at_once=load_at_once,
+        load_eagerly=load_eagerly,
         clear_dependent_load_flags=bool(names) and as_pe(placement.node.images[0]).restricts_search,
     )
 
@@ -133,7 +133,7 @@ def _edit_findings(placement: Placement, edit: PeEdit) -> Iterator[Finding]:
     if edit.clear_dependent_load_flags:
         cause = "had DependentLoadFlags, which would hide the bundled DLLs from it; they are cleared"
         yield new_finding("dependent-load-flags", file, cause, severity="note")
-    for name in sorted(edit.load_at_once):
+    for name in sorted(edit.load_eagerly):
         cause = f"now loads {name} at once instead of at first use, as no package's __init__.py can load it beforehand"
         yield new_finding("delay-load", file, cause)
 

@@ -132,7 +132,7 @@ def _build(
             log.write(f"$ {command if isinstance(command, str) else shlex.join(command)}\n".encode())
             finished = processes.run(command, env={**variables, "PREFIX": str(prefix)}, cwd=work, on_output=on_output)
             if finished.status != 0:
-                cause = f"its build {finished.ending()}:\n{_log_excerpt(finished.output)}"
+                cause = f"its build {finished.describe_exit()}:\n{_log_excerpt(finished.output)}"
                 raise problem("recipe", recipe.name, cause, f"The whole log is {log_file}.")
     write_marker(prefix, component)
     shutil.rmtree(work, ignore_errors=True)

@@ -31,7 +31,7 @@ from truewheel.wheel import manifest, places
 from truewheel.wheel.headers import metadata_values
 from truewheel.wheel.rewrite import rewrite
 from truewheel.wheel.wheelfile import Wheel, open_wheel
-from truewheel.wheel.writer import NewContent, literal
+from truewheel.wheel.writer import NewContent, content_from_bytes
 
 _ASK_VERSION = """
 import ctypes, sys
@@ -86,7 +86,7 @@ def wrap(
             member = f"{into}/{target.opened_name(library.name, sdk_library.path.name)}"
             files[member] = NewContent(partial(_slice, sdk_library.path, target.arch), sdk_library.path.stat().st_size)
             side_file = _side_file(surveyed.graph, variant, versions, is_local)
-            files[f"{into}/{library.name}.{name.distribution}.truewheel"] = literal(side_file)
+            files[f"{into}/{library.name}.{name.distribution}.truewheel"] = content_from_bytes(side_file)
         recorded = manifest.Manifest(
             override_variables=tuple(library.env for library in project.libraries),
             variant_of=wheel.name.distribution if variant else None,
@@ -204,7 +204,7 @@ def _require_version(library: SdkLibrary, graph: Graph, function: str, expected:
     reported = re.search(r"^version: (.*)", finished.output, re.MULTILINE)
     if not reported and "loaded" in finished.output.splitlines():
         hint = "`version-function` must name a function with no arguments that returns a C string."
-        raise problem("sdk-version", library.label, f"{function}() {finished.ending()}", hint)
+        raise problem("sdk-version", library.label, f"{function}() {finished.describe_exit()}", hint)
     if reported and not loader.is_same_version(reported[1], expected):
         cause = f"reports {reported[1].strip()} from {function}(), but its version file says {expected}"
         hint = "The library and the file are from different builds. Rebuild the SDK."
