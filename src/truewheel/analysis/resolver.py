@@ -60,7 +60,9 @@ def is_external(platform: Platform, need: Need, external: Sequence[str]) -> bool
     names = {key(platform.file_name(need)), key(need.name)}
     if wheel and names & set(map(key, wheel.manifest.external)):
         return True
-    globs = (*external, *(wheel.manifest.external_globs if wheel else ()))
+    globs = list(external)
+    if wheel:
+        globs += wheel.manifest.external_globs
     return any(fnmatchcase(name, key(glob)) for glob in globs for name in names)
 
 

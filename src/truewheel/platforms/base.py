@@ -166,6 +166,7 @@ class Platform(ABC):
         """Return `self`, or another platform if the resolved graph shows that these were the wrong rules.
 
         The graph is then resolved again. Linux may learn only from a dependency that the C library is musl.
+        A platform whose guess the graph confirms may record that in itself.
         """
         return self
 

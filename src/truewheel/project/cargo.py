@@ -31,9 +31,10 @@ def built_crates(project: Project, config_settings: ConfigSettings, variables: M
     elif "setuptools-rust" in requires(project):
         table = tool_table(project.document, "setuptools-rust")
         targets = [item for key in ("ext-modules", "bins") for item in _list(table.get(key)) if isinstance(item, dict)]
+        if not targets:
+            targets = [{}]  # setup.py declares them, so the default crate is the best guess.
         crates = [
-            Crate(project.root / str(target.get("path", "Cargo.toml")), _feature_options(target))
-            for target in targets or [{}]
+            Crate(project.root / str(target.get("path", "Cargo.toml")), _feature_options(target)) for target in targets
         ]
     else:
         return []

@@ -25,10 +25,10 @@ def linked_crates(manifest: Path, target: str, options: Sequence[str], env: Mapp
     command = ["cargo", "metadata", "--quiet", "--format-version=1", f"--filter-platform={target}"]
     command += [f"--manifest-path={manifest}", *options]
     output = bytearray()
-    finished = processes.run(command, env=env, cwd=manifest.parent, on_output=output.extend)
+    result = processes.run(command, env=env, cwd=manifest.parent, on_output=output.extend)
     documents = [line for line in output.splitlines() if line.startswith(b"{")]
-    if finished.status != 0 or not documents:
-        cause = f"its crates cannot be listed:\n{finished.tail(10)}"
+    if result.status != 0 or not documents:
+        cause = f"its crates cannot be listed:\n{result.tail(10)}"
         raise problem("build", manifest, cause, "Run `cargo metadata` in its folder, and fix what that reports.")
     metadata = json.loads(documents[0])
     packages = {package["id"]: package for package in metadata["packages"]}

@@ -1,4 +1,4 @@
-"""Text as people write it and read it."""
+"""Decodes the files that people save, and formats sizes and lists for messages."""
 
 import codecs
 import json

@@ -54,15 +54,15 @@ class ElfEdit:
         segments = _without_executable_stack(layout) if self.clear_executable_stack else layout.segments
 
         added = bytes(strings.content)
-        fits = len(segments) == len(layout.segments) and len(entries) < dynamic.filesz // layout.dialect.dynamic.size
+        fits = len(segments) == len(layout.segments) and len(entries) < dynamic.filesz // layout.encoding.dynamic.size
         if not fits or (added and not can_extend(layout)):
             return append_segment(layout, segments, entries, added, patches)
         if added:
             segments, section_patches = extend(layout, segments, len(added))
             patches |= section_patches
             entries = [e._replace(value=e.value + len(added)) if e.tag == elf.DT_STRSZ else e for e in entries]
-        patches[dynamic.offset] = layout.dialect.dynamic.pack(*entries).ljust(dynamic.filesz, b"\0")
-        patches[layout.header.phoff] = pack_segments(layout.dialect, segments)
+        patches[dynamic.offset] = layout.encoding.dynamic.pack(*entries).ljust(dynamic.filesz, b"\0")
+        patches[layout.header.phoff] = pack_segments(layout.encoding, segments)
         return [*patched(Span(0, len(data)), patches), added]
 
 
@@ -121,7 +121,7 @@ def _edit_version_needs(
             aux=need.offset + need.record.aux - offsets[index],
             next=offsets[index + 1] - offsets[index] if index + 1 < len(kept) else 0,
         )
-        patches[offsets[index]] = layout.dialect.verneed.pack(record)
+        patches[offsets[index]] = layout.encoding.verneed.pack(record)
     if len(kept) == len(needs):
         return entries, patches
 
@@ -137,13 +137,13 @@ def _edit_version_needs(
 def _forget_versions(layout: Layout, removed: list[VersionNeed], remaining: int) -> Patches:
     """Make the symbols that wanted a removed library's versions unversioned."""
     indexes = {version.other & elf.VERSYM_INDEX_MASK for need in removed for version in need.versions}
-    unversioned = elf.VER_NDX_GLOBAL.to_bytes(_VERSYM_SIZE, layout.dialect.byte_order)
+    unversioned = elf.VER_NDX_GLOBAL.to_bytes(_VERSYM_SIZE, layout.encoding.byte_order)
     patches: Patches = {
         layout.offset_of(elf.DT_VERSYM) + row * _VERSYM_SIZE: unversioned
         for row, index in enumerate(read_symbols(layout).versions or ())
         if index & elf.VERSYM_INDEX_MASK in indexes
     }
-    record = layout.dialect.section
+    record = layout.encoding.section
     for number, section in enumerate(read_sections(layout)):
         if section.type == elf.SHT_GNU_VERNEED:
             patches[layout.header.shoff + number * record.size] = record.pack(section._replace(info=remaining))

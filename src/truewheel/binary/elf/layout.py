@@ -20,7 +20,7 @@ class Layout:
     """An ELF file with its headers and dynamic table parsed."""
 
     data: Buffer
-    dialect: elf.Dialect
+    encoding: elf.Encoding
     header: elf.Header
     segments: list[elf.Segment]
     entries: list[elf.Dynamic]  # Up to, and without, the DT_NULL that ends them.
@@ -59,11 +59,11 @@ def read_layout(data: Buffer) -> Layout | None:
     is_known_class = word_size in (elf.ELFCLASS32, elf.ELFCLASS64)
     if not is_known_class or byte_order not in (elf.ELFDATA2LSB, elf.ELFDATA2MSB):
         raise FormatError("its ELF header names no known word size and byte order")
-    dialect = elf.dialect(is_64_bit=word_size == elf.ELFCLASS64, is_little_endian=byte_order == elf.ELFDATA2LSB)
-    header = dialect.header.read(data, 0)
+    encoding = elf.encoding(is_64_bit=word_size == elf.ELFCLASS64, is_little_endian=byte_order == elf.ELFDATA2LSB)
+    header = encoding.header.read(data, 0)
     if header.type not in (elf.ET_EXEC, elf.ET_DYN):
         return None
-    segments = _read_segments(data, dialect, header)
+    segments = _read_segments(data, encoding, header)
     dynamic = next((segment for segment in segments if segment.type == elf.PT_DYNAMIC), None)
     if dynamic and not dynamic.filesz:
         return None  # Detached debug information keeps the headers and drops the contents.
@@ -74,21 +74,21 @@ def read_layout(data: Buffer) -> Layout | None:
         if load.filesz:
             require_range(data, load.offset, load.filesz, "loaded segments")
     if not dynamic:
-        return Layout(data, dialect, header, segments, entries=[], tags={}, strings=Span(0, 0))
+        return Layout(data, encoding, header, segments, entries=[], tags={}, strings=Span(0, 0))
 
-    slots = dialect.dynamic.read_table(data, dynamic.offset, dynamic.filesz // dialect.dynamic.size)
+    slots = encoding.dynamic.read_table(data, dynamic.offset, dynamic.filesz // encoding.dynamic.size)
     end = next((index for index, slot in enumerate(slots) if slot.tag == elf.DT_NULL), None)
     tags = dict(slots[:end])
     if end is None or elf.DT_STRTAB not in tags or elf.DT_STRSZ not in tags:
         raise FormatError("its dynamic table is incomplete")
     strings = Span(_file_offset(segments, tags[elf.DT_STRTAB]), tags[elf.DT_STRSZ])
     require_range(data, *strings, "string table")
-    return Layout(data, dialect, header, segments, slots[:end], tags, strings)
+    return Layout(data, encoding, header, segments, slots[:end], tags, strings)
 
 
 def read_sections(layout: Layout) -> list[elf.Section]:
     """Read the section headers. Loaders ignore them, so missing or damaged ones count as none."""
-    header, record = layout.header, layout.dialect.section
+    header, record = layout.header, layout.encoding.section
     if not header.shoff or header.shentsize != record.size:
         return []
     try:
@@ -105,11 +105,11 @@ def read_version_needs(layout: Layout) -> Iterator[VersionNeed]:
         return
     offset, seen = layout.offset_of(elf.DT_VERNEED), 0
     while True:
-        record = layout.dialect.verneed.read(layout.data, offset)
+        record = layout.encoding.verneed.read(layout.data, offset)
         versions: list[elf.Vernaux] = []
         position = offset + record.aux
         while not versions or versions[-1].next:
-            versions.append(layout.dialect.vernaux.read(layout.data, position))
+            versions.append(layout.encoding.vernaux.read(layout.data, position))
             position += versions[-1].next
             seen += 1
             require_count(seen, limits.TABLE_ENTRIES, "version needs")
@@ -124,26 +124,26 @@ def read_defined_versions(layout: Layout) -> frozenset[str]:
     names: list[int] = []
     offset = layout.offset_of(elf.DT_VERDEF) if elf.DT_VERDEF in layout.tags else None
     while offset is not None:
-        record = layout.dialect.verdef.read(layout.data, offset)
-        names.append(layout.dialect.verdaux.read(layout.data, offset + record.aux).name)
+        record = layout.encoding.verdef.read(layout.data, offset)
+        names.append(layout.encoding.verdaux.read(layout.data, offset + record.aux).name)
         require_count(len(names), limits.TABLE_ENTRIES, "version definitions")
         offset = offset + record.next if record.next else None
     return frozenset(layout.strings_at(names))
 
 
-def pack_segments(dialect: elf.Dialect, segments: Iterable[elf.Segment]) -> bytes:
+def pack_segments(encoding: elf.Encoding, segments: Iterable[elf.Segment]) -> bytes:
     """Return the bytes of a program header table."""
-    if dialect.word_size == 8:
-        return dialect.segment64.pack(*segments)
-    return dialect.segment32.pack(*(elf.Segment32(**segment._asdict()) for segment in segments))
+    if encoding.word_size == 8:
+        return encoding.segment64.pack(*segments)
+    return encoding.segment32.pack(*(elf.Segment32(**segment._asdict()) for segment in segments))
 
 
-def _read_segments(data: Buffer, dialect: elf.Dialect, header: elf.Header) -> list[elf.Segment]:
-    if header.phentsize != (dialect.segment64 if dialect.word_size == 8 else dialect.segment32).size:
+def _read_segments(data: Buffer, encoding: elf.Encoding, header: elf.Header) -> list[elf.Segment]:
+    if header.phentsize != (encoding.segment64 if encoding.word_size == 8 else encoding.segment32).size:
         raise FormatError("its program headers have an impossible size")
-    if dialect.word_size == 8:
-        return dialect.segment64.read_table(data, header.phoff, header.phnum)
-    table = dialect.segment32.read_table(data, header.phoff, header.phnum)
+    if encoding.word_size == 8:
+        return encoding.segment64.read_table(data, header.phoff, header.phnum)
+    table = encoding.segment32.read_table(data, header.phoff, header.phnum)
     return [elf.Segment(**segment._asdict()) for segment in table]
 
 

@@ -111,8 +111,8 @@ def is_program(layout: Layout) -> bool:
 
 
 def _architecture(layout: Layout) -> str:
-    header, dialect = layout.header, layout.dialect
-    key = (header.machine, dialect.word_size, dialect.byte_order)
+    header, encoding = layout.header, layout.encoding
+    key = (header.machine, encoding.word_size, encoding.byte_order)
     name = _ARCHITECTURES.get(key, f"ELF machine {header.machine}")
     if name == "armv7l":
         is_eabi5 = header.flags & elf.EF_ARM_EABIMASK == elf.EF_ARM_EABI_VER5
@@ -160,7 +160,7 @@ def _cpu_level(layout: Layout, notes: Iterable[_Note]) -> int:
 
 
 def _notes(layout: Layout) -> Iterator[_Note]:
-    record = layout.dialect.note
+    record = layout.encoding.note
     holders = [segment for segment in layout.segments if segment.type in (elf.PT_GNU_PROPERTY, elf.PT_NOTE)]
     for segment in holders[:_MOST_NOTE_SEGMENTS]:
         # Loaders pass over notes that they cannot read, so these are no error.
@@ -176,9 +176,9 @@ def _notes(layout: Layout) -> Iterator[_Note]:
 
 
 def _properties(layout: Layout, notes: Iterable[_Note]) -> Iterator[tuple[int, bytes]]:
-    record = layout.dialect.property
+    record = layout.encoding.property
     for note in notes:
-        if (note.owner, note.type, note.alignment) != (b"GNU\0", elf.NT_GNU_PROPERTY_TYPE_0, layout.dialect.word_size):
+        if (note.owner, note.type, note.alignment) != (b"GNU\0", elf.NT_GNU_PROPERTY_TYPE_0, layout.encoding.word_size):
             continue
         position = 0
         while position + record.size <= len(note.description):

@@ -73,16 +73,16 @@ def append_segment(
     layout: Layout, segments: list[elf.Segment], entries: list[elf.Dynamic], added_strings: bytes, patches: Patches
 ) -> list[Piece]:
     """Return the whole file with a new segment. `patches` may touch tables that move; their copies get them."""
-    dialect, header, sections = layout.dialect, layout.header, read_sections(layout)
+    encoding, header, sections = layout.encoding, layout.header, read_sections(layout)
     dynamic = next(segment for segment in segments if segment.type == elf.PT_DYNAMIC)
-    dynamic_moves = (len(entries) + 1) * dialect.dynamic.size > dynamic.filesz
+    dynamic_moves = (len(entries) + 1) * encoding.dynamic.size > dynamic.filesz
     headers_size = (len(segments) + 1) * header.phentsize
     evicted = _in_the_way(layout, sections, header.phoff + headers_size)
     start, alignment = _choose_start(layout, holds_headers=not evicted, is_writable=dynamic_moves)
 
     # The segment opens with the tables that the headers evict, or else with the headers themselves.
     first = start.next(evicted.size, evicted.offset % _TABLE_ALIGNMENT) if evicted else start.next(headers_size)
-    dynamic_size = (len(entries) + 1 + _SPARE_DYNAMIC_SLOTS) * dialect.dynamic.size if dynamic_moves else 0
+    dynamic_size = (len(entries) + 1 + _SPARE_DYNAMIC_SLOTS) * encoding.dynamic.size if dynamic_moves else 0
     gap = -(first.offset + first.size) % _TABLE_ALIGNMENT
     table = first.next(dynamic_size, gap)
     strings = table.next(layout.strings.size + len(added_strings))
@@ -104,13 +104,13 @@ def append_segment(
     size = strings.offset + strings.size - start.offset
     load = elf.Segment(elf.PT_LOAD, flags, start.offset, start.address, start.address, size, size, alignment)
     segments.insert(max(i for i, segment in enumerate(segments) if segment.type == elf.PT_LOAD) + 1, load)
-    header_bytes = pack_segments(dialect, segments)
+    header_bytes = pack_segments(encoding, segments)
 
     values = {elf.DT_STRTAB: strings.address, elf.DT_STRSZ: strings.size}
     for tag in layout.tags.keys() & _MOVABLE_TAGS:
         if region := relocated(layout.offset_of(tag), 1):
             values[tag] = region.address
-    table_bytes = dialect.dynamic.pack(*(elf.Dynamic(tag, values.get(tag, value)) for tag, value in entries))
+    table_bytes = encoding.dynamic.pack(*(elf.Dynamic(tag, values.get(tag, value)) for tag, value in entries))
 
     patches = patches | _follow_in_sections(layout, sections, moves)
     patches, old_strings = _take(patches, layout.strings)
@@ -122,7 +122,7 @@ def append_segment(
         patches[header.phoff + headers_size] = Zeros(
             max(0, evicted.offset + evicted.size - header.phoff - headers_size)
         )
-    patches[0] = dialect.header.pack(
+    patches[0] = encoding.header.pack(
         header._replace(phoff=header.phoff if evicted else first.offset, phnum=len(segments))
     )
     if not dynamic_moves:
@@ -204,7 +204,7 @@ def _follow_in_sections(layout: Layout, sections: list[elf.Section], moves: dict
 
     They keep the view that strip, debuggers and readelf use in step with the loader's.
     """
-    record = layout.dialect.section
+    record = layout.encoding.section
     patches: Patches = {}
     shifts = {}
     for number, section in enumerate(sections):

@@ -51,14 +51,14 @@ def strip_elf(data: Buffer, keep_symbols: bool) -> list[Piece]:
         is_relocations = section.type in (elf.SHT_REL, elf.SHT_RELA)
         info = renumbered.get(section.info, 0) if is_relocations else section.info
         headers.append(section._replace(link=renumbered.get(section.link, 0), info=info))
-    table_offset = align_up(position, layout.dialect.word_size)
+    table_offset = align_up(position, layout.encoding.word_size)
     header = layout.header._replace(shoff=table_offset, shnum=len(kept), shstrndx=renumbered[layout.header.shstrndx])
-    patches[0] = layout.dialect.header.pack(header)
+    patches[0] = layout.encoding.header.pack(header)
     return [
         *patched(Span(0, loaded_end), patches),
         *tail,
         Zeros(table_offset - position),
-        layout.dialect.section.pack(*headers),
+        layout.encoding.section.pack(*headers),
     ]
 
 
@@ -75,11 +75,11 @@ def _sections_to_remove(layout: Layout, sections: list[elf.Section], keep_symbol
 
 
 def _renumbered_symbols(layout: Layout, table: elf.Section, renumbered: dict[int, int], removed: set[int]) -> bytes:
-    shape = layout.dialect.symbol
+    shape = layout.encoding.symbol
     if table.size % shape.size:
         raise FormatError("a symbol table has an impossible size")
     cells = array("H", read_bytes(layout.data, table.offset, table.size, "symbols"))
-    is_swapped = layout.dialect.byte_order != sys.byteorder
+    is_swapped = layout.encoding.byte_order != sys.byteorder
     if is_swapped:
         cells.byteswap()
     column = slice(shape.section // cells.itemsize, None, shape.size // cells.itemsize)

@@ -186,7 +186,7 @@ class SymbolLayout(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Dialect:
+class Encoding:
     """The structures of one word size and byte order."""
 
     word_size: int
@@ -207,7 +207,7 @@ class Dialect:
 
 
 @cache
-def dialect(is_64_bit: bool, is_little_endian: bool) -> Dialect:
+def encoding(is_64_bit: bool, is_little_endian: bool) -> Encoding:
     """Return the structures for a word size and byte order."""
     order = "<" if is_little_endian else ">"
     word = "Q" if is_64_bit else "I"
@@ -215,7 +215,7 @@ def dialect(is_64_bit: bool, is_little_endian: bool) -> Dialect:
         symbol = SymbolLayout(size=24, name=0, info=4, section=6, value=8, extent=16)
     else:
         symbol = SymbolLayout(size=16, name=0, value=4, extent=8, info=12, section=14)
-    return Dialect(
+    return Encoding(
         word_size=8 if is_64_bit else 4,
         byte_order="little" if is_little_endian else "big",
         header=Record(Header, f"{order}16s2HI3{word}I6H", "ELF header"),

@@ -41,7 +41,7 @@ class Symbols:
 
 def read_symbols(layout: Layout) -> Symbols:
     """Read the dynamic symbol table, with each symbol's version index if the file has those."""
-    shape = layout.dialect.symbol
+    shape = layout.encoding.symbol
     table = _dynamic_table(layout)
     count = len(table) // shape.size
     versions = None
@@ -79,13 +79,13 @@ def exported(layout: Layout, symbols: Symbols) -> frozenset[str]:
 
 def largest_symbol_size(layout: Layout) -> int:
     """Return the size of the largest dynamic symbol."""
-    code = "Q" if layout.dialect.word_size == 8 else "I"
-    return max(_column(layout, code, _dynamic_table(layout), layout.dialect.symbol.extent), default=0)
+    code = "Q" if layout.encoding.word_size == 8 else "I"
+    return max(_column(layout, code, _dynamic_table(layout), layout.encoding.symbol.extent), default=0)
 
 
 def shift_symbols(layout: Layout, table: elf.Section, shifts: Mapping[int, int]) -> Patches:
     """Return patches that move the symbols of moved sections, such as _DYNAMIC. `shifts` is keyed by section number."""
-    shape, word_size, byte_order = layout.dialect.symbol, layout.dialect.word_size, layout.dialect.byte_order
+    shape, word_size, byte_order = layout.encoding.symbol, layout.encoding.word_size, layout.encoding.byte_order
     rows = read_bytes(layout.data, table.offset, table.size - table.size % shape.size, "symbols")
     numbers = _column(layout, "H", rows, shape.section)
     patches: Patches = {}
@@ -101,7 +101,7 @@ def _dynamic_table(layout: Layout) -> bytes:
         return b""
     count = _symbol_count(layout)
     require_count(count, limits.SYMBOLS, "symbols")
-    return read_bytes(layout.data, layout.offset_of(elf.DT_SYMTAB), count * layout.dialect.symbol.size, "symbols")
+    return read_bytes(layout.data, layout.offset_of(elf.DT_SYMTAB), count * layout.encoding.symbol.size, "symbols")
 
 
 def _undefined_rows(symbols: Symbols) -> list[int]:
@@ -113,12 +113,12 @@ def _undefined_rows(symbols: Symbols) -> list[int]:
 
 def _symbol_count(layout: Layout) -> int:
     """Work out how many dynamic symbols there are. The loader never needs this, so no dynamic entry gives it."""
-    address, size = layout.tags[elf.DT_SYMTAB], layout.dialect.symbol.size
+    address, size = layout.tags[elf.DT_SYMTAB], layout.encoding.symbol.size
     for section in read_sections(layout):
         if section.type == elf.SHT_DYNSYM and section.addr == address:
             return section.size // size
     if elf.DT_HASH in layout.tags:
-        is_wide = layout.header.machine == elf.EM_S390 and layout.dialect.word_size == 8
+        is_wide = layout.header.machine == elf.EM_S390 and layout.encoding.word_size == 8
         _bucket_count, chain_count = _numbers(layout, "Q" if is_wide else "I", layout.offset_of(elf.DT_HASH), 2)
         return chain_count
     if elf.DT_GNU_HASH in layout.tags and (count := _gnu_hash_count(layout)):
@@ -131,9 +131,9 @@ def _symbol_count(layout: Layout) -> int:
 def _gnu_hash_count(layout: Layout) -> int:
     """Count the symbols by following the GNU hash table's last chain to its end."""
     offset = layout.offset_of(elf.DT_GNU_HASH)
-    table = layout.dialect.gnu_hash.read(layout.data, offset)
+    table = layout.encoding.gnu_hash.read(layout.data, offset)
     require_count(table.bucket_count, limits.SYMBOLS, "hash buckets")
-    buckets = offset + layout.dialect.gnu_hash.size + table.bloom_words * layout.dialect.word_size
+    buckets = offset + layout.encoding.gnu_hash.size + table.bloom_words * layout.encoding.word_size
     last = max(_numbers(layout, "I", buckets, table.bucket_count), default=0)
     if not last:
         return 0
@@ -154,11 +154,11 @@ def _numbers(layout: Layout, code: str, offset: int, count: int) -> "array[int]"
 def _column(layout: Layout, code: str, table: bytes, field_offset: int) -> "array[int]":
     """Return one field of every symbol in `table`. `code` is the field's `array` type code."""
     cells = array(code, table)
-    step = layout.dialect.symbol.size // cells.itemsize
+    step = layout.encoding.symbol.size // cells.itemsize
     return _in_host_order(layout, cells[field_offset // cells.itemsize :: step])
 
 
 def _in_host_order(layout: Layout, numbers: "array[int]") -> "array[int]":
-    if layout.dialect.byte_order != sys.byteorder:
+    if layout.encoding.byte_order != sys.byteorder:
         numbers.byteswap()
     return numbers

@@ -184,7 +184,7 @@ def entry_points(subject: WheelSubject) -> Iterator[Finding]:
     except (configparser.Error, UnicodeDecodeError) as error:
         yield new_finding("entry-points", file, f"cannot be read: {str(error).splitlines()[0]}", hint)
         return
-    for group in {"console_scripts", "gui_scripts"} & set(parser.sections()):
+    for group in filter(parser.has_section, ("console_scripts", "gui_scripts")):
         for name, target in parser.items(group):
             if not _SCRIPT_NAME.fullmatch(name) or not _ENTRY_POINT.fullmatch(target):
                 yield new_finding("entry-points", file, f"has the malformed script `{name} = {target}`", hint)

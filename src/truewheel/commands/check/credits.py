@@ -38,7 +38,7 @@ def unlicensed(subject: WheelSubject) -> Iterator[Finding]:
     notice_text = b"\n".join(wheel.archive.read_small(name) for name in notices).lower()
     if names := [node.name for node in uncredited if _stem(node.name).encode() not in notice_text]:
         cause = "is bundled, but no licence file or SBOM covers it"
-        hint = "Add the licences, or declare them in [tool.truewheel.licenses] and repair the original wheel again."
+        hint = "Add the licences, or declare them in `[tool.truewheel.licenses]` and repair the original wheel again."
         yield new_finding("unlicensed", abbreviate(names, _MOST_NAMES_SHOWN), cause, hint)
 
 

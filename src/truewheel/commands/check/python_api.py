@@ -33,7 +33,8 @@ def stable_abi(native: SurveyedWheel) -> Iterator[Finding]:
             yield new_finding("abi3", node.location, cause, _LIMITED_API_HINT)
         if newer := {symbol: stable[symbol] for symbol in used - outside if stable[symbol] > minor}:
             needed = max(newer.values())
-            cause = f"uses {format_symbols(newer)}, which the stable ABI has only from 3.{needed}, but the tag says 3.{minor}"
+            symbols = format_symbols(newer)
+            cause = f"uses {symbols}, which the stable ABI has only from 3.{needed}, but the tag says 3.{minor}"
             hint = f"Tag it `cp3{needed}-abi3`, or set `Py_LIMITED_API` lower."
             yield new_finding("abi3", node.location, cause, hint)
 

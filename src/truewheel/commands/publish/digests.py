@@ -18,7 +18,7 @@ class Digests:
     """
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        files = (file for path in paths for file in (path.glob("*") if path.is_dir() else [path]))
+        files = [*paths, *(file for path in paths if path.is_dir() for file in path.glob("*"))]
         wanted = (file for file in files if file.name.endswith((".whl", ".tar.gz")) and file.is_file())
         hasher = ThreadPoolExecutor(1)
         self._started = {file: hasher.submit(_digests_of, file) for file in wanted}

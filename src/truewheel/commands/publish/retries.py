@@ -1,4 +1,4 @@
-"""Trying again, when a failure may pass."""
+"""Retries requests that fail for a transient reason, and paces the wait for an index's file list."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -27,7 +27,7 @@ def retried(work: Callable[[], T]) -> T:
 
 
 def for_a_minute() -> Iterator[None]:
-    """Yield every few seconds for a minute, to pace the wait for an upload to show. Caches before an index lag."""
+    """Yield every few seconds for a minute, to pace the wait for an upload to show. An index's cache may lag."""
     yield
     for _ in range(_POLLS - 1):
         time.sleep(_WAIT_BETWEEN_POLLS)

@@ -48,7 +48,9 @@ class _Layout:
         while self._queue:
             node, place, folder = self._queue.popleft()
             links = tuple((link, self._target(node, place, link, folder)) for link in self._graph.links[node])
-            included = [library.place or self._copy(library, folder) for library in self._graph.included]
+            included = [
+                library.place if library.in_wheel else self._copy(library, folder) for library in self._graph.included
+            ]
             reachable = tuple(path for path in included if self._platform.can_reach(node, place, path))
             placements.append(Placement(node, place, links, reachable))
         return placements
@@ -81,10 +83,10 @@ class _Layout:
             return places.follow(places.SITE, link.provider.path)
         if not link.target:
             return None
-        if own_place := link.target.place:
+        if link.target.in_wheel:
             stays_linked = link.reachable and place == node.place
-            if stays_linked or self._platform.can_reach(node, place, own_place):
-                return own_place
+            if stays_linked or self._platform.can_reach(node, place, link.target.place):
+                return link.target.place
         return self._copy(link.target, folder)
 
     def _copy(self, node: Node, folder: str) -> str:

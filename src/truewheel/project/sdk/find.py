@@ -143,7 +143,9 @@ def _sdk_folders(file: Path, root: Path) -> tuple[Path, ...]:
 def _no_library_error(path: Path, root: Path, libraries: Sequence[LibraryConfig]) -> TruewheelError:
     """Make the error for a path with no usable library, saying what it holds instead."""
     name = libraries[0].name
-    inside = [root, *root.absolute().parents, *(root.rglob("*") if root.is_dir() else ())]
+    inside = [root, *root.absolute().parents]
+    if root.is_dir():
+        inside += root.rglob("*")
     if bundle := next((item for item in inside if item.suffix in _BUNDLES), None):
         hint = f"Pass the raw dylib's folder from the macOS slice instead, such as `SDKs/macosx-arm64/{name}/lib`."
         return problem("sdk", path, f"has {name} only as the {bundle.suffix} {bundle.name}, which is for Xcode", hint)

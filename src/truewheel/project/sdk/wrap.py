@@ -111,7 +111,7 @@ def wrap(
 
 def sdk_settings(settings: Settings, libraries: Mapping[str, SdkLibrary], variant: Variant | None) -> Settings:
     """Return `settings` with the SDK's folders first on the search path, and the variant's externals added."""
-    external = (*settings.external, *(variant.external if variant else ()))
+    external = (*settings.external, *variant.external) if variant else settings.external
     return replace(settings, lib_path=(*search_folders(libraries), *settings.lib_path), external=external)
 
 
