@@ -5,6 +5,7 @@ differ: `show` and `repair` also search this machine, while `check` and `verify`
 and each command weighs the findings in its own way.
 """
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -58,6 +59,7 @@ def survey(
     platform, nodes, findings = choose_platform(file, nodes, wheel, bundling or Bundling())
     graph = resolve(nodes, platform, settings.external, host)
     if (informed := platform.informed_by(graph)) is not platform:
+        logging.getLogger("truewheel.search").debug("what was found calls for other rules, so the search starts again")
         platform, graph = informed, resolve(nodes, informed, settings.external, host)
     verdict = platform.judge(graph, settings.support)
     return Survey(platform, graph, verdict, (*findings, *verdict.findings))

@@ -99,6 +99,8 @@ def folders_value(value: object, where: str, base: Path) -> tuple[Path, ...]:
 
 def folder_value(value: object, where: str, base: Path) -> Path:
     """Read one existing folder, as an absolute path."""
+    if not isinstance(value, str | os.PathLike):
+        raise usage_error(where, f"expected one folder, not {value!r}", "Give its path, in quotes.")
     return folders_value([value], where, base)[0]
 
 

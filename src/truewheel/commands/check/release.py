@@ -10,7 +10,10 @@ from packaging.utils import canonicalize_name, canonicalize_version
 from truewheel.commands.check.subject import Distribution
 from truewheel.errors import Finding, new_finding
 
-_SEPARATE = "Empty the folder and build again, or check each release by itself."
+_SEPARATE = (
+    "Empty the folder and build again, or check each release by itself. "
+    "To upload several releases, use `truewheel publish --several-releases`."
+)
 # Before this metadata version, any field of an sdist could change when it was built.
 _STATIC_SDISTS_FROM = "2.2"
 
