@@ -5,9 +5,11 @@ import copy
 import pickle
 import re
 import sys
+from dataclasses import replace
 
 from support.rigs import REPOSITORY, run
 from truewheel import Finding
+from truewheel.errors import hint_with_options
 from truewheel.errors.codes import CODES, IGNORABLE
 from truewheel.errors.hints import DATA, Hint, Option, respell
 
@@ -57,6 +59,10 @@ def test_a_hint_is_a_string_that_keeps_its_options_through_copies():
     hint = Hint(Hint("Use ", Option("--external", "lib*")), " or ", DATA, ", not --data.")
     assert hint == "Use `--external 'lib*'` or `--data GLOB`, not --data."
     finding = Finding("io", "error", "file", "message", hint)
-    for twin in (pickle.loads(pickle.dumps(finding)), copy.deepcopy(finding)):
-        assert twin == finding
-        assert respell(twin.hint, lambda option: option.flag[2:].upper()) == "Use EXTERNAL or DATA, not --data."
+    for twin in (pickle.loads(pickle.dumps(finding)), copy.deepcopy(finding), replace(finding, file="file")):
+        assert twin == finding and type(twin.hint) is str
+        assert (
+            respell(hint_with_options(twin), lambda option: option.flag[2:].upper())
+            == "Use EXTERNAL or DATA, not --data."
+        )
+    assert hint_with_options(replace(finding, hint="Another.")) == "Another."

@@ -1,9 +1,10 @@
 """What truewheel says when something is wrong: findings, and the exceptions that carry them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import InitVar, dataclass, replace
 
 from truewheel.errors.codes import CODES, Severity
+from truewheel.errors.hints import Hint
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,15 @@ class Finding:
     file: str
     message: str
     hint: str = ""
+    # Not a field, so that results stay plain data. `dataclasses.replace` passes it on all the same.
+    _hint_with_options: InitVar[Hint | None] = None
+
+    def __post_init__(self, _hint_with_options: Hint | None) -> None:
+        if isinstance(self.hint, Hint):
+            _hint_with_options = self.hint
+            object.__setattr__(self, "hint", str(self.hint))
+        if _hint_with_options == self.hint:
+            object.__setattr__(self, "_hint_with_options", _hint_with_options)
 
 
 class TruewheelError(Exception):
@@ -39,6 +49,11 @@ class FormatError(Exception):
 def new_finding(code: str, file: object, message: str, hint: str = "", *, severity: Severity | None = None) -> Finding:
     """Make a finding with its code's usual severity, or with one that codes.py lists under `also`."""
     return Finding(code, severity or CODES[code].severity, str(file), message, hint)
+
+
+def hint_with_options(finding: Finding) -> str:
+    """Return a finding's hint as the `Hint` that it was made from, if it recommends an option."""
+    return getattr(finding, "_hint_with_options", None) or finding.hint
 
 
 def problem(code: str, file: object, message: str, hint: str) -> TruewheelError:

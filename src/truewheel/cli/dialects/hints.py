@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from truewheel.config import KEYS
-from truewheel.errors import Finding, TruewheelError
+from truewheel.errors import Finding, TruewheelError, hint_with_options
 from truewheel.errors.hints import Option, respell
 
 # A dialect's own flag or environment variable, by truewheel's flag.
@@ -16,7 +16,9 @@ Spellings = Mapping[str, str]
 
 def reworded(findings: Iterable[Finding], spellings: Spellings) -> tuple[Finding, ...]:
     """Return `findings` with hints that can be followed under a dialect."""
-    return tuple(replace(finding, hint=respell(finding.hint, partial(_spell, spellings))) for finding in findings)
+    return tuple(
+        replace(finding, hint=respell(hint_with_options(finding), partial(_spell, spellings))) for finding in findings
+    )
 
 
 @contextmanager
