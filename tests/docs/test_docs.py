@@ -43,9 +43,9 @@ def is_accepted(line):
     _, *words = shlex.split(line, comments=True)
     try:
         if words[0] in dialects.DIALECTS:
-            dialects.parser(words[0]).read(words[1:])
+            dialects.parser(words[0]).parse(words[1:])
         else:
-            build_parser().read(words)
+            build_parser().parse(words)
     except (SystemExit, truewheel.UsageError):
         return False
     return True
@@ -60,7 +60,7 @@ def unknown_words(mention):
     _, command, *words = mention.split()
     parser = dialects.parser(command) if command in dialects.DIALECTS else subcommands(build_parser()).get(command)
     if parser is None:
-        return [] if command.startswith("-") else [command]
+        return [] if command.startswith("-") or command.isupper() else [command]
     if words and words[0] in subcommands(parser):
         parser = subcommands(parser)[words[0]]
     known = {flag for a in parser._actions if a.help != dialects.NOT_SUPPORTED for flag in a.option_strings}

@@ -16,9 +16,12 @@ from support.pe import PeWorkshop
 from support.rigs import REPOSITORY, run
 from truewheel.binary import read_images, strip
 from truewheel.binary.elf.editor import ElfEdit
+from truewheel.binary.elf.reader import ElfImage
 from truewheel.binary.image import Detail
 from truewheel.binary.macho.editor import MachOEdit, SliceEdit
+from truewheel.binary.macho.reader import MachOImage
 from truewheel.binary.pe.editor import PeEdit
+from truewheel.binary.pe.reader import PeImage
 from truewheel.config import load_settings
 from truewheel.errors import FormatError
 from truewheel.util.pieces import Span, size_of, total_size
@@ -58,9 +61,9 @@ _WORDS = [
 ]
 _VALUES = [b"1", b"true", b"[]", b"[1]", b"{}", b"{a=1}", b'""', b'"\\u0000"', b"1.5", b'"{x}"', b"[[]]", b"2020-01-01"]
 _EDITS = {
-    "linux": ElfEdit("libnew.so", {"libdep.so": "libdep-1.so"}, frozenset(["libc.so.6"]), ("$ORIGIN/x",), True),
-    "macos": MachOEdit("x", dict.fromkeys(BOTH, SliceEdit("/id", {"dep": "@loader_path/dep"}, ("@loader_path",)))),
-    "windows": PeEdit({"dep.dll": "dep-1.dll", "real.dll": "real-1.dll"}, frozenset(["dep.dll"]), True),
+    ElfImage: ElfEdit("libnew.so", {"libdep.so": "libdep-1.so"}, frozenset(["libc.so.6"]), ("$ORIGIN/x",), True),
+    MachOImage: MachOEdit("x", dict.fromkeys(BOTH, SliceEdit("/id", {"dep": "@loader_path/dep"}, ("@loader_path",)))),
+    PeImage: PeEdit({"dep.dll": "dep-1.dll", "real.dll": "real-1.dll"}, frozenset(["dep.dll"]), True),
 }
 _METADATA = """Summary: x\nRequires-Dist: a[b]>=1; os_name == "nt"\nRequires-Python: >=3.8\nLicense-Expression: MIT
 Project-URL: a, https://example.org\nAuthor-email: a@example.org
@@ -166,8 +169,8 @@ def _binary(dice, seed, busy, folder):
     data = _mutate(dice, seed, busy)
     with contextlib.suppress(FormatError):  # Every caller turns this into a TruewheelError.
         for image in read_images(data, dice.choice(list(Detail)))[:1]:
-            is_stripped = image.system != "macos" and dice.random() < 0.3
-            pieces = strip(data, dice.random() < 0.5) if is_stripped else _EDITS[image.system].apply(data)
+            is_stripped = not isinstance(image, MachOImage) and dice.random() < 0.3
+            pieces = strip(data, dice.random() < 0.5) if is_stripped else _EDITS[type(image)].apply(data)
             assert all(size_of(piece) >= 0 for piece in pieces), "a piece of negative size"
             assert all(sum(piece) <= len(data) for piece in pieces if isinstance(piece, Span) and piece.size), (
                 "a span past the end"
