@@ -116,7 +116,7 @@ def _server(*command):
     words = [command[0], *(str(word).replace("{port}", str(port)) for word in command[1:])]
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
-            for _ in range(600):
+            for _ in range(3600):  # devpi takes over half a minute to start on a busy machine.
                 with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
                     break
                 time.sleep(0.05)

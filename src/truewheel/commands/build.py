@@ -8,7 +8,7 @@ from truewheel.commands import check, repair, verify
 from truewheel.config import Settings
 from truewheel.config.component import Component
 from truewheel.config.project import Project, Variant
-from truewheel.errors import Finding, TruewheelError, UsageError, new_finding, usage_error
+from truewheel.errors import Finding, TruewheelError, UsageError, hint_with_options, new_finding, usage_error
 from truewheel.errors.codes import CODES
 from truewheel.errors.hints import Hint
 from truewheel.project import frontend
@@ -197,7 +197,7 @@ def _repair_check_verify(
 
 def _with_local_hint(finding: Finding) -> Finding:
     if CODES[finding.code].works_locally:
-        return replace(finding, hint=Hint(finding.hint, _LOCAL_HINT))
+        return replace(finding, hint=Hint(hint_with_options(finding), _LOCAL_HINT))
     return finding
 
 
