@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from truewheel._version import __version__
-from truewheel.cli import completion, dialects, project_commands, publish_command, wheel_commands
+from truewheel.cli import completion, dialects, init_command, project_commands, publish_command, wheel_commands
 from truewheel.cli.options import Command, traced
 from truewheel.cli.parser import Parser
 from truewheel.errors import TruewheelError, UsageError
@@ -42,7 +42,7 @@ def build_parser() -> Parser:
     )
     parser.add_argument("-V", "--version", action="version", version=f"truewheel {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    commands = wheel_commands.COMMANDS | project_commands.COMMANDS | publish_command.COMMANDS
+    commands = wheel_commands.COMMANDS | project_commands.COMMANDS | init_command.COMMANDS | publish_command.COMMANDS
     commands["completion"] = Command("print a shell's completion script", completion.add_arguments, completion.run)
     for name, (summary, add_arguments, run) in commands.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)

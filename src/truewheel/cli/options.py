@@ -67,6 +67,19 @@ def add_shared(parser: argparse.ArgumentParser, *names: str, has_config_switch: 
     parser.add_argument("-v", "--verbose", action="count", default=0, help="print more; -vv traces each library search")
 
 
+def add_project(parser: argparse.ArgumentParser, *, has_variants: bool = True) -> None:
+    """Add the project's folder as an argument, and `--variant`."""
+    parser.add_argument(
+        "project",
+        metavar="PROJECT",
+        nargs="?",
+        default=os.curdir,
+        help="the project's folder (default: the current one)",
+    )
+    if has_variants:
+        parser.add_argument("--variant", metavar="NAME", help="use this variant from [tool.truewheel.variants]")
+
+
 def shared_arguments(args: argparse.Namespace) -> dict[str, Any]:
     """Return the shared options as keyword arguments for a public function."""
     arguments = {name: getattr(args, name) for name in _SHARED if name in args}

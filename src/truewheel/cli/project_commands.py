@@ -1,11 +1,20 @@
-"""The commands that work on a project: build, develop, env and init."""
+"""The commands that work on a project: build, develop and env."""
 
 import os
 import sys
 from argparse import ArgumentParser, Namespace
 
 from truewheel import api
-from truewheel.cli.options import GRAPH_OPTIONS, Command, add_shared, expand, repeatable, shared_arguments, verbosity
+from truewheel.cli.options import (
+    GRAPH_OPTIONS,
+    Command,
+    add_project,
+    add_shared,
+    expand,
+    repeatable,
+    shared_arguments,
+    verbosity,
+)
 from truewheel.report.as_json import write_json
 from truewheel.report.terminal import progress_bar, write, write_findings
 
@@ -13,20 +22,8 @@ from truewheel.report.terminal import progress_bar, write, write_findings
 _SAID_IN_SUMMARY = ("cannot-run",)
 
 
-def _project_argument(parser: ArgumentParser, *, has_variants: bool = True) -> None:
-    parser.add_argument(
-        "project",
-        metavar="PROJECT",
-        nargs="?",
-        default=os.curdir,
-        help="the project's folder (default: the current one)",
-    )
-    if has_variants:
-        parser.add_argument("--variant", metavar="NAME", help="use this variant from [tool.truewheel.variants]")
-
-
 def _backend_arguments(parser: ArgumentParser) -> None:
-    _project_argument(parser)
+    add_project(parser)
     parser.add_argument(
         "--sdk", **repeatable("PATH", "a prebuilt library to wrap, or an SDK folder or archive that holds it")
     )
@@ -106,7 +103,7 @@ def _develop(args: Namespace) -> int:
 
 
 def _env_arguments(parser: ArgumentParser) -> None:
-    _project_argument(parser)
+    add_project(parser)
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument(
         "--shell",
@@ -131,23 +128,8 @@ def _env(args: Namespace) -> int:
     return 0
 
 
-def _init_arguments(parser: ArgumentParser) -> None:
-    _project_argument(parser, has_variants=False)
-    parser.add_argument(
-        "--library", metavar="NAME", help="the prebuilt library that the project wraps, such as FaceSDK"
-    )
-
-
-def _init(args: Namespace) -> int:
-    from truewheel.report.build import init_lines
-
-    write(sys.stdout, init_lines(api.init(args.project, library=args.library)))
-    return 0
-
-
 COMMANDS = {
     "build": Command("build, repair, check and verify a project's wheels", _build_arguments, _build),
     "develop": Command("install a project in editable form, with its native libraries", _develop_arguments, _develop),
     "env": Command("build the native dependencies and print the build's environment", _env_arguments, _env),
-    "init": Command("add configuration, a library loader and a release workflow", _init_arguments, _init),
 }

@@ -7,7 +7,8 @@ from pathlib import Path
 from truewheel.commands import check, repair, verify
 from truewheel.config import Settings
 from truewheel.config.component import Component
-from truewheel.config.project import Project, Variant
+from truewheel.config.libraries import Variant
+from truewheel.config.project import Project
 from truewheel.errors import Finding, TruewheelError, UsageError, hint_with_options, new_finding, usage_error
 from truewheel.errors.codes import CODES
 from truewheel.errors.hints import Hint

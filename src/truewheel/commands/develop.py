@@ -10,7 +10,8 @@ from pathlib import Path
 from truewheel.analysis.survey import survey_library
 from truewheel.commands.build import require_buildable
 from truewheel.config import Settings
-from truewheel.config.project import Project, Variant
+from truewheel.config.libraries import Variant
+from truewheel.config.project import Project
 from truewheel.errors import TruewheelError, problem, usage_error
 from truewheel.platforms.base import HostSearch
 from truewheel.project.frontend import ConfigSettings, inner_backend, prepare_backend

@@ -10,7 +10,8 @@ import tomlkit
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from truewheel import loader
-from truewheel.config.project import LibraryConfig, Project, load_project
+from truewheel.config.libraries import LibraryConfig
+from truewheel.config.project import Project, load_project
 from truewheel.errors import usage_error
 from truewheel.project.cargo import built_crates
 from truewheel.project.frontend import inner_backend

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from truewheel.config import Settings
 from truewheel.config.component import Component
-from truewheel.config.project import Project, Variant
+from truewheel.config.libraries import Variant
+from truewheel.config.project import Project
 from truewheel.errors import raise_errors
 from truewheel.platforms.building import BuildTarget
 from truewheel.project.cargo import built_crates

@@ -1,12 +1,11 @@
-"""What build, develop, init and env print."""
+"""What build, develop and env print."""
 
-import os
 import shlex
 from collections.abc import Iterator, Mapping
 
 from truewheel.errors.codes import CODES
 from truewheel.report.terminal import Line
-from truewheel.results import BuildResult, DevelopResult, InitResult
+from truewheel.results import BuildResult, DevelopResult
 from truewheel.util.text import human_size
 
 _STYLES = {"failed": "error", "not verified": "warning", "local": "warning"}
@@ -34,15 +33,6 @@ def develop_lines(result: DevelopResult) -> Iterator[Line]:
     """Yield the lines that say where the project was installed, and which libraries it uses."""
     yield [("installed", "ok"), f" in editable form for {result.python}"]
     yield from ([f"  using {library}"] for library in result.libraries)
-
-
-def init_lines(result: InitResult) -> Iterator[Line]:
-    """Yield a line for each file, with its diff, and then the steps that are left to the user."""
-    for change in result.changes:
-        yield [(change.action.ljust(8), "dim" if change.action == "kept" else "ok"), os.path.relpath(change.path)]
-        yield from ([f"  {line}"] for line in change.diff.splitlines())
-    for step in result.next_steps:
-        yield [("next    ", "hint"), step]
 
 
 def environment_text(variables: Mapping[str, str], shell: str) -> str:

@@ -11,7 +11,10 @@ from pathlib import Path
 
 from truewheel.config import Settings
 from truewheel.config.component import Component, purl
-from truewheel.config.project import Project, Recipe, Variant, component_from
+from truewheel.config.libraries import Variant
+from truewheel.config.project import Project
+from truewheel.config.recipes import Recipe
+from truewheel.config.table import component_from
 from truewheel.errors import problem, usage_error
 from truewheel.platforms.host import host_target
 from truewheel.project.recipes.cache import cached, key_of

@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from truewheel.config.component import Component
-from truewheel.config.project import Recipe
+from truewheel.config.recipes import Recipe
 from truewheel.errors import problem
 
 _LIBRARY_FOLDERS = ("lib", "lib64", "lib/*-linux-*", "*/*/lib", "*/*/staticlib")

@@ -6,7 +6,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from truewheel.config.project import Recipe
+from truewheel.config.recipes import Recipe
 from truewheel.errors import problem
 from truewheel.project.recipes.cache import cached, key_of
 from truewheel.project.unpack import unpack

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from truewheel.config.project import Project, Recipe
+from truewheel.config.project import Project
+from truewheel.config.recipes import Recipe
 from truewheel.errors import Finding, new_finding, problem
 from truewheel.platforms.building import BuildTarget
 from truewheel.platforms.host import host_target, target_of_triple

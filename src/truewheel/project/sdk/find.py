@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from truewheel.analysis.resolver import host_node
-from truewheel.config.project import LibraryConfig
+from truewheel.config.libraries import LibraryConfig
 from truewheel.errors import TruewheelError, problem
 from truewheel.platforms.building import BuildTarget
 from truewheel.platforms.host import host_target, target_of_image

@@ -17,7 +17,9 @@ from truewheel.analysis.survey import host_search, survey_library
 from truewheel.binary import MAGIC_SIZE, looks_like_binary, slice_of
 from truewheel.config import Settings
 from truewheel.config.component import Component
-from truewheel.config.project import Project, Variant, component_from
+from truewheel.config.libraries import Variant
+from truewheel.config.project import Project
+from truewheel.config.table import component_from
 from truewheel.errors import problem
 from truewheel.graph import Graph
 from truewheel.platforms.building import BuildTarget
