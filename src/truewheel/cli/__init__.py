@@ -19,7 +19,10 @@ def run() -> None:
         gc.set_threshold(100_000)
         # A thread that is back from compressing waits this long for the interpreter. The default idles a core.
         sys.setswitchinterval(0.0005)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
+        # Clean up as for Ctrl-C. A signal that is ignored, as under nohup, stays so.
+        for name in ("SIGTERM", "SIGHUP", "SIGQUIT"):
+            if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, signal.default_int_handler)
         from truewheel.cli.main import main
 
         status = main(sys.argv[1:])

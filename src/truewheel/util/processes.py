@@ -1,27 +1,26 @@
 """Starts other programs: without our secrets, with a time limit, and leaving none behind."""
 
+import logging
 import os
 import re
 import shlex
 import signal
 import subprocess
-import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from truewheel.util import process_trees, secrets
 from truewheel.util.files import os_problem
 
-# What lets a holder upload. The user's code and the build's tools have no business with it.
-_SECRETS = re.compile(
-    r"TWINE_.*|(UV|HATCH|FLIT|POETRY|MATURIN|PDM)_\w*(PUBLISH|PYPI|INDEX_AUTH|PASSWORD$).*|ACTIONS_ID_TOKEN_.*|.*_ID_TOKEN|(TEST_?)?PYPI_.*"
-)
-_URL_PASSWORD = re.compile(r"(?<=://)[^/@\s]+@")
 _KEPT_OUTPUT = 1 << 20
 _DRAIN_SECONDS = 1
-_running: set["subprocess.Popen[bytes]"] = set()
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+
+_output_log = logging.getLogger("truewheel.output")
+_running: set[Callable[[], None]] = set()  # For each running program, the function that kills it.
 
 
 class ProcessResult(NamedTuple):
@@ -45,7 +44,7 @@ class ProcessResult(NamedTuple):
 
 def child_environment() -> dict[str, str]:
     """Return this process's environment variables, without the credentials for publishing."""
-    return {name: value for name, value in os.environ.items() if not _SECRETS.fullmatch(name)}
+    return secrets.without_upload_credentials()
 
 
 def quoted(path: Path) -> str:
@@ -60,10 +59,49 @@ def run(
     cwd: Path,
     timeout: float | None = None,
     on_output: Callable[[bytes], None] | None = None,
+    log: Path | None = None,
 ) -> ProcessResult:
-    """Run `command` and capture its output. A string goes through the shell."""
+    """Run `command` and capture its output. A string goes through the shell.
+
+    With `log`, the command and its output are also appended to that file, and logged for `-v`. Whatever the command
+    leaves running is killed when it ends.
+    """
+    mask = secrets.masker(env)
+    with _log_writer(log, mask) as write_log:
+        write_log(os.fsencode(f"$ {command if isinstance(command, str) else shlex.join(map(str, command))}\n"))
+        process = _start(command, env, cwd)
+        output = bytearray()
+        listeners = [write_log, on_output] if on_output else [write_log]
+        reader = threading.Thread(target=_collect, args=(process.stdout, output, listeners), daemon=True)
+        kill = process_trees.adopt(process)
+        _running.add(kill)
+        try:
+            reader.start()
+            status = process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            status = None
+        finally:
+            kill()
+            _running.discard(kill)
+            process.kill()
+            process.wait()
+        # Not for ever: a daemon that has left the program's session may hold the pipe open.
+        reader.join(_DRAIN_SECONDS)
+    return ProcessResult(status, mask(_COLOUR.sub("", bytes(output).decode(errors="replace"))))
+
+
+def kill_all() -> None:
+    """Kill every program that `run` is waiting for.
+
+    An interrupt needs this: the programs are in sessions of their own, and other threads may be waiting on them.
+    """
+    for kill in list(_running):
+        kill()
+
+
+def _start(command: Sequence[str | Path] | str, env: Mapping[str, str], cwd: Path) -> "subprocess.Popen[bytes]":
     try:
-        process = subprocess.Popen(
+        return subprocess.Popen(
             command,
             shell=isinstance(command, str),
             env=env,
@@ -76,46 +114,36 @@ def run(
         )
     except OSError as error:
         raise os_problem(error, command if isinstance(command, str) else command[0], "run") from None
-    _running.add(process)
-    output = bytearray()
-    reader = threading.Thread(target=_collect, args=(process.stdout, output, on_output), daemon=True)
-    try:
-        reader.start()
-        status = process.wait(timeout)
-    except subprocess.TimeoutExpired:
-        status = None
-    finally:
-        _kill(process)
-        _running.discard(process)
-    # Not for ever: a daemon that the program left behind may hold the pipe open.
-    reader.join(_DRAIN_SECONDS)
-    return ProcessResult(status, _URL_PASSWORD.sub("****@", bytes(output).decode(errors="replace")))
 
 
-def _collect(pipe: IO[bytes], output: bytearray, on_output: Callable[[bytes], None] | None) -> None:
+def _collect(pipe: IO[bytes], output: bytearray, listeners: Sequence[Callable[[bytes], None]]) -> None:
     with pipe:
         while chunk := pipe.read(_KEPT_OUTPUT):
             output += chunk
             del output[:-_KEPT_OUTPUT]
-            if on_output:
+            for listener in listeners:
                 with suppress(OSError, ValueError):  # A full disk or a closed log must not block the program.
-                    on_output(chunk)
+                    listener(chunk)
 
 
-def kill_all() -> None:
-    """Kill every program that `run` is waiting for.
+@contextmanager
+def _log_writer(log: Path | None, mask: Callable[[str], str]) -> Iterator[Callable[[bytes], None]]:
+    """Yield a function that logs chunks of output. It waits for whole lines, so that no secret is cut in two."""
+    if log is None:
+        yield lambda chunk: None
+        return
+    pending = bytearray()
+    with log.open("a", encoding="utf-8", buffering=1) as file:
 
-    An interrupt needs this: the programs are in sessions of their own, and other threads may be waiting on them.
-    """
-    for process in list(_running):
-        _kill(process)
+        def write(chunk: bytes) -> None:
+            pending.extend(chunk)
+            end = len(pending) if len(pending) > _KEPT_OUTPUT else pending.rfind(b"\n") + 1
+            text = mask(_COLOUR.sub("", pending[:end].decode(errors="replace")))
+            del pending[:end]
+            for line in text.splitlines():
+                file.write(f"{line}\n")
+                _output_log.info("%s", line)
 
-
-def _kill(process: "subprocess.Popen[bytes]") -> None:
-    if process.poll() is None:
-        with suppress(OSError):
-            if sys.platform == "win32":
-                process.kill()
-            else:
-                os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        yield write
+        if pending:
+            write(b"\n")
