@@ -1,6 +1,8 @@
 """Virtual environments and installs into them: by uv when it is there, else by venv and pip."""
 
+import importlib.util
 import os
+import re
 import shutil
 import sys
 from collections.abc import Mapping
@@ -8,6 +10,16 @@ from pathlib import Path
 
 from truewheel.errors import problem, usage_error
 from truewheel.util import processes
+
+# These would make an installer write somewhere else, or leave the dependencies out.
+_INSTALLER_OVERRIDES = re.compile(
+    r"PIP_(TARGET|PREFIX|ROOT|USER|NO_DEPS|NO_DEPENDENCIES|PYTHON)|UV_(SYSTEM_PYTHON|PYTHON)"
+)
+
+
+def without_installer_overrides(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return `variables` without those that would redirect an install."""
+    return {name: value for name, value in variables.items() if not _INSTALLER_OVERRIDES.fullmatch(name)}
 
 
 def find_uv() -> str | None:
@@ -32,7 +44,7 @@ def python_in(environment: Path) -> Path:
 
 
 def create(python: str, folder: Path, env: Mapping[str, str], *, uv: str | None, runner: tuple[str, ...] = ()) -> None:
-    """Create a virtual environment for `python` in `folder`. Under a `runner`, such as QEMU, it gets no pip."""
+    """Create an empty virtual environment for `python` in `folder`. Under a `runner`, such as QEMU, it gets no pip."""
     if uv and not runner:
         command = [uv, "venv", "--quiet", "--no-project", "--python", python, str(folder)]
     elif runner:
@@ -40,6 +52,10 @@ def create(python: str, folder: Path, env: Mapping[str, str], *, uv: str | None,
     else:
         command = [python, "-m", "venv", str(folder)]
     result = processes.run(command, env=env, cwd=folder.parent)
+    # Before 3.12, venv adds an old setuptools, which would stand in for a current one or for an undeclared one.
+    if result.status == 0 and any(folder.glob("[Ll]ib/**/site-packages/setuptools")):
+        uninstall = [str(python_in(folder)), "-m", "pip", "uninstall", "--yes", "setuptools"]
+        result = processes.run(uninstall, env=without_installer_overrides(env), cwd=folder.parent)
     if result.status != 0:
         cause = f"could not create a virtual environment:\n{result.tail(15)}"
         raise problem("interpreter", python, cause, "Install that Python's `venv` module, or install uv.")
@@ -49,4 +65,7 @@ def install_command(python: str | Path, uv: str | None) -> list[str]:
     """Return the start of a command that installs packages for `python`, with uv if given, else with pip."""
     if uv:
         return [uv, "pip", "install", "--python", str(python)]
-    return [str(python), "-m", "pip", "install", "--no-compile"]
+    # An environment that uv made has no pip of its own.
+    uses_own_pip = any(Path(python).parent.glob("pip*")) or not importlib.util.find_spec("pip")
+    pip = [str(python), "-m", "pip"] if uses_own_pip else [sys.executable, "-m", "pip", "--python", str(python)]
+    return [*pip, "install", "--no-compile"]

@@ -27,10 +27,9 @@ Report = Mapping[str, Any]
 _CLEARED = re.compile(
     r"PYTHON(PATH|HOME|STARTUP|USERBASE|SAFEPATH)|LD_(LIBRARY_PATH|PRELOAD|AUDIT)|DYLD_.*|VIRTUAL_ENV|UV_LINK_MODE"
 )
-# These would install somewhere else, or leave the dependencies out.
-_INSTALLER_OVERRIDES = re.compile(r"PIP_(TARGET|PREFIX|USER|NO_DEPS|NO_DEPENDENCIES|PYTHON)|UV_(SYSTEM_PYTHON|PYTHON)")
 _PROBE_MODULE = "_truewheel_probe"
 _LOG_LINES = 15
+_TRACEBACK_LINES = 40
 _OLDEST_FOR_UV = (3, 8)
 
 
@@ -44,7 +43,8 @@ class ProbeResult(NamedTuple):
     def failure(self) -> str | None:
         """Say how the run failed, in words that continue "importing it ...", or return None if it did not."""
         if errors := [report["error"] for report in self.reports if "error" in report]:
-            return f"fails: {errors[0]}"
+            # The probe prints the traceback, after whatever the wheel's code printed.
+            return "\n".join(filter(None, [f"fails: {errors[0]}", self.process.tail(_TRACEBACK_LINES)]))
         if self.process.status != 0 or not self.reports:
             ending = self.process.describe_exit() if self.process.status != 0 else "ended the process"
             return "\n".join(filter(None, [ending, self.process.tail(_LOG_LINES)]))
@@ -140,8 +140,8 @@ def prepare_clean_env(
     overrides = wheel.manifest.override_variables
     variables = {
         name: value
-        for name, value in processes.child_environment().items()
-        if not (_CLEARED.fullmatch(name) or _INSTALLER_OVERRIDES.fullmatch(name) or name in overrides)
+        for name, value in venvs.without_installer_overrides(processes.child_environment()).items()
+        if not (_CLEARED.fullmatch(name) or name in overrides)
     }
     variables |= {"PYTHONNOUSERSITE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     if external_folders:  # For the externals. Anything else that is taken from there still fails.

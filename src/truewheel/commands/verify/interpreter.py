@@ -35,15 +35,15 @@ class Interpreter:
             allowed = SpecifierSet(",".join(metadata_values(wheel.metadata_text(), "Requires-Python")))
         except ValueError:
             allowed = SpecifierSet()  # The installer will say what it makes of it.
-        return allowed.contains(dotted(self.version)) and self._takes_tags(wheel.name)
+        runs = any(map(self.machine.runs, wheel.name.platforms))
+        return allowed.contains(dotted(self.version)) and self.takes_python_tags(wheel.name) and runs
 
-    def _takes_tags(self, wheel: WheelName) -> bool:
-        platforms = [tag for tag in wheel.platforms if self.machine.runs(tag)]
+    def takes_python_tags(self, wheel: WheelName) -> bool:
+        """Tell whether the wheel's Python and ABI tags admit this interpreter, leaving the platform aside."""
+        platforms = wheel.platforms
         version = self.version[:2]
         short_name = tags.INTERPRETER_SHORT_NAMES.get(self.implementation, self.implementation)
         python_tag = f"{short_name}{version[0]}{version[1]}"
-        if not platforms:
-            return False
         if self.implementation == "cpython":
             supported = [*tags.cpython_tags(version, [self.abi], platforms)]
         else:

@@ -57,7 +57,7 @@ class Origins:
         for report in reports:
             files = [file for path in report["libraries"] if (file := self._library(self._machine.host_path(path)))]
             by_wheel, by_dependency = self._opened(report, files)
-            known = self._origins(files, at_start | self._standard_modules(report), by_dependency - by_wheel)
+            known = self._origins(files, at_start | self.standard_modules(report), by_dependency - by_wheel)
             borrowed = dict(self._borrowed(files))
             # That Python has a library that the wheel opens does not mean that every user's Python does.
             for path in by_wheel - at_start:
@@ -139,7 +139,7 @@ class Origins:
         cause = f"was loaded {when}, but did not come from the wheel"
         return new_finding("outside-library", file.path, cause, _HINT)
 
-    def _standard_modules(self, report: Report) -> set[str]:
+    def standard_modules(self, report: Report) -> set[str]:
         """Return the paths of the standard library's modules that the process imported."""
         prefix = self._machine.host_path(report["base_prefix"])
         paths = map(self._machine.host_path, report["modules"].values())

@@ -121,6 +121,15 @@ def watch() -> None:
         atexit.register(report)
 
 
+def _print_traceback(error: BaseException) -> None:
+    """Print the traceback of a failed import, without this file's own frame."""
+    frames = error.__traceback__ and error.__traceback__.tb_next
+    if frames:
+        sys.stdout.flush()
+        # The built-in hook imports nothing that the wheel's code could have broken.
+        sys.__excepthook__(type(error), error.with_traceback(frames), frames)
+
+
 def main(steps: list[str]) -> None:
     """Take the steps in order, up to the first that fails, and report.
 
@@ -147,6 +156,8 @@ def main(steps: list[str]) -> None:
             if not step.startswith("?"):
                 facts["error"] = f"{type(error).__name__}: {error}"
                 facts["importers"] = _importers(error)
+                if action == "import":
+                    _print_traceback(error)
                 break
     report(**facts)
 

@@ -135,7 +135,7 @@ class Verifier:
         baseline = next(self._probe([[]])).reports[0]
         origins = Origins(platform, machine, self._clean_env.venv, own, self._settings.external)
         loaded, outside_libraries = origins.judge(reports, baseline)
-        self.findings += [*outside_libraries, *self._outside_modules()]
+        self.findings += [*outside_libraries, *self._outside_modules(origins)]
         for name in self.absent_externals:
             hint = Hint("Verify on a machine that has it. If this one does, name its folder with ", LIB_PATH, ".")
             self.findings.append(new_finding("absent-external", name, "is external, and cannot be loaded here", hint))
@@ -243,7 +243,7 @@ class Verifier:
 
     def _failure(self, attempt: _Attempt, cause: str) -> Finding:
         action = "importing" if attempt.step.startswith("import:") else "loading"
-        message = f"{action} it {cause}"
+        message = f"{action} it {cause}\nunder {self._clean_env.base_python} ({self._interpreter})"
         if self._is_excused(attempt, cause):
             hint = "An external library is absent here, which may be why. Verify on a machine that has it."
             return new_finding("load-failure", attempt.subject, message, hint, severity="warning")
@@ -263,7 +263,7 @@ class Verifier:
                 cause = f"is a program that needs {link.need.name}, and will not find it in the wheel"
                 yield new_finding("outside-library", node.location, cause, "Run `truewheel repair` to bundle it.")
 
-    def _outside_modules(self) -> Iterator[Finding]:
+    def _outside_modules(self, origins: Origins) -> Iterator[Finding]:
         """Report the wheel's modules that were imported from outside the virtual environment."""
         own = {*self._targets.packages, *self._targets.extensions}
         paths = {
@@ -272,7 +272,14 @@ class Verifier:
             for module, file in report["modules"].items()
             if module in own
         }
+        standard = {path for report in self._reports for path in origins.standard_modules(report)}
         for module, path in sorted(paths):
-            if not Path(path).is_relative_to(self._clean_env.venv):
+            if Path(path).is_relative_to(self._clean_env.venv):
+                continue
+            if path in standard:
+                cause = f"cannot be imported: the standard library's module of that name, {path}, shadows it"
+                hint = "Rename it, or leave it out of the wheel if it was packaged by mistake."
+            else:
+                cause = f"was imported from {path}, not from the wheel"
                 hint = "Keep the source tree off `sys.path`: use a src layout, or pytest's `--import-mode=importlib`."
-                yield new_finding("outside-module", module, f"was imported from {path}, not from the wheel", hint)
+            yield new_finding("outside-module", module, cause, hint)
