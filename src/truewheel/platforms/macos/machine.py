@@ -6,7 +6,7 @@ from pathlib import Path
 
 from truewheel.platforms.building import BuildTarget
 from truewheel.platforms.machine import Machine
-from truewheel.platforms.macos.claims import parse_claim
+from truewheel.platforms.macos.claims import ARCH_GROUPS, parse_claim
 from truewheel.util.versions import Version, dotted
 
 
@@ -58,4 +58,13 @@ class MacOSTarget(BuildTarget):
         return [*super().linker_options(lib_folders), "-Wl,-headerpad_max_install_names"]
 
     def deployment_variables(self, support: Mapping[str, Version]) -> dict[str, str]:
-        return {"MACOSX_DEPLOYMENT_TARGET": dotted(support["macos"])} if "macos" in support else {}
+        # python.org's Python would have setuptools build for both architectures, which the recipes are not.
+        architectures = ARCH_GROUPS.get(self.arch, (self.arch,))
+        oldest = (11, 0) if self.arch == "arm64" else (10, 9)
+        variables = {
+            "ARCHFLAGS": " ".join(f"-arch {arch}" for arch in architectures),
+            "_PYTHON_HOST_PLATFORM": f"macosx-{dotted(max(support.get('macos', oldest), oldest)[:2])}-{self.arch}",
+        }
+        if "macos" in support:
+            variables["MACOSX_DEPLOYMENT_TARGET"] = dotted(support["macos"])
+        return variables
