@@ -260,6 +260,8 @@ def build(
     max_size: int | str | None = None,
     strip: Literal["all", "debug"] | None = None,
     jobs: int | None = None,
+    ignore: Sequence[str] = (),
+    skip: Sequence[str] = (),
     use_config: bool = True,
     progress: Progress | None = None,
 ) -> BuildResult:
@@ -286,9 +288,11 @@ def build(
     :param max_size: The largest wheel to accept, in bytes or as a string such as `"15 MB"`.
     :param strip: Remove `"all"` symbols from the binaries, or only `"debug"` information.
     :param jobs: The number of threads, by default one for each core.
+    :param ignore: Finding codes for the check to drop.
+    :param skip: Globs for modules or files in the wheel that are not to be imported or loaded.
     :param use_config: Whether to read `[tool.truewheel]`.
     :param progress: Called with the current step, how much of it is done, and its total.
-    :returns: Each wheel and sdist with its status. One that fails a step is not written, and gives `ok=False`.
+    :returns: Each wheel and sdist with its status. One that fails a step is put aside, and gives `ok=False`.
     :raises UsageError: If an argument or the configuration is wrong.
     :raises TruewheelError: If a step that all wheels share fails, such as building a native dependency.
     """
@@ -312,6 +316,8 @@ def build(
         max_size=max_size,
         strip=strip,
         jobs=jobs,
+        ignore=ignore,
+        skip=skip,
     )
     loaded = load_project(project, use_config=use_config)
     request = build.BuildRequest(

@@ -165,6 +165,8 @@ class Built:
     path: Path | None  # Where it was written. None if it failed.
     status: Literal["verified", "not verified", "checked", "local", "failed"]  # How far it got.
     findings: tuple[Finding, ...]  # Those of all its steps.
+    tested: bool = False  # Whether the test command ran against it, under every interpreter.
+    kept: Path | None = None  # Where a file that failed was put aside, for debugging.
 
 
 @dataclass(frozen=True)

@@ -11,58 +11,17 @@ from support import elf as tools
 from support import pe, wheels
 from support.macho import BOTH, assert_sound
 from support.rigs import REPOSITORY, rig, run
+from support.sdk_project import EXAMPLE, VERSION_FUNCTION, build, configure, refusal, tree
 from support.workshop import cli
 
 pytestmark = pytest.mark.usefixtures("index")
-
-EXAMPLE = REPOSITORY / "examples" / "facesdk"
-VERSION_FUNCTION = 'const char *face_version(void) { return "%s"; }'
-
-
-@pytest.fixture(scope="session")
-def sdks(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sdks")
-    run(EXAMPLE / "sdk/build-sdks", folder)
-    return folder
-
-
-@pytest.fixture
-def project(tmp_path):
-    return shutil.copytree(EXAMPLE, tmp_path / "my project")
-
-
-@pytest.fixture
-def linux_sdk(sdks, tmp_path):
-    return shutil.copytree(sdks / "cpu/linux-x86_64/FaceSDK", tmp_path / "sdk", symlinks=True)
-
-
-def tree(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def configure(project, old, new):
-    file = project / "pyproject.toml"
-    assert old in file.read_text()
-    file.write_text(file.read_text().replace(old, new))
-
-
-def build(project, *options):
-    outcome = cli("build", project, "--no-isolation", "-o", "dist", *options)
-    assert outcome.status == 0, outcome.err
-    return sorted(Path("dist").iterdir())
-
-
-def refusal(project, *options, status=1):
-    outcome = cli("build", project, "--no-isolation", "-o", "dist", *options)
-    assert (outcome.status, list(Path().glob("dist/*"))) == (status, []), outcome
-    assert "hint:" in outcome.err
-    return outcome.err
 
 
 def test_one_command_builds_every_platform_and_the_wheels_run(project, sdks, tmp_path, monkeypatch):
     before = tree(project)
     outcome = cli("build", project, "--sdk", sdks / "cpu", "-o", "dist")
-    assert (outcome.status, outcome.err, tree(project)) == (0, "", before)
+    assert (outcome.status, tree(project)) == (0, before)
+    assert [line for line in outcome.err.splitlines() if not line.startswith("[")] == []
     statuses = {line.split("-none-")[1].split(".whl")[0]: line[:13].strip() for line in outcome.out.splitlines()}
     assert statuses == {
         "manylinux1_x86_64.manylinux_2_5_x86_64": "verified",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from truewheel._version import __version__
 from truewheel.cli import completion, dialects, init_command, project_commands, publish_command, wheel_commands
+from truewheel.cli.hints import rewording_errors
 from truewheel.cli.options import Command, traced
 from truewheel.cli.parser import Parser
 from truewheel.errors import TruewheelError, UsageError
@@ -17,7 +18,7 @@ def main(arguments: Sequence[str]) -> int:
         if arguments and arguments[0] in dialects.DIALECTS:
             return dialects.run(arguments[0], arguments[1:])
         args = build_parser().parse(arguments)
-        with traced(args):
+        with rewording_errors(args.spellings), traced(args):
             return int(args.run(args))
     except SystemExit as stop:  # argparse's way to end after --help or a wrong call.
         return int(stop.code or 0)
@@ -47,7 +48,7 @@ def build_parser() -> Parser:
     for name, (summary, add_arguments, run) in commands.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         add_arguments(subparser)
-        subparser.set_defaults(run=run)
+        subparser.set_defaults(run=run, spellings={flag: flag for flag in subparser._option_string_actions})
     for name in dialects.DIALECTS:
         summary = f"stand in for {name}, with the same arguments"
         subparsers.add_parser(name, help=summary, description=summary)

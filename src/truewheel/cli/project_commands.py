@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from truewheel import api
+from truewheel.cli.hints import reworded
 from truewheel.cli.options import (
     GRAPH_OPTIONS,
     Command,
@@ -16,7 +17,8 @@ from truewheel.cli.options import (
     verbosity,
 )
 from truewheel.report.as_json import write_json
-from truewheel.report.terminal import progress_bar, write, write_findings
+from truewheel.report.progress import build_progress
+from truewheel.report.terminal import write, write_findings
 
 # The summary line already says why a wheel was not verified.
 _SAID_IN_SUMMARY = ("cannot-run",)
@@ -51,13 +53,15 @@ def _build_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--local", action="store_true", help="build for this machine only, with no repair or verification"
     )
-    add_shared(parser, "test", "test_requires", *GRAPH_OPTIONS, "no_rename", "max_size", "strip", "jobs")
+    add_shared(
+        parser, "test", "test_requires", *GRAPH_OPTIONS, "no_rename", "max_size", "strip", "ignore", "skip", "jobs"
+    )
 
 
 def _build(args: Namespace) -> int:
     from truewheel.report.build import build_lines
 
-    with progress_bar(verbosity(args)) as progress:
+    with build_progress(verbosity(args)) as progress:
         result = api.build(
             **shared_arguments(args) | {"project": args.project},
             out_dir=args.out_dir,
@@ -73,21 +77,23 @@ def _build(args: Namespace) -> int:
     for built in result.built:
         if findings := [finding for finding in built.findings if finding.code not in _SAID_IN_SUMMARY]:
             write(sys.stderr, [[(built.name, "bold")]])
-            write_findings(findings, verbosity(args))
+            write_findings(reworded(findings, args.spellings), verbosity(args))
     write(sys.stdout, build_lines(result, verbosity(args)))
     return 0 if result.ok else 1
 
 
 def _develop_arguments(parser: ArgumentParser) -> None:
     _backend_arguments(parser)
-    parser.add_argument("--python", help="install for this interpreter (default: the active environment's)")
+    parser.add_argument(
+        "--python", help="install for this interpreter (default: the active environment's, else the project's .venv)"
+    )
     add_shared(parser, "jobs", has_config_switch=False)
 
 
 def _develop(args: Namespace) -> int:
     from truewheel.report.build import develop_lines
 
-    with progress_bar(verbosity(args)) as progress:
+    with build_progress(verbosity(args)) as progress:
         result = api.develop(
             args.project,
             sdk=expand(args.sdk),
@@ -119,7 +125,7 @@ def _env_arguments(parser: ArgumentParser) -> None:
 def _env(args: Namespace) -> int:
     from truewheel.report.build import environment_text
 
-    with progress_bar(verbosity(args)) as progress:
+    with build_progress(verbosity(args)) as progress:
         variables = api.env(args.project, variant=args.variant, local=args.local, jobs=args.jobs, progress=progress)
     if args.json:
         write_json(variables)

@@ -10,17 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from truewheel.commands import check, repair
-from truewheel.commands.build import require_buildable
+from truewheel.commands.build.request import require_buildable
 from truewheel.commands.develop import versioned_source, with_libraries
 from truewheel.config import Settings, load_settings
 from truewheel.config.project import Project, load_project
-from truewheel.errors import Finding, TruewheelError, as_warnings, usage_error
+from truewheel.errors import Finding, TruewheelError, as_warnings, problem, usage_error
 from truewheel.errors.codes import CODES
 from truewheel.project.frontend import inner_backend, with_fresh_build_folder
 from truewheel.project.native import NativeBuild, build_native
 from truewheel.project.recipes.toolchain import base_variables
 from truewheel.project.sdk.versions import decide_versions
 from truewheel.project.sdk.wrap import sdk_components, sdk_settings, wrap
+from truewheel.results import Progress
 from truewheel.util.files import scratch_folder
 
 SYSTEM_LIBS_SETTING = "truewheel.system-libs"
@@ -59,20 +60,23 @@ def tool_requirements(config: Config) -> list[str]:
     return [tool for tool in ("cmake", "ninja") if not shutil.which(tool, path=base_variables()["PATH"])]
 
 
-def build(kind: str, folder: Path, config: Config) -> tuple[str, list[Finding]]:
+def build(kind: str, folder: Path, config: Config, progress: Progress | None = None) -> tuple[str, list[Finding]]:
     """Build a wheel or an editable wheel into `folder`, and return its name and the findings to show."""
-    hook = inner_hook(f"build_{kind}")
+    if not (hook := inner_hook(f"build_{kind}")):
+        raise problem(
+            "build", "pyproject.toml", f"its backend cannot build this project's {kind}", "Upgrade that backend."
+        )
     if uses_system_libraries(config):
         return hook(str(folder), inner_config(config)), []
     project = load_project(os.curdir)
     settings = load_settings(os.curdir, "repair")
     require_buildable(project, sdks=(), variant=None)
-    native = build_native(project, settings, variant=None, progress=None, for_release=False)
+    native = build_native(project, settings, variant=None, progress=progress, for_release=False)
     with scratch_folder() as scratch:
         variables, source = native.variables, versioned_source(project, (), scratch)
         if kind == "wheel":
             variables = with_fresh_build_folder(variables, config or {}, scratch / "work")
-        with _inside(source, variables):
+        with inside(source, variables):
             wheel = scratch / hook(str(scratch), inner_config(config))
         findings: list[Finding] = []
         if kind == "editable":
@@ -89,7 +93,7 @@ def build(kind: str, folder: Path, config: Config) -> tuple[str, list[Finding]]:
 def build_sdist(folder: Path, config: Config) -> str:
     """Build the sdist into `folder` with the project's own backend, and return its name."""
     hook = inner_hook("build_sdist")
-    with scratch_folder() as scratch, _inside(versioned_source(load_project(os.curdir), (), scratch), dict(os.environ)):
+    with scratch_folder() as scratch, inside(versioned_source(load_project(os.curdir), (), scratch), dict(os.environ)):
         return str(hook(str(folder), inner_config(config)))
 
 
@@ -122,7 +126,7 @@ def _repaired(
 
 
 @contextmanager
-def _inside(folder: Path, variables: Mapping[str, str]) -> Iterator[None]:
+def inside(folder: Path, variables: Mapping[str, str]) -> Iterator[None]:
     """Run the block with `folder` as the working directory and `variables` as the whole environment."""
     saved, start = dict(os.environ), Path.cwd()
     os.chdir(folder)

@@ -5,16 +5,18 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from truewheel.analysis.survey import survey_library
-from truewheel.commands.build import require_buildable
+from truewheel.commands.build.request import require_buildable
 from truewheel.config import Settings
 from truewheel.config.libraries import Variant
 from truewheel.config.project import Project
 from truewheel.errors import TruewheelError, problem, usage_error
 from truewheel.platforms.base import HostSearch
 from truewheel.project.frontend import ConfigSettings, inner_backend, prepare_backend
+from truewheel.project.logs import new_log_folder
 from truewheel.project.native import NativeBuild, build_native
 from truewheel.project.recipes.cache import cache_folder, key_of
 from truewheel.project.recipes.toolchain import base_variables
@@ -30,9 +32,6 @@ from truewheel.wheel.rewrite import rewrite
 from truewheel.wheel.wheelfile import Wheel, open_wheel
 from truewheel.wheel.writer import NewContent, content_from_bytes
 
-# An environment with one of these was made by pipx or uv for truewheel alone.
-_TOOL_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
-
 
 def develop(
     project: Project,
@@ -45,44 +44,55 @@ def develop(
     is_isolated: bool,
     progress: Progress | None,
 ) -> DevelopResult:
-    """Build the project as an editable wheel, and install it for `python` or into the active environment."""
+    """Build the project as an editable wheel, and install it for `python` or into the project's environment."""
     require_buildable(project, sdks, variant)
-    python = python or _active_python()
+    python = python or _project_python(project)
     with scratch_folder() as scratch:
         native = None if sdks else build_native(project, settings, variant, progress, for_release=False)
         if native and project.libraries:
             _, libraries = native.built_libraries(scratch)
         else:
             libraries = _for_this_machine(project, sdks, scratch)
-        if progress:
-            progress("Building", 0, 1)
         variables = native.variables if native else base_variables()
         isolation = _build_environment(project, python, scratch) if is_isolated else None
-        backend = prepare_backend(project, python, variables, config_settings, isolation)
+        backend = prepare_backend(
+            project, python, variables, config_settings, isolation, new_log_folder(project.root), progress
+        )
         source = versioned_source(project, libraries.values(), scratch)
         wheel = backend.build("editable", source, scratch / "built")
         settings = sdk_settings(settings, libraries, variant)
         wheel = with_libraries(wheel, source, scratch / "finished", project, native, libraries, settings)
+        if progress:
+            progress(f"Installing for {python}", 0, 1)
         uv = venvs.find_uv()
         install = venvs.install_command(python, uv)
         # The first installs the dependencies; the second replaces an install that has the same version.
         for options in ([], ["--no-deps", "--reinstall" if uv else "--force-reinstall"]):
-            finished = processes.run([*install, *options, wheel], env=processes.child_environment(), cwd=scratch)
+            finished = processes.run(
+                [*install, *options, wheel],
+                env=venvs.without_installer_overrides(processes.child_environment()),
+                cwd=scratch,
+            )
             if finished.status != 0:
                 cause = f"could not install the project:\n{finished.tail(15)}"
                 raise problem("install", python, cause, "Check that environment, or name another with `--python`.")
     return DevelopResult(python, tuple(library.path for library in libraries.values()))
 
 
-def versioned_source(project: Project, libraries: Iterable[SdkLibrary], scratch: Path) -> Path:
-    """Return the project's folder, or a copy that states the version if the project leaves that to its SDK."""
+def wheel_version(project: Project, libraries: Iterable[SdkLibrary]) -> str | None:
+    """Return the version that the project leaves to its SDK, or None if it has one of its own."""
     try:
         versions = decide_versions(project, libraries)
     except TruewheelError:  # A library in a build folder has no version file above it.
         versions = decide_versions(project, ())
-    if not versions:
-        return project.root
-    return stage(project, scratch / "source", versions.wheel, sdks=(), out_dir=None)
+    return versions.wheel if versions else None
+
+
+def versioned_source(project: Project, libraries: Iterable[SdkLibrary], scratch: Path) -> Path:
+    """Return the project's folder, or a copy that states the version if the project leaves that to its SDK."""
+    if version := wheel_version(project, libraries):
+        return stage(project, scratch / "source", version, sdks=(), out_dir=None)
+    return project.root
 
 
 def with_libraries(
@@ -111,7 +121,9 @@ def with_libraries(
             files[f"_truewheel_{opened.name.distribution}.pth"] = content_from_bytes("".join(lines).encode())
         if source != project.root:
             files |= _repointed_files(opened, source, project.root)
-        return rewrite(opened, folder, opened.name, files=files)
+        # A setup.py works its version out by itself, whatever the copy's pyproject.toml says.
+        name = replace(opened.name, version=wheel_version(project, libraries.values()) or opened.name.version)
+        return rewrite(opened, folder, name, files=files, metadata={"Version": [name.version]})
 
 
 def _repointed_files(wheel: Wheel, copy: Path, original: Path) -> dict[str, NewContent]:
@@ -144,13 +156,17 @@ def _build_environment(project: Project, python: str, scratch: Path) -> Path:
     return folder
 
 
-def _active_python() -> str:
-    if root := os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
-        return str(venvs.python_in(Path(root)))
-    if sys.prefix == sys.base_prefix or any(Path(sys.prefix, marker).exists() for marker in _TOOL_MARKERS):
-        hint = "Activate one, or name its interpreter with `--python`."
-        raise usage_error("develop", "no virtual environment is active", hint)
-    return sys.executable
+def _project_python(project: Project) -> str:
+    """Return the interpreter of the active virtual environment, else of the project's .venv, else of conda's."""
+    active = [Path(root)] if (root := os.environ.get("VIRTUAL_ENV")) else []
+    local = [folder for name in (".venv", "venv") if ((folder := project.root / name) / "pyvenv.cfg").is_file()]
+    conda = [Path(root)] if (root := os.environ.get("CONDA_PREFIX")) else []
+    # truewheel's own environment may be active only so that the command is found.
+    is_ours = bool(active) and active[0].resolve() == Path(sys.prefix).resolve()
+    if candidates := [*local, *active, *conda] if is_ours else [*active, *local, *conda]:
+        return str(venvs.python_in(candidates[0]))
+    hint = "Create one with `python -m venv .venv`, activate one, or name its interpreter with `--python`."
+    raise usage_error(project.root, "has no `.venv`, and no virtual environment is active", hint)
 
 
 def _for_this_machine(project: Project, sdks: Sequence[Path], scratch: Path) -> dict[str, SdkLibrary]:

@@ -24,6 +24,8 @@ class Code(NamedTuple):
     works_locally: bool = False
     # It breaks a limit that the maintainer set for releases, which does not bind a user's own build.
     is_declared_limit: bool = False
+    # As an error, it may be about the code that all of a release's wheels share, so `build` delivers none of them.
+    fails_release: bool = False
     # For `build`'s summary, if it keeps a wheel from being verified without failing it.
     not_verified_because: str = ""
 
@@ -236,20 +238,28 @@ _REPAIR = {
 
 _VERIFY = {
     "interpreter": Code("error", "The Python cannot be run, or cannot make a virtual environment"),
-    "install": Code("error", "The wheel, the project or the test requirements could not be installed"),
+    "install": Code(
+        "error", "The wheel, the project or the test requirements could not be installed", fails_release=True
+    ),
     "load-failure": Code(
         "error",
         "A module or library failed to import or load",
         also={"warning": "if an absent external may be the cause"},
+        fails_release=True,
     ),
     "outside-library": Code(
-        "error", "A library was loaded from a place that users will not have, or a program will not find one"
+        "error",
+        "A library was loaded from a place that users will not have, or a program will not find one",
+        fails_release=True,
     ),
-    "outside-module": Code("error", "One of the wheel's packages was imported from outside the environment"),
+    "outside-module": Code(
+        "error", "One of the wheel's packages was imported from outside the environment", fails_release=True
+    ),
     "tests": Code(
         "error",
         "The test command failed",
         also={"warning": "if it passed without starting the new environment's Python"},
+        fails_release=True,
     ),
     "cannot-run": Code(
         "warning",
@@ -276,6 +286,7 @@ _BUILD = {
         also={"warning": "if a variant's wheel links none of its externals"},
     ),
     "sdk-version": Code("error", "A version file is missing or unclear, or the versions disagree"),
+    "withheld": Code("error", "A file is not delivered, because another wheel of the build failed when it was run"),
     "sdist-contents": Code(
         "error", "The sdist lacks a file that its build needs", also={"warning": "if it holds earlier wheels"}
     ),

@@ -1,7 +1,7 @@
 """Hints that recommend a command-line option, and keep that option as data.
 
 The same advice is a flag under `truewheel repair`, another flag under `truewheel auditwheel`, and a key of
-[tool.truewheel] where there is no flag for it. cli/dialects/hints.py chooses the spelling.
+[tool.truewheel] where there is no flag for it. cli/hints.py chooses the spelling.
 """
 
 import shlex

@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name
 
 from truewheel.config.project import Project
 from truewheel.errors import problem, usage_error
+from truewheel.results import Progress
 from truewheel.util import processes, venvs
 
 OWN_BACKEND = "truewheel.backend"
@@ -29,6 +30,8 @@ _SHORT_NAMES = {
 }
 _DEFAULT_SYSTEM = {"requires": ["setuptools>=61"], "build-backend": "setuptools.build_meta:__legacy__"}
 _LOG_LINES = 40
+# These would let the build see packages from outside its own environment.
+_PYTHON_SEARCH_VARIABLES = ("PYTHONPATH", "PYTHONHOME")
 
 ConfigSettings = Mapping[str, str | list[str]]
 
@@ -84,9 +87,13 @@ class Backend:
     variables: Mapping[str, str]
     config_settings: ConfigSettings
     is_isolated: bool
+    log: Path  # Takes the output of the installer and of the backend.
+    progress: Progress | None
 
     def build(self, kind: Literal["wheel", "sdist", "editable"], source: Path, folder: Path) -> Path:
         """Build a distribution from `source` into `folder`, and return its path."""
+        if self.progress:
+            self.progress(f"Building the {kind} (log: {self.log})", 0, 1)
         name = inner_backend(self.project)
         search = _build_system(self.project).get("backend-path")
         variables = self.variables
@@ -112,7 +119,11 @@ class Backend:
         """Install build requirements into the backend's environment."""
         if requirements:
             command = [*venvs.install_command(self.python, venvs.find_uv()), "--", *requirements]
-            if (finished := processes.run(command, env=self.variables, cwd=self.project.root)).status != 0:
+            if (
+                finished := processes.run(
+                    command, env=venvs.without_installer_overrides(self.variables), cwd=self.project.root, log=self.log
+                )
+            ).status != 0:
                 cause = f"its build requirements could not be installed:\n{finished.tail(_LOG_LINES)}"
                 hint = "Check `[build-system] requires`, or use `--no-isolation`."
                 raise problem("build", self.project.file, cause, hint)
@@ -124,10 +135,12 @@ class Backend:
         cwd: str | None = None,
         extra_environ: Mapping[str, str] | None = None,
     ) -> None:
-        finished = processes.run(command, env={**variables, **(extra_environ or {})}, cwd=Path(cwd or os.curdir))
+        finished = processes.run(
+            command, env={**variables, **(extra_environ or {})}, cwd=Path(cwd or os.curdir), log=self.log
+        )
         if finished.status != 0:
             cause = f"{inner_backend(self.project)} {finished.describe_exit()}:\n{finished.tail(_LOG_LINES)}"
-            hint = "To try the build by hand, `truewheel env` prints its environment."
+            hint = f"The whole log is {self.log}. To try the build by hand, `truewheel env` prints its environment."
             raise problem("build", self.project.root, cause, hint)
 
 
@@ -137,6 +150,8 @@ def prepare_backend(
     variables: Mapping[str, str],
     config_settings: ConfigSettings,
     isolation: Path | None,
+    logs: Path,
+    progress: Progress | None,
 ) -> Backend:
     """Return the project's backend, ready to build.
 
@@ -145,15 +160,25 @@ def prepare_backend(
     """
     python = python or sys.executable
     if isolation:
+        if progress:
+            progress(f"Installing the build requirements for {python}", 0, 1)
+        variables = {name: value for name, value in variables.items() if name not in _PYTHON_SEARCH_VARIABLES}
         venvs.create(python, isolation, variables, uv=venvs.find_uv())
         python = str(venvs.python_in(isolation))
-        variables = {name: value for name, value in variables.items() if name != "PYTHONPATH"}
     variables = {
         **variables,
         "PATH": os.pathsep.join([os.path.dirname(python), variables.get("PATH", os.defpath)]),
         "GIT_OPTIONAL_LOCKS": "0",  # So that asking git for a version does not touch the repository.
     }
-    backend = Backend(project, python, variables, config_settings, is_isolated=isolation is not None)
+    backend = Backend(
+        project,
+        python,
+        variables,
+        config_settings,
+        is_isolated=isolation is not None,
+        log=logs / "backend.log",
+        progress=progress,
+    )
     if isolation:
         # We are the wrapper here, so the build needs no truewheel of its own.
         by_name = requires(project)

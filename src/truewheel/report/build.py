@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from truewheel.errors.codes import CODES
 from truewheel.report.terminal import Line
-from truewheel.results import BuildResult, DevelopResult
+from truewheel.results import BuildResult, Built, DevelopResult
 from truewheel.util.text import human_size
 
 _STYLES = {"failed": "error", "not verified": "warning", "local": "warning"}
@@ -18,15 +18,25 @@ def build_lines(result: BuildResult, verbosity: int) -> Iterator[Line]:
             if built.path:
                 yield [str(built.path)]
             continue
-        reasons = dict.fromkeys(filter(None, (CODES[finding.code].not_verified_because for finding in built.findings)))
-        remarks = [human_size(built.path.stat().st_size) if built.path else "not written", *reasons]
-        if built.status == "local":
-            remarks.append("for this machine only")
         yield [
             (built.status.ljust(13), _STYLES.get(built.status, "ok")),
             str(built.path or built.name),
-            (f"  ({'; '.join(remarks)})", "dim"),
+            (f"  ({'; '.join(_remarks(built))})", "dim"),
         ]
+    if not result.ok and any(built.path for built in result.built) and verbosity >= 0:
+        yield [("incomplete".ljust(13), "error"), "the output folder holds only a part of the release"]
+
+
+def _remarks(built: Built) -> Iterator[str]:
+    if not built.path:
+        yield f"kept for debugging in {built.kept.parent}" if built.kept else "not written"
+        return
+    yield human_size(built.path.stat().st_size)
+    yield from dict.fromkeys(filter(None, (CODES[finding.code].not_verified_because for finding in built.findings)))
+    if built.tested:
+        yield "tests passed"
+    if built.status == "local":
+        yield "for this machine only"
 
 
 def develop_lines(result: DevelopResult) -> Iterator[Line]:

@@ -34,7 +34,7 @@ def parser(name: str) -> Parser:
 
 def run(name: str, arguments: Sequence[str]) -> int:
     """Run `arguments` in the dialect `name`, and return the exit status."""
-    from truewheel.cli.dialects.hints import rewording_errors
+    from truewheel.cli.hints import rewording_errors
 
     args = parser(name).parse(arguments)
     with rewording_errors(args.spellings), traced(args):

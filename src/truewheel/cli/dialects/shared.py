@@ -12,7 +12,7 @@ from typing import Any
 
 from truewheel._version import __version__
 from truewheel.cli.dialects import NOT_SUPPORTED
-from truewheel.cli.dialects.hints import reworded
+from truewheel.cli.hints import reworded
 from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
 from truewheel.commands.repair import NoBinariesError

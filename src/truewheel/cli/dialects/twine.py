@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from truewheel.cli.dialects import Dialect, shared
-from truewheel.cli.dialects.hints import reworded
+from truewheel.cli.hints import reworded
 from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
 from truewheel.cli.publish_command import add_access_options, report, upload

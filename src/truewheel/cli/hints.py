@@ -1,4 +1,4 @@
-"""Writes the options in hints as a dialect's command line takes them."""
+"""Writes the options in hints as the command that was run takes them."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,12 +10,12 @@ from truewheel.config import KEYS
 from truewheel.errors import Finding, TruewheelError, hint_with_options
 from truewheel.errors.hints import Option, respell
 
-# A dialect's own flag or environment variable, by truewheel's flag.
+# For each of truewheel's flags that a command has, how it spells it: a flag, or a dialect's environment variable.
 Spellings = Mapping[str, str]
 
 
 def reworded(findings: Iterable[Finding], spellings: Spellings) -> tuple[Finding, ...]:
-    """Return `findings` with hints that can be followed under a dialect."""
+    """Return `findings` with hints that can be followed under that command."""
     return tuple(
         replace(finding, hint=respell(hint_with_options(finding), partial(_spell, spellings))) for finding in findings
     )
@@ -36,7 +36,7 @@ def _spell(spellings: Spellings, option: Option) -> str:
     key = "lib-path" if option.flag == "-L" else option.flag.removeprefix("--")
     if key in KEYS:
         return f"`{_as_toml(key, option.value)}` in [tool.truewheel]"
-    # What is neither a dialect's flag nor a key is one of publish's own flags.
+    # What is neither this command's flag nor a key is one of publish's own flags.
     return str(option._replace(flag=f"truewheel publish {option.flag}"))
 
 
