@@ -1,7 +1,7 @@
 """A build backend (PEP 517 and 660) that builds native dependencies, calls the real backend, and repairs.
 
-There is no prepare_metadata hook, on purpose. Metadata that is prepared early must match the wheel's, and
-which licence files the wheel gets is known only after the repair. Frontends then build the wheel instead.
+The metadata that the prepare_metadata hooks give is the wheel's, except for the License-File lines that the repair adds
+for what it bundles, and the metadata version that those need. Nothing that a resolver reads differs.
 """
 
 from collections.abc import Iterator
@@ -10,7 +10,9 @@ from pathlib import Path
 
 from truewheel.commands import backend_hooks
 from truewheel.commands.backend_hooks import Config
+from truewheel.commands.backend_metadata import prepare_metadata
 from truewheel.errors import TruewheelError
+from truewheel.report.progress import build_progress
 from truewheel.report.terminal import write_findings
 
 
@@ -27,6 +29,18 @@ def get_requires_for_build_editable(config_settings: Config = None) -> list[str]
 def get_requires_for_build_sdist(config_settings: Config = None) -> list[str]:
     """Return what the project's own backend needs to build an sdist."""
     return _requires("sdist", config_settings)
+
+
+def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: Config = None) -> str:
+    """Write the wheel's metadata without building the native dependencies, and return its folder's name."""
+    with _reported():
+        return prepare_metadata("wheel", Path(metadata_directory).absolute(), config_settings)
+
+
+def prepare_metadata_for_build_editable(metadata_directory: str, config_settings: Config = None) -> str:
+    """Write the editable wheel's metadata without building the native dependencies, and return its folder's name."""
+    with _reported():
+        return prepare_metadata("editable", Path(metadata_directory).absolute(), config_settings)
 
 
 def build_wheel(wheel_directory: str, config_settings: Config = None, metadata_directory: str | None = None) -> str:
@@ -49,12 +63,13 @@ def _requires(kind: str, config: Config) -> list[str]:
     with _reported():
         hook = backend_hooks.inner_hook(f"get_requires_for_build_{kind}")
         tools = backend_hooks.tool_requirements(config) if kind != "sdist" else []
-        return [*(hook(backend_hooks.inner_config(config)) if hook else ()), *tools]
+        own = hook(backend_hooks.inner_config(config)) if hook else []
+        return [*own, *tools]
 
 
 def _build(kind: str, folder: str, config: Config) -> str:
-    with _reported():
-        name, findings = backend_hooks.build(kind, Path(folder).absolute(), config)
+    with _reported(), build_progress(verbosity=0) as progress:
+        name, findings = backend_hooks.build(kind, Path(folder).absolute(), config, progress)
     write_findings(findings, 0)
     return name
 
