@@ -167,6 +167,7 @@ _PACKAGING = {
         " an opening blank line",
     ),
     "license-file": Code("error", "A `License-File` is not there"),
+    "placeholder-version": Code("warning", "The version is 0.0.0, which build backends use when they find none"),
     "description": Code(
         "error",
         "The reStructuredText description does not render",

@@ -91,6 +91,14 @@ def matches_file_name(dist: Distribution) -> Iterator[Finding]:
         yield new_finding("file-name", dist.metadata_file, cause, "Do not rename distributions; build again instead.")
 
 
+def placeholder_version(dist: Distribution) -> Iterator[Finding]:
+    """Report the version that a backend falls back to. Only a warning, since a name may be reserved with it."""
+    if re.match(r"0\.0\.0(?![\d]|\.\d)", dist.version):
+        cause = f"has the version {dist.version}, which usually means that the build did not find the real one"
+        hint = "Check where the project's version comes from. An SDK's wrapper sets `version` in `[tool.truewheel]`."
+        yield new_finding("placeholder-version", dist.path.name, cause, hint)
+
+
 def license_files(dist: Distribution) -> Iterator[Finding]:
     """Report each License-File that is not in the archive."""
     for path in dist.metadata.get("license_files", ()):
@@ -193,6 +201,7 @@ def pypi_fields(dist: Distribution) -> Iterator[Finding]:
 RULES = (
     valid_fields,
     matches_file_name,
+    placeholder_version,
     license_files,
     description,
     size,
