@@ -54,8 +54,8 @@ class _StepLines:
     def update(self, step: str, done: int, total: int) -> None:
         is_new = step != self._step
         self._step, self._done, self._total = step, done, total
-        # A step that first reports with some of it done is a part of the one before, such as Compressing.
-        if is_new and not done:
+        # A step is announced as 0 of 1. One that starts with a count, such as Compressing, is part of the one before.
+        if is_new and (done, total) == (0, 1):
             self._print(step)
 
     def repeat_if_quiet(self) -> None:
