@@ -8,7 +8,7 @@ from truewheel.commands import check, repair, verify
 from truewheel.commands.build.request import BuildRequest
 from truewheel.config import Settings
 from truewheel.config.component import Component
-from truewheel.errors import Finding, TruewheelError, hint_with_options, UsageError, new_finding
+from truewheel.errors import Finding, TruewheelError, UsageError, hint_with_options, new_finding
 from truewheel.errors.codes import CODES
 from truewheel.errors.hints import Hint
 from truewheel.project.frontend import Backend
