@@ -1,6 +1,7 @@
 import email
 import hashlib
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from cyclonedx.validation.json import JsonStrictValidator
 from support import sources, wheels
 from support.checking import findings
 from support.rigs import rig, run
+from truewheel.provenance.owners import owner_of_file
 
 MIT = "License-Expression: MIT\n"
 
@@ -46,6 +48,20 @@ def test_dpkg(elf):
     metadata = email.message_from_bytes(wheels.read(repaired, "/METADATA"))
     assert (metadata["License-Expression"], metadata.get_payload()) == ("MIT", "Text.\n")
     assert findings(repaired, with_unlicensed=True) == {}
+
+
+def test_the_owner_of_a_file_is_that_of_a_links_target(tmp_path):
+    (tmp_path / "link.so").symlink_to("/lib/x86_64-linux-gnu/liblzma.so.5")
+    owner = owner_of_file(tmp_path / "link.so")
+    assert (owner.name, owner.texts[0][1]) == ("liblzma5", Path("/usr/share/doc/liblzma5/copyright").read_bytes())
+    assert owner_of_file(Path(shutil.copy(tmp_path / "link.so", tmp_path / "copy.so"))) is None
+
+
+def test_an_absolute_glob_matches_by_path_even_through_a_link(elf):
+    Path("link").symlink_to(elf.library().parent)
+    entries = f'"/elsewhere/*" = {{ name = "other" }}\n"{Path("link").absolute()}/*" = {{ name = "ready" }}'
+    write({"pyproject.toml": f"[tool.truewheel.licenses]\n{entries}"})
+    assert list(packages(elf.repair(elf.wheel(elf.extension())))) == ["ready"]
 
 
 def test_conda(mac):

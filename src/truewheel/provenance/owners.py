@@ -6,8 +6,8 @@ It asks the configuration, the prefixes of recipes and the package managers, in 
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatch, fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -25,27 +25,49 @@ _LICENSE_FILE = r"LICEN[CS]E|COPYING|COPYRIGHT|NOTICE"
 
 def find_owners(libraries: Sequence[Node], settings: Settings) -> dict[Node, Component]:
     """Return the owner of each library, leaving out those whose owner is not known."""
+    declared = {node: _declared(settings.licenses, node) for node in libraries}
+    installed = _installed([node.location for node in libraries if not declared[node]], settings.sysroot)
+    return {node: owner for node in libraries if (owner := declared[node] or installed.get(node.location))}
+
+
+def owner_of_file(path: Path, sysroot: Path | None = None) -> Component | None:
+    """Return the package that installed a file on this machine, with its licence texts, or None if none did.
+
+    A link is followed: libfoo.so belongs to a package of headers, and the code to the package of its target.
+    """
+    location = os.path.realpath(path)
+    return _installed([location], sysroot).get(location)
+
+
+def _declared(licenses: Mapping[str, Component], node: Node) -> Component | None:
+    """Return the first entry whose glob matches a library's name or, if the glob is absolute, its path."""
+    for glob, component in licenses.items():
+        if os.path.isabs(glob):
+            # A library's location has no links in it, and the glob's folders may.
+            is_match = fnmatch(node.location, glob) or fnmatch(node.location, os.path.realpath(glob))
+        else:
+            is_match = fnmatchcase(node.name.lower(), glob.lower())
+        if is_match:
+            return component
+    return None
+
+
+def _installed(locations: Sequence[str], sysroot: Path | None) -> dict[str, Component]:
+    """Return the recipe or package that installed each file, leaving out the files that none did."""
     owners = {}
-    for node in libraries:
-        for glob, component in settings.licenses.items():
-            if fnmatchcase(node.name.lower(), glob.lower()):
-                owners[node] = component
-                break
-    unowned = {node.location: node for node in libraries if node not in owners}
-    paths = {location: Path(location) for location in unowned}
-    folders = dict.fromkeys(path.parent for path in paths.values())
+    unowned = {location: Path(location) for location in locations}
+    folders = dict.fromkeys(path.parent for path in unowned.values())
     for prefix in dict.fromkeys(above for folder in folders for above in (folder, *folder.parents)[:_DEEPEST_PREFIX]):
         start = os.path.join(prefix, "")
-        inside = [paths[location] for location in unowned if location.startswith(start)]
+        inside = [path for location, path in unowned.items() if location.startswith(start)]
         if not inside:
             continue
         for finder in _PREFIX_FINDERS:
             for path, owner in finder(prefix, inside):
-                if str(path) in unowned:
-                    owners[unowned.pop(str(path))] = owner
+                if unowned.pop(str(path), None):
+                    owners[str(path)] = owner
     if unowned:
-        for location, owner in system_packages.owners(settings.sysroot, list(unowned)).items():
-            owners[unowned[location]] = owner
+        owners |= system_packages.owners(sysroot, list(unowned))
     return owners
 
 
