@@ -13,12 +13,15 @@ def _init_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--library", metavar="NAME", help="the prebuilt library that the project wraps, such as FaceSDK"
     )
+    parser.add_argument(
+        "--dep", metavar="NAME", action="append", default=[], help="write a ready-made recipe, such as opencv"
+    )
 
 
 def _init(args: Namespace) -> int:
     from truewheel.report.init import init_lines
 
-    write(sys.stdout, init_lines(api.init(args.project, library=args.library)))
+    write(sys.stdout, init_lines(api.init(args.project, library=args.library, dep=args.dep)))
     return 0
 
 

@@ -3,13 +3,14 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import tomlkit
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from truewheel import loader
+from truewheel.commands.init.catalogue import ready_recipes
+from truewheel.commands.init.pyproject import extended
 from truewheel.config.libraries import LibraryConfig
 from truewheel.config.project import Project, load_project
 from truewheel.errors import usage_error
@@ -19,7 +20,6 @@ from truewheel.project.staging import repository_of
 from truewheel.project.workflow import release_workflow
 from truewheel.results import Change, InitResult
 from truewheel.util.files import atomic_output
-from truewheel.util.text import decode_utf8
 
 LOADER_FILE = "_truewheel_loader.py"
 
@@ -40,7 +40,7 @@ support = { macos = "11.0" }
 """
 
 
-def init(folder: Path, library: str | None) -> InitResult:
+def init(folder: Path, library: str | None, deps: Sequence[str]) -> InitResult:
     """Add to the project in `folder` what it lacks, and return the changes and the user's next steps."""
     project = load_project(folder)
     if not project.document and not (project.root / "setup.py").is_file():
@@ -48,7 +48,8 @@ def init(folder: Path, library: str | None) -> InitResult:
         raise usage_error(folder, "has neither pyproject.toml nor setup.py", hint)
     is_wrapper = bool(project.libraries or library) or not _compiles(project)
     needs_sdk = is_wrapper and not (project.libraries and all(declared.recipe for declared in project.libraries))
-    new_tables = []
+    declared_deps = {name for recipes in project.recipes.values() for name in recipes}
+    new_tables = [text for name, text in ready_recipes(deps).items() if name not in declared_deps]
     new_files: dict[Path, str] = {}
     steps = []
     if "truewheel" not in project.document.get("tool", {}):
@@ -66,13 +67,15 @@ def init(folder: Path, library: str | None) -> InitResult:
             steps.append(_loader_step(import_path, name, into, declared))
         command = "truewheel build" if declared and declared.recipe else "truewheel build --sdk PATH"
         steps.append(f"Build with: {command}")
+    elif deps or declared_deps:
+        steps.append("Build with: truewheel build")
     else:
         steps.append("Declare native dependencies under [tool.truewheel.deps], then: truewheel build")
     repository = repository_of(project.root) or project.root
     pythons = _pythons(project, is_one_enough=is_wrapper or _is_abi3(project))
     workflow = release_workflow(project.root.relative_to(repository).as_posix(), pythons, needs_sdk=needs_sdk)
     new_files[repository / ".github" / "workflows" / "release.yml"] = workflow
-    return InitResult((*_extend_config(project, "\n".join(new_tables)), *_create(new_files)), tuple(steps))
+    return InitResult((*_extend_config(project, new_tables), *_create(new_files)), tuple(steps))
 
 
 def _library_table(name: str, into: str) -> str:
@@ -158,22 +161,13 @@ def _library_name(package: Path) -> str:
     return candidates[0]
 
 
-def _extend_config(project: Project, addition: str) -> Iterator[Change]:
-    """Append `addition` to pyproject.toml, so that every byte of the old file stays where it was."""
-    if not addition:
+def _extend_config(project: Project, fragments: Sequence[str]) -> Iterator[Change]:
+    """Add to pyproject.toml what it lacks of the TOML fragments."""
+    old = project.file.read_bytes().decode() if project.file.exists() else ""
+    new = extended(project.file, old, fragments)
+    if new == old:
         yield Change(project.file, "kept", "")
         return
-    old = project.file.read_bytes().decode() if project.file.exists() else ""
-    line_end = "\r\n" if "\r\n" in old else "\n"
-    gap = ""
-    if old:
-        gap = "\n" if old.endswith("\n") else "\n\n"
-    new = old + (gap + addition).replace("\n", line_end)
-    try:
-        tomlkit.parse(decode_utf8(new.encode()))
-    except ValueError:
-        hint = "Add this to it yourself: " + " ".join(addition.split())
-        raise usage_error(project.file, "has an inline table that cannot be added to", hint) from None
     real = project.file.resolve()
     mode = real.stat().st_mode if old else None
     with atomic_output(real) as file:
@@ -181,7 +175,9 @@ def _extend_config(project: Project, addition: str) -> Iterator[Change]:
     if mode:
         real.chmod(mode)
     diff = difflib.unified_diff(old.splitlines(), new.splitlines(), n=0, lineterm="")
-    yield Change(project.file, "changed" if old else "created", "\n".join(list(diff)[3:]))
+    yield Change(
+        project.file, "changed" if old else "created", "\n".join(line for line in list(diff)[2:] if line[0] != "@")
+    )
 
 
 def _create(files: dict[Path, str]) -> Iterator[Change]:
