@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench fuzz real-world corpus example-inspireface example-opencv self-check lock rigs demo-rigs
+.PHONY: published demo test lint bench fuzz real-world corpus example-inspireface example-opencv self-check lock rigs demo-rigs
 
 demo: .venv/ready
 	examples/cvdemo/demo build/demo
@@ -32,6 +32,9 @@ example-inspireface: rigs
 example-opencv: rigs
 	scripts/install-rigs opencv
 	$(BIN)/python scripts/try-thumbnailer
+
+published: .venv/ready
+	$(BIN)/python scripts/build-published $(ONLY)
 
 self-check: rigs
 	scripts/self-check
