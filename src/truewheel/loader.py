@@ -14,6 +14,7 @@ import struct
 import sys
 
 _OS = {"win32": "windows", "darwin": "darwin"}.get(sys.platform, "linux")
+_SYSTEM = "macos" if _OS == "darwin" else _OS  # As tables by system spell it.
 _FILE_NAMES = {"linux": ("lib%s.so",), "darwin": ("lib%s.dylib",), "windows": ("%s.dll", "lib%s.dll")}
 _ARCH_NAMES = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "i686": "x86", "i386": "x86", "win32": "x86"}
 _AS_32_BIT = {"x64": "x86", "arm64": "armv7l", "armv8l": "armv7l"}
@@ -22,13 +23,23 @@ _MACHO_CPUS = {7: "x86", 0x01000007: "x64", 0x0100000C: "arm64"}
 _PE_MACHINES = {0x14C: "x86", 0x8664: "x64", 0xAA64: "arm64"}
 _PT_LOAD, _LC_SEGMENT_64 = 1, 0x19
 _HEADER_BYTES = 1 << 16
+_STRUCT_BYTES = 1 << 16  # A version struct may go on after its numbers.
 _SIDE_FILE_SUFFIX = ".truewheel"
 _DIGITS = "0123456789"
 _PRE_RELEASES = {"a": "a", "alpha": "a", "b": "b", "beta": "b", "rc": "rc", "pre": "rc", "dev": "dev"}
 
 
 def load(
-    name: str, into: str, *, env: str | None = None, version_function: str | None = None, version: str | None = None
+    name: str,
+    into: str,
+    *,
+    file: str | dict[str, str] | None = None,
+    arch_names: dict[str, str | dict[str, str]] | None = None,
+    os_names: dict[str, str] | None = None,
+    env: str | None = None,
+    version_function: str | None = None,
+    version_struct: list[str] | None = None,
+    version: str | None = None,
 ) -> tuple[ctypes.CDLL, str]:
     """Return the library and the path that it was loaded from.
 
@@ -37,7 +48,8 @@ def load(
     """
     env = env or "".join(c if c.isalnum() else "_" for c in name.upper()) + "_LIBRARY_PATH"
     arch = _process_arch()
-    folder = os.path.join(_import_root(), *into.format(os=_OS, arch=arch).split("/"))
+    spelt = {"os": (os_names or {}).get(_SYSTEM, _OS), "arch": _spelt_arch(arch, arch_names or {})}
+    folder = os.path.normpath(os.path.join(_import_root(), into.format(**spelt)))
     path = os.environ.get(env)
     fields = _read_side_file(folder, name, is_overridden=bool(path))
     if path:
@@ -47,13 +59,16 @@ def load(
         path = os.path.abspath(path)
         needs = os.environ.get(env + "_NEEDS", "")
     else:
-        path, needs = _bundled_path(folder, name, arch, env), fields.get("needs", "")
+        template = file.get(_SYSTEM) if isinstance(file, dict) else file
+        shipped = template.format(**spelt) if template else fields.get("file")
+        files = [shipped] if shipped else [pattern % name for pattern in _FILE_NAMES[_OS]]
+        path, needs = _bundled_path(folder, files, name, arch, env), fields.get("needs", "")
     for dependency in filter(os.path.isfile, needs.split(os.pathsep)):
         _open(dependency, arch, fields)
     library = _open(path, arch, fields)
     expected = version or fields.get("version")
     if version_function and expected:
-        _require_version(library, path, version_function, expected)
+        _require_version(library, path, version_function, version_struct or [], expected)
     return library, path
 
 
@@ -68,6 +83,16 @@ def _process_arch() -> str:
         machine = os.uname().machine
     arch = _ARCH_NAMES.get(machine, machine)
     return arch if sys.maxsize > 2**32 else _AS_32_BIT.get(arch, arch)
+
+
+def _spelt_arch(arch: str, names: dict[str, str | dict[str, str]]) -> str:
+    """Return what `names` calls an architecture. This system's own subtable comes first."""
+    own = names.get(_SYSTEM)
+    for table in (own if isinstance(own, dict) else {}, names):
+        for key in table:
+            if _ARCH_NAMES.get(key, key) == arch:
+                return str(table[key])
+    return arch
 
 
 def _import_root() -> str:
@@ -97,8 +122,8 @@ def _read_side_file(folder: str, name: str, is_overridden: bool) -> dict[str, st
         return dict(line.partition("=")[::2] for line in file.read().decode().splitlines())
 
 
-def _bundled_path(folder: str, name: str, arch: str, env: str) -> str:
-    paths = [os.path.join(folder, pattern % name) for pattern in _FILE_NAMES[_OS]]
+def _bundled_path(folder: str, files: list[str], name: str, arch: str, env: str) -> str:
+    paths = [os.path.join(folder, file) for file in files]
     for path in paths:
         if os.path.isfile(path):
             return path
@@ -143,15 +168,29 @@ def _can_load(name: str) -> bool:
     return True
 
 
-def _require_version(library: ctypes.CDLL, path: str, function_name: str, expected: str) -> None:
+def reported_version(library: ctypes.CDLL, function_name: str, struct_fields: list[str]) -> str | None:
+    """Return the version that a library reports, or None if it has no such function.
+
+    The function returns a string or, with `struct_fields`, fills a struct that starts with numbers of those types.
+    """
     try:
         function = library[function_name]  # A fresh object, so that the wrapper's own settings are left alone.
     except AttributeError:
-        raise ImportError(
-            f"{path} has no {function_name}(), so it is not the library that this package wraps.", path=path
-        ) from None
-    function.restype = ctypes.c_char_p
-    reported = (function() or b"").decode(errors="replace")
+        return None
+    if not struct_fields:
+        function.restype = ctypes.c_char_p
+        return (function() or b"").decode(errors="replace")
+    fields = [(f"number{index}", getattr(ctypes, "c_" + kind)) for index, kind in enumerate(struct_fields)]
+    filled = type("Version", (ctypes.Structure,), {"_fields_": [*fields, ("rest", ctypes.c_char * _STRUCT_BYTES)]})()
+    function.restype = None  # SDKs differ on which status means success, and a failure leaves zeros.
+    function(ctypes.byref(filled))
+    return ".".join(str(getattr(filled, field)) for field, _ in fields)
+
+
+def _require_version(library: ctypes.CDLL, path: str, function: str, struct_fields: list[str], expected: str) -> None:
+    reported = reported_version(library, function, struct_fields)
+    if reported is None:
+        raise ImportError(f"{path} has no {function}(), so it is not the library that this package wraps.", path=path)
     if not is_same_version(reported, expected):
         raise ImportError(f"{path} is version {reported}, but this package was built for {expected}.", path=path)
 

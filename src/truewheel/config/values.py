@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from truewheel.errors import UsageError, usage_error
+from truewheel.platforms.architectures import ARCHITECTURES, common_name
 from truewheel.platforms.registry import SYSTEMS
 from truewheel.util import limits
 from truewheel.util.text import decode_utf8
@@ -143,6 +144,15 @@ def count_value(value: object, where: str, base: Path) -> int:
     if not isinstance(value, int) or isinstance(value, bool) or value < 1:
         raise usage_error(where, f"{value!r} is not a positive whole number", "Give 1 or more.")
     return value
+
+
+def architecture_table(table: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """Return the entries of `table` whose keys are architectures, by each one's common name."""
+    keys: dict[str, str] = {}
+    for key in table:
+        if key in ARCHITECTURES and (first := keys.setdefault(common_name(key), key)) != key:
+            raise usage_error(where, f"'{first}' and '{key}' are the same architecture", "Keep one of them.")
+    return {name: table[key] for name, key in keys.items()}
 
 
 def table_value(value: object, where: str, known: Collection[str] | None = None) -> dict[str, Any]:

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
+from truewheel.platforms.architectures import common_name
 from truewheel.platforms.system import System
 from truewheel.util.versions import Version
-
-_FOLDER_ARCHITECTURES = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "i686": "x86", "i386": "x86"}
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ class BuildTarget(ABC):
 
     @property
     def folder_names(self) -> dict[str, str]:
-        """The values of {os} and {arch} in `into`. The loader works out the same two."""
-        return {"os": self.folder_os, "arch": _FOLDER_ARCHITECTURES.get(self.arch, self.arch)}
+        """The usual values of {os} and {arch} in `into` and `file`. The loader works out the same two."""
+        return {"os": self.folder_os, "arch": common_name(self.arch)}
 
     @property
     def plain_tag(self) -> str | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from truewheel.analysis.resolver import host_node
 from truewheel.config.libraries import LibraryConfig
 from truewheel.errors import TruewheelError, problem
+from truewheel.platforms.architectures import ARCHITECTURES
 from truewheel.platforms.building import BuildTarget
 from truewheel.platforms.host import host_target, target_of_image
 from truewheel.platforms.registry import system_titles
@@ -96,7 +97,7 @@ def _candidates(
     usable: set[tuple[Path, str]] = set()
     named: dict[tuple[Path, str], str] = {}
     for file in files:
-        library = next((library for library in libraries if _is_named(file.name, library.name)), None)
+        library = next((library for library in libraries if is_named(file.name, library)), None)
         if not library and is_bare and len(libraries) == 1:  # The user named this very file, so any name will do.
             library = libraries[0]
         if library:
@@ -118,9 +119,16 @@ def _walk(root: Path) -> list[Path]:
     return sorted(files, key=lambda file: (len(file.name), file))
 
 
-def _is_named(file_name: str, library: str) -> bool:
-    pattern = rf"(lib)?{re.escape(library)}([.-][\d.]+)?\.(so(\.\d+)*|dylib|dll)"
-    return bool(re.fullmatch(pattern, file_name, re.IGNORECASE))
+def is_named(file_name: str, library: LibraryConfig) -> bool:
+    """Return whether a file is named as `library` usually is, or as its `file` key has it on some platform."""
+    hashed = r"(-[0-9a-f]{8,32})?"  # What a repair adds.
+    patterns = [rf"(lib)?{re.escape(library.name)}([.-][\d.]+)?{hashed}\.(so(\.\d+)*|dylib|dll)"]
+    for system, template in library.files.items():
+        architectures = "|".join(map(re.escape, (*ARCHITECTURES, *library.arch_names[system].values())))
+        systems = re.escape(library.os_names[system]) if system in library.os_names else "[a-z]+"
+        pattern = re.escape(template).replace(r"\{arch\}", f"({architectures})").replace(r"\{os\}", systems)
+        patterns.append(pattern)
+    return bool(re.fullmatch("|".join(patterns), file_name, re.IGNORECASE))
 
 
 def _targets(file: Path) -> list[BuildTarget | str]:

@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
@@ -14,36 +13,36 @@ from packaging.utils import canonicalize_name
 
 from truewheel import loader
 from truewheel.analysis.survey import host_search, survey_library
-from truewheel.binary import MAGIC_SIZE, looks_like_binary, slice_of
+from truewheel.binary import slice_of
 from truewheel.config import Settings
 from truewheel.config.component import Component
-from truewheel.config.libraries import Variant
+from truewheel.config.libraries import TOP_LEVEL, LibraryConfig, Variant
 from truewheel.config.project import Project
 from truewheel.config.table import component_from
 from truewheel.errors import problem
 from truewheel.graph import Graph
 from truewheel.platforms.building import BuildTarget
 from truewheel.platforms.host import host_target
-from truewheel.project.sdk.find import STATIC_SUFFIXES, SdkLibrary, search_folders
+from truewheel.project.sdk.find import SdkLibrary, search_folders
+from truewheel.project.sdk.places import has_loader, is_stale, library_member, package_markers
 from truewheel.project.sdk.versions import Versions
 from truewheel.util import processes
 from truewheel.util.files import map_file
 from truewheel.util.pieces import Buffer, Span
-from truewheel.wheel import manifest, places
+from truewheel.wheel import manifest
 from truewheel.wheel.headers import metadata_values
 from truewheel.wheel.rewrite import rewrite
 from truewheel.wheel.wheelfile import Wheel, open_wheel
 from truewheel.wheel.writer import NewContent, content_from_bytes
 
+# Run with the loader's file, the function, the struct's fields and then the libraries to load.
 _ASK_VERSION = """
-import ctypes, sys
-for path in sys.argv[2:]:
+import ctypes, runpy, sys
+for path in sys.argv[4:]:
     library = ctypes.CDLL(path)
 print("loaded", flush=True)
-function = getattr(library, sys.argv[1], None)
-if function:
-    function.restype = ctypes.c_char_p
-print("version:", (function() or b"").decode() if function else "(no such function)")
+version = runpy.run_path(sys.argv[1])["reported_version"](library, sys.argv[2], sys.argv[3].split())
+print("version:", "(no such function)" if version is None else version)
 """
 _ASK_SECONDS = 60
 _EXTENSION = re.compile(r"\.(cpython-[^./]+|abi3|pypy[^./]+)\.so$|\.pyd$")
@@ -79,16 +78,18 @@ def wrap(
         files: dict[str, NewContent] = {}
         tags: tuple[str, ...] = ()
         for library in project.libraries:
-            sdk_library, into = libraries[library.name], library.into.format(**target.folder_names)
-            _require_package(wheel, project, into)
+            sdk_library, into = libraries[library.name], library.folder_for(target)
+            files |= dict.fromkeys(package_markers(wheel, project, into), content_from_bytes(b""))
             surveyed = survey_library(sdk_library.path, settings, host_search(settings), target.arch)
             tags = max(tags, (target.plain_tag,) if target.plain_tag else surveyed.known_tags)
             if versions and library.version_function and _runs_here(target):
-                _require_version(sdk_library, surveyed.graph, library.version_function, versions.sdk)
-            member = f"{into}/{target.opened_name(library.name, sdk_library.path.name)}"
+                _require_version(sdk_library, surveyed.graph, library, versions.sdk)
+            member = library_member(library, target, sdk_library.path.name)
             files[member] = NewContent(partial(_slice, sdk_library.path, target.arch), sdk_library.path.stat().st_size)
-            side_file = _side_file(surveyed.graph, variant, versions, is_local)
-            files[f"{into}/{library.name}.{name.distribution}.truewheel"] = content_from_bytes(side_file)
+            if into != TOP_LEVEL or has_loader(wheel):  # Otherwise it would only litter site-packages.
+                side_file = posixpath.normpath(f"{into}/{library.name}.{name.distribution}.truewheel")
+                content = _side_file(surveyed.graph, library.file_for(target), variant, versions, is_local)
+                files[side_file] = content_from_bytes(content)
         recorded = manifest.Manifest(
             override_variables=tuple(library.env for library in project.libraries),
             variant_of=wheel.name.distribution if variant else None,
@@ -106,7 +107,7 @@ def wrap(
             files=files,
             dist_info_files={manifest.FILE_NAME: manifest.format_manifest(recorded)},
             metadata={"Name": [distribution], "Version": [name.version], "Requires-Dist": requirements},
-            leave_out=partial(_is_stale, wheel, project, settings),
+            leave_out=partial(is_stale, wheel, project, settings),
             threads=settings.jobs,
         )
 
@@ -153,7 +154,9 @@ def _slice(path: Path, arch: str) -> tuple[Buffer, list[Span]]:
     return data, [slice_of(data, arch)]
 
 
-def _side_file(graph: Graph, variant: Variant | None, versions: Versions | None, is_local: bool) -> bytes:
+def _side_file(
+    graph: Graph, file: str | None, variant: Variant | None, versions: Versions | None, is_local: bool
+) -> bytes:
     """Return the contents of the side file that the loader reads beside the library.
 
     Lines of key=value cost the loader no import, and it ignores keys that it does not know.
@@ -161,6 +164,7 @@ def _side_file(graph: Graph, variant: Variant | None, versions: Versions | None,
     external = {posixpath.basename(link.need.name) for _, link in graph.all_links("external")}
     fields = {
         "version": versions.sdk if versions else "",
+        "file": file,
         "external": "/".join(sorted(external)),
         "hint": " ".join(variant.hint.split()) if variant else "",
         # The library has left its neighbours, and a local wheel does not bundle them.
@@ -189,44 +193,22 @@ def _require_no_extension(wheel: Wheel, project: Project, settings: Settings) ->
             raise problem("sdk", member, cause, hint)
 
 
-def _require_package(wheel: Wheel, project: Project, into: str) -> None:
-    top = into.partition("/")[0]
-    if not any(wheel.place_of(member).startswith(f"{places.SITE}/{top}/") for member in wheel.archive.members):
-        hint = "Start `into` with the package's own folder, and check that the backend finds the package."
-        raise problem("sdk", project.file, f"`into` starts with {top}, but the built wheel has no such package", hint)
-
-
-def _require_version(library: SdkLibrary, graph: Graph, function: str, expected: str) -> None:
+def _require_version(library: SdkLibrary, graph: Graph, config: LibraryConfig, expected: str) -> None:
     """Load the library in a child process, and stop if it reports another version than `expected`.
 
     A library that cannot be loaded here is left to the loader, which asks on the user's machine.
     """
-    command = [sys.executable, "-I", "-c", _ASK_VERSION, function, *load_order(graph)]
+    function, fields = config.version_function, " ".join(config.version_struct)
+    command = [sys.executable, "-I", "-c", _ASK_VERSION, loader.__file__, function, fields, *load_order(graph)]
     finished = processes.run(command, env=processes.child_environment(), cwd=library.path.parent, timeout=_ASK_SECONDS)
     reported = re.search(r"^version: (.*)", finished.output, re.MULTILINE)
     if not reported and "loaded" in finished.output.splitlines():
-        hint = "`version-function` must name a function with no arguments that returns a C string."
+        hint = (
+            "`version-function` must take no arguments and return a C string. If it fills a struct instead, give the "
+            'types of its numbers, like `version-struct = ["int", "int", "int"]`.'
+        )
         raise problem("sdk-version", library.label, f"{function}() {finished.describe_exit()}", hint)
     if reported and not loader.is_same_version(reported[1], expected):
         cause = f"reports {reported[1].strip()} from {function}(), but its version file says {expected}"
         hint = "The library and the file are from different builds. Rebuild the SDK."
         raise problem("sdk-version", library.label, cause, hint)
-
-
-def _is_stale(wheel: Wheel, project: Project, settings: Settings, member: str) -> bool:
-    """Return whether a member is a library or a side file that some earlier build left in the source tree."""
-    path = places.in_site_path(wheel.place_of(member))
-    name = posixpath.basename(path)
-    if settings.is_data(member):
-        return False
-    is_ours = any(fnmatchcase(name, glob) for variant in project.variants.values() for glob in variant.external)
-    for library in project.libraries:
-        # All of pkg/libs is for libraries, where `into` goes on below it. All of pkg is not.
-        fixed = library.into.partition("/{")[0]
-        folder = fixed if "/" in fixed else library.into
-        is_named = re.match(rf"(lib)?{re.escape(library.name)}[\W_]", name, re.IGNORECASE)
-        is_ours |= bool(is_named) or fnmatchcase(path, re.sub(r"{\w+}", "*", folder) + "/*")
-    return is_ours and (
-        name.endswith((".truewheel", *STATIC_SUFFIXES))
-        or looks_like_binary(wheel.archive.head(wheel.archive.members[member], MAGIC_SIZE))
-    )
