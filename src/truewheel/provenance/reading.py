@@ -1,7 +1,10 @@
 """Reads package managers' files, any of which may be absent."""
 
+import codecs
 from collections.abc import Iterable
 from pathlib import Path
+
+Texts = tuple[tuple[str, bytes], ...]  # Each licence file's name and contents.
 
 
 def read_bytes(path: str | Path) -> bytes:
@@ -18,6 +21,11 @@ def read_text(path: str | Path) -> str:
     return read_bytes(path).decode("utf-8", "replace")
 
 
-def license_texts(paths: Iterable[Path]) -> tuple[tuple[str, bytes], ...]:
+def license_texts(paths: Iterable[Path]) -> Texts:
     """Return the name and contents of each file that can be read and is not empty."""
-    return tuple((path.name, content) for path in paths if (content := read_bytes(path)))
+    return tuple((path.name, content) for path in paths if (content := read_bytes(path)).strip())
+
+
+def wording(text: bytes) -> bytes:
+    """Return what is left of a text without its layout, so that copies compare equal however they were saved."""
+    return b" ".join(text.removeprefix(codecs.BOM_UTF8).split())
