@@ -11,6 +11,7 @@ import pytest
 import truewheel
 from support import pe, wheels
 from support.compiled_project import BACKENDS, CMAKE, RECIPE, make_project, tiny, write
+from support.credits import credited
 from support.indexes import serve_folder
 from support.rigs import REPOSITORY, run
 from support.workshop import cli
@@ -306,10 +307,8 @@ def test_crates_behind_a_feature_and_vendored_ones_are_credited(table, settings)
         write(project / name, {"Cargo.toml": f'[package]\nname = "{name}"\nversion = "2.0.0"\n', "src/lib.rs": ""})
     wheel = truewheel.build(project, "dist", config_settings=settings).built[0].path
     assert wheels.read(wheel, "extra-2.0.0/LICENSE") == b"extra's licence"
-    credited = {
-        Path(member).parent.name.rpartition("-")[0] for member in wheels.members(wheel) if "third-party" in member
-    }
-    assert "pyo3-ffi" in credited and "own" not in credited
+    names = {owner.rpartition("-")[0] for owner in credited(wheel)}
+    assert "pyo3-ffi" in names and "own" not in names
 
 
 def test_what_a_static_recipe_contains_is_credited_without_a_licence_of_its_own():

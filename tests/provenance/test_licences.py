@@ -1,6 +1,7 @@
 import email
 import hashlib
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,12 @@ from cyclonedx.validation.json import JsonStrictValidator
 
 from support import sources, wheels
 from support.checking import findings
+from support.credits import credited
 from support.rigs import rig, run
+from support.workshop import cli
+from truewheel.commands.repair import repair
+from truewheel.config import Settings
+from truewheel.config.component import Component
 from truewheel.provenance.owners import owner_of_file
 
 MIT = "License-Expression: MIT\n"
@@ -160,6 +166,45 @@ def test_an_unknown_owner_is_reported_by_repair_and_by_check(elf):
         sbom(repaired)["components"][0]["hashes"][0]["content"]
         == hashlib.sha256(wheels.read(repaired, dep)).hexdigest()
     )
+
+
+def declare(**texts):
+    entries = "".join(f'"lib{name}*" = {{ license-files = ["{name}.txt"] }}\n' for name in texts)
+    write({"pyproject.toml": f"[tool.truewheel.licenses]\n{entries}"})
+    for name, text in texts.items():
+        Path(f"{name}.txt").write_bytes(text)
+
+
+def test_a_text_is_stored_once_however_it_was_saved_and_no_copyright_line_is_lost(elf):
+    texts = {"one": b"(c) A\nTerms.\n", "two": b"\xef\xbb\xbf\r\n (c) A\r\nTerms.", "zed": b"(c) B\nTerms.\n"}
+    for name in texts:
+        elf.library(name)
+    declare(**texts)
+    repaired = elf.repair(elf.wheel(elf.extension(calls=list(texts))))
+    assert credited(repaired) == {"libone": [texts["one"]], "libtwo": [texts["one"]], "libzed": [texts["zed"]]}
+    assert len(license_files(repaired)) == 3  # With the list of shared texts.
+    assert set(packages(repaired)) == {"libone", "libtwo", "libzed"}
+    assert findings(repaired, "--for", "pypi", with_unlicensed=True) == {}
+
+
+def test_a_second_repair_shares_and_keeps_the_first_ones_texts(elf):
+    for name in ("one", "two"):
+        elf.library(name)
+    declare(one=b"same", two=b"same")
+    first = elf.repair(elf.wheel(elf.extension(calls=["one", "two"])))
+    linked = [Component("late", texts=(("L", b"same"),)), Component("libone", texts=(("one.txt", b"other"),))]
+    second = repair(first, Path("again"), Settings(), dry_run=False, progress=None, linked=linked).output
+    assert credited(second) == {"libone": [b"same", b"other"], "libtwo": [b"same"], "late": [b"same"]}
+
+
+def test_a_mention_does_not_close_a_recorded_gap_and_the_hint_does(elf):
+    elf.library()
+    original = elf.wheel(elf.extension(), metadata="\nIt depends on libdep.\n")
+    repaired = elf.repair(original)
+    assert cli("check", repaired, "--strict").status == 1
+    entry = re.search(r"as in `(.+?)`", findings(repaired, with_unlicensed=True)["unlicensed"])[1]
+    write({"FILE": "text", "pyproject.toml": f"[tool.truewheel.licenses]\n{entry}"})
+    assert cli("check", elf.repair(original), "--strict").status == 0
 
 
 def test_old_metadata_is_raised_with_its_own_licence_file(elf):

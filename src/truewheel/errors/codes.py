@@ -150,7 +150,8 @@ _CLEAN = {
     "purelib": Code("warning", "Native code installs into purelib"),
     "unlicensed": Code(
         "warning",
-        "No licence file or SBOM covers a bundled library. In other tools' wheels, it counts if its name comes up.",
+        "A bundled library or a linked crate has no known owner, or no licence text. In other tools' wheels, a library"
+        " counts as covered if its name comes up.",
     ),
 }
 

@@ -3,17 +3,24 @@
 Specification: https://peps.python.org/pep-0639/
 """
 
+import glob
+import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from itertools import chain, count
 
 from truewheel.config.component import Component
 from truewheel.errors import Finding, new_finding
 from truewheel.graph import Node
+from truewheel.provenance.reading import wording
 from truewheel.util.text import abbreviate
 from truewheel.wheel.headers import metadata_values, with_metadata
 from truewheel.wheel.wheelfile import Wheel
 
 _FOLDER = "third-party"
+_SHARED = f"{_FOLDER}/SHARED.txt"
+_SHARED_HEADING = b"Each text is stored once. These packages have the same text as the file that is named.\n\n"
+_LONGEST_NAME = 60  # Windows limits a path's length.
 _FIRST_WITH_LICENSE_FILES = "2.4"
 _GPL = re.compile(r"(?<![A-Z])A?GPL", re.IGNORECASE)
 _MAX_NAMES_SHOWN = 8
@@ -21,7 +28,7 @@ _MAX_NAMES_SHOWN = 8
 
 def license_files(wheel: Wheel, components: Sequence[Component]) -> dict[str, bytes]:
     """Return the files to write, by path in .dist-info: the licence texts, and a METADATA that lists them."""
-    texts = dict(_texts(components))
+    texts = _texts(wheel, components)
     if not texts:
         return {}
     metadata = wheel.metadata_text()
@@ -43,13 +50,12 @@ def license_findings(
     wheel: Wheel, owners: Mapping[Node, Component | None], components: Sequence[Component]
 ) -> Iterator[Finding]:
     """Report libraries with no known owner, owners with no licence text, and GPL code in a wheel that is not GPL."""
-    hint = "Declare it under `[tool.truewheel.licenses]`, with its `license` and `license-files`."
     if unknown := [node.name for node, owner in owners.items() if owner is None]:
         cause = "no owner is known, so the wheel carries no licence for it"
-        yield new_finding("unknown-owner", abbreviate(unknown, _MAX_NAMES_SHOWN), cause, hint)
-    if without_text := [component.name for component in components if not component.texts]:
+        yield new_finding("unknown-owner", abbreviate(unknown, _MAX_NAMES_SHOWN), cause, declaring_hint(unknown[0]))
+    if names := list(dict.fromkeys(component.name for component in components if not component.texts)):
         cause = "no licence text was found on this machine"
-        yield new_finding("no-license-text", abbreviate(without_text, _MAX_NAMES_SHOWN), cause, hint)
+        yield new_finding("no-license-text", abbreviate(names, _MAX_NAMES_SHOWN), cause, declaring_hint(names[0]))
     copyleft = [
         f"{component.name} ({component.license})" for component in components if _is_only_gpl(component.license)
     ]
@@ -59,21 +65,51 @@ def license_findings(
         yield new_finding("copyleft", abbreviate(copyleft, _MAX_NAMES_SHOWN), cause, hint)
 
 
-def _texts(components: Sequence[Component]) -> Iterator[tuple[str, bytes]]:
-    """Yield each licence text with its path. A text that several owners share is stored once, under the first."""
-    paths: set[str] = set()
-    stored: set[bytes] = set()
+def declaring_hint(name: str) -> str:
+    """Return the hint that tells how to give a licence text to a library, a crate or another package."""
+    entry = f'{json.dumps(glob.escape(name), ensure_ascii=False)} = {{ license-files = ["FILE"] }}'
+    return (
+        f"Save each one's licence in the project, and declare it under `[tool.truewheel.licenses]`, as in `{entry}`."
+        " Then build again, or repair the original wheel."
+    )
+
+
+def _texts(wheel: Wheel, components: Sequence[Component]) -> dict[str, bytes]:
+    """Return the licence texts to add, by path in licenses/.
+
+    A text that several owners share is stored once, under the first. SHARED.txt leads there from the others.
+    """
+    start = f"{wheel.dist_info}/licenses/"
+    earlier = {
+        member.removeprefix(start): wheel.archive.read_small(member)
+        for member in wheel.archive.members
+        if member.startswith(f"{start}{_FOLDER}/") and not member.endswith("/")
+    }
+    stored = {wording(content): path for path, content in earlier.items()}
+    taken = {path.lower() for path in earlier}
+    texts: dict[str, bytes] = {}
+    shared: list[str] = []
     for component in components:
-        folder = _safe_file_name("-".join(filter(None, [component.name, component.version.rpartition(":")[2]])))
-        for index, (name, content) in enumerate(component.texts):
-            # Each owner keeps its first text, so that every one can be found by its name.
-            if index == 0 or content not in stored:
-                path = f"{_FOLDER}/{folder}/{_safe_file_name(name)}"
-                if path.lower() in paths:
-                    path += f".{index}"
-                paths.add(path.lower())
-                stored.add(content)
-                yield path, _as_utf8(content)
+        version = component.version.rpartition(":")[2]
+        folder = _safe_file_name("-".join(filter(None, [component.name[:_LONGEST_NAME], version])))
+        for name, raw in component.texts:
+            content, path = _as_utf8(raw), f"{_FOLDER}/{folder}/{_safe_file_name(name)}"
+            if (key := wording(content)) not in stored:
+                stored[key] = _unused(path, taken)
+                taken.add(stored[key].lower())
+                texts[stored[key]] = content
+            elif not stored[key].startswith(f"{_FOLDER}/{folder}/"):
+                owner = " ".join(filter(None, [component.name, component.version]))
+                shared.append(f"{owner}: {stored[key].removeprefix(f'{_FOLDER}/')}\n")
+    if shared:
+        texts[_SHARED] = earlier.get(_SHARED, _SHARED_HEADING) + "".join(dict.fromkeys(shared)).encode(errors="replace")
+    return texts
+
+
+def _unused(path: str, taken: Container[str]) -> str:
+    """Return `path`, with a number added if it is among the lower-case paths that are `taken`."""
+    candidates = chain([path], (f"{path}.{number}" for number in count(1)))
+    return next(candidate for candidate in candidates if candidate.lower() not in taken)
 
 
 def _version_numbers(version: str) -> list[int]:

@@ -7,6 +7,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatch, fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,20 @@ def owner_of_file(path: Path, sysroot: Path | None = None) -> Component | None:
     return _installed([location], sysroot).get(location)
 
 
+def with_declared_texts(component: Component, licenses: Mapping[str, Component]) -> Component:
+    """Return `component` with the texts that `[tool.truewheel.licenses]` declares for it and for its parts.
+
+    An entry with its exact name adds to its texts. A glob, or the crate's name for a crate's folder, only fills a gap.
+    """
+    name, texts, expression = component.name.lower(), component.texts, component.license
+    for glob, declared in licenses.items():
+        is_match = any(fnmatchcase(spelling, glob.lower()) for spelling in (name, name.partition("/")[0]))
+        if glob.lower() == name or (is_match and not texts):
+            texts, expression = (*texts, *declared.texts), expression or declared.license
+    parts = tuple(with_declared_texts(part, licenses) for part in component.contains)
+    return replace(component, license=expression, texts=texts, contains=parts)
+
+
 def _declared(licenses: Mapping[str, Component], node: Node) -> Component | None:
     """Return the first entry whose glob matches a library's name or, if the glob is absolute, its path."""
     for glob, component in licenses.items():
@@ -47,6 +62,8 @@ def _declared(licenses: Mapping[str, Component], node: Node) -> Component | None
             is_match = fnmatch(node.location, glob) or fnmatch(node.location, os.path.realpath(glob))
         else:
             is_match = fnmatchcase(node.name.lower(), glob.lower())
+        if is_match and os.path.isabs(component.name):  # Named after its glob, which is no name to publish.
+            return replace(component, name=node.name, purl="")
         if is_match:
             return component
     return None

@@ -7,15 +7,19 @@ Its place in a wheel: https://peps.python.org/pep-0770/
 
 import base64
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from truewheel._version import __version__
 from truewheel.config.component import Component, purl
 from truewheel.wheel.wheelfile import Wheel
+
+_NO_OWNER = {"name": "truewheel:gap", "value": "unknown-owner"}
+_NO_TEXT = {"name": "truewheel:gap", "value": "no-license-text"}
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,9 @@ class Sbom:
         """Return the CycloneDX document. It has no time or serial number, so the same wheel gives the same bytes."""
         root = purl("pypi", self.distribution.replace("_", "-"), self.version)
         owners = [owner for owner in (*self.files.values(), *self.linked) if owner]
-        packages = {_reference(part): part for owner in owners for part in owner.flattened()}
+        parts = [part for owner in owners for part in owner.flattened()]
+        # Of two that go by one name, the one without a text is kept, so that its gap is recorded.
+        packages = {_reference(part): part for part in sorted(parts, key=lambda part: not part.texts)}
         edges: dict[str, set[str]] = {ref: set(map(_reference, package.contains)) for ref, package in packages.items()}
         edges[root] = {*self.needs.get("", ()), *map(_reference, self.linked)}
         for member, owner in self.files.items():
@@ -55,19 +61,25 @@ class Sbom:
             },
             "components": [
                 *(_package(ref, packages[ref]) for ref in sorted(packages)),
-                *(_file(member, hashes[member]) for member in sorted(self.files)),
+                *(_file(member, hashes[member], self.files[member]) for member in sorted(self.files)),
             ],
             "dependencies": [{"ref": ref, "dependsOn": sorted(edges[ref] - {ref})} for ref in sorted(edges)],
         }
         return json.dumps(document, indent=1).encode() + b"\n"
 
 
+class Gaps(NamedTuple):
+    """What the repairs of a wheel could not credit."""
+
+    unowned: list[str]  # Bundled members.
+    without_text: list[str]  # The names of packages.
+
+
 def recorded_owners(wheel: Wheel) -> dict[str, Component]:
     """Return each bundled member's owner, as the SBOMs that truewheel wrote into the wheel give it."""
     owners: dict[str, Component] = {}
-    for name in filter(partial(is_truewheel_sbom, wheel), wheel.archive.members):
-        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            document = json.loads(wheel.archive.read_small(name))
+    for document in _documents(wheel):
+        with suppress(*_MALFORMED):
             packages = {
                 item["bom-ref"]: _as_component(item) for item in document["components"] if item["type"] == "library"
             }
@@ -78,6 +90,25 @@ def recorded_owners(wheel: Wheel) -> dict[str, Component]:
                 if ref in packages
             }
     return owners
+
+
+def recorded_gaps(wheel: Wheel) -> Gaps:
+    """Return the gaps that the SBOMs that truewheel wrote into the wheel record."""
+    gaps = Gaps([], [])
+    for document in _documents(wheel):
+        with suppress(*_MALFORMED):
+            for item in document["components"]:
+                if _NO_OWNER in item.get("properties", ()):
+                    gaps.unowned.append(str(item["name"]))
+                if _NO_TEXT in item.get("properties", ()):
+                    gaps.without_text.append(str(item["name"]))
+    return gaps
+
+
+def _documents(wheel: Wheel) -> Iterator[Any]:
+    for name in filter(partial(is_truewheel_sbom, wheel), wheel.archive.members):
+        with suppress(*_MALFORMED):
+            yield json.loads(wheel.archive.read_small(name))
 
 
 def is_truewheel_sbom(wheel: Wheel, member: str) -> bool:
@@ -109,9 +140,15 @@ def _package(reference: str, component: Component) -> dict[str, object]:
             fields["licenses"] = [{"expression": canonicalize_license_expression(component.license)}]
         except InvalidLicenseExpression:
             fields["licenses"] = [{"license": {"name": component.license}}]
+    if not component.texts:
+        fields["properties"] = [_NO_TEXT]
     return fields
 
 
-def _file(member: str, record_hash: str) -> dict[str, object]:
+def _file(member: str, record_hash: str, owner: Component | None) -> dict[str, object]:
     digest = base64.urlsafe_b64decode(record_hash.partition("=")[2] + "=").hex()
-    return {"type": "file", "bom-ref": member, "name": member, "hashes": [{"alg": "SHA-256", "content": digest}]}
+    hashes = [{"alg": "SHA-256", "content": digest}]
+    fields: dict[str, object] = {"type": "file", "bom-ref": member, "name": member, "hashes": hashes}
+    if not owner:
+        fields["properties"] = [_NO_OWNER]
+    return fields

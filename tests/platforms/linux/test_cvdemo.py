@@ -11,6 +11,7 @@ import pytest
 
 import truewheel
 from support import wheels
+from support.credits import credited
 from support.elf import complaints
 from support.rigs import REPOSITORY, missing, run
 
@@ -76,7 +77,7 @@ def test_every_library_has_an_owner_and_a_licence_text(result):
     edges = {
         edge["ref"]: edge["dependsOn"] for edge in json.loads(wheels.read(result.output, ".cdx.json"))["dependencies"]
     }
-    folders = {member.split("/")[3] for member in wheels.members(result.output) if "/third-party/" in member}
+    folders = credited(result.output)
     for library in result.bundled:
         (owner,) = [ref.split("/")[2].partition("@")[0] for ref in edges[library.member] if ref.startswith("pkg:deb/")]
         assert any(folder.startswith(f"{unquote(owner)}-") for folder in folders)

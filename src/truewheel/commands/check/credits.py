@@ -1,11 +1,13 @@
-"""The rule that bundled libraries are credited."""
+"""The rules that bundled libraries and linked packages are credited."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 
 from truewheel.commands.check.subject import WheelSubject
 from truewheel.errors import Finding, new_finding
-from truewheel.provenance.sbom import is_truewheel_sbom, recorded_owners
+from truewheel.provenance.licenses import declaring_hint
+from truewheel.provenance.sbom import is_truewheel_sbom, recorded_gaps, recorded_owners
 from truewheel.util.text import abbreviate
 
 _BUNDLE_FOLDER = re.compile(r"\.(libs|dylibs)/")
@@ -15,7 +17,7 @@ _MOST_NAMES_SHOWN = 8
 
 
 def unlicensed(subject: WheelSubject) -> Iterator[Finding]:
-    """Report bundled libraries that no licence file or SBOM covers."""
+    """Report bundled libraries that truewheel has no record of, and that no licence file or SBOM covers."""
     wheel = subject.wheel
     bundled = [
         node
@@ -24,8 +26,8 @@ def unlicensed(subject: WheelSubject) -> Iterator[Finding]:
     ]
     if not bundled:
         return
-    owners = recorded_owners(wheel)
-    uncredited = [node for node in bundled if node.location not in owners]
+    recorded = {*recorded_owners(wheel), *recorded_gaps(wheel).unowned}
+    uncredited = [node for node in bundled if node.location not in recorded]
     if not uncredited:
         return
     # Other tools do not say which text is for which file, so any mention of a library's name has to count.
@@ -42,6 +44,20 @@ def unlicensed(subject: WheelSubject) -> Iterator[Finding]:
         yield new_finding("unlicensed", abbreviate(names, _MOST_NAMES_SHOWN), cause, hint)
 
 
+def gaps(subject: WheelSubject) -> Iterator[Finding]:
+    """Report the libraries and packages that a repair recorded as uncredited."""
+    wheel = subject.wheel
+    unowned, without_text = recorded_gaps(wheel)
+    if members := [member for member in unowned if member in wheel.archive.members]:
+        names = [posixpath.basename(member) for member in members]
+        cause = "is bundled, but no licence file or SBOM covers it"
+        hint = declaring_hint(wheel.manifest.bundled.get(members[0], names[0]))
+        yield new_finding("unlicensed", abbreviate(names, _MOST_NAMES_SHOWN), cause, hint)
+    if names := list(dict.fromkeys(without_text)):
+        cause = "its code is in the wheel, but its licence text is not"
+        yield new_finding("unlicensed", abbreviate(names, _MOST_NAMES_SHOWN), cause, declaring_hint(names[0]))
+
+
 def _stem(file_name: str) -> str:
     """Return the word by which a notice would mention a library: `jpeg` for libjpeg-1a2b.so.62."""
     name = re.split(r"[-.]", file_name.lower())[0]
@@ -49,4 +65,4 @@ def _stem(file_name: str) -> str:
     return stem if len(stem) >= _SHORTEST_STEM else name
 
 
-RULES = (unlicensed,)
+RULES = (unlicensed, gaps)

@@ -8,7 +8,7 @@ from truewheel.config.component import Component
 from truewheel.errors import Finding
 from truewheel.platforms.base import Placement
 from truewheel.provenance.licenses import license_files, license_findings
-from truewheel.provenance.owners import find_owners
+from truewheel.provenance.owners import find_owners, with_declared_texts
 from truewheel.provenance.sbom import Sbom
 from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
@@ -30,10 +30,12 @@ def plan_credits(
     if not bundled and not linked:
         return Credits(files={}, sboms={}, findings=())
     nodes = list(dict.fromkeys(placement.node for placement in bundled.values()))
-    known_owners = find_owners(nodes, settings)
+    found = find_owners(nodes, settings)
+    known_owners = {node: with_declared_texts(owner, settings.licenses) for node, owner in found.items()}
+    linked = [with_declared_texts(component, settings.licenses) for component in linked]
     owners = {node: known_owners.get(node) for node in nodes}
     parts = (part for owner in (*known_owners.values(), *linked) for part in owner.flattened())
-    by_release = {(part.name, part.version): part for part in parts}
+    by_release = {(part.name, part.version, part.purl, part.texts): part for part in parts}
     components = [by_release[release] for release in sorted(by_release)]
 
     members = {place: places.member_for(place, wheel.data_folder) for place in bundled}
