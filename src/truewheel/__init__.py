@@ -8,10 +8,11 @@ from truewheel._version import __version__
 
 TYPE_CHECKING = False  # Type checkers know the name, and importing `typing` would slow the start.
 if TYPE_CHECKING:
-    from truewheel.api import build, check, develop, env, init, publish, repair, show, verify
+    from truewheel.api import build, cache, check, develop, env, init, publish, repair, show, verify
     from truewheel.errors import Finding, TruewheelError, UsageError
     from truewheel.results import (
         BuildResult,
+        CacheResult,
         CheckResult,
         DevelopResult,
         InitResult,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BuildResult",
+    "CacheResult",
     "CheckResult",
     "DevelopResult",
     "Finding",
@@ -35,6 +37,7 @@ __all__ = [
     "VerifyResult",
     "__version__",
     "build",
+    "cache",
     "check",
     "develop",
     "env",

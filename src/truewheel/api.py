@@ -13,6 +13,7 @@ from truewheel.config import load_settings
 from truewheel.errors import usage_error
 from truewheel.results import (
     BuildResult,
+    CacheResult,
     CheckResult,
     DevelopResult,
     InitResult,
@@ -399,10 +400,12 @@ def env(
     """
     from truewheel.config.project import load_project
     from truewheel.project.native import build_native
+    from truewheel.util.cache import using_cache
 
     settings = load_settings(project, "env", jobs=jobs)
     loaded = load_project(project)
-    native = build_native(loaded, settings, loaded.variant(variant), progress, for_release=not local)
+    with using_cache():
+        native = build_native(loaded, settings, loaded.variant(variant), progress, for_release=not local)
     return {name: value for name, value in sorted(native.variables.items()) if os.environ.get(name) != value}
 
 
@@ -420,6 +423,21 @@ def init(project: StrPath = os.curdir, *, library: str | None = None, dep: Seque
 
     load_settings(project, "init")  # A configuration that is already there must be sound.
     return initialise(Path(project), library, [dep] if isinstance(dep, str) else dep)
+
+
+def cache(*, prune: bool = False, kind: Sequence[str] = (), unused_for: float = 0) -> CacheResult:
+    """List the entries of truewheel's cache, and delete them if asked. It is safe beside a running build.
+
+    :param prune: Delete the listed entries, except those that a running build uses.
+    :param kind: Only entries of these kinds, such as `"recipes"` or `"logs"`.
+    :param unused_for: Only entries that no build has used for this many days.
+    :returns: Each entry's size, its last use, and what became of it.
+    :raises UsageError: If an argument is wrong.
+    :raises TruewheelError: If an entry cannot be deleted.
+    """
+    from truewheel.commands.cache import list_cache
+
+    return list_cache(_as_list(kind), unused_for, prune=prune)
 
 
 def publish(

@@ -218,3 +218,22 @@ class PublishResult:
     files: tuple[Published, ...]  # Wheels first, then sdists.
     rehearsed: tuple[VerifyResult, ...]  # One for each wheel, if there was a rehearsal.
     findings: tuple[Finding, ...]  # Warnings and notes. Errors are raised.
+
+
+@dataclass(frozen=True)
+class CacheEntry:
+    """One folder in the cache."""
+
+    kind: str  # Such as "recipes", "sources", "toolchains", "tools" or "logs".
+    path: Path  # The folder.
+    size: int  # Of its files, in bytes.
+    last_used: str  # When a build last turned to it, in ISO 8601 and UTC.
+    status: Literal["idle", "in use", "pruned"]  # One that a running build uses is never pruned.
+
+
+@dataclass(frozen=True)
+class CacheResult:
+    """What `cache` found."""
+
+    folder: Path  # The cache's root.
+    entries: tuple[CacheEntry, ...]  # Those that were asked for, by kind and name.

@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 
 from truewheel._version import __version__
-from truewheel.cli import completion, dialects, init_command, project_commands, publish_command, wheel_commands
+from truewheel.cli import (
+    cache_command,
+    completion,
+    dialects,
+    init_command,
+    project_commands,
+    publish_command,
+    wheel_commands,
+)
 from truewheel.cli.hints import rewording_errors
 from truewheel.cli.options import Command, traced
 from truewheel.cli.parser import Parser
@@ -44,6 +52,7 @@ def build_parser() -> Parser:
     parser.add_argument("-V", "--version", action="version", version=f"truewheel {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     commands = wheel_commands.COMMANDS | project_commands.COMMANDS | init_command.COMMANDS | publish_command.COMMANDS
+    commands |= cache_command.COMMANDS
     commands["completion"] = Command("print a shell's completion script", completion.add_arguments, completion.run)
     for name, (summary, add_arguments, run) in commands.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)

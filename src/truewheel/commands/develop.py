@@ -18,7 +18,6 @@ from truewheel.platforms.base import HostSearch
 from truewheel.project.frontend import ConfigSettings, inner_backend, prepare_backend
 from truewheel.project.logs import new_log_folder
 from truewheel.project.native import NativeBuild, build_native
-from truewheel.project.recipes.cache import cache_folder, key_of
 from truewheel.project.recipes.toolchain import base_variables
 from truewheel.project.sdk.find import SdkLibrary, find_slices, for_this_machine
 from truewheel.project.sdk.versions import decide_versions
@@ -27,6 +26,7 @@ from truewheel.project.staging import stage
 from truewheel.project.unpack import ARCHIVE_SUFFIXES
 from truewheel.results import DevelopResult, Progress
 from truewheel.util import processes, venvs
+from truewheel.util.cache import cache_folder, key_of, using_cache
 from truewheel.util.files import scratch_folder
 from truewheel.wheel.rewrite import rewrite
 from truewheel.wheel.wheelfile import Wheel, open_wheel
@@ -47,7 +47,7 @@ def develop(
     """Build the project as an editable wheel, and install it for `python` or into the project's environment."""
     require_buildable(project, sdks, variant)
     python = python or _project_python(project)
-    with scratch_folder() as scratch:
+    with using_cache(), scratch_folder() as scratch:
         native = None if sdks else build_native(project, settings, variant, progress, for_release=False)
         if native and project.libraries:
             _, libraries = native.built_libraries(scratch)

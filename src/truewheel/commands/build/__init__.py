@@ -9,6 +9,7 @@ from truewheel.commands.build.request import BuildRequest, require_buildable
 from truewheel.commands.build.wrapper import wrapper_distributions
 from truewheel.project.logs import new_log_folder
 from truewheel.results import BuildResult
+from truewheel.util.cache import using_cache
 from truewheel.util.files import scratch_folder
 
 __all__ = ["BuildRequest", "build"]
@@ -17,8 +18,8 @@ __all__ = ["BuildRequest", "build"]
 def build(request: BuildRequest) -> BuildResult:
     """Build the project's distributions, and put those that may be released into the output folder."""
     require_buildable(request.project, request.sdks, request.variant)
-    logs = new_log_folder(request.project.root)
-    with scratch_folder() as scratch:
+    with using_cache(), scratch_folder() as scratch:
+        logs = new_log_folder(request.project.root)
         make = wrapper_distributions if request.project.libraries else compiled_distributions
         built = deliver(list(make(request, scratch, logs)), request.out_dir, logs)
     return BuildResult(all(item.status != "failed" for item in built), tuple(built))

@@ -17,7 +17,6 @@ from truewheel.config.recipes import Recipe
 from truewheel.config.table import component_from
 from truewheel.errors import problem, usage_error
 from truewheel.platforms.host import host_target
-from truewheel.project.recipes.cache import cached, key_of
 from truewheel.project.recipes.environment import with_prefixes
 from truewheel.project.recipes.prefix import Prefix, inspect_prefix, installed_version
 from truewheel.project.recipes.sources import fetch, source_identity
@@ -25,6 +24,7 @@ from truewheel.project.recipes.toolchain import Toolchain, has_compiler
 from truewheel.provenance.owners import read_marker, write_marker
 from truewheel.results import Progress
 from truewheel.util import processes
+from truewheel.util.cache import cached, key_of
 from truewheel.util.files import map_file
 
 _CMAKE_DEFAULTS = {"CMAKE_BUILD_TYPE": "Release", "BUILD_SHARED_LIBS": "ON", "CMAKE_POSITION_INDEPENDENT_CODE": "ON"}
@@ -97,7 +97,7 @@ def _prefix(
     fill = partial(
         _build, recipe, options, with_prefixes(toolchain, needs), toolchain, settings.jobs, project, progress
     )
-    root = cached("deps", f"{recipe.name}-{key}", fill) / "prefix"
+    root = cached("recipes", f"{recipe.name}-{key}", fill) / "prefix"
     return inspect_prefix(recipe, root, read_marker(root) or Component(recipe.name), key)
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from truewheel.config.recipes import Recipe
 from truewheel.errors import problem
-from truewheel.project.recipes.cache import cached, key_of
 from truewheel.project.unpack import unpack
 from truewheel.util import processes
+from truewheel.util.cache import cached, key_of
 from truewheel.util.files import map_file, walk_files
 
 _NOT_SOURCE = re.compile(r"\.git|__pycache__|.*\.egg-info")

@@ -16,8 +16,8 @@ from truewheel.config.recipes import Recipe
 from truewheel.errors import Finding, new_finding, problem
 from truewheel.platforms.building import BuildTarget
 from truewheel.platforms.host import host_target, target_of_triple
-from truewheel.project.recipes.cache import cache_folder, cached
 from truewheel.util import processes
+from truewheel.util.cache import cache_folder, cached
 from truewheel.util.versions import Version, dotted
 
 # GCC 8 has the newest C++ runtime that manylinux_2_28 allows. The runtime must be pinned along with it, or
@@ -144,7 +144,7 @@ def _may_need_cxx(recipe: Recipe) -> bool:
 
 def _without_earlier_prefixes(variables: Mapping[str, str], recipes: Iterable[str]) -> dict[str, str]:
     """Remove what `truewheel env` put into the shell: it would change the cache key, and may be out of date."""
-    ours = [str(cache_folder() / "deps" / f"{name}-") for name in recipes]
+    ours = [str(cache_folder() / "recipes" / f"{name}-") for name in recipes]
     cleaned = dict(variables)
     for name in variables.keys() & {*_SEARCH_VARIABLES, *_FLAG_VARIABLES}:
         if any(start in variables[name] for start in ours):
