@@ -72,6 +72,7 @@ def build(kind: str, folder: Path, config: Config, progress: Progress | None = N
     settings = load_settings(os.curdir, "repair")
     require_buildable(project, sdks=(), variant=None)
     native = build_native(project, settings, variant=None, progress=progress, for_release=False)
+    settings = settings.for_target(native.target.system.name, native.target.arch)
     with scratch_folder() as scratch:
         variables, source = native.variables, versioned_source(project, (), scratch)
         if kind == "wheel":
@@ -81,7 +82,7 @@ def build(kind: str, folder: Path, config: Config, progress: Progress | None = N
         findings: list[Finding] = []
         if kind == "editable":
             libraries = native.built_libraries(scratch)[1] if project.libraries else {}
-            settings = sdk_settings(settings, libraries, variant=None)
+            settings = sdk_settings(settings, native.target, libraries, variant=None)
             wheel = with_libraries(wheel, source, scratch / "out", project, native, libraries, settings)
         else:
             wheel, findings = _repaired(wheel, project, native, settings, config, scratch)
@@ -105,7 +106,7 @@ def _repaired(
     if project.libraries:
         target, libraries = native.built_libraries(scratch)
         versions = decide_versions(project, libraries.values())
-        settings = sdk_settings(settings, libraries, variant=None)
+        settings = sdk_settings(settings, target, libraries, variant=None)
         linked += sdk_components(project, libraries, versions)
         wheel = wrap(
             wheel, scratch / "wrapped", project, target, libraries, variant=None, versions=versions, settings=settings

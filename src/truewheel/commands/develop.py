@@ -15,6 +15,7 @@ from truewheel.config.libraries import Variant
 from truewheel.config.project import Project
 from truewheel.errors import TruewheelError, problem, usage_error
 from truewheel.platforms.base import HostSearch
+from truewheel.platforms.host import host_target
 from truewheel.project.frontend import ConfigSettings, inner_backend, prepare_backend
 from truewheel.project.logs import new_log_folder
 from truewheel.project.native import NativeBuild, build_native
@@ -60,7 +61,7 @@ def develop(
         )
         source = versioned_source(project, libraries.values(), scratch)
         wheel = backend.build("editable", source, scratch / "built")
-        settings = sdk_settings(settings, libraries, variant)
+        settings = sdk_settings(settings, native.target if native else host_target(), libraries, variant)
         wheel = with_libraries(wheel, source, scratch / "finished", project, native, libraries, settings)
         if progress:
             progress(f"Installing for {python}", 0, 1)

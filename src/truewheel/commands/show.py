@@ -7,6 +7,7 @@ from pathlib import Path
 from truewheel.analysis.dominators import immediate_dominators
 from truewheel.analysis.scan import scan
 from truewheel.analysis.survey import Survey, host_search, survey, survey_library, symbol_warnings, unresolved_libraries
+from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
 from truewheel.config.component import Component
@@ -27,6 +28,7 @@ _CHUNK_BYTES = 4 << 20
 
 def show(path: Path, settings: Settings, *, detailed: bool = False, uses_system_folders: bool = True) -> ShowResult:
     """Describe a wheel or a bare library. `detailed` adds what takes time: owners and compressed sizes."""
+    settings = settings_for_file(path, settings)
     host = host_search(settings, uses_system_folders=uses_system_folders)
     if path.suffix == ".whl" or (path.exists() and not path.is_file()):
         with open_wheel(path) as wheel:

@@ -15,7 +15,7 @@ from truewheel.project.frontend import ConfigSettings
 from truewheel.project.recipes.builder import build_recipes
 from truewheel.project.recipes.environment import rust_target, with_prefixes, with_rust
 from truewheel.project.recipes.prefix import Prefix
-from truewheel.project.recipes.toolchain import missing_tools, prepare_toolchain
+from truewheel.project.recipes.toolchain import base_variables, compiler_target, missing_tools, prepare_toolchain
 from truewheel.project.sdk.find import SdkLibrary, find_slices
 from truewheel.provenance.crates import linked_crates
 from truewheel.results import Progress
@@ -60,6 +60,8 @@ def build_native(
     project: Project, settings: Settings, variant: Variant | None, progress: Progress | None, *, for_release: bool
 ) -> NativeBuild:
     """Check that the tools are there, prepare the toolchain, and build the project's recipes."""
+    target = compiler_target(base_variables())
+    settings = settings.for_target(target.system.name, target.arch)
     manifest = next((crate.manifest for crate in built_crates(project, {}, {})), None)
     raise_errors(missing_tools(project, settings.support, manifest, for_release=for_release))
     if progress:

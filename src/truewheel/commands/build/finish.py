@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from truewheel.analysis.targeting import settings_for_file
 from truewheel.commands import check, repair, verify
 from truewheel.commands.build.request import BuildRequest
 from truewheel.config import Settings
@@ -30,6 +31,7 @@ def finish_wheel(
     """Repair, check and verify a wheel. The result's `path` is in the scratch folder, even if it failed."""
     if request.is_local:
         return Built(wheel.name, wheel, "local", ())
+    settings = settings_for_file(wheel, settings)
     findings: list[Finding] = []
     external_folders: Sequence[Path] = ()
     request.announce(f"Repairing {wheel.name}")
@@ -39,7 +41,7 @@ def finish_wheel(
         )
         wheel, findings = repaired.output, list(repaired.findings)
         if repaired.external:
-            external_folders = request.settings.lib_path
+            external_folders = settings_for_file(wheel, request.settings).lib_path
         if request.variant and request.variant.external and not repaired.external:
             cause = f"links none of the variant's externals ({', '.join(request.variant.external)})"
             hint = "Check that the SDK is this variant's. If it opens them at run time, all is well."

@@ -39,7 +39,7 @@ def wrapper_distributions(request: BuildRequest, scratch: Path, logs: Path) -> I
     all_passed = True
     for index, (target, libraries) in enumerate(slices.items()):
         folder = scratch / f"wheel{index}"
-        slice_settings = sdk_settings(settings, libraries, request.variant)
+        slice_settings = sdk_settings(settings, target, libraries, request.variant)
         credited = [*linked, *sdk_components(project, libraries, versions)]
         try:
             wheel = wrap(

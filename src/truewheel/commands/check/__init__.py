@@ -18,6 +18,7 @@ from packaging.utils import canonicalize_name, canonicalize_version
 
 from truewheel.analysis.scan import scan
 from truewheel.analysis.survey import survey
+from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
 from truewheel.commands.check import archive, credits, metadata, native, python_api, release, sdist
 from truewheel.commands.check.subject import Distribution, SurveyedWheel, WheelSubject
@@ -47,10 +48,12 @@ def examine(
 
     With `several_releases`, a file is compared only with others of the same name and version.
     """
-    if unknown := sorted(set(settings.ignore) - IGNORABLE):
+    ignored = set(settings.ignore).union(*(table.get("ignore", ()) for table in settings.overrides.values()))
+    if unknown := sorted(ignored - IGNORABLE):
         raise unknown_key("ignore", unknown[0], IGNORABLE, "code")
     files = distribution_files(paths)
-    jobs = ((_weight(file), partial(_check_file, file, settings, for_pypi)) for file in files)
+    by_file = {file: settings_for_file(file, settings) for file in files}
+    jobs = ((_weight(file), partial(_check_file, file, by_file[file], for_pypi)) for file in files)
     checked = list(run_in_order(jobs, settings.jobs))
     distributions = [distribution for distribution, _ in checked if distribution]
     batches = _by_release(distributions) if several_releases else [distributions]
@@ -60,7 +63,7 @@ def examine(
     reports = []
     for file, (_, findings) in zip(files, checked, strict=True):
         distinct = dict.fromkeys([*findings, *disagreements.get(file, ())])
-        kept = [finding for finding in distinct if finding.code not in settings.ignore]
+        kept = [finding for finding in distinct if finding.code not in by_file[file].ignore]
         kept.sort(key=lambda finding: ("error", "warning", "note").index(finding.severity))
         failing = ("error", "warning") if strict else ("error",)
         reports.append(CheckedFile(file, not any(finding.severity in failing for finding in kept), tuple(kept)))

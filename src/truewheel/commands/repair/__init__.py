@@ -9,6 +9,7 @@ from pathlib import Path
 from truewheel.analysis.python_tags import python_tag_findings
 from truewheel.analysis.scan import Scan, scan
 from truewheel.analysis.survey import Survey, host_search, survey, symbol_warnings, unresolved_libraries
+from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
 from truewheel.commands.repair.options import DialectOptions
 from truewheel.commands.repair.plan import Plan, make_plan
@@ -46,6 +47,7 @@ def repair(
     `keep` lists files that the output must not replace, other than the input. `linked` is the third-party code that
     the build compiled into the wheel's own binaries, which is credited along with what is bundled.
     """
+    settings = settings_for_file(path, settings)
     with open_wheel(path) as wheel:
         unpacked = sum(member.file_size for member in wheel.archive.members.values())
         advance = _progress_counter(progress, "Reading", unpacked)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from truewheel.analysis.scan import scan
 from truewheel.analysis.survey import Survey, survey
+from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
 from truewheel.commands.verify.clean_env import CleanEnv, prepare_clean_env
 from truewheel.commands.verify.interpreter import Interpreter
@@ -39,6 +40,7 @@ def verify(
     `runner` goes before the interpreter, `external_folders` are searched for externals, `timeout` is for each import,
     and `project` replaces `{project}` in the test command.
     """
+    settings = settings_for_file(path, settings)
     with open_wheel(path) as wheel:
         scanned = scan(wheel, settings, verify=False, detail=Detail.LINKS)
         raise_errors(scanned.findings)
@@ -64,6 +66,7 @@ def _verify_in(
 ) -> Verification:
     """Install, load and test the wheel under one interpreter. `surveyed` is None for a pure Python wheel."""
     interpreter, file = clean_env.describe_python(), wheel.archive.path
+    settings = settings.for_target(interpreter.machine.system.name, interpreter.machine.arch)  # For a pure wheel.
     if not interpreter.accepts(wheel):
         hint = "Verify it on its own platform, or pass `--python`, with `--runner` for QEMU or Wine."
         reason = new_finding("cannot-run", file.name, f"is not for this Python ({interpreter})", hint)

@@ -112,8 +112,11 @@ def wrap(
         )
 
 
-def sdk_settings(settings: Settings, libraries: Mapping[str, SdkLibrary], variant: Variant | None) -> Settings:
-    """Return `settings` with the SDK's folders first on the search path, and the variant's externals added."""
+def sdk_settings(
+    settings: Settings, target: BuildTarget, libraries: Mapping[str, SdkLibrary], variant: Variant | None
+) -> Settings:
+    """Return the settings for `target`, with the SDK's folders searched first and the variant's externals added."""
+    settings = settings.for_target(target.system.name, target.arch)
     external = (*settings.external, *variant.external) if variant else settings.external
     return replace(settings, lib_path=(*search_folders(libraries), *settings.lib_path), external=external)
 
