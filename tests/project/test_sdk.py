@@ -316,8 +316,10 @@ def test_leftovers_of_other_variants_stay_out_and_an_extension_is_refused(projec
     (wheel,) = build(project, "--sdk", linux_sdk, "--local")
     assert {Path(name).name for name in wheels.members(wheel) if ".so" in name} == {"libFaceSDK.so", "libown.so"}
     wheel.unlink()
-    shutil.copy(elf.library(), package / "facesdk.cpython-311-x86_64-linux-gnu.so")
-    assert "is an extension module" in refusal(project, "--sdk", linux_sdk, "--local")
+    for suffix in ("cpython-311-x86_64-linux-gnu.so", "abi3t.so", "pypy311-pp73-x86_64-linux-gnu.so"):
+        extension = shutil.copy(elf.library(), package / f"facesdk.{suffix}")
+        assert "is an extension module" in refusal(project, "--sdk", linux_sdk, "--local")
+        Path(extension).unlink()
 
 
 def test_a_version_function_that_crashes(project, elf):

@@ -63,7 +63,8 @@ def misnamed_extensions(graph: Graph) -> Iterator[Finding]:
         if not node.in_wheel or node.is_extension:
             continue
         module = node.name.partition(".")[0]
-        if EXTENSION_NAME.search(node.name):
+        # For PyPy, cffi gives a module an init function of another name.
+        if EXTENSION_NAME.search(node.name) and ".pypy" not in node.name:
             cause = f"is named like an extension, but cannot be imported: it exports no PyInit_{module}"
             hint = "Name the file after its `PyInit_` function, and make sure that the function is exported."
         elif node not in linked and (meant := module.removeprefix("lib")) in node.images[0].modules:

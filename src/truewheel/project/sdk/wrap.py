@@ -20,7 +20,7 @@ from truewheel.config.libraries import TOP_LEVEL, LibraryConfig, Variant
 from truewheel.config.project import Project
 from truewheel.config.table import component_from
 from truewheel.errors import problem
-from truewheel.graph import Graph
+from truewheel.graph import EXTENSION_NAME, Graph
 from truewheel.platforms.building import BuildTarget
 from truewheel.platforms.host import host_target
 from truewheel.project.sdk.find import SdkLibrary, search_folders
@@ -45,7 +45,6 @@ version = runpy.run_path(sys.argv[1])["reported_version"](library, sys.argv[2], 
 print("version:", "(no such function)" if version is None else version)
 """
 _ASK_SECONDS = 60
-_EXTENSION = re.compile(r"\.(cpython-[^./]+|abi3|pypy[^./]+)\.so$|\.pyd$")
 
 
 def wrap(
@@ -189,7 +188,7 @@ def _with_variant_name(requirement: str, base: str, distribution: str) -> str:
 
 
 def _require_no_extension(wheel: Wheel, project: Project, settings: Settings) -> None:
-    for member in filter(_EXTENSION.search, wheel.archive.members):
+    for member in filter(EXTENSION_NAME.search, wheel.archive.members):
         if not settings.is_data(member):
             cause = f"is an extension module, but the wheels of {project.file.parent.name} are for every Python"
             hint = "Delete it if it is left over. A project with an extension declares the SDK under `deps` instead."
