@@ -20,11 +20,10 @@ from truewheel.project.frontend import ConfigSettings, inner_backend, prepare_ba
 from truewheel.project.logs import new_log_folder
 from truewheel.project.native import NativeBuild, build_native
 from truewheel.project.recipes.toolchain import base_variables
-from truewheel.project.sdk.find import SdkLibrary, find_slices, for_this_machine
-from truewheel.project.sdk.versions import decide_versions
+from truewheel.project.sdk.find import SDK_ARCHIVE_SUFFIXES, SdkLibrary, find_slices, for_this_machine
+from truewheel.project.sdk.versions import Versions, decide_versions
 from truewheel.project.sdk.wrap import load_order, sdk_settings
 from truewheel.project.staging import stage
-from truewheel.project.unpack import ARCHIVE_SUFFIXES
 from truewheel.results import DevelopResult, Progress
 from truewheel.util import processes, venvs
 from truewheel.util.cache import cache_folder, key_of, using_cache
@@ -82,17 +81,21 @@ def develop(
 
 def wheel_version(project: Project, libraries: Iterable[SdkLibrary]) -> str | None:
     """Return the version that the project leaves to its SDK, or None if it has one of its own."""
-    try:
-        versions = decide_versions(project, libraries)
-    except TruewheelError:  # A library in a build folder has no version file above it.
-        versions = decide_versions(project, ())
+    versions = _versions(project, libraries)
     return versions.wheel if versions else None
+
+
+def _versions(project: Project, libraries: Iterable[SdkLibrary]) -> Versions | None:
+    try:
+        return decide_versions(project, libraries)
+    except TruewheelError:  # A library in a build folder has no version file above it.
+        return decide_versions(project, ())
 
 
 def versioned_source(project: Project, libraries: Iterable[SdkLibrary], scratch: Path) -> Path:
     """Return the project's folder, or a copy that states the version if the project leaves that to its SDK."""
-    if version := wheel_version(project, libraries):
-        return stage(project, scratch / "source", version, sdks=(), out_dir=None)
+    if versions := _versions(project, libraries):
+        return stage(project, scratch / "source", versions, sdks=(), out_dir=None)
     return project.root
 
 
@@ -174,7 +177,7 @@ def _for_this_machine(project: Project, sdks: Sequence[Path], scratch: Path) -> 
     if not sdks:
         return {}
     for sdk in sdks:
-        if sdk.name.endswith(ARCHIVE_SUFFIXES):
+        if sdk.name.endswith(SDK_ARCHIVE_SUFFIXES):
             cause = "is an archive, but `develop` loads the library from where it is, without copying it"
             raise usage_error(sdk, cause, "Unpack it, and name the folder.")
     (libraries,) = for_this_machine(find_slices(sdks, project.libraries, scratch), sdks).values()

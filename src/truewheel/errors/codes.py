@@ -287,7 +287,11 @@ _BUILD = {
         "An SDK lacks the library, has several candidates, or does not fit the wrapper",
         also={"warning": "if a variant's wheel links none of its externals"},
     ),
-    "sdk-version": Code("error", "A version file is missing or unclear, or the versions disagree"),
+    "sdk-version": Code(
+        "error",
+        "A version file is missing or unclear, the versions disagree, or a wrapper would be released as 0.0.0",
+        also={"warning": "if the project gives another version than the SDK's"},
+    ),
     "withheld": Code("error", "A file is not delivered, because another wheel of the build failed when it was run"),
     "sdist-contents": Code(
         "error", "The sdist lacks a file that its build needs", also={"warning": "if it holds earlier wheels"}

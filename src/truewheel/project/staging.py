@@ -12,6 +12,7 @@ import tomlkit
 from truewheel.binary import looks_like_binary
 from truewheel.config.project import Project
 from truewheel.project.sdk.find import STATIC_SUFFIXES
+from truewheel.project.sdk.versions import Versions
 from truewheel.util import processes
 from truewheel.util.files import map_file
 from truewheel.util.text import without_bom
@@ -21,8 +22,10 @@ _OUTPUT_FOLDERS = ("build", "dist", "wheelhouse")
 _FOLDERS_WITHOUT_GIT = 3  # The project's own, and two above it.
 
 
-def stage(project: Project, folder: Path, version: str | None, sdks: Sequence[Path], out_dir: Path | None) -> Path:
-    """Copy the project into `folder`, with `version` as its version if given, and return the copy's root.
+def stage(
+    project: Project, folder: Path, versions: Versions | None, sdks: Sequence[Path], out_dir: Path | None
+) -> Path:
+    """Copy the project into `folder`, stating its `versions` if they are given, and return the copy's root.
 
     Of an SDK inside the project only the binaries are left out, since the project may package its other files.
     """
@@ -33,13 +36,15 @@ def stage(project: Project, folder: Path, version: str | None, sdks: Sequence[Pa
     _copy_project(root, copy, [path.resolve() for path in sdks], out_dir and out_dir.resolve())
     if repository:
         _point_to_git(repository, folder)
-        if not version and "version" not in project.document.get("project", {}):
+        if not versions and "version" not in project.document.get("project", {}):
             _copy_tracked_files(repository, folder)
     for above in root.parents:
         if above.is_relative_to(top):
             _link_entries(above, folder / above.relative_to(top))
     if project.document:
-        _rewrite_pyproject(copy / "pyproject.toml", version)
+        _rewrite_pyproject(copy / "pyproject.toml", versions.wheel if versions else None)
+    if versions:
+        _supply_version_file(copy / project.sdk_version_file, folder, versions.sdk)
     return copy
 
 
@@ -113,6 +118,13 @@ def _is_not_copied(folder: Path, root: Path, out_dir: Path | None) -> bool:
     is_output = folder.name in _OUTPUT_FOLDERS and folder.parent == root and not (folder / "__init__.py").exists()
     is_generated = any((folder / marker).exists() for marker in ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"))
     return is_output or is_generated or folder == out_dir or bool(_NOT_COPIED.fullmatch(folder.name))
+
+
+def _supply_version_file(file: Path, folder: Path, version: str) -> None:
+    """Write the SDK's version where a setup.py would read it, if the SDK's own build has not generated that file."""
+    # A link in the copy may lead back into the source tree.
+    if not os.path.lexists(file) and file.parent.is_dir() and file.resolve().is_relative_to(folder.resolve()):
+        file.write_text(f"{version}\n", "utf-8")
 
 
 def _rewrite_pyproject(file: Path, version: str | None) -> None:

@@ -1,4 +1,4 @@
-"""Finds a project's libraries in what the user names: a file, an SDK folder or an archive of one."""
+"""Finds a project's libraries in what the user names: a file, an SDK folder, an archive of one or a wheel."""
 
 import filecmp
 import os
@@ -16,9 +16,12 @@ from truewheel.platforms.host import host_target, target_of_image
 from truewheel.platforms.registry import system_titles
 from truewheel.project.unpack import ARCHIVE_SUFFIXES, unpack
 from truewheel.util.files import walk_files
+from truewheel.wheel.wheelfile import parse_name
 
-_BUNDLES = (".framework", ".xcframework")
+BUNDLE_SUFFIXES = (".framework", ".xcframework")
 STATIC_SUFFIXES = (".a", ".lib")
+SDK_ARCHIVE_SUFFIXES = (*ARCHIVE_SUFFIXES, ".whl")
+_SLICE_DEPTH = 4  # The most folders from a library up to its slice's own, as in SLICE/Name/lib/x64.
 _LIBRARY_FOLDERS = ("lib", "lib64", "bin")
 
 
@@ -29,6 +32,8 @@ class SdkLibrary:
     path: Path  # By its shortest name, which may be a symlink.
     label: str  # How messages name it.
     sdk_folders: tuple[Path, ...]  # The SDK's folders above it, nearest first; none for a bare library.
+    outer_folders: tuple[Path, ...] = ()  # The next few, which the user did not name but may be the slice's too.
+    wheel: Path | None = None  # The wheel that it came out of.
 
 
 Slices = dict[BuildTarget, dict[str, SdkLibrary]]
@@ -69,6 +74,9 @@ def search_folders(libraries: Mapping[str, SdkLibrary]) -> list[Path]:
         folders += [library.path.parent, library.path.resolve().parent]
     for library in libraries.values():
         folders += [above / name for above in library.sdk_folders[:2] for name in _LIBRARY_FOLDERS]
+        if library.wheel:  # Where repair tools put what they bundle.
+            top = library.sdk_folders[-1]
+            folders += sorted([*top.rglob("*.libs"), *top.rglob("*.dylibs")])
     return [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
 
 
@@ -85,13 +93,19 @@ def _candidates(
 ) -> Iterator[tuple[LibraryConfig, SdkLibrary, BuildTarget | str]]:
     """Yield each file in `path` that is one of `libraries`, once for each platform that it is built for."""
     if not path.exists():
-        raise problem("sdk", path, "does not exist", "Name a library, an SDK's folder or an archive of one.")
-    if path.suffix in STATIC_SUFFIXES or any(part.endswith(_BUNDLES) for part in path.absolute().parts):
+        raise problem("sdk", path, "does not exist", "Name a library, an SDK's folder, an archive of one or a wheel.")
+    if path.suffix in STATIC_SUFFIXES or any(part.endswith(BUNDLE_SUFFIXES) for part in path.absolute().parts):
         raise _no_library_error(path, path, libraries)
     root = path.absolute()
-    if path.name.endswith(ARCHIVE_SUFFIXES) and path.is_file():
+    is_archive = path.name.endswith(SDK_ARCHIVE_SUFFIXES) and path.is_file()
+    wheel = path if is_archive and path.suffix == ".whl" else None
+    if wheel:
+        parse_name(wheel)  # Its name gives its version and its owner.
+    if is_archive:
         unpack(path, scratch)
         root = scratch
+        for record in root.glob("*.dist-info/RECORD"):  # It would pass for an installed distribution, to link to.
+            record.unlink()
     is_bare = root.is_file()
     files = [root] if is_bare else _walk(root)
     usable: set[tuple[Path, str]] = set()
@@ -103,9 +117,11 @@ def _candidates(
         if library:
             label = str(path) if is_bare else os.path.join(path, file.relative_to(root))
             named.setdefault((file.parent, library.name), label)
+            inner = () if is_bare else _sdk_folders(file, root)
+            outer = () if is_archive else tuple(Path(os.path.abspath(file)).parents)[len(inner) : _SLICE_DEPTH]
             for target in _targets(file):
                 usable.add((file.parent, library.name))
-                yield library, SdkLibrary(file, label, () if is_bare else _sdk_folders(file, root)), target
+                yield library, SdkLibrary(file, label, inner, outer, wheel), target
     # Beside a real library, a file that is not one is only a symlink that some tool turned into text.
     if not is_bare and (labels := [label for key, label in named.items() if key not in usable]):
         hint = "It may be a Git LFS pointer, a broken link or a failed download. Fetch the SDK again."
@@ -115,7 +131,7 @@ def _candidates(
 
 
 def _walk(root: Path) -> list[Path]:
-    files = walk_files(root, lambda folder: folder.name.endswith((*_BUNDLES, ".dSYM")))
+    files = walk_files(root, lambda folder: folder.name.endswith((*BUNDLE_SUFFIXES, ".dSYM")))
     return sorted(files, key=lambda file: (len(file.name), file))
 
 
@@ -154,7 +170,7 @@ def _no_library_error(path: Path, root: Path, libraries: Sequence[LibraryConfig]
     inside = [root, *root.absolute().parents]
     if root.is_dir():
         inside += root.rglob("*")
-    if bundle := next((item for item in inside if item.suffix in _BUNDLES), None):
+    if bundle := next((item for item in inside if item.suffix in BUNDLE_SUFFIXES), None):
         hint = f"Pass the raw dylib's folder from the macOS slice instead, such as `SDKs/macosx-arm64/{name}/lib`."
         return problem("sdk", path, f"has {name} only as the {bundle.suffix} {bundle.name}, which is for Xcode", hint)
     if any(item.suffix in STATIC_SUFFIXES and (item == root or name.lower() in item.name.lower()) for item in inside):
