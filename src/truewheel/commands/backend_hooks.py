@@ -19,10 +19,12 @@ from truewheel.errors.codes import CODES
 from truewheel.project.frontend import inner_backend, with_fresh_build_folder
 from truewheel.project.native import NativeBuild, build_native
 from truewheel.project.recipes.toolchain import base_variables
+from truewheel.project.sdk.credits import sdk_components
 from truewheel.project.sdk.versions import decide_versions
-from truewheel.project.sdk.wrap import sdk_components, sdk_settings, wrap
+from truewheel.project.sdk.wrap import sdk_settings, wrap
 from truewheel.results import Progress
 from truewheel.util.files import scratch_folder
+from truewheel.wheel.wheelfile import parse_name
 
 SYSTEM_LIBS_SETTING = "truewheel.system-libs"
 
@@ -107,7 +109,7 @@ def _repaired(
         target, libraries = native.built_libraries(scratch)
         versions = decide_versions(project, libraries.values())
         settings = sdk_settings(settings, target, libraries, variant=None)
-        linked += sdk_components(project, libraries, versions)
+        linked += sdk_components(project, target, libraries, versions, parse_name(wheel).distribution, settings.sysroot)
         wheel = wrap(
             wheel, scratch / "wrapped", project, target, libraries, variant=None, versions=versions, settings=settings
         )

@@ -20,6 +20,13 @@ class Component:
         return [self, *(inner for part in self.contains for inner in part.flattened())]
 
 
+@dataclass(frozen=True)
+class WrappedComponent(Component):
+    """A component whose library the build put into the wheel as a file of its own."""
+
+    member: str = ""
+
+
 def purl(kind: str, name: str, version: str, **qualifiers: str) -> str:
     """Return a package URL. `kind` may end in a namespace, as "deb/debian" does.
 

@@ -53,7 +53,10 @@ class NativeBuild:
         roots = [prefix.root for prefix in self.prefixes if prefix.recipe.name in recipes]
         target, libraries = next(iter(find_slices(roots, self.project.libraries, scratch).items()))
         # Built from the project's own source, so the project's version file is the one that counts.
-        return target, {name: replace(library, sdk_folders=(), outer_folders=()) for name, library in libraries.items()}
+        return target, {
+            name: replace(library, sdk_folders=(), outer_folders=(), is_built=True)
+            for name, library in libraries.items()
+        }
 
 
 def build_native(

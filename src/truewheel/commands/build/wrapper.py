@@ -12,13 +12,14 @@ from truewheel.platforms.building import BuildTarget
 from truewheel.project import frontend
 from truewheel.project.native import build_native
 from truewheel.project.recipes.toolchain import base_variables
+from truewheel.project.sdk.credits import sdk_components
 from truewheel.project.sdk.find import find_slices, for_this_machine
 from truewheel.project.sdk.versions import (
     decide_versions,
     require_real_version,
     version_mismatches,
 )
-from truewheel.project.sdk.wrap import sdk_components, sdk_settings, wrap
+from truewheel.project.sdk.wrap import sdk_settings, wrap
 from truewheel.project.staging import stage
 from truewheel.results import Built
 from truewheel.wheel.wheelfile import parse_name
@@ -53,7 +54,10 @@ def wrapper_distributions(request: BuildRequest, scratch: Path, logs: Path) -> I
         folder = scratch / f"wheel{index}"
         slice_settings = sdk_settings(settings, target, libraries, request.variant)
         try:
-            credited = [*linked, *sdk_components(project, libraries, versions)]
+            credited = [
+                *linked,
+                *sdk_components(project, target, libraries, versions, name.distribution, slice_settings.sysroot),
+            ]
             wheel = wrap(
                 pure,
                 folder,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from truewheel.config import Settings
-from truewheel.config.component import Component
+from truewheel.config.component import Component, WrappedComponent
 from truewheel.errors import Finding
 from truewheel.platforms.base import Placement
 from truewheel.provenance.licenses import license_files, license_findings
@@ -45,6 +45,7 @@ def plan_credits(
         # What the wheel's own binaries need is listed under "", which stands for the wheel.
         needs.setdefault(members.get(placement.place, ""), []).extend(targets)
     files = {members[place]: owners[placement.node] for place, placement in bundled.items()}
+    files |= {owner.member: owner for owner in linked if isinstance(owner, WrappedComponent)}
     sbom = Sbom(wheel.name.distribution, wheel.name.version, files, needs, linked)
     sboms = {_unused_sbom_name(wheel): sbom}
     return Credits(license_files(wheel, components), sboms, tuple(license_findings(wheel, owners, components)))

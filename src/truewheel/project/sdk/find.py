@@ -34,6 +34,7 @@ class SdkLibrary:
     sdk_folders: tuple[Path, ...]  # The SDK's folders above it, nearest first; none for a bare library.
     outer_folders: tuple[Path, ...] = ()  # The next few, which the user did not name but may be the slice's too.
     wheel: Path | None = None  # The wheel that it came out of.
+    is_built: bool = False  # Whether the project's own recipe made it.
 
 
 Slices = dict[BuildTarget, dict[str, SdkLibrary]]

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,10 +15,8 @@ from truewheel import loader
 from truewheel.analysis.survey import host_search, survey_library
 from truewheel.binary import slice_of
 from truewheel.config import Settings
-from truewheel.config.component import Component
 from truewheel.config.libraries import TOP_LEVEL, LibraryConfig, Variant
 from truewheel.config.project import Project
-from truewheel.config.table import component_from
 from truewheel.errors import problem
 from truewheel.graph import EXTENSION_NAME, Graph
 from truewheel.platforms.building import BuildTarget
@@ -118,18 +116,6 @@ def sdk_settings(
     settings = settings.for_target(target.system.name, target.arch)
     external = (*settings.external, *variant.external) if variant else settings.external
     return replace(settings, lib_path=(*search_folders(libraries), *settings.lib_path), external=external)
-
-
-def sdk_components(
-    project: Project, libraries: Mapping[str, SdkLibrary], versions: Versions | None
-) -> Iterator[Component]:
-    """Yield a component for each wrapped library whose licence the project declares."""
-    for library in project.libraries:
-        if library.licensing.expression or library.licensing.files:
-            licensing = replace(library.licensing, version=versions.sdk if versions else "")
-            folders = [*libraries[library.name].sdk_folders, project.root]
-            where = f"{project.file}: tool.truewheel.library.{library.name}"
-            yield component_from(library.name, licensing, folders, where)
 
 
 def load_order(graph: Graph) -> list[str]:
