@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from truewheel.commands.build.cures import with_cures_by_system
 from truewheel.commands.build.finish import build_sdist, finish_wheel
 from truewheel.commands.build.request import BuildRequest
 from truewheel.config.component import Component
@@ -76,7 +77,7 @@ def wrapper_distributions(request: BuildRequest, scratch: Path, logs: Path) -> I
         except TruewheelError as error:
             built[target] = Built(f"the wheel for {target}", None, "failed", error.findings)
         _require_inputs_kept(request, built[target])
-    yield from built.values()
+    yield from with_cures_by_system(built, request.settings)
     all_passed = all(item.status != "failed" for item in built.values())
     # Without the SDK or a way to build it, an sdist could only install a wrapper around nothing.
     if all_passed and not request.sdks and not request.variant and frontend.is_wrapped(project):

@@ -187,7 +187,9 @@ def _blockers(graph: Graph, floor: _Floor, declared: Version | None) -> Iterator
             yield new_finding("no-policy", node.name, cause, hint)
         else:
             cause += f", so {floor.libc} {dotted(requirement.version)}, but support for {dotted(ceiling)} is declared"
-            yield new_finding("support", node.name, cause, _older_build_hint(floor.libc, ceiling))
+            later = Option("--support", f"{floor.libc}={dotted(requirement.version)}")
+            hint = Hint(_older_build_hint(floor.libc, ceiling), " Or give up the older systems, with ", later, ".")
+            yield new_finding("support", node.name, cause, hint)
     if declared and declared < (oldest := floor.policies.versions[0]):
         cause = f"{floor.libc} {dotted(declared)} is older than any policy for this architecture"
         yield new_finding("support", "support", cause, f"Declare {dotted(oldest)} or later.")

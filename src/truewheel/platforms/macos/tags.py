@@ -7,6 +7,7 @@ https://packaging.python.org/en/latest/specifications/platform-compatibility-tag
 from collections.abc import Iterator, Mapping, Sequence
 
 from truewheel.errors import Finding, new_finding
+from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Node
 from truewheel.platforms.base import FalseClaim, Requirement, Target, Verdict, explain, reasons_for
 from truewheel.platforms.macos.claims import ARCH_GROUPS, parse_claim
@@ -121,7 +122,9 @@ def _missed_support(
                 missed[requirement.node] = requirement
     for node, requirement in missed.items():
         cause = f"{explain(graph, requirement)}, but support for {dotted(declared)} is declared"
-        yield new_finding("support", node.name, cause, _older_build_hint(declared))
+        later = Option("--support", f"macos={dotted(requirement.version)}")
+        hint = Hint(_older_build_hint(declared), " Or give up the older systems, with ", later, ".")
+        yield new_finding("support", node.name, cause, hint)
 
 
 def _older_build_hint(version: Version) -> str:
