@@ -409,12 +409,15 @@ def env(
     return {name: value for name, value in sorted(native.variables.items()) if os.environ.get(name) != value}
 
 
-def init(project: StrPath = os.curdir, *, library: str | None = None, dep: Sequence[str] = ()) -> InitResult:
-    """Add what a project lacks of the configuration, the loader and a release workflow. Nothing is overwritten.
+def init(
+    project: StrPath = os.curdir, *, library: str | None = None, dep: Sequence[str] = (), loader: bool = False
+) -> InitResult:
+    """Add what a project lacks of the configuration, a loader and a release workflow. Nothing is overwritten.
 
     :param project: The folder that holds the project's pyproject.toml.
     :param library: The name of the prebuilt library that the project wraps, such as `FaceSDK`.
     :param dep: Native dependencies to write a ready-made recipe for, such as `opencv`.
+    :param loader: Copy truewheel's loader in even if the project has one of its own.
     :returns: What happened to each file, and the steps that are left to do by hand.
     :raises UsageError: If an argument or the configuration is wrong.
     :raises TruewheelError: If a file cannot be read or written.
@@ -422,7 +425,7 @@ def init(project: StrPath = os.curdir, *, library: str | None = None, dep: Seque
     from truewheel.commands.init import init as initialise
 
     load_settings(project, "init")  # A configuration that is already there must be sound.
-    return initialise(Path(project), library, [dep] if isinstance(dep, str) else dep)
+    return initialise(Path(project), library, [dep] if isinstance(dep, str) else dep, wants_loader=loader)
 
 
 def cache(*, prune: bool = False, kind: Sequence[str] = (), unused_for: float = 0) -> CacheResult:

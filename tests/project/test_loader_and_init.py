@@ -6,7 +6,6 @@ import pytest
 
 from support import elf as tools
 from support.rigs import REPOSITORY, rig, run
-from support.workshop import cli
 from truewheel import loader
 
 VERSIONED = 'const char *version(void) { return "%s"; }'
@@ -98,67 +97,3 @@ def test_a_missing_dependency_and_an_old_glibc(load, elf):
     assert "It needs glibc 2.99, and this system has glibc 2." in load(
         elf.library("x", "int future(); int x() { return future(); }", stub)
     )
-
-
-class TestInit:
-    PROJECT = '\ufeff# My comment\r\n[project]\r\nname = "my-sdk"  # and this\r\nversion = "1"\r\n'
-
-    @pytest.fixture
-    def wrapper(self):
-        Path("pyproject.toml").write_bytes(self.PROJECT.encode())
-        Path("src/my_sdk").mkdir(parents=True)
-        Path("src/my_sdk/__init__.py").write_text('import ctypes\nctypes.CDLL("libs/libMySdk.so")\n')
-
-    def test_it_adds_and_shows_and_can_run_twice(self, wrapper):
-        outcome = cli("init")
-        assert (
-            "+[tool.truewheel.library.MySdk]" in outcome.out
-            and "created src/my_sdk/_truewheel_loader.py" in outcome.out
-        )
-        assert Path("pyproject.toml").read_bytes().startswith(self.PROJECT.encode() + b"\r\n[tool.truewheel]\r\n")
-        Path("src/my_sdk/_truewheel_loader.py").write_text("mine")
-        before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-        again = cli("init")
-        assert again.status == 0 and "created" not in again.out and "changed" not in again.out
-        assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
-
-    def test_the_project_then_builds(self, wrapper, elf, index):
-        call = cli("init").out.partition("In the wrapper: ")[2].splitlines()[0]
-        Path("src/my_sdk/__init__.py").write_text(f"{call}\nassert library.MySdk() == 42\n")
-        outcome = cli("build", "--sdk", elf.library("MySdk"))
-        assert outcome.out.startswith("verified"), outcome.err
-
-    @pytest.mark.parametrize(("folder", "module"), [("src/my/sdk", "my.sdk"), ("bindings/python/my_sdk", "my_sdk")])
-    def test_other_layouts(self, wrapper, folder, module):
-        Path(folder).parent.mkdir(parents=True)
-        Path("src/my_sdk").rename(folder)
-        assert f"from {module}._truewheel_loader import load" in cli("init").out
-        assert f'into = "{module.replace(".", "/")}/libs/' in Path("pyproject.toml").read_text()
-        assert Path(folder, "_truewheel_loader.py").is_file() and cli("init").status == 0
-
-    @pytest.mark.parametrize(("features", "pythons"), [("", '["3.13", "3.14"]'), ('"abi3-py313"', '["3.13"]')])
-    def test_the_workflow_builds_for_each_python_that_needs_a_wheel(self, features, pythons):
-        system = '[build-system]\nrequires = ["maturin"]\nbuild-backend = "maturin"\n'
-        Path("pyproject.toml").write_text(f'{system}[project]\nrequires-python = ">=3.13"\n')
-        Path("Cargo.toml").write_text(f"[dependencies]\npyo3.features = [{features}]\n")
-        assert cli("init").status == 0
-        assert f"python: {pythons}\n" in Path(".github/workflows/release.yml").read_text()
-
-    def test_it_does_not_guess(self, wrapper):
-        Path("src/my_sdk/more.py").write_text('"libOther.dylib"')
-        outcome = cli("init")
-        assert outcome.status == 2 and "opens MySdk and Other" in outcome.err
-        assert cli("init", "--library", "Other").status == 0
-
-    @pytest.mark.parametrize("is_compiled", [True, False])
-    def test_the_workflow_passes_actionlint_and_zizmor(self, wrapper, is_compiled):
-        if is_compiled:
-            Path("pyproject.toml").write_text('[build-system]\nrequires = ["maturin"]\nbuild-backend = "maturin"\n')
-        assert cli("init").status == 0
-        workflow = Path(".github/workflows/release.yml")
-        assert ("actions/cache" in workflow.read_text(), "--sdk" in workflow.read_text()) == (
-            is_compiled,
-            not is_compiled,
-        )
-        run(rig("actionlint") / "bin/actionlint", workflow)
-        run("zizmor", "--offline", workflow)

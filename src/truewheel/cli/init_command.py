@@ -16,12 +16,15 @@ def _init_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--dep", metavar="NAME", action="append", default=[], help="write a ready-made recipe, such as opencv"
     )
+    parser.add_argument(
+        "--loader", action="store_true", help="copy in truewheel's loader, even if the project has its own"
+    )
 
 
 def _init(args: Namespace) -> int:
     from truewheel.report.init import init_lines
 
-    write(sys.stdout, init_lines(api.init(args.project, library=args.library, dep=args.dep)))
+    write(sys.stdout, init_lines(api.init(args.project, library=args.library, dep=args.dep, loader=args.loader)))
     return 0
 
 

@@ -13,6 +13,17 @@ from truewheel.errors import usage_error
 _BOM = "\ufeff"
 
 
+def table_text(header: str, values: Mapping[str, Any]) -> str:
+    """Return the TOML of a table, with any tables in it written inline."""
+    return f"[{header}]\n" + "".join(f"{key} = {_inline(value)}\n" for key, value in values.items())
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{key} = {_inline(item)}" for key, item in value.items()) + " }"
+    return str(tomlkit.item(value).as_string())
+
+
 def extended(file: Path, text: str, fragments: Sequence[str]) -> str:
     """Return `text`, which is from `file`, with the keys that it lacks of each TOML fragment.
 
