@@ -1,26 +1,118 @@
 """Makes the GitHub Actions workflow that `init` writes."""
 
 import json
-from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-_CHECKOUT = "actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0"
-_SETUP_PYTHON = "actions/setup-python@e797f83bcb11b83ae66e0230d6156d7c80228e7c # v6.0.0"
-_CACHE = "actions/cache@0057852bfaa89a56745cba8c7296529d2fc39830 # v4.3.0"
-_UPLOAD = "actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2"
-_DOWNLOAD = "actions/download-artifact@634f93cb2916e3fdff6788551b99b062d0335ce0 # v5.0.0"
+RUNNERS = {
+    "linux-x64": "ubuntu-24.04",
+    "linux-arm64": "ubuntu-24.04-arm",
+    "darwin-x64": "macos-15-intel",
+    "darwin-arm64": "macos-15",
+    "windows-x64": "windows-2025",
+}
 
+_CHECKOUT = "actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2"
+_SETUP_PYTHON = "actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0"
+_CACHE = "actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5"
+_UPLOAD = "actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1"
+_DOWNLOAD = "actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1"
+_MICROMAMBA = "mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0"
+
+
+class Job(NamedTuple):
+    """One build: a key of `RUNNERS`, and a Python version such as "3.14t"."""
+
+    platform: str
+    python: str
+
+
+@dataclass(frozen=True)
+class WorkflowPlan:
+    """What a project needs of its workflow."""
+
+    project_folder: str  # From the repository's root.
+    jobs: tuple[Job, ...]
+    truewheel_url: str  # Where pip gets truewheel. If it is empty, a repository variable says.
+    needs_sdk: bool
+    is_rust: bool
+    is_meson: bool
+    needs_history: bool  # Whether the version comes from git's tags.
+    has_submodules: bool
+    has_lfs: bool
+
+
+_HEAD = """\
+# Builds and verifies a wheel on each system. A tag such as v1.2.3 also publishes them.
+# Before the first tag, add this workflow as a trusted publisher on PyPI, with the environment "pypi".
+name: Release
+
+on:
+  push:
+    branches: [main, master]
+    tags: ["v*"]
+  pull_request:
+
+permissions: {}
+
+defaults:
+  run:
+    shell: bash
+
+env:
+  # A URL that pip installs truewheel from, like git+https://HOST/truewheel@COMMIT. It is not on PyPI.
+"""
+_BUILD_JOB = """
+jobs:
+  build:
+    name: Build for ${{ matrix.platform }} and Python ${{ matrix.python }}
+    runs-on: ${{ matrix.runner }}
+    permissions:
+      contents: read
+    strategy:
+      fail-fast: false
+      matrix:
+"""
+_CHECK_OUT = f"""\
+    steps:
+      - uses: {_CHECKOUT}
+        with:
+          persist-credentials: false
+"""
+_TARGET_PYTHON = f"""\
+      - uses: {_SETUP_PYTHON}
+        id: target
+        with:
+          python-version: ${{{{ matrix.python }}}}
+          allow-prereleases: true
+"""
+# With `NAME @ URL`, pip never asks an index for the name, whatever the variable holds.
 _INSTALL = f"""\
       - uses: {_SETUP_PYTHON}
         with:
-          python-version: @PYTHON@
-      - run: python -m pip install "${{TRUEWHEEL:?Set the repository variable TRUEWHEEL}}"
+          python-version: "3.13"
+      - name: Install truewheel
+        run: python -m pip install "truewheel @ ${{TRUEWHEEL:?Set the repository variable TRUEWHEEL to a URL}}"
 """
-_FROM_SDK = """\
-      # Put this platform's SDK into $RUNNER_TEMP/sdk before this step: download it, or build it.
-      - name: Build, check and verify
-        run: truewheel build "$PROJECT" --sdk "$RUNNER_TEMP/sdk" --out-dir dist
-"""
-_FROM_SOURCE = f"""\
+_GET_SDK = """\
+      - name: Download the SDK
+        run: |
+          file="$RUNNER_TEMP/sdk/$(basename "${URL%%[?]*}")"
+          curl --fail --silent --show-error --location --retry 3 --create-dirs --output "$file" \\
+            "${URL:?Give this platform an sdk in the matrix of release.yml}"
+          found=$(python -c 'import hashlib, sys; print(hashlib.file_digest(sys.stdin.buffer, "sha256").hexdigest(), end="")' < "$file")
+          [ "$found" = "$SHA256" ] || { echo "The SDK's SHA-256 is $found, which is not the one in release.yml"; exit 1; }
+        env:
+          URL: ${{ matrix.sdk }}
+          SHA256: ${{ matrix.sha256 }}
+"""  # noqa: E501
+_GET_TOOLS = f"""\
+      # For `toolchain = "conda"`, which compiles for an older glibc than the runner's.
+      - uses: {_MICROMAMBA}
+        if: runner.os == 'Linux'
+        with:
+          micromamba-version: 2.9.0-0
+          init-shell: none
       # Pull requests and branches share built dependencies. A release builds them afresh, so that nothing
       # that another run put into the cache can reach users.
       - uses: {_CACHE}
@@ -28,64 +120,24 @@ _FROM_SOURCE = f"""\
           lookup-only: ${{{{ startsWith(github.ref, 'refs/tags/') }}}}
           path: ${{{{ runner.temp }}}}/truewheel
           key: truewheel-${{{{ matrix.platform }}}}-${{{{ hashFiles('**/pyproject.toml') }}}}
-      - name: Build, check and verify
-        run: truewheel build "$PROJECT" --out-dir dist
-        env:
-          TRUEWHEEL_CACHE_DIR: ${{{{ runner.temp }}}}/truewheel
-      - name: Keep one sdist
-        if: strategy.job-index != 0
-        run: rm -f dist/*.tar.gz
 """
-_WORKFLOW = f"""\
-# Builds and verifies a wheel on each system. A tag such as v1.2.3 also publishes them.
-# Once: set the repository variable TRUEWHEEL to what pip should install as truewheel, with a pinned
-# version, and add this workflow as a trusted publisher on PyPI, with the environment "pypi".
-name: Release
-
-on:
-  push:
-    branches: [main]
-    tags: ["v*"]
-  pull_request:
-
-permissions: {{}}
-
-env:
-  PROJECT: @PROJECT@
-  TRUEWHEEL: ${{{{ vars.TRUEWHEEL }}}}
-
-defaults:
-  run:
-    shell: bash
-
-jobs:
-  build:
-    name: Build for ${{{{ matrix.platform }}}} and Python ${{{{ matrix.python }}}}
-    strategy:
-      fail-fast: false
-      matrix:
-        platform: [linux-x64, linux-arm64, darwin-x64, darwin-arm64, windows-x64]
-        python: @PYTHONS@
-        include:
-          - {{ platform: linux-x64, runner: ubuntu-24.04 }}
-          - {{ platform: linux-arm64, runner: ubuntu-24.04-arm }}
-          - {{ platform: darwin-x64, runner: macos-15-intel }}
-          - {{ platform: darwin-arm64, runner: macos-15 }}
-          - {{ platform: windows-x64, runner: windows-2025 }}
-    runs-on: ${{{{ matrix.runner }}}}
-    permissions:
-      contents: read
-    env:
-      PLATFORM: ${{{{ matrix.platform }}}}
-    steps:
-      - uses: {_CHECKOUT}
-        with:
-          persist-credentials: false
-{_INSTALL.replace("@PYTHON@", "${{ matrix.python }}")}@BUILD@\
+_GET_LIBCLANG = """\
+      - name: Install libclang, for crates that generate bindings
+        if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install --yes clang libclang-dev
+"""
+_BUILD = """\
+      - name: Build, check and verify
+        run: truewheel build "./$PROJECT" --python "$TARGET_PYTHON" --out-dir "$RUNNER_TEMP/dist"@OPTIONS@
+        env:
+          TARGET_PYTHON: ${{ steps.target.outputs.python-path }}
+          TRUEWHEEL_CACHE_DIR: ${{ runner.temp }}/truewheel
+"""
+_PUBLISH_JOB = f"""\
       - uses: {_UPLOAD}
         with:
           name: dist-${{{{ matrix.platform }}}}-${{{{ matrix.python }}}}
-          path: dist/
+          path: ${{{{ runner.temp }}}}/dist
           if-no-files-found: error
 
   publish:
@@ -97,22 +149,60 @@ jobs:
     permissions:
       id-token: write # For Trusted Publishing.
       contents: read # For [tool.truewheel], which the checks before the upload read.
-    steps:
-      - uses: {_CHECKOUT}
-        with:
-          persist-credentials: false
+{_CHECK_OUT}\
+      # Each into its own folder: every job makes an sdist, and merging would write them over one another at once.
       - uses: {_DOWNLOAD}
         with:
           pattern: dist-*
-          merge-multiple: true
-          path: ${{{{ runner.temp }}}}/dist
-{_INSTALL.replace("@PYTHON@", '"3.13"')}\
-      - run: cd "$PROJECT" && truewheel publish "$RUNNER_TEMP/dist"
+          path: ${{{{ runner.temp }}}}/artifacts
+      - name: Keep the first file of each name
+        run: |
+          mkdir "$RUNNER_TEMP/release"
+          find "$RUNNER_TEMP/artifacts" -name '*.whl' -o -name '*.tar.gz' | sort | while read -r file; do
+            [ -e "$RUNNER_TEMP/release/${{file##*/}}" ] || mv "$file" "$RUNNER_TEMP/release"
+          done
+{_INSTALL}\
+      - name: Publish
+        run: cd "./$PROJECT" && truewheel publish "$RUNNER_TEMP/release"
 """
 
 
-def release_workflow(project_folder: str, pythons: Sequence[str], *, needs_sdk: bool) -> str:
+def release_workflow(plan: WorkflowPlan) -> str:
     """Return the YAML of a workflow that builds, verifies and publishes the project's wheels."""
-    # A JSON string is a YAML string too.
-    text = _WORKFLOW.replace("@BUILD@", _FROM_SDK if needs_sdk else _FROM_SOURCE)
-    return text.replace("@PYTHONS@", json.dumps(pythons)).replace("@PROJECT@", json.dumps(project_folder))
+    url = _text(plan.truewheel_url) if plan.truewheel_url else "${{ vars.TRUEWHEEL }}"
+    parts = [_HEAD, f"  TRUEWHEEL: {url}\n  PROJECT: {_text(plan.project_folder)}\n", _BUILD_JOB, _matrix(plan)]
+    checkout = {
+        "fetch-depth: 0": plan.needs_history,
+        "submodules: recursive": plan.has_submodules,
+        "lfs: true": plan.has_lfs,
+    }
+    parts += [_CHECK_OUT, *(f"          {line}\n" for line, is_needed in checkout.items() if is_needed)]
+    parts += [_TARGET_PYTHON, _INSTALL, _GET_SDK if plan.needs_sdk else _GET_TOOLS]
+    if plan.is_rust:
+        parts.append(_GET_LIBCLANG)
+    options = ' --sdk "$RUNNER_TEMP"/sdk/*' if plan.needs_sdk else ""
+    if plan.is_meson:
+        parts.append(
+            "      # Without --vsenv, Meson takes the MinGW on a Windows runner's PATH. Elsewhere it does nothing.\n"
+        )
+        options += " -C setup-args=--vsenv"
+    return "".join([*parts, _BUILD.replace("@OPTIONS@", options), _PUBLISH_JOB])
+
+
+def _matrix(plan: WorkflowPlan) -> str:
+    platforms = [platform for platform in RUNNERS if any(job.platform == platform for job in plan.jobs)]
+    pythons = list(dict.fromkeys(job.python for job in plan.jobs))
+    lines = [f"platform: [{', '.join(platforms)}]", f"python: {json.dumps(pythons)}"]
+    if unwanted := [Job(p, python) for p in platforms for python in pythons if Job(p, python) not in plan.jobs]:
+        lines += ["exclude:", *(f'  - {{ platform: {job.platform}, python: "{job.python}" }}' for job in unwanted)]
+    sdk = ""
+    if plan.needs_sdk:
+        lines.append("# `sdk` is the URL of a .zip or .tar.gz with that platform's SDK, and `sha256` is its hash.")
+        sdk = ', sdk: "", sha256: ""'
+    lines += ["include:", *(f"  - {{ platform: {name}, runner: {RUNNERS[name]}{sdk} }}" for name in platforms)]
+    return "".join(f"        {line}\n" for line in lines)
+
+
+def _text(value: str) -> str:
+    """Quote a string for YAML, whose strings include JSON's, so that GitHub finds no expression of its own in it."""
+    return json.dumps(value.replace("${{", "${{ '${{' }}"), ensure_ascii=False)

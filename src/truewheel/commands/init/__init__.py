@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
 from truewheel.commands.init.additions import Additions
 from truewheel.commands.init.catalogue import ready_recipes
+from truewheel.commands.init.cibuildwheel import cibuildwheel_additions
 from truewheel.commands.init.pyproject import extended
+from truewheel.commands.init.release import possible_jobs, release_additions
 from truewheel.commands.init.setup_script import read_setup_script
 from truewheel.commands.init.wrapper import wrapper_additions
 from truewheel.config.project import Project, load_project
@@ -18,13 +18,10 @@ from truewheel.errors import usage_error
 from truewheel.project.cargo import built_crates
 from truewheel.project.frontend import inner_backend
 from truewheel.project.staging import repository_of
-from truewheel.project.workflow import release_workflow
 from truewheel.results import Change, InitResult
 from truewheel.util.files import atomic_output
 
 _COMPILING_BACKENDS = ("maturin", "scikit_build_core", "mesonpy")
-_PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
-_ABI3 = re.compile(rb'abi3|py-api\s*=\s*"cp|limited[-_]api')
 _FOR_AN_SDK = '[tool.truewheel]\nsupport = { glibc = "2.28", macos = "11.0" }\n'
 _FOR_SOURCE = f"""{_FOR_AN_SDK}\
 toolchain = "conda"  # On Linux, compile for that glibc. Without it, a wheel needs the build machine's.
@@ -41,7 +38,10 @@ def init(folder: Path, library: str | None, deps: Sequence[str], *, wants_loader
     repository = repository_of(project.root) or project.root
     is_wrapper = bool(project.libraries or library or wants_loader) or not _compiles(project)
     needs_sdk = is_wrapper and not (project.libraries and all(declared.recipe for declared in project.libraries))
-    parts = [_settings_and_recipes(project, deps, needs_sdk=needs_sdk)]
+    parts = [
+        _settings_and_recipes(project, deps, needs_sdk=needs_sdk),
+        cibuildwheel_additions(project, possible_jobs(), is_at_top=repository == project.root),
+    ]
     if is_wrapper:
         parts.append(wrapper_additions(project, script, library, wants_loader=wants_loader))
     elif deps or project.has_recipes:
@@ -50,9 +50,7 @@ def init(folder: Path, library: str | None, deps: Sequence[str], *, wants_loader
         parts.append(
             Additions(steps=["Declare native dependencies under [tool.truewheel.deps], then: truewheel build"])
         )
-    pythons = _pythons(project, is_one_enough=is_wrapper or _is_abi3(project))
-    workflow = release_workflow(project.root.relative_to(repository).as_posix(), pythons, needs_sdk=needs_sdk)
-    parts.append(Additions(files={repository / ".github" / "workflows" / "release.yml": workflow}))
+    parts.append(release_additions(project, script, repository, is_wrapper=is_wrapper, needs_sdk=needs_sdk))
 
     changes = [_extend_config(project, [table for part in parts for table in part.tables])]
     changes += [change for part in parts for change in _create(part.files)]
@@ -79,20 +77,6 @@ def _compiles(project: Project) -> bool:
     has_extension = setup.is_file() and re.search(rb"Extension\(|cythonize\(", setup.read_bytes())
     declared = tool_table(project.document, "setuptools").get("ext-modules") or built_crates(project, {}, {})
     return bool(has_extension or declared) or inner_backend(project).startswith(_COMPILING_BACKENDS)
-
-
-def _is_abi3(project: Project) -> bool:
-    files = [project.file, project.root / "setup.py", *(crate.manifest for crate in built_crates(project, {}, {}))]
-    return any(_ABI3.search(file.read_bytes()) for file in files if file.is_file())
-
-
-def _pythons(project: Project, *, is_one_enough: bool) -> list[str]:
-    try:
-        allowed = SpecifierSet(str(project.document.get("project", {}).get("requires-python", "")))
-    except InvalidSpecifier:
-        allowed = SpecifierSet()  # The backend will say what is wrong with it.
-    versions = [version for version in _PYTHONS if f"{version}.99" in allowed] or list(_PYTHONS)
-    return versions[:1] if is_one_enough else versions
 
 
 def _extend_config(project: Project, fragments: Sequence[str]) -> Change:
