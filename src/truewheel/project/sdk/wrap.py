@@ -78,7 +78,7 @@ def wrap(
             sdk_library, into = libraries[library.name], library.folder_for(target)
             files |= dict.fromkeys(package_markers(wheel, project, into), content_from_bytes(b""))
             surveyed = survey_library(sdk_library.path, settings, host_search(settings), target.arch)
-            tags = max(tags, (target.plain_tag,) if target.plain_tag else surveyed.known_tags)
+            tags = max(tags, (target.plain_tag,) if target.plain_tag else surveyed.verdict.tags)
             if versions and library.version_function and _runs_here(target):
                 _require_version(sdk_library, surveyed.graph, library, versions.sdk)
             member = library_member(library, target, sdk_library.path.name)
