@@ -59,6 +59,7 @@ def test_each_command_takes_the_wheels_own_tables(elf, table, applies):
     configure(f"[tool.truewheel.{table}]", 'external = ["libdep.so"]')
     for command in (["show", wheel], ["show", extension], ["repair", wheel], ["repair", untagged], ["check", wheel]):
         assert (cli(*command).status == 0) == applies, command
+    assert (cli("auditwheel", "repair", wheel).status == 0) == applies
     assert (cli("verify", wheel, "-L", elf.libs).status == 0) == applies
 
 
