@@ -101,6 +101,9 @@ def test_the_commands_that_hints_quote_are_real():
 def test_configuration_loads(page):
     for text in blocks(page, "toml"):
         Path("pyproject.toml").write_text(text)
+        for name in re.findall(r'license-files = \["(.*?)"', text):
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text("Terms")
         load_settings(".", "build")
 
 
