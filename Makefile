@@ -34,6 +34,7 @@ example-opencv: rigs
 	$(BIN)/python scripts/try-thumbnailer
 
 published: .venv/ready
+	scripts/install-rigs published
 	$(BIN)/python scripts/build-published $(ONLY)
 
 self-check: rigs
