@@ -46,7 +46,7 @@ def test_a_log_gets_each_step_and_verbose_gets_the_tools_output(project, linux_s
     assert steps == ["Installing", "Building", "Repairing", "Checking", "Verifying", "Installing", "Testing"]
     assert "tests passed" in outcome.out
     log = Path(re.search(r"log: (.*)\)", outcome.err)[1]).read_text()
-    assert "hatchling" in log and "build_wheel" in log
+    assert "setuptools" in log and "build_wheel" in log
     assert re.search(r"\| \$ .*build_wheel", cli("build", project, "--sdk", linux_sdk, "--no-isolation", "-v").err)
     assert cli("build", project, "--sdk", linux_sdk, "--no-isolation", "-q").err == ""
 
