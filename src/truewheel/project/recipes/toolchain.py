@@ -13,7 +13,7 @@ from pathlib import Path
 
 from truewheel.config.project import Project
 from truewheel.config.recipes import Recipe
-from truewheel.errors import Finding, new_finding, problem
+from truewheel.errors import Finding, new_finding, problem, usage_error
 from truewheel.platforms.building import BuildTarget
 from truewheel.platforms.host import host_target, target_of_triple
 from truewheel.util import processes
@@ -65,7 +65,12 @@ def compiler_target(variables: Mapping[str, str]) -> BuildTarget:
     if not variables.get("CC") or not host.follows_cc:
         return host
     triple = _ask_compiler(variables, "-dumpmachine")
-    return target_of_triple(triple, variables["CC"]) if triple.count("-") >= 2 and " " not in triple else host
+    if triple.count("-") < 2 or " " in triple:
+        return host
+    # musl-gcc wraps a compiler for glibc, whose triple it prints. The link that it would run gives it away.
+    if "-gnu" in triple and "/ld-musl-" in _ask_compiler(variables, "-###", "-xc", os.devnull):
+        triple = triple.replace("-gnu", "-musl")
+    return target_of_triple(triple, variables["CC"])
 
 
 def prepare_toolchain(project: Project, support: Mapping[str, Version], *, for_release: bool) -> Toolchain:
@@ -74,6 +79,7 @@ def prepare_toolchain(project: Project, support: Mapping[str, Version], *, for_r
     target = compiler_target(variables)
     variables = _without_earlier_prefixes(variables, project.recipes[target.system.name])
     if floor := _conda_floor(project, target, support, for_release=for_release):
+        _require_no_chosen_compiler(project, variables)
         prefix = _conda_toolchain(target, floor) / "env" / "bin" / f"{target.arch}-conda-linux-gnu"
         linker = f"{prefix}-gcc"
         variables |= {"CC": linker, "CXX": f"{prefix}-g++"}
@@ -169,10 +175,23 @@ def _conda_floor(
     return None
 
 
-def _ask_compiler(variables: Mapping[str, str], option: str) -> str:
+def _require_no_chosen_compiler(project: Project, variables: Mapping[str, str]) -> None:
+    """Refuse a CC or CXX that conda's compiler would silently replace.
+
+    One that only names the machine's default compiler is no choice, and nor is one that `truewheel env` set.
+    """
+    for name, default in (("CC", "cc"), ("CXX", "c++")):
+        compiler = _split_command(variables.get(name, ""), default)[-1]  # After a launcher, such as ccache.
+        chosen, usual = (Path(shutil.which(word, path=variables["PATH"]) or word) for word in (compiler, default))
+        if chosen.resolve() != usual.resolve() and not chosen.is_relative_to(cache_folder() / "toolchains"):
+            cause = f'`toolchain = "conda"` brings its own compiler, but `{name}` asks for `{variables[name]}`'
+            raise usage_error(project.file, cause, f"Unset `{name}`, or remove `toolchain`.")
+
+
+def _ask_compiler(variables: Mapping[str, str], *options: str) -> str:
     if not has_compiler(variables):
         return ""
-    return processes.run([*_compiler(variables), option], env=variables, cwd=Path.cwd()).output.strip()
+    return processes.run([*_compiler(variables), *options], env=variables, cwd=Path.cwd()).output.strip()
 
 
 def _uses_libclang(manifest: Path) -> bool:
