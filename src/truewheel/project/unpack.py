@@ -21,7 +21,7 @@ _LONGEST_LINK = 4096
 
 
 class _Member(NamedTuple):
-    """A file or a link in an archive, whether ZIP or tar."""
+    """A file, a folder or a link in an archive, whether ZIP or tar."""
 
     name: str
     size: int
@@ -29,11 +29,12 @@ class _Member(NamedTuple):
     open: Callable[[], IO[bytes] | None]
     mtime: float | None = None
     symlink: str | None = None  # Its target, from the link's own folder.
+    is_folder: bool = False
     hard_link: str | None = None  # The member that it is unpacked as a copy of.
 
 
 def unpack(archive: Path, folder: Path) -> None:
-    """Unpack a ZIP or tar archive's files and links into `folder`. Devices and FIFOs are passed over."""
+    """Unpack a ZIP or tar archive's files, folders and links into `folder`. Devices and FIFOs are passed over."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
         if zipfile.is_zipfile(archive):
@@ -51,19 +52,19 @@ def unpack(archive: Path, folder: Path) -> None:
 
 def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
     for info in archive.infolist():
-        if not info.is_dir():
-            yield _Member(
-                name=info.filename.replace("\\", "/"),
-                size=info.file_size,
-                is_executable=is_executable(info),
-                open=partial(archive.open, info),
-                symlink=archive.open(info).read(_LONGEST_LINK).decode() if is_symlink(info) else None,
-            )
+        yield _Member(
+            name=info.filename.replace("\\", "/"),
+            size=info.file_size,
+            is_executable=is_executable(info),
+            open=partial(archive.open, info),
+            symlink=archive.open(info).read(_LONGEST_LINK).decode() if is_symlink(info) else None,
+            is_folder=info.filename.endswith(("/", "\\")),
+        )
 
 
 def _tar_members(archive: tarfile.TarFile) -> Iterator[_Member]:
     for info in tars.members(archive):
-        if info.isfile() or info.islnk() or info.issym():
+        if info.isfile() or info.islnk() or info.issym() or info.isdir():
             yield _Member(
                 name=info.name,
                 size=info.size,
@@ -71,6 +72,7 @@ def _tar_members(archive: tarfile.TarFile) -> Iterator[_Member]:
                 open=partial(archive.extractfile, info),
                 # Times are kept because make would otherwise try to regenerate a project's generated files.
                 mtime=info.mtime,
+                is_folder=info.isdir(),
                 symlink=info.linkname if info.issym() else None,
                 hard_link=info.linkname if info.islnk() else None,
             )
@@ -86,11 +88,15 @@ def _extract(archive: Path, members: Iterator[_Member], folder: Path) -> None:
             cause = "unpacks to more bytes or files than truewheel allows"
             raise problem("past-limit", archive, cause, "Unpack it yourself, and name the folder.")
         path = Path(os.path.normpath(folder / member.name))
+        if member.is_folder and not path.is_relative_to(folder):  # Such as the "/" that some archivers add.
+            continue
         _require_inside(folder, path, archive, member)
         if member.hard_link:
             _require_inside(folder, os.path.normpath(folder / member.hard_link), archive, member)
         path.parent.mkdir(parents=True, exist_ok=True)
-        if member.symlink is not None:
+        if member.is_folder:  # Even an empty one may be needed, as aclocal needs m4.
+            path.mkdir(exist_ok=True)
+        elif member.symlink is not None:
             symlinks.append((path, member.symlink, member))
         elif source := member.open():
             with source, open(path, "wb") as file:
