@@ -78,16 +78,16 @@ def test_what_a_running_build_uses_is_kept_until_it_dies(tmp_path):
     second = f'[tool.truewheel.deps.second]\npath = "x"\nneeds = ["first"]\ncommands = ["touch {tmp_path}/began; sleep 60"]\n'
     write("p", {"pyproject.toml": first, "x/file": ""})
     truewheel.env("p")
-    assert list(statuses().values()) == ["idle"]
+    assert list(statuses(kind=["recipes"]).values()) == ["idle"]
     write("p", {"pyproject.toml": first + second})
     with subprocess.Popen([sys.executable, "-m", "truewheel", "env", "p"]) as build:
         try:
             while not Path("began").exists() and build.poll() is None:
                 time.sleep(0.02)
-            assert list(statuses(prune=True).values()) == ["in use", "in use"]
+            assert list(statuses(kind=["recipes"], prune=True).values()) == ["in use", "in use"]
         finally:
             build.terminate()
-    assert list(statuses(prune=True).values()) == ["pruned", "pruned"] and not statuses()
+    assert set(statuses(prune=True).values()) == {"pruned"} and not statuses()
 
 
 RETRY = """

@@ -111,9 +111,9 @@ def prefix_of(project):
 def test_the_cache_follows_source_options_and_toolchain(own_cache, monkeypatch):
     project = make_project()
     first = prefix_of(project)
-    built_at = (first.parent / "build.log").stat().st_mtime_ns
+    built_at = (first / "lib64/libtiny.so").stat().st_mtime_ns
     assert prefix_of(shutil.copytree(project, "moved")) == first
-    assert (first.parent / "build.log").stat().st_mtime_ns == built_at
+    assert (first / "lib64/libtiny.so").stat().st_mtime_ns == built_at
     prefixes = {first, prefix_of(make_project(recipe=RECIPE.replace("42", "43")))}
     (project / "tiny/tiny.c").write_text("int tiny(void) { return 0; }")
     prefixes.add(prefix_of(project))
@@ -159,7 +159,7 @@ def test_all_missing_tools_are_named_first(own_cache, monkeypatch):
     monkeypatch.setenv("LIBCLANG_PATH", "/nowhere")
     with pytest.raises(truewheel.TruewheelError) as caught:
         truewheel.build(project)
-    assert {finding.file for finding in caught.value.findings} == {"cc", "cmake", "ninja", "cargo", "libclang"}
+    assert {finding.file for finding in caught.value.findings} == {"cc", "cargo", "libclang"}
 
 
 @pytest.mark.parametrize("kind", ["git", "url", "pypi"])

@@ -18,7 +18,8 @@ from truewheel.errors import Finding, TruewheelError, as_warnings, problem, usag
 from truewheel.errors.codes import CODES
 from truewheel.project.frontend import inner_backend, with_fresh_build_folder
 from truewheel.project.native import NativeBuild, build_native
-from truewheel.project.recipes.toolchain import base_variables
+from truewheel.project.recipes.toolchain import base_variables, compiler_target
+from truewheel.project.recipes.tools import pinned_requirement
 from truewheel.project.sdk.credits import sdk_components
 from truewheel.project.sdk.versions import decide_versions
 from truewheel.project.sdk.wrap import sdk_settings, wrap
@@ -59,7 +60,13 @@ def tool_requirements(config: Config) -> list[str]:
     """Return the build tools that the recipes may need and that are not on PATH, for the frontend to install."""
     if uses_system_libraries(config) or not load_project(os.curdir).has_recipes:
         return []
-    return [tool for tool in ("cmake", "ninja") if not shutil.which(tool, path=base_variables()["PATH"])]
+    # The frontend may know of an index that we do not. Any tool that turns out to be needed too, we install.
+    recipes = load_project(os.curdir).recipes[compiler_target(base_variables()).system.name].values()
+    systems = {recipe.build_system or "cmake" for recipe in recipes if recipe.source_kind != "prefix"}
+    tools = sorted(systems & {"cmake", "meson"})
+    if tools:
+        tools.append("ninja")
+    return [pinned_requirement(tool) for tool in tools if not shutil.which(tool, path=base_variables()["PATH"])]
 
 
 def build(kind: str, folder: Path, config: Config, progress: Progress | None = None) -> tuple[str, list[Finding]]:

@@ -60,7 +60,13 @@ class NativeBuild:
 
 
 def build_native(
-    project: Project, settings: Settings, variant: Variant | None, progress: Progress | None, *, for_release: bool
+    project: Project,
+    settings: Settings,
+    variant: Variant | None,
+    progress: Progress | None,
+    *,
+    for_release: bool,
+    logs: Path | None = None,
 ) -> NativeBuild:
     """Check that the tools are there, prepare the toolchain, and build the project's recipes."""
     target = compiler_target(base_variables())
@@ -70,7 +76,7 @@ def build_native(
     if progress:
         progress("Preparing the toolchain", 0, 1)
     toolchain = prepare_toolchain(project, settings.support, for_release=for_release)
-    prefixes = build_recipes(project, toolchain, settings, variant, progress)
+    prefixes = build_recipes(project, toolchain, settings, variant, progress, logs)
     variables = with_prefixes(toolchain, prefixes)
     if manifest:
         variables = with_rust(variables, toolchain, prefixes, manifest)

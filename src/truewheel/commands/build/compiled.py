@@ -18,7 +18,7 @@ def compiled_distributions(request: BuildRequest, scratch: Path, logs: Path) -> 
     """Build a wheel for each Python that cannot use an earlier one, and the sdist."""
     project = request.project
     native = build_native(
-        project, request.settings, variant=None, progress=request.progress, for_release=not request.is_local
+        project, request.settings, variant=None, progress=request.progress, for_release=not request.is_local, logs=logs
     )
     settings = native.with_prefixes_searched(request.settings)
     waiting = list(dict.fromkeys(request.pythons or [sys.executable]))

@@ -35,7 +35,9 @@ def wrapper_distributions(request: BuildRequest, scratch: Path, logs: Path) -> I
         if request.is_local:
             slices = for_this_machine(slices, request.sdks)
     else:
-        native = build_native(project, settings, request.variant, request.progress, for_release=not request.is_local)
+        native = build_native(
+            project, settings, request.variant, request.progress, for_release=not request.is_local, logs=logs
+        )
         target, libraries = native.built_libraries(scratch)
         slices = {target: libraries}
         settings = native.with_prefixes_searched(settings)

@@ -1,12 +1,12 @@
 """Builds recipes in dependency order, each once for its source, options, toolchain and target."""
 
 import graphlib
+import os
 import re
-import shlex
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 from truewheel.config import Settings
@@ -17,26 +17,74 @@ from truewheel.config.recipes import Recipe
 from truewheel.config.table import component_from
 from truewheel.errors import problem, usage_error
 from truewheel.platforms.host import host_target
+from truewheel.project.logs import new_log_folder
+from truewheel.project.recipes.build_systems import Job, Steps, even_out_times, steps_of
 from truewheel.project.recipes.environment import with_prefixes
+from truewheel.project.recipes.inputs import project_paths
+from truewheel.project.recipes.patches import apply_patches
 from truewheel.project.recipes.prefix import Prefix, inspect_prefix, installed_version
-from truewheel.project.recipes.sources import fetch, source_identity
-from truewheel.project.recipes.toolchain import Toolchain, has_compiler
+from truewheel.project.recipes.snapshot import Snapshot, changed_error, copy_unchanged, file_hash, take_snapshot
+from truewheel.project.recipes.sources import Source, find_source, without_repository
+from truewheel.project.recipes.toolchain import Toolchain
+from truewheel.project.recipes.tools import with_tools
 from truewheel.provenance.owners import read_marker, write_marker
 from truewheel.results import Progress
 from truewheel.util import processes
-from truewheel.util.cache import cached, key_of
-from truewheel.util.files import map_file
+from truewheel.util.cache import cached, key_of, lookup, remove_tree
 
 _CMAKE_DEFAULTS = {"CMAKE_BUILD_TYPE": "Release", "BUILD_SHARED_LIBS": "ON", "CMAKE_POSITION_INDEPENDENT_CODE": "ON"}
 _NINJA_PROGRESS = re.compile(rb"\[(\d+)/(\d+)\]")
-_FIRST_ERROR = re.compile(r"^FAILED:|CMake Error|\berror\b[: ]")
+_FIRST_ERROR = re.compile(r"^FAILED:|CMake Error|\bERROR: |\berror\b[: ]")
+_TOOL_TOO_OLD = re.compile(r"CMake \S+ or higher is required|Meson version is \S+ but project requires")
+_ABSENT_FILE = re.compile(r"No such file|does not exist|not an existing|[Cc]annot\s+(find|open)|not found")
 _LOG_LINES = 25
 
 
+@dataclass(frozen=True)
+class _Context:
+    """What the recipes of one build share."""
+
+    project: Project
+    toolchain: Toolchain
+    settings: Settings
+    progress: Progress | None
+    log_folder: Callable[[], Path]  # Called only when something has to be built.
+
+    def announce(self, step: str, done: int = 0, total: int = 1) -> None:
+        if self.progress:
+            self.progress(step, done, total)
+
+    def log_of(self, recipe: Recipe) -> Path:
+        return self.log_folder() / f"recipe-{recipe.name}.log"
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    """The files that a recipe is built from, as they were when its key was made."""
+
+    source: Source
+    project_files: Snapshot
+    patches: Sequence[str]  # The hash of each.
+    license_files: Sequence[str]  # The hash of each that may lie outside the source.
+
+    @property
+    def key(self) -> str:
+        return key_of(self.source.identity, self.project_files.key, self.patches, self.license_files)
+
+
 def build_recipes(
-    project: Project, toolchain: Toolchain, settings: Settings, variant: Variant | None, progress: Progress | None
+    project: Project,
+    toolchain: Toolchain,
+    settings: Settings,
+    variant: Variant | None,
+    progress: Progress | None,
+    logs: Path | None,
 ) -> list[Prefix]:
-    """Build the project's recipes, or take them from the cache, and return their prefixes in build order."""
+    """Build the project's recipes, or take them from the cache, and return their prefixes in build order.
+
+    Their logs go into the folder `logs`, or else into a new one.
+    """
+    context = _Context(project, toolchain, settings, progress, cache(lambda: logs or new_log_folder(project.root)))
     recipes = dict(project.recipes[toolchain.target.system.name])
     if variant:
         for name in {library.recipe for library in project.libraries if library.recipe}:
@@ -49,7 +97,7 @@ def build_recipes(
             needs += [need, *all_needs[need]]
         all_needs[name] = list(dict.fromkeys(needs))
         needed = [prefixes[need] for need in all_needs[name]]
-        prefixes[name] = _prefix(recipes[name], needed, project, toolchain, settings, progress)
+        prefixes[name] = _prefix(recipes[name], needed, context)
     return list(prefixes.values())
 
 
@@ -63,109 +111,152 @@ def _build_order(project: Project, recipes: Mapping[str, Recipe]) -> list[str]:
 
 
 def _for_variant(project: Project, recipe: Recipe, variant: Variant) -> Recipe:
-    if variant.cmake and (recipe.commands or recipe.source_kind == "prefix"):
+    if not variant.cmake:
+        return recipe
+    if recipe.build_system not in ("", "cmake") or recipe.source_kind == "prefix":
         cause = f"the variant {variant.name} has CMake options, but truewheel does not run CMake for {recipe.name}"
         hint = "Make it a CMake recipe, or build the variant yourself and pass `--sdk`."
         raise usage_error(project.file, cause, hint)
-    return replace(recipe, cmake={**recipe.cmake, **variant.cmake})
+    return replace(recipe, build_system="cmake", cmake={**recipe.cmake, **variant.cmake})
 
 
-def _prefix(
-    recipe: Recipe,
-    needs: Sequence[Prefix],
-    project: Project,
-    toolchain: Toolchain,
-    settings: Settings,
-    progress: Progress | None,
-) -> Prefix:
+def _prefix(recipe: Recipe, needs: Sequence[Prefix], context: _Context) -> Prefix:
     """Return a recipe's prefix, building it first unless it is prebuilt or cached."""
+    project, toolchain = context.project, context.toolchain
     if recipe.source_kind == "prefix":
-        root = Path(recipe.source)
-        recipe = replace(recipe, licensing=replace(recipe.licensing, version=installed_version(recipe, root)))
-        return inspect_prefix(recipe, root, _component(recipe, [root, project.root]), key_of(recipe))
+        return _existing_prefix(recipe, project)
     options = {
         **_CMAKE_DEFAULTS,
-        **toolchain.target.cmake_options(host_target(), settings.support, [need.lib for need in needs]),
+        **toolchain.target.cmake_options(host_target(), context.settings.support, [need.lib for need in needs]),
         "CMAKE_PREFIX_PATH": ";".join(need.root.as_posix() for need in needs),
         **recipe.cmake,
     }
-    # The key leaves out where the source lies, and what only the backend is told: neither changes what is built.
-    inputs = replace(recipe, source="", env={}, libs=())
-    needs_keys = [(need.key, need.recipe.env, need.libs) for need in needs]
-    own_texts = [map_file(path)[:] for name in recipe.license_files if (path := project.root / name).is_file()]
-    key = key_of(inputs, source_identity(recipe), options, toolchain.identity, toolchain.target, needs_keys, own_texts)
-    fill = partial(
-        _build, recipe, options, with_prefixes(toolchain, needs), toolchain, settings.jobs, project, progress
+    root = project.root.resolve()
+    inputs = _Inputs(
+        find_source(recipe, root),
+        take_snapshot(root, project_paths(recipe, root)),
+        [file_hash(Path(patch)) for patch in recipe.patches],
+        _license_hashes(recipe, project),
     )
-    root = cached("recipes", f"{recipe.name}-{key}", fill) / "prefix"
-    return inspect_prefix(recipe, root, read_marker(root) or Component(recipe.name), key)
+    # The key leaves out where the files lie, and what only the backend is told: neither changes what is built.
+    described = replace(recipe, source="", patches=(), env={}, libs=())
+    needs_keys = [(need.key, need.recipe.env, need.libs) for need in needs]
+    key = key_of(described, inputs.key, options, toolchain.identity, toolchain.target, needs_keys)
+    name = f"{recipe.name}-{key}"
+    if not lookup("recipes", name):
+        context.announce(f"Preparing {recipe.name}")  # This includes any wait for another build of it.
+    prefix = cached("recipes", name, partial(_build, recipe, inputs, options, needs, context)) / "prefix"
+    return inspect_prefix(recipe, prefix, read_marker(prefix) or Component(recipe.name), key)
+
+
+def _existing_prefix(recipe: Recipe, project: Project) -> Prefix:
+    root = Path(recipe.source)
+    recipe = replace(recipe, licensing=replace(recipe.licensing, version=installed_version(recipe, root)))
+    prefix = inspect_prefix(recipe, root, _component(recipe, [root, project.root], ""), "")
+    # What needs it may hold its code, so is built again when its libraries are replaced.
+    return replace(prefix, key=key_of(recipe, [file_hash(file) for file in prefix.library_files()]))
+
+
+def _license_folders(recipe: Recipe, project: Project) -> list[Path]:
+    """Return where a licence file is looked for if the copy of the source lacks it, as it may `../LICENSE`."""
+    if recipe.source_kind == "path":
+        return [Path(recipe.source, recipe.subdirectory), project.root]
+    return [project.root]
+
+
+def _license_hashes(recipe: Recipe, project: Project) -> list[str]:
+    paths = [folder / name for name in recipe.license_files for folder in _license_folders(recipe, project)]
+    return [file_hash(path) for path in paths if os.path.isfile(path)]
 
 
 def _build(
     recipe: Recipe,
-    options: Mapping[str, str],
-    variables: Mapping[str, str],
-    toolchain: Toolchain,
-    jobs: int,
-    project: Project,
-    progress: Progress | None,
+    inputs: _Inputs,
+    cmake_options: Mapping[str, str],
+    needs: Sequence[Prefix],
+    context: _Context,
     folder: Path,
 ) -> None:
-    """Fetch, build and install a recipe in its cache folder."""
-    if progress:
-        progress(f"Fetching {recipe.name}", 0, 1)
-    source, work, prefix, log_file = fetch(recipe), folder / "work", folder / "prefix", folder / "build.log"
-    component = _component(recipe, [source, project.root])  # Before the long part, in case a file is misnamed.
+    """Copy a recipe's inputs into its cache folder, and build and install it there."""
+    project, log = context.project, context.log_of(recipe)
+    scratch, prefix = folder / "tmp", folder / "prefix"
+    (scratch / "work").mkdir(parents=True)
     prefix.mkdir()
-    if recipe.commands:
-        shutil.copytree(source, work, symlinks=True)  # Commands may build in the tree.
-    else:
-        work.mkdir()
+    variables = without_repository(with_prefixes(context.toolchain, needs))
+    # If the cache lies in some repository, the build must not take its version from there.
+    variables |= {"PREFIX": str(prefix), "GIT_CEILING_DIRECTORIES": str(folder.resolve())}
+    variables.pop("DESTDIR", None)  # It would move what is installed out of the prefix.
 
-    with log_file.open("wb", buffering=0) as log:
+    top = inputs.source.copy_to(scratch / "source")
+    source, project_copy = top / recipe.subdirectory, inputs.project_files.copy_to(scratch / "project")
+    if not source.is_dir():
+        raise problem("recipe", recipe.name, f"its source has no {recipe.subdirectory}", "Correct `subdirectory`.")
+    even_out_times(source)
+    patches = {scratch / f"{number}.patch": patch for number, patch in enumerate(recipe.patches)}
+    for (copy, patch), digest in zip(patches.items(), inputs.patches, strict=True):
+        copy_unchanged(Path(patch), copy, digest)
+    apply_patches(patches, top, variables, log)
+    # Before the long part, in case a file is misnamed.
+    component = _component(recipe, [source, *_license_folders(recipe, project)], inputs.source.sha256)
+    if _license_hashes(recipe, project) != inputs.license_files:
+        raise changed_error(f"a licence file of {recipe.name}")
 
-        def on_output(chunk: bytes) -> None:
-            log.write(chunk)
-            if progress and (steps := _NINJA_PROGRESS.findall(chunk)):
-                progress(f"Building {recipe.name}", *map(int, steps[-1]))
-
-        for command in _commands(recipe, options, source, prefix, toolchain, jobs):
-            if progress:
-                progress(f"Building {recipe.name}", 0, 1)
-            log.write(f"$ {command if isinstance(command, str) else shlex.join(command)}\n".encode())
-            finished = processes.run(command, env={**variables, "PREFIX": str(prefix)}, cwd=work, on_output=on_output)
-            if finished.status != 0:
-                cause = f"its build {finished.describe_exit()}:\n{_log_excerpt(finished.output)}"
-                raise problem("recipe", recipe.name, cause, f"The whole log is {log_file}.")
+    jobs, work = context.settings.jobs, scratch / "work"
+    steps = steps_of(Job(recipe, context.toolchain, cmake_options, variables, jobs, source, project_copy, work, prefix))
+    _run(recipe, steps, context)
     write_marker(prefix, component)
-    shutil.rmtree(work, ignore_errors=True)
+    remove_tree(scratch)
 
 
-def _commands(
-    recipe: Recipe, options: Mapping[str, str], source: Path, prefix: Path, toolchain: Toolchain, jobs: int
-) -> Iterator[str | list[str]]:
-    if recipe.commands:
-        for command in recipe.commands:
-            yield command.replace("{prefix}", processes.quoted(prefix)).replace("{jobs}", str(jobs))
-        return
-    cmake = shutil.which("cmake", path=toolchain.variables["PATH"]) or "cmake"
-    definitions = [
-        f"-D{name}={value}" for name, value in {**options, "CMAKE_INSTALL_PREFIX": prefix.as_posix()}.items()
-    ]
-    generator = toolchain.target.cmake_generator(has_compiler(toolchain.variables))
-    yield [cmake, "-S", str(source), "-B", ".", *generator, *definitions]
-    yield [cmake, "--build", ".", "--config", "Release", "--parallel", str(jobs)]
-    yield [cmake, "--install", ".", "--config", "Release"]
+def _run(recipe: Recipe, steps: Steps, context: _Context) -> None:
+    """Run a recipe's commands, with the tools that they need."""
+    log = context.log_of(recipe)
+    variables = with_tools(steps.variables, steps.tools, recipe.tools, context.project.root, log, context.progress)
+    title = f"Building {recipe.name} (log: {log})"
+
+    def count_steps(chunk: bytes) -> None:
+        if counts := _NINJA_PROGRESS.findall(chunk):
+            context.announce(title, *map(int, counts[-1]))
+
+    commands = [_located(command, recipe, variables) for command in steps.commands]
+    context.announce(title)
+    for command in commands:
+        finished = processes.run(command, env=variables, cwd=steps.cwd, on_output=count_steps, log=log)
+        if finished.status != 0:
+            cause = f"its build {finished.describe_exit()}:\n{_log_excerpt(finished.output)}"
+            raise problem("recipe", recipe.name, cause, f"{_cure(recipe, finished.output)}The whole log is {log}.")
 
 
-def _component(recipe: Recipe, folders: list[Path]) -> Component:
+def _located(command: str | Sequence[str], recipe: Recipe, variables: Mapping[str, str]) -> str | Sequence[str]:
+    """Return a command with its program's full path, since Windows would not search the child's PATH."""
+    if isinstance(command, str) or command[0].startswith("./"):
+        return command
+    if program := shutil.which(command[0], path=variables["PATH"]):
+        return [program, *command[1:]]
+    hint = "Install autoconf, automake and libtool." if command[0] == "autoreconf" else "Install it."
+    raise problem("missing-tool", command[0], f"is needed to build {recipe.name}, and is not on PATH", hint)
+
+
+def _cure(recipe: Recipe, output: str) -> str:
+    """Return advice for the failures that truewheel's way of building can cause, as a sentence and a space."""
+    if _TOOL_TOO_OLD.search(output):
+        return 'For a current build tool, add `tools = ["cmake"]` or `tools = ["meson"]`. '
+    if recipe.source_kind == "path" and os.path.isdir(recipe.source) and _ABSENT_FILE.search(output):
+        return (
+            "It is built from a copy of `path`, without `.git`. If it reads files outside, "
+            "set `path` to a folder that holds them too, and use `subdirectory`. "
+        )
+    return ""
+
+
+def _component(recipe: Recipe, folders: list[Path], sha256: str) -> Component:
     where = f"tool.truewheel.deps.{recipe.name}"
     own = component_from(recipe.name, recipe.licensing, folders, where)
     parts = tuple(
         component_from(name, licensing, folders, f"{where}.contains.{name}")
         for name, licensing in recipe.contains.items()
     )
-    checksum = f"sha256:{recipe.sha256}" if recipe.sha256 else ""
+    checksum = f"sha256:{sha256}" if sha256 else ""
     return replace(own, purl=purl("generic", own.name, own.version, checksum=checksum), contains=parts)
 
 

@@ -37,6 +37,13 @@ class Prefix:
     component: Component
     key: str  # Its cache key, which is part of the key of each recipe that needs it.
 
+    def library_files(self) -> list[Path]:
+        """Return the files of its `libs`, static and shared. If it declares none, its own name stands in."""
+        names = "|".join(map(re.escape, self.recipe.libs or [self.recipe.name.removeprefix("lib")]))
+        pattern = re.compile(rf"(lib)?({names})[-.\d]*\.(so[.\d]*|dylib|dll|dll\.a|a|lib)", re.IGNORECASE)
+        paths = [path for folder in (self.lib, self.bin) for path in sorted(folder.glob("*"))]
+        return [path for path in paths if pattern.fullmatch(path.name) and path.is_file()]
+
     def expand(self, template: str) -> str:
         """Fill in the placeholders {prefix}, {include}, {lib}, {bin} and {libs}."""
         values = {

@@ -1,56 +1,102 @@
-"""Gets a recipe's source onto this machine."""
+"""Identifies a recipe's source, and makes a copy of it to build in."""
 
-import hashlib
 import os
 import re
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from truewheel.config.recipes import Recipe
 from truewheel.errors import problem
+from truewheel.project.recipes.inputs import source_snapshot
+from truewheel.project.recipes.snapshot import copy_unchanged, file_hash
 from truewheel.project.unpack import unpack
 from truewheel.util import processes
-from truewheel.util.cache import cached, key_of
-from truewheel.util.files import map_file, walk_files
+from truewheel.util.cache import cached, key_of, lookup
 
-_NOT_SOURCE = re.compile(r"\.git|__pycache__|.*\.egg-info")
-_DIST_FILES = (".whl", ".tar.gz", ".gitignore")
-_OUTPUT_MARKERS = ("CMakeCache.txt", "CACHEDIR.TAG", "pyvenv.cfg")
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
-def source_identity(recipe: Recipe) -> str:
-    """Return a hash that changes whenever the source does, without the network. A git rev is taken never to move."""
+@dataclass(frozen=True)
+class Source:
+    """One state of a recipe's source."""
+
+    identity: str  # Changes whenever the source does.
+    copy_to: Callable[[Path], Path]  # Fetches it if need be, copies it into a folder, and returns the copy's top.
+    sha256: str = ""  # Of its archive.
+
+
+def find_source(recipe: Recipe, project_root: Path) -> Source:
+    """Identify a recipe's source as it is now. Only a git branch, or a tag's first use, needs the network."""
+    if recipe.source_kind == "git":
+        recipe = replace(recipe, rev=_fixed_rev(recipe))
+        identity = key_of(recipe.source, recipe.rev)
+        return Source(identity, partial(_copy_fetched, recipe, identity, _clone))
     if recipe.source_kind != "path":
-        return recipe.sha256 or key_of(recipe.source, recipe.rev)
-    if not os.path.isdir(recipe.source):
-        cause = f"is not a folder, but is the source of {recipe.name}"
+        return Source(recipe.sha256, partial(_copy_fetched, recipe, recipe.sha256, _download), recipe.sha256)
+    if os.path.isdir(recipe.source):
+        snapshot = source_snapshot(Path(recipe.source), project_root)
+        return Source(snapshot.key, snapshot.copy_to)
+    if not os.path.isfile(recipe.source):
+        cause = f"is not a folder or an archive, but is the source of {recipe.name}"
         raise problem("recipe", recipe.source, cause, "Correct `path`.")
-    digest = hashlib.sha256()
-    for path in walk_files(Path(recipe.source), _is_not_source):
-        if os.path.isfile(path):
-            digest.update(os.fsencode(path.relative_to(recipe.source)) + hashlib.sha256(map_file(path)).digest())
-    return digest.hexdigest()
+    digest = file_hash(Path(recipe.source))
+    if recipe.sha256 not in ("", digest):
+        cause = f"has the sha256 {digest}, not the pinned {recipe.sha256}"
+        raise problem("recipe", recipe.source, cause, "If the file was changed on purpose, pin the new hash.")
+    return Source(digest, partial(_unpack_local, Path(recipe.source), digest), digest)
 
 
-def fetch(recipe: Recipe) -> Path:
-    """Return the folder of a recipe's source, cloning or downloading it into the cache if need be."""
-    if recipe.source_kind == "path":
-        return Path(recipe.source, recipe.subdirectory)
-    fill = _clone if recipe.source_kind == "git" else _download
-    folder = cached("sources", f"{recipe.name}-{source_identity(recipe)[:16]}", partial(fill, recipe)) / "source"
-    entries = list(folder.iterdir())
-    has_top_folder = recipe.source_kind != "git" and len(entries) == 1 and entries[0].is_dir()
-    return (entries[0] if has_top_folder else folder) / recipe.subdirectory
+def without_repository(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return `variables` without those by which a git hook would turn our git commands on the user's repository."""
+    return {name: value for name, value in variables.items() if name not in _REPOSITORY_VARIABLES}
 
 
-def _is_not_source(folder: Path) -> bool:
-    """Return whether a folder holds build output or tools' files.
+def _unpack_local(archive: Path, sha256: str, folder: Path) -> Path:
+    folder.mkdir()
+    copy_unchanged(archive, folder / archive.name, sha256)
+    unpack(folder / archive.name, folder / "unpacked")
+    return _top_folder(folder / "unpacked")
 
-    The source may enclose the Python project, and so the wheels that were built from it.
-    """
-    is_generated = any(os.path.exists(folder / marker) for marker in _OUTPUT_MARKERS)
-    is_dist = any(folder.glob("*.whl")) and all(path.name.endswith(_DIST_FILES) for path in folder.iterdir())
-    return is_generated or is_dist or bool(_NOT_SOURCE.fullmatch(folder.name))
+
+def _copy_fetched(recipe: Recipe, identity: str, fetch: Callable[[Recipe, Path], None], folder: Path) -> Path:
+    fetched = cached("sources", f"{recipe.name}-{identity[:16]}", partial(fetch, recipe)) / "source"
+    # Even CMake projects write into their source, which the next build must not inherit.
+    shutil.copytree(fetched, folder, symlinks=True)
+    return folder if recipe.source_kind == "git" else _top_folder(folder)
+
+
+def _top_folder(unpacked: Path) -> Path:
+    entries = list(unpacked.iterdir())
+    return entries[0] if len(entries) == 1 and entries[0].is_dir() else unpacked
+
+
+def _fixed_rev(recipe: Recipe) -> str:
+    """Return `rev` if it is a commit or a tag, which is taken never to move, or else the commit that it now names."""
+    known_tag = f"{recipe.name}-tag-{key_of(recipe.source, recipe.rev)}"
+    if re.fullmatch(r"[0-9a-fA-F]{40,64}", recipe.rev) or lookup("sources", known_tag):
+        return recipe.rev
+    listing = _git(recipe, ["ls-remote", "--", recipe.source, recipe.rev], Path.cwd())
+    commits: dict[str, str] = {
+        ref: commit for commit, ref in re.findall(r"^([0-9a-f]{40,})\t(\S+)", listing, re.MULTILINE)
+    }
+    # In the order in which git tries them: https://git-scm.com/docs/gitrevisions
+    refs = [f"{start}{recipe.rev}" for start in ("", "refs/", "refs/tags/", "refs/heads/")]
+    ref = next((ref for ref in refs if ref in commits), "")
+    if not ref.startswith("refs/tags/"):
+        return commits.get(ref, recipe.rev)
+    cached("sources", known_tag, lambda folder: None)
+    return recipe.rev
+
+
+def _git(recipe: Recipe, arguments: list[str], folder: Path) -> str:
+    finished = processes.run(["git", *arguments], env=without_repository(processes.child_environment()), cwd=folder)
+    if finished.status != 0:
+        hint = "Check `git`, and that `rev` is a tag, a branch or a whole commit hash."
+        raise problem("recipe", recipe.name, f"could not be fetched:\n{finished.tail(10)}", hint)
+    return finished.output
 
 
 def _clone(recipe: Recipe, folder: Path) -> None:
@@ -63,10 +109,7 @@ def _clone(recipe: Recipe, folder: Path) -> None:
         ["submodule", "update", "--quiet", "--init", "--recursive", "--depth=1"],
     )
     for step in steps:
-        finished = processes.run(["git", *step], env=processes.child_environment(), cwd=folder / "source")
-        if finished.status != 0:
-            hint = "Check `git`, and that `rev` is a tag, a branch or a whole commit hash."
-            raise problem("recipe", recipe.name, f"could not be fetched:\n{finished.tail(10)}", hint)
+        _git(recipe, step, folder / "source")
 
 
 def _download(recipe: Recipe, folder: Path) -> None:

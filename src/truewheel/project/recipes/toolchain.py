@@ -16,6 +16,8 @@ from truewheel.config.recipes import Recipe
 from truewheel.errors import Finding, new_finding, problem, usage_error
 from truewheel.platforms.building import BuildTarget
 from truewheel.platforms.host import host_target, target_of_triple
+from truewheel.project.recipes.patches import patch_command
+from truewheel.provenance.reading import read_text
 from truewheel.util import processes
 from truewheel.util.cache import cache_folder, cached
 from truewheel.util.versions import Version, dotted
@@ -64,13 +66,23 @@ def compiler_target(variables: Mapping[str, str]) -> BuildTarget:
     host = host_target(variables)
     if not variables.get("CC") or not host.follows_cc:
         return host
-    triple = _ask_compiler(variables, "-dumpmachine")
+    triple = compiler_triple(variables)
     if triple.count("-") < 2 or " " in triple:
         return host
     # musl-gcc wraps a compiler for glibc, whose triple it prints. The link that it would run gives it away.
     if "-gnu" in triple and "/ld-musl-" in _ask_compiler(variables, "-###", "-xc", os.devnull):
         triple = triple.replace("-gnu", "-musl")
     return target_of_triple(triple, variables["CC"])
+
+
+def compiler_triple(variables: Mapping[str, str]) -> str:
+    """Return what the C compiler says that it builds for."""
+    return _ask_compiler(variables, "-dumpmachine")
+
+
+def compilers(variables: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """Return the commands of the C and the C++ compiler."""
+    return _compiler(variables), _split_command(variables.get("CXX", ""), "c++")
 
 
 def prepare_toolchain(project: Project, support: Mapping[str, Version], *, for_release: bool) -> Toolchain:
@@ -85,13 +97,14 @@ def prepare_toolchain(project: Project, support: Mapping[str, Version], *, for_r
         variables |= {"CC": linker, "CXX": f"{prefix}-g++"}
     variables |= target.deployment_variables(support)
     flags = (f"{name}={variables.get(name, '')}" for name in _FLAG_VARIABLES)
-    return Toolchain(target, variables, (_ask_compiler(variables, "--version"), *flags), linker)
+    toolchain_file = read_text(variables.get("CMAKE_TOOLCHAIN_FILE", ""))
+    return Toolchain(target, variables, (_ask_compiler(variables, "--version"), *flags, toolchain_file), linker)
 
 
 def missing_tools(
     project: Project, support: Mapping[str, Version], cargo_manifest: Path | None, *, for_release: bool
 ) -> Iterator[Finding]:
-    """Report each program or library that the build needs and this machine lacks."""
+    """Report each program or library that the build needs, this machine lacks, and truewheel does not install."""
     variables = base_variables()
     target = compiler_target(variables)
     recipes = [recipe for recipe in project.recipes[target.system.name].values() if recipe.source_kind != "prefix"]
@@ -101,12 +114,10 @@ def missing_tools(
     if (cargo_manifest or (recipes and not has_own_compiler)) and not target.is_msvc:
         wanted[_compiler(variables)[0]] = "Install a C compiler, or name one in `CC`."
     if not has_own_compiler and not target.is_msvc and any(map(_may_need_cxx, recipes)):
-        wanted[_split_command(variables.get("CXX", ""), "c++")[0]] = "Install a C++ compiler, or name one in `CXX`."
-    if any(not recipe.commands for recipe in recipes):
-        wanted["cmake"] = "Install it, with `pip install cmake` for example."
-        if "Ninja" in target.cmake_generator(has_compiler(variables)):
-            wanted["ninja"] = "Install it, with `pip install ninja` for example."
-    if any(recipe.source_kind == "git" for recipe in recipes):
+        wanted[compilers(variables)[1][0]] = "Install a C++ compiler, or name one in `CXX`."
+    if any(recipe.build_system == "configure" for recipe in recipes):
+        wanted["make"] = "Install it."
+    if any(recipe.source_kind == "git" or (recipe.patches and not patch_command(variables)) for recipe in recipes):
         wanted["git"] = "Install it."
     if cargo_manifest:
         wanted["cargo"] = "Install Rust, with rustup."
@@ -138,11 +149,13 @@ def _may_need_cxx(recipe: Recipe) -> bool:
 
     CMake wants one unless a project names its languages, which is known beforehand only for a local source.
     """
-    if recipe.commands:
+    if recipe.build_system not in ("", "cmake"):
         return False
     lists = Path(recipe.source, recipe.subdirectory, "CMakeLists.txt")
-    if recipe.source_kind != "path" or not lists.is_file():
+    if recipe.source_kind != "path" or not os.path.isdir(recipe.source):
         return True
+    if not lists.is_file():
+        return False
     declared = re.search(rb"^\s*project\s*\(([^)]*)", lists.read_bytes(), re.I | re.M)
     arguments = set(declared[1].split()) if declared else set()
     return b"CXX" in arguments or not arguments & {b"C", b"NONE"}
