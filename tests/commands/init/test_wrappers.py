@@ -218,6 +218,12 @@ def test_one_module_with_a_setup_script_builds_with_no_edit(elf, index, tmp_path
     assert "sound_data/libSound_x86_64.so" in wheels.members(*Path("p/dist").glob("sound-1.2.4.post3-*.whl"))
 
 
+def test_our_loader_is_not_offered_where_there_is_no_package_for_it():
+    write({"setup.py": SETUP, "sound.py": ONE_MODULE})
+    out = cli("init").out
+    assert "The loader in sound.py is kept." in out and "--loader" not in out
+
+
 def test_a_version_file_that_the_project_keeps_stays_in_charge():
     write({"setup.py": SETUP, "sound.py": ONE_MODULE, "version.txt": "2.0"})
     assert "The version stays that of version.txt" in cli("init").out and "version" not in settings()

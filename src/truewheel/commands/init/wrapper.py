@@ -46,7 +46,9 @@ def wrapper_additions(project: Project, script: SetupScript, library: str | None
         tables = {declared.name: tool_table(project.document, "truewheel")["library"][declared.name]}
     if own and not wants_loader:
         if not declared:
-            additions.steps.extend(_about_own_loader(project, own, is_understood=bool(tables)))
+            additions.steps.extend(
+                _about_own_loader(project, own, is_understood=bool(tables), has_package=bool(packages))
+            )
     elif declared and not packages and not wants_loader:
         additions.steps.append(f"The project has no package to put a loader in. Have it look in {declared.into}.")
     else:
@@ -77,9 +79,10 @@ def _own_loader(project: Project, script: SetupScript, name: str, packages: Mapp
     return find_own_loader(modules, [*packages, *script.packages, *_names(setuptools, "packages")])
 
 
-def _about_own_loader(project: Project, own: OwnLoader, *, is_understood: bool) -> Iterator[str]:
+def _about_own_loader(project: Project, own: OwnLoader, *, is_understood: bool, has_package: bool) -> Iterator[str]:
     file = own.file.relative_to(project.root).as_posix()
-    yield f"The loader in {file} is kept. To use truewheel's in its place: truewheel init --loader"
+    offer = " To use truewheel's in its place: truewheel init --loader" if has_package else ""
+    yield f"The loader in {file} is kept.{offer}"
     if not own.paths:
         yield f"Where in the wheel it looks for its library could not be worked out. {_WRITE_THE_TABLE}, to match it."
     elif not is_understood:
