@@ -314,6 +314,7 @@ def test_crates_behind_a_feature_and_vendored_ones_are_credited(table, settings)
 def test_what_a_static_recipe_contains_is_credited_without_a_licence_of_its_own():
     recipe = RECIPE.replace("ANSWER = 42", "ANSWER = 42, BUILD_SHARED_LIBS = false")
     project = make_project(recipe=recipe.replace('license = "Zlib"\nlicense-files = ["COPYING"]\n', ""))
+    (project / "tiny/COPYING").unlink()
     built = truewheel.build(project, "dist", isolation=False).built[0]
     assert wheels.read(built.path, "inner/INNER") == b"inner's licence"
     assert ("no-license-text", "tiny") in [(finding.code, finding.file) for finding in built.findings]

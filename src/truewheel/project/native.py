@@ -13,6 +13,7 @@ from truewheel.platforms.building import BuildTarget
 from truewheel.project.cargo import built_crates
 from truewheel.project.frontend import ConfigSettings
 from truewheel.project.recipes.builder import build_recipes
+from truewheel.project.recipes.credits import is_linked, owners_by_path
 from truewheel.project.recipes.environment import rust_target, with_prefixes, with_rust
 from truewheel.project.recipes.prefix import Prefix
 from truewheel.project.recipes.toolchain import base_variables, compiler_target, missing_tools, prepare_toolchain
@@ -31,18 +32,16 @@ class NativeBuild:
     variables: Mapping[str, str]  # The whole environment for the backend.
 
     def with_prefixes_searched(self, settings: Settings) -> Settings:
-        """Put the recipes' library folders first on the search path."""
+        """Put the recipes' library folders first on the search path, and say who owns what is in them."""
         folders = [folder for prefix in self.prefixes for folder in (prefix.lib, prefix.bin) if folder.is_dir()]
-        return replace(settings, lib_path=(*folders, *settings.lib_path))
+        owners = owners_by_path(self.prefixes, self.project.root)
+        # The first match counts, so the user's own entries stay in front.
+        licenses = {**settings.licenses, **owners, **settings.licenses}
+        return replace(settings, lib_path=(*folders, *settings.lib_path), licenses=licenses)
 
     def linked_components(self, config_settings: ConfigSettings) -> list[Component]:
         """List the recipes and crates to credit. Call it after the build, when cargo has fetched the crates."""
-        # A recipe that declares neither libraries nor licences is a tool for the build.
-        linked = [
-            prefix.component
-            for prefix in self.prefixes
-            if prefix.libs or prefix.component.license or prefix.component.texts or prefix.component.contains
-        ]
+        linked = [prefix.component for prefix in self.prefixes if is_linked(prefix)]
         for manifest, options in built_crates(self.project, config_settings, self.variables):
             linked += linked_crates(manifest, rust_target(self.variables, manifest), options, self.variables)
         return linked

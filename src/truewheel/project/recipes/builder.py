@@ -10,15 +10,15 @@ from functools import cache, partial
 from pathlib import Path
 
 from truewheel.config import Settings
-from truewheel.config.component import Component, purl
+from truewheel.config.component import Component
 from truewheel.config.libraries import Variant
 from truewheel.config.project import Project
 from truewheel.config.recipes import Recipe
-from truewheel.config.table import component_from
 from truewheel.errors import problem, usage_error
 from truewheel.platforms.host import host_target
 from truewheel.project.logs import new_log_folder
 from truewheel.project.recipes.build_systems import Job, Steps, even_out_times, steps_of
+from truewheel.project.recipes.credits import recipe_component, with_installed_owner
 from truewheel.project.recipes.environment import with_prefixes
 from truewheel.project.recipes.inputs import project_paths
 from truewheel.project.recipes.patches import apply_patches
@@ -152,7 +152,8 @@ def _prefix(recipe: Recipe, needs: Sequence[Prefix], context: _Context) -> Prefi
 def _existing_prefix(recipe: Recipe, project: Project) -> Prefix:
     root = Path(recipe.source)
     recipe = replace(recipe, licensing=replace(recipe.licensing, version=installed_version(recipe, root)))
-    prefix = inspect_prefix(recipe, root, _component(recipe, [root, project.root], ""), "")
+    prefix = inspect_prefix(recipe, root, recipe_component(recipe, [root, project.root], ""), "")
+    prefix = with_installed_owner(prefix)
     # What needs it may hold its code, so is built again when its libraries are replaced.
     return replace(prefix, key=key_of(recipe, [file_hash(file) for file in prefix.library_files()]))
 
@@ -197,7 +198,7 @@ def _build(
         copy_unchanged(Path(patch), copy, digest)
     apply_patches(patches, top, variables, log)
     # Before the long part, in case a file is misnamed.
-    component = _component(recipe, [source, *_license_folders(recipe, project)], inputs.source.sha256)
+    component = recipe_component(recipe, [source, *_license_folders(recipe, project)], inputs.source.sha256)
     if _license_hashes(recipe, project) != inputs.license_files:
         raise changed_error(f"a licence file of {recipe.name}")
 
@@ -247,17 +248,6 @@ def _cure(recipe: Recipe, output: str) -> str:
             "set `path` to a folder that holds them too, and use `subdirectory`. "
         )
     return ""
-
-
-def _component(recipe: Recipe, folders: list[Path], sha256: str) -> Component:
-    where = f"tool.truewheel.deps.{recipe.name}"
-    own = component_from(recipe.name, recipe.licensing, folders, where)
-    parts = tuple(
-        component_from(name, licensing, folders, f"{where}.contains.{name}")
-        for name, licensing in recipe.contains.items()
-    )
-    checksum = f"sha256:{sha256}" if sha256 else ""
-    return replace(own, purl=purl("generic", own.name, own.version, checksum=checksum), contains=parts)
 
 
 def _log_excerpt(output: str) -> str:
