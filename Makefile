@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: published demo test lint bench fuzz real-world corpus example-inspireface example-opencv self-check lock rigs demo-rigs
+.PHONY: published demo test lint bench fuzz real-world corpus example-inspireface example-opencv self-check pins lock rigs demo-rigs
 
 demo: .venv/ready
 	examples/cvdemo/demo build/demo
@@ -42,6 +42,9 @@ self-check: rigs
 
 corpus: rigs
 	$(BIN)/python scripts/check-corpus
+
+pins: rigs
+	$(BIN)/python scripts/try-pins $(ONLY)
 
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --generate-hashes --no-header \

@@ -239,6 +239,7 @@ _REPAIR = {
 }
 
 _VERIFY = {
+    "fetch": Code("error", "A pinned Python, sysroot or program is not in the cache, and cannot be downloaded intact"),
     "interpreter": Code("error", "The Python cannot be run, or cannot make a virtual environment"),
     "install": Code(
         "error", "The wheel, the project or the test requirements could not be installed", fails_release=True

@@ -11,7 +11,7 @@ from truewheel.project.cargo import built_crates
 from truewheel.project.frontend import is_wrapped
 from truewheel.project.recipes.build_systems import build_system_of
 from truewheel.project.recipes.inputs import project_paths
-from truewheel.project.unpack import unpack
+from truewheel.util.unpack import unpack
 
 _HINT = "Have the backend include it: `MANIFEST.in` for setuptools, `include` or a git commit for the others."
 

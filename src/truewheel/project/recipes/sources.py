@@ -12,9 +12,9 @@ from truewheel.config.recipes import Recipe
 from truewheel.errors import problem
 from truewheel.project.recipes.inputs import source_snapshot
 from truewheel.project.recipes.snapshot import copy_unchanged, file_hash
-from truewheel.project.unpack import unpack
 from truewheel.util import processes
 from truewheel.util.cache import cached, key_of, lookup
+from truewheel.util.unpack import unpack
 
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 

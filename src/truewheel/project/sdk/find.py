@@ -14,8 +14,8 @@ from truewheel.platforms.architectures import ARCHITECTURES
 from truewheel.platforms.building import BuildTarget
 from truewheel.platforms.host import host_target, target_of_image
 from truewheel.platforms.registry import system_titles
-from truewheel.project.unpack import ARCHIVE_SUFFIXES, unpack
 from truewheel.util.files import walk_files
+from truewheel.util.unpack import ARCHIVE_SUFFIXES, unpack
 from truewheel.wheel.wheelfile import parse_name
 
 BUNDLE_SUFFIXES = (".framework", ".xcframework")

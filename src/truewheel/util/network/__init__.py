@@ -5,6 +5,7 @@ import os
 import re
 import ssl
 import time
+from collections.abc import Callable
 from email.utils import parsedate_to_datetime
 from functools import partial
 from http import HTTPStatus
@@ -150,8 +151,8 @@ def has_page(session: requests.Session, index: str) -> bool:
     return response is not None
 
 
-def download(session: requests.Session, url: str, path: Path) -> str:
-    """Save `url` to `path`, and return the file's SHA-256 in hex."""
+def download(session: requests.Session, url: str, path: Path, on_chunk: Callable[[int], None] | None = None) -> str:
+    """Save `url` to `path`, and return the file's SHA-256 in hex. `on_chunk` is told the bytes so far, and may raise."""
     digest = hashlib.sha256()
     try:
         with session.get(url, stream=True, timeout=TIMEOUT, headers={"Accept-Encoding": "identity"}) as response:
@@ -160,6 +161,8 @@ def download(session: requests.Session, url: str, path: Path) -> str:
                 for chunk in response.iter_content(_CHUNK):
                     digest.update(chunk)
                     file.write(chunk)
+                    if on_chunk:
+                        on_chunk(file.tell())
     except requests.RequestException as error:
         raise failure(url, error) from None
     return digest.hexdigest()

@@ -9,8 +9,8 @@ import zipfile
 import pytest
 
 from truewheel.errors import TruewheelError
-from truewheel.project.unpack import unpack
 from truewheel.util import limits
+from truewheel.util.unpack import unpack
 
 FILE, SYMLINK, HARD_LINK = tarfile.REGTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE
 MTIME = 1_500_000_000

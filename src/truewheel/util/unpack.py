@@ -13,7 +13,6 @@ from typing import IO, NamedTuple
 from truewheel.errors import problem
 from truewheel.util import limits, tars
 from truewheel.util.files import os_problem
-from truewheel.wheel.archive import is_executable, is_symlink
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
@@ -50,14 +49,21 @@ def unpack(archive: Path, folder: Path) -> None:
         raise os_problem(error, archive, "unpacked") from None
 
 
+def unpack_members(archive: Path, tar_file: tarfile.TarFile, folder: Path, is_wanted: Callable[[str], bool]) -> None:
+    """Unpack the members with wanted names from a tar file that is, or lies in, `archive`. Read errors pass through."""
+    folder.mkdir(parents=True, exist_ok=True)
+    _extract(archive, (member for member in _tar_members(tar_file) if is_wanted(member.name)), folder.resolve())
+
+
 def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
     for info in archive.infolist():
+        mode = info.external_attr >> 16
         yield _Member(
             name=info.filename.replace("\\", "/"),
             size=info.file_size,
-            is_executable=is_executable(info),
+            is_executable=bool(mode & (stat.S_IXUSR | stat.S_IXGRP | stat.S_IXOTH)),
             open=partial(archive.open, info),
-            symlink=archive.open(info).read(_LONGEST_LINK).decode() if is_symlink(info) else None,
+            symlink=archive.open(info).read(_LONGEST_LINK).decode() if stat.S_ISLNK(mode) else None,
             is_folder=info.filename.endswith(("/", "\\")),
         )
 

@@ -1,0 +1,104 @@
+"""Turns a conda environment into what a bare machine has: which files are kept, and where they go.
+
+conda puts every library in one folder that all of its binaries search. Left so, a wheel could lean on any of them.
+"""
+
+import re
+import shutil
+from collections.abc import Callable
+from fnmatch import translate
+from pathlib import Path
+
+from truewheel.errors import problem
+from truewheel.fetch.bundles import Bundle, Layout
+from truewheel.fetch.pins import GCONV_FOLDER, LIBRARY_FOLDER
+from truewheel.util.cache import remove_tree
+
+# Globs, in which `*` matches `/` too. A file is kept if it matches one of the first, and none of the second.
+_KEPT: dict[Layout, str] = {
+    "linux-python": "bin/python bin/python3 bin/python3.* lib/* include/python* share/zoneinfo/* ssl/*",
+    "windows-python": "*.dll python*.exe venv*.exe DLLs/* Lib/* include/* libs/* tcl/* Library/lib/t[ck]* share/zoneinfo/*",
+    "sysroot": "lib/lib*.so.* *-conda-linux-gnu/lib/lib*.so.* */sysroot/lib64/*.so* */sysroot/*lib64/gconv/*",
+    "program": "bin/uv bin/qemu-* lib/lib*.so.*",
+}
+_UNUSED_PYTHON = "*/test/* */idlelib/* */turtledemo/* */demos/* *.opt-[12].pyc"
+_DROPPED: dict[Layout, str] = {
+    "linux-python": f"{_UNUSED_PYTHON} *.a *.o bin/*-config bin/python3.*t lib/libpython* lib/pkgconfig/* lib/cmake/*"
+    " lib/terminfo lib/terminfo/* lib/libncurses++*",
+    # python.org's Python has no C++ or OpenMP runtime. Under Wine, _wmi hangs, and `platform` does without it.
+    "windows-python": f"{_UNUSED_PYTHON} *.pdb *msvcp140* *concrt140* *vcomp140* *vcamp140* *vccorlib140*"
+    " Library/bin/vcruntime* DLLs/_wmi.*",
+    "sysroot": "lib/lib*san.so.* lib/libgfortran* lib/libgio-* lib/libgirepository-* */lib64/audit/* *.py",
+    "program": "lib/libgio-* lib/libgirepository-*",
+}
+
+# The subfolder for libraries that only their neighbours may find. It has to fit in their run paths, so it is short.
+_PRIVATE = "_"
+# A run path, with the room that conda left when it shortened the one from the build.
+_RUN_PATH = re.compile(rb"(?<=\0)\$ORIGIN/[^\0]*\0[\0X]?")
+
+
+def file_filter(layout: Layout) -> Callable[[str], bool]:
+    """Return a function that says whether a package's file is kept."""
+    kept, dropped = (re.compile("|".join(map(translate, globs[layout].split()))) for globs in (_KEPT, _DROPPED))
+    return lambda name: bool(kept.match(name)) and not dropped.match(name)
+
+
+def arrange(bundle: Bundle, root: Path) -> None:
+    """Rearrange a bundle's files, once all of its packages are in `root`."""
+    if bundle.layout == "linux-python":
+        _arrange_linux_python(root)
+    elif bundle.layout == "windows-python":
+        _arrange_windows_python(root)
+    elif bundle.layout == "sysroot":
+        _arrange_sysroot(bundle, root)
+
+
+def _arrange_linux_python(root: Path) -> None:
+    for path in root.glob("lib/*.so"):
+        if path.is_symlink():  # A name for the linker.
+            path.unlink()
+    # `ctypes.CDLL("libsqlite3.so.0")` searches the run path of _ctypes, which must therefore lead to libffi alone.
+    for module in root.glob("lib/python*/lib-dynload/_ctypes.*.so"):
+        private = module.with_name(_PRIVATE)
+        if not private.exists():  # conda gives the standard library's folder a second name.
+            private.mkdir()
+            for library in root.glob("lib/libffi.so.*"):
+                (private / library.name).symlink_to(f"../../../{library.name}")
+            _search_private_folder(module)
+
+
+def _arrange_windows_python(root: Path) -> None:
+    """Put the DLLs that the standard library needs beside its modules, as python.org does, so PATH need not name them."""
+    for library in root.glob("Library/bin/*.dll"):
+        library.replace(root / "DLLs" / library.name)
+
+
+def _arrange_sysroot(bundle: Bundle, root: Path) -> None:
+    public = root / LIBRARY_FOLDER
+    (public / _PRIVATE).mkdir(parents=True)
+    glibc, cross_gcc, others = list(root.glob("*/sysroot/lib64")), list(root.glob("*-linux-gnu/lib")), root / "lib"
+    for name in bundle.libraries:
+        source = next((folder / name for folder in (*glibc, *cross_gcc, others) if (folder / name).exists()), None)
+        if source is None:
+            raise problem("fetch", bundle.title, f"has no {name}", "Report this: the pinned packages should have it.")
+        shutil.copy2(source, public / name)
+        if source.parent == others:
+            _search_private_folder(public / name)
+    for library in others.iterdir():
+        if re.fullmatch(r".*\.so\.\d+", library.name) and library.name not in bundle.libraries and library.exists():
+            shutil.copy2(library, public / _PRIVATE / library.name)
+    for gconv in list(root.glob("*/sysroot/**/gconv")):
+        gconv.rename(root / GCONV_FOLDER)
+    for folder in (others, *root.glob("*-linux-gnu")):
+        remove_tree(folder)
+
+
+def _search_private_folder(binary: Path) -> None:
+    """Make the private subfolder the whole of an ELF file's run path, if it has one that is relative to itself."""
+    content = binary.read_bytes()
+    run_path = f"$ORIGIN/{_PRIVATE}\0".encode()
+    if (match := _RUN_PATH.search(content)) and len(match[0]) >= len(run_path):
+        with binary.open("r+b") as file:
+            file.seek(match.start())
+            file.write(run_path)
