@@ -9,6 +9,8 @@ from collections.abc import Callable
 from fnmatch import translate
 from pathlib import Path
 
+from truewheel.binary.elf.layout import read_layout
+from truewheel.binary.elf.symbols import undefine_symbols
 from truewheel.errors import problem
 from truewheel.fetch.bundles import Bundle, Layout
 from truewheel.fetch.pins import GCONV_FOLDER, LIBRARY_FOLDER
@@ -17,7 +19,8 @@ from truewheel.util.cache import remove_tree
 # Globs, in which `*` matches `/` too. A file is kept if it matches one of the first, and none of the second.
 _KEPT: dict[Layout, str] = {
     "linux-python": "bin/python bin/python3 bin/python3.* lib/* include/python* share/zoneinfo/* ssl/*",
-    "windows-python": "*.dll python*.exe venv*.exe DLLs/* Lib/* include/* libs/* tcl/* Library/lib/t[ck]* share/zoneinfo/*",
+    "windows-python": "*.dll python*.exe venv*.exe DLLs/* Lib/* include/* libs/* tcl/* Library/lib/t[ck]*"
+    " share/zoneinfo/*",
     "sysroot": "lib/lib*.so.* *-conda-linux-gnu/lib/lib*.so.* */sysroot/lib64/*.so* */sysroot/*lib64/gconv/*",
     "program": "bin/uv bin/qemu-* lib/lib*.so.*",
 }
@@ -66,10 +69,26 @@ def _arrange_linux_python(root: Path) -> None:
             for library in root.glob("lib/libffi.so.*"):
                 (private / library.name).symlink_to(f"../../../{library.name}")
             _search_private_folder(module)
+    for executable in root.glob("bin/python*"):
+        if not executable.is_symlink():
+            _take_streams_from_libc(executable)
+
+
+def _take_streams_from_libc(executable: Path) -> None:
+    """Keep a program from defining the standard streams, of which it holds copies.
+
+    When glibc 2.17's loader is run as a command, it takes a position-independent program for a library, and fills each
+    copy from the program's own definition, which is null.
+    """
+    if layout := read_layout(executable.read_bytes()):
+        with executable.open("r+b") as file:
+            for offset, content in undefine_symbols(layout, ("stdin", "stdout", "stderr")).items():
+                file.seek(offset)
+                file.write(content)
 
 
 def _arrange_windows_python(root: Path) -> None:
-    """Put the DLLs that the standard library needs beside its modules, as python.org does, so PATH need not name them."""
+    """Put the DLLs that the standard library needs beside its modules, as python.org does."""
     for library in root.glob("Library/bin/*.dll"):
         library.replace(root / "DLLs" / library.name)
 

@@ -6,7 +6,7 @@ GNU symbol versions: https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-gen
 
 import sys
 from array import array
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import compress
 
@@ -93,6 +93,17 @@ def shift_symbols(layout: Layout, table: elf.Section, shifts: Mapping[int, int])
         field = row * shape.size + shape.value
         value = int.from_bytes(rows[field : field + word_size], byte_order) + shifts[numbers[row]]
         patches[table.offset + field] = (value % (1 << 8 * word_size)).to_bytes(word_size, byte_order)
+    return patches
+
+
+def undefine_symbols(layout: Layout, names: Collection[str]) -> dict[int, bytes]:
+    """Return patches that make the named dynamic symbols undefined, so that the loader looks for them elsewhere."""
+    shape, table = layout.encoding.symbol, layout.offset_of(elf.DT_SYMTAB)
+    patches = {}
+    for row, name in enumerate(layout.strings_at(read_symbols(layout).names)):
+        if name in names:
+            patches[table + row * shape.size + shape.section] = bytes(2)
+            patches[table + row * shape.size + shape.value] = bytes(layout.encoding.word_size)
     return patches
 
 

@@ -152,7 +152,7 @@ def has_page(session: requests.Session, index: str) -> bool:
 
 
 def download(session: requests.Session, url: str, path: Path, on_chunk: Callable[[int], None] | None = None) -> str:
-    """Save `url` to `path`, and return the file's SHA-256 in hex. `on_chunk` is told the bytes so far, and may raise."""
+    """Save `url` to `path`, and return its SHA-256 in hex. `on_chunk` is told the bytes so far, and may raise."""
     digest = hashlib.sha256()
     try:
         with session.get(url, stream=True, timeout=TIMEOUT, headers={"Accept-Encoding": "identity"}) as response:
