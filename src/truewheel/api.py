@@ -183,6 +183,10 @@ def verify(
     *,
     python: Sequence[StrPath] = (),
     runner: Sequence[StrPath] = (),
+    oldest: bool | None = None,
+    seal: bool | None = None,
+    beside: Sequence[StrPath] = (),
+    support: Mapping[str, str] | None = None,
     test: str | None = None,
     test_requires: Sequence[str] = (),
     timeout: float = limits.IMPORT_SECONDS,
@@ -199,6 +203,10 @@ def verify(
     :param wheel: The wheel to verify.
     :param python: The interpreters to verify with, each a path, a command or a version. By default, this one.
     :param runner: The command to put before the interpreter, such as QEMU or Wine.
+    :param oldest: Verify on the oldest glibc, Python and CPU that the tag admits. They are downloaded once.
+    :param seal: False lets the wheel see all of this machine's files. By default they are hidden, where Linux allows.
+    :param beside: Requirements or wheels to import in one process with this wheel, in both orders.
+    :param support: The oldest systems that the wheel is for. `oldest` emulates its `cpu`.
     :param test: A shell command to run against the installed wheel. `{project}` is the project's folder.
     :param test_requires: Requirements to install for `test`.
     :param timeout: The seconds to allow for each import.
@@ -218,6 +226,9 @@ def verify(
     settings = load_settings(
         project,
         "verify",
+        oldest=oldest,
+        seal=seal,
+        support=support,
         test=test,
         test_requires=test_requires,
         skip=skip,
@@ -231,6 +242,7 @@ def verify(
         # Only the flag: the configured lib-path is where the build's libraries are, which must not be found here.
         external_folders=load_settings(None, "verify", lib_path=lib_path).lib_path,
         pythons=_as_list(python),
+        neighbours=_as_list(beside),
         runner=shlex.split(runner) if isinstance(runner, str) else [str(word) for word in runner],
         timeout=timeout,
         project=Path(project or os.curdir).absolute(),
@@ -248,6 +260,8 @@ def build(
     python: Sequence[StrPath] = (),
     config_settings: Mapping[str, str | list[str]] | None = None,
     isolation: bool = True,
+    oldest: bool | None = None,
+    seal: bool | None = None,
     test: str | None = None,
     test_requires: Sequence[str] = (),
     lib_path: Sequence[StrPath] = (),
@@ -276,6 +290,8 @@ def build(
     :param python: The interpreters to build and verify with, each a path, a command or a version.
     :param config_settings: Settings to pass to the build backend.
     :param isolation: Whether to install the build requirements into an environment of their own.
+    :param oldest: Verify on the oldest glibc, Python and CPU that each wheel's tag admits, too.
+    :param seal: False lets the wheels see all of this machine's files while they are verified.
     :param test: A shell command to run against the installed wheel. `{project}` is the project's folder.
     :param test_requires: Requirements to install for `test`.
     :param lib_path: Folders to search first for libraries.
@@ -304,6 +320,8 @@ def build(
     settings = load_settings(
         project if use_config else None,
         "build",
+        oldest=oldest,
+        seal=seal,
         test=test,
         test_requires=test_requires,
         lib_path=lib_path,

@@ -133,6 +133,14 @@ class Loaded:
 
 
 @dataclass(frozen=True)
+class Unexamined:
+    """Something that a verdict does not cover."""
+
+    what: str  # A file, a module, or a kind of fault.
+    why: str  # The reason that it was left out.
+
+
+@dataclass(frozen=True)
 class Verification:
     """The outcome of verifying one wheel under one interpreter."""
 
@@ -143,6 +151,13 @@ class Verification:
     loaded: tuple[Loaded, ...]  # The libraries that this brought into the process.
     tested: bool  # Whether the test command ran, and is known to have used this install.
     findings: tuple[Finding, ...]  # What went wrong, or could not be tried.
+    python_version: str = ""  # Such as "3.12.4". Empty if no Python was run.
+    glibc: str | None = None  # The version that it ran on, if it ran on glibc.
+    cpu: str = ""  # Such as "x86-64-v2", or only the architecture.
+    sealed: bool = False  # Whether this machine's other files were hidden from the imports and loads.
+    oldest: bool = False  # Whether this is the run that `oldest` asks for.
+    beside: tuple[str, ...] = ()  # The other projects that it was imported with, in one process.
+    not_examined: tuple[Unexamined, ...] = ()  # What the status does not cover.
 
 
 @dataclass(frozen=True)
@@ -167,6 +182,7 @@ class Built:
     findings: tuple[Finding, ...]  # Those of all its steps.
     tested: bool = False  # Whether the test command ran against it, under every interpreter.
     kept: Path | None = None  # Where a file that failed was put aside, for debugging.
+    runs: tuple[Verification, ...] = ()  # Its verification under each interpreter.
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,8 @@ import os, sys, time
 sys.path.insert(0, {str(REPOSITORY / "src")!r})
 from truewheel.util import processes
 command = [sys.executable, "-c", {child!r}]
-result = processes.run(command, env=os.environ, cwd=".", on_output=lambda chunk: processes.kill_all())
+scope = processes.Scope()
+result = processes.run(command, env=os.environ, cwd=".", on_output=scope.__exit__, scope=scope)
 assert "ready" in result.output, result
 for _ in range(600):
     try:

@@ -40,9 +40,19 @@ _SHARED: dict[str, dict[str, Any]] = {
         "help": "a shell command that tests the installed wheel; {project} is the project's folder",
     },
     "test_requires": repeatable("REQ", "a requirement to install for --test"),
+    "oldest": {
+        "action": "store_true",
+        "default": None,
+        "help": "verify on the oldest glibc, Python and CPU that the tag admits, which are downloaded once",
+    },
+    "seal": {
+        "action": "store_false",
+        "default": None,
+        "help": "let the wheel see all of this machine's files, and only watch which libraries it loads",
+    },
     "jobs": {"metavar": "N", "type": int, "help": "threads to use (default: one for each core)"},
 }
-_SHORT_FLAGS = {"lib_path": ["-L"], "jobs": ["-j"]}
+_FLAGS = {"lib_path": ["-L", "--lib-path"], "jobs": ["-j", "--jobs"], "seal": ["--unsealed"]}
 
 
 # The options that decide what each needed library resolves to.
@@ -60,7 +70,7 @@ class Command(NamedTuple):
 def add_shared(parser: argparse.ArgumentParser, *names: str, has_config_switch: bool = True) -> None:
     """Add the named shared options to `parser`, then `--no-config`, `-q` and `-v`."""
     for name in names:
-        parser.add_argument(*_SHORT_FLAGS.get(name, []), f"--{name.replace('_', '-')}", **_SHARED[name])
+        parser.add_argument(*_FLAGS.get(name, [f"--{name.replace('_', '-')}"]), dest=name, **_SHARED[name])
     if has_config_switch:
         parser.add_argument("--no-config", action="store_true", help="ignore [tool.truewheel] in pyproject.toml")
     parser.add_argument("-q", "--quiet", action="count", default=0, help="print less")

@@ -53,9 +53,8 @@ def _build_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--local", action="store_true", help="build for this machine only, with no repair or verification"
     )
-    add_shared(
-        parser, "test", "test_requires", *GRAPH_OPTIONS, "no_rename", "max_size", "strip", "ignore", "skip", "jobs"
-    )
+    verifying = ("oldest", "seal", "test", "test_requires", "skip")
+    add_shared(parser, *verifying, *GRAPH_OPTIONS, "no_rename", "max_size", "strip", "ignore", "jobs")
 
 
 def _build(args: Namespace) -> int:

@@ -152,7 +152,10 @@ def _verify_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print a JSON list with one object for each wheel")
     parser.add_argument("-L", "--lib-path", **repeatable("DIR", "a folder that holds the external libraries"))
-    add_shared(parser, "test", "test_requires", "skip", "external", "data", "jobs")
+    parser.add_argument(
+        "--with", dest="beside", **repeatable("DIST", "also import beside this requirement or wheel, in both orders")
+    )
+    add_shared(parser, "oldest", "seal", "test", "test_requires", "skip", "external", "data", "support", "jobs")
 
 
 def _verify(args: Namespace) -> int:
@@ -161,7 +164,7 @@ def _verify(args: Namespace) -> int:
     def verify_one(wheel: str) -> VerifyResult:
         with progress_bar(verbosity(args)) as progress:
             options = {"python": args.python, "runner": args.runner, "timeout": args.timeout, **shared_arguments(args)}
-            return api.verify(wheel, progress=progress, **options)
+            return api.verify(wheel, beside=args.beside, progress=progress, **options)
 
     wheels, results = expand(args.wheels), []
     for result in _each(wheels, verify_one):

@@ -28,7 +28,6 @@ from truewheel.results import DevelopResult, Progress
 from truewheel.util import processes, venvs
 from truewheel.util.cache import cache_folder, key_of, using_cache
 from truewheel.util.files import scratch_folder
-from truewheel.util.unpack import ARCHIVE_SUFFIXES
 from truewheel.wheel.rewrite import rewrite
 from truewheel.wheel.wheelfile import Wheel, open_wheel
 from truewheel.wheel.writer import NewContent, content_from_bytes

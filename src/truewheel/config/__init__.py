@@ -42,6 +42,8 @@ class Settings:
     skip: tuple[str, ...] = ()
     test: str | None = None
     test_requires: tuple[str, ...] = ()
+    seal: bool = True
+    oldest: bool = False
     licenses: Mapping[str, Component] = field(default_factory=dict)  # By a glob for the library's name.
     jobs: int = field(default_factory=core_count)
     # The tables for one system, by its name and "", and for one of its architectures, by that one's common name.
@@ -89,13 +91,15 @@ KEYS = {
     "provided-by": Key(values.strings_value, ("repair", "show", "build")),
     "data": Key(values.strings_value, ("repair", "show", "check", "verify", "build", "publish")),
     "no-rename": Key(values.strings_value, ("repair", "build")),
-    "support": Key(values.support_value, ("repair", "show", "check", "build", "develop", "env", "publish")),
+    "support": Key(values.support_value, ("repair", "show", "check", "verify", "build", "develop", "env", "publish")),
     "max-size": Key(values.size_value, ("repair", "check", "build", "publish")),
     "strip": Key(values.strip_value, ("repair", "build")),
     "ignore": Key(values.strings_value, ("check", "build", "publish")),
     "skip": Key(values.strings_value, ("verify", "build", "publish")),
     "test": Key(values.string_value, ("verify", "build", "publish")),
     "test-requires": Key(values.strings_value, ("verify", "build", "publish")),
+    "seal": Key(values.boolean_value, ("verify", "build", "publish")),
+    "oldest": Key(values.boolean_value, ("verify", "build", "publish")),
     "jobs": Key(values.count_value, ("repair", "show", "check", "verify", "build", "develop", "env", "publish")),
 }
 

@@ -139,6 +139,13 @@ def strip_value(value: object, where: str, base: Path) -> str:
     return str(value)
 
 
+def boolean_value(value: object, where: str, base: Path) -> bool:
+    """Read `true` or `false`."""
+    if not isinstance(value, bool):
+        raise usage_error(where, f"expected `true` or `false`, not {value!r}", "Write it without quotes.")
+    return value
+
+
 def count_value(value: object, where: str, base: Path) -> int:
     """Read a positive whole number."""
     if not isinstance(value, int) or isinstance(value, bool) or value < 1:

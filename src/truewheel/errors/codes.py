@@ -26,7 +26,7 @@ class Code(NamedTuple):
     is_declared_limit: bool = False
     # As an error, it may be about the code that all of a release's wheels share, so `build` delivers none of them.
     fails_release: bool = False
-    # For `build`'s summary, if it keeps a wheel from being verified without failing it.
+    # Set if it keeps a wheel from being verified even when it is no error. The words are for `build`'s summary.
     not_verified_because: str = ""
 
 
@@ -246,14 +246,22 @@ _VERIFY = {
     ),
     "load-failure": Code(
         "error",
-        "A module or library failed to import or load",
-        also={"warning": "if an absent external may be the cause"},
+        "A module, library, entry point or `.pth` file failed to load, or a program to link",
+        also={"warning": "if an absent library is the likely cause, or only another program or a newer CPU loads it"},
         fails_release=True,
     ),
     "outside-library": Code(
         "error",
         "A library was loaded from a place that users will not have, or a program will not find one",
+        also={"warning": "if a system library was opened by its development name, outside the seal"},
         fails_release=True,
+    ),
+    "outside-file": Code(
+        "error",
+        "The wheel needs a file or a folder of the build machine",
+        also={"warning": "if the file may be an external's, or the seal itself may be in the way"},
+        fails_release=True,
+        not_verified_because="it works only outside the seal",
     ),
     "outside-module": Code(
         "error", "One of the wheel's packages was imported from outside the environment", fails_release=True
@@ -263,17 +271,41 @@ _VERIFY = {
         "The test command failed",
         also={"warning": "if it passed without starting the new environment's Python"},
         fails_release=True,
+        not_verified_because="its tests were not seen to use it",
+    ),
+    "load-conflict": Code(
+        "error",
+        "Modules that work apart crash, or run out of thread-local storage, in one process",
+        also={"warning": "if one raises an exception, as alternative builds do"},
+    ),
+    "neighbour": Code("error", "The wheel and a project of `--with` cannot be imported into one process"),
+    "duplicate-runtime": Code(
+        "warning", "The wheel and a project of `--with` each load an OpenMP, BLAS or C++ runtime"
+    ),
+    "process-state": Code("warning", "An import changes the floating-point mode, or turns the GIL back on"),
+    "nothing-exercised": Code(
+        "warning",
+        "Nothing was tried, or none of the native libraries, so the wheel is not verified",
+        not_verified_because="none of it was exercised",
+    ),
+    "absent-system-library": Code(
+        "warning",
+        "A library that the tag promises is not on this machine, so the wheel is not verified",
+        not_verified_because="a system library that it needs is not here",
     ),
     "cannot-run": Code(
         "warning",
-        "The wheel is not for this Python, so it is not verified",
+        "The wheel is not for this Python, or an emulator falls short, so it is not verified",
         not_verified_because="this machine cannot run it",
     ),
+    "no-oldest": Code("warning", "`--oldest` has no such machine for the wheel here, so this machine was used"),
     "absent-external": Code(
         "warning",
         "An external library is not on this machine, so the wheel is not verified",
         not_verified_because="its external libraries are not here",
     ),
+    "needs-extra": Code("note", "A module needs an optional dependency, or a plugin needs the program that loads it"),
+    "slim-image": Code("note", "The wheel links system libraries that slim container images lack, such as libGL"),
     "load-order": Code("note", "A library or extension loads only after its package was imported"),
     "skipped": Code("note", "`--skip` left out a module or member"),
 }

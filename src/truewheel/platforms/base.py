@@ -258,6 +258,10 @@ class Platform(ABC):
         Return None for any other file. `names` are all the file names that it is known by.
         """
 
+    def is_often_absent(self, name: str) -> bool:
+        """Return whether a library is one that the tag promises, and that minimal installations lack all the same."""
+        return False
+
     # How a repair lays out and relinks.
 
     @abstractmethod

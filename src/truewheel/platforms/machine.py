@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from truewheel.platforms.building import BuildTarget
 from truewheel.platforms.system import System
@@ -18,6 +19,8 @@ class Machine(ABC):
     system: System
     arch: str  # Of the process, which under Rosetta or in a 32-bit Python is not the hardware's.
     version: Version = ()  # Of glibc or macOS.
+
+    has_shell: ClassVar[bool] = True  # Whether it runs scripts by their `#!` line.
 
     def __str__(self) -> str:
         return f"{self.system.title} {self.arch}"
@@ -41,6 +44,19 @@ class Machine(ABC):
     def host_path(self, path: str) -> str:
         """Translate one of its paths into the real path that this process knows."""
         return os.path.realpath(path)
+
+    @property
+    def has_loader_log(self) -> bool:
+        """Tell whether its loader logs every load under `LD_DEBUG`."""
+        return False
+
+    def native_cpu(self) -> str:
+        """Name the CPU that this process runs on, taking it to be this machine's."""
+        return self.arch
+
+    def uv_variables(self) -> dict[str, str]:
+        """Return the environment variables that uv needs beside `uv_platform`."""
+        return {}
 
     @abstractmethod
     def pip_platforms(self) -> list[str]:

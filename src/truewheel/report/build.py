@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 
 from truewheel.errors.codes import CODES
 from truewheel.report.terminal import Line
+from truewheel.report.verify import conditions
 from truewheel.results import BuildResult, Built, DevelopResult
 from truewheel.util.text import human_size
 
 _STYLES = {"failed": "error", "not verified": "warning", "local": "warning"}
+_STATUS_WIDTH = 13
 
 
 def build_lines(result: BuildResult, verbosity: int) -> Iterator[Line]:
@@ -19,12 +21,17 @@ def build_lines(result: BuildResult, verbosity: int) -> Iterator[Line]:
                 yield [str(built.path)]
             continue
         yield [
-            (built.status.ljust(13), _STYLES.get(built.status, "ok")),
+            (built.status.ljust(_STATUS_WIDTH), _STYLES.get(built.status, "ok")),
             str(built.path or built.name),
             (f"  ({'; '.join(_remarks(built))})", "dim"),
         ]
+        for run in built.runs:
+            if run.exercised or run.tested:
+                yield [" " * _STATUS_WIDTH, (f"on {conditions(run)}", "dim")]
+                if verbosity:
+                    yield from ([" " * _STATUS_WIDTH, f"left out {item.what}: {item.why}"] for item in run.not_examined)
     if not result.ok and any(built.path for built in result.built) and verbosity >= 0:
-        yield [("incomplete".ljust(13), "error"), "the output folder holds only a part of the release"]
+        yield [("incomplete".ljust(_STATUS_WIDTH), "error"), "the output folder holds only a part of the release"]
 
 
 def _remarks(built: Built) -> Iterator[str]:

@@ -20,7 +20,6 @@ _DRAIN_SECONDS = 1
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 
 _output_log = logging.getLogger("truewheel.output")
-_running: set[Callable[[], None]] = set()  # For each running program, the function that kills it.
 
 
 class ProcessResult(NamedTuple):
@@ -42,6 +41,25 @@ class ProcessResult(NamedTuple):
         return f"failed with status {self.status}"
 
 
+class Scope:
+    """Kills, when its block ends, the programs that `run` is still waiting for in other threads.
+
+    An interrupt needs this: it reaches only the main thread, and the programs are in sessions of their own.
+    """
+
+    def __init__(self) -> None:
+        self.kills: set[Callable[[], None]] = set()
+        self.has_ended = False
+
+    def __enter__(self) -> "Scope":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.has_ended = True
+        for kill in list(self.kills):
+            kill()
+
+
 def child_environment() -> dict[str, str]:
     """Return this process's environment variables, without the credentials for publishing."""
     return secrets.without_upload_credentials()
@@ -60,13 +78,14 @@ def run(
     timeout: float | None = None,
     on_output: Callable[[bytes], None] | None = None,
     log: Path | None = None,
+    scope: Scope | None = None,
 ) -> ProcessResult:
     """Run `command` and capture its output. A string goes through the shell.
 
     With `log`, the command and its output are also appended to that file, and logged for `-v`. Whatever the command
     leaves running is killed when it ends.
     """
-    mask = secrets.masker(env)
+    mask, scope = secrets.masker(env), scope or Scope()
     with _log_writer(log, mask) as write_log:
         write_log(os.fsencode(f"$ {command if isinstance(command, str) else shlex.join(map(str, command))}\n"))
         process = _start(command, env, cwd)
@@ -74,29 +93,20 @@ def run(
         listeners = [write_log, on_output] if on_output else [write_log]
         reader = threading.Thread(target=_collect, args=(process.stdout, output, listeners), daemon=True)
         kill = process_trees.adopt(process)
-        _running.add(kill)
+        scope.kills.add(kill)
         try:
             reader.start()
-            status = process.wait(timeout)
+            status = process.wait(0 if scope.has_ended else timeout)
         except subprocess.TimeoutExpired:
             status = None
         finally:
             kill()
-            _running.discard(kill)
+            scope.kills.discard(kill)
             process.kill()
             process.wait()
         # Not for ever: a daemon that has left the program's session may hold the pipe open.
         reader.join(_DRAIN_SECONDS)
     return ProcessResult(status, mask(_COLOUR.sub("", bytes(output).decode(errors="replace"))))
-
-
-def kill_all() -> None:
-    """Kill every program that `run` is waiting for.
-
-    An interrupt needs this: the programs are in sessions of their own, and other threads may be waiting on them.
-    """
-    for kill in list(_running):
-        kill()
 
 
 def _start(command: Sequence[str | Path] | str, env: Mapping[str, str], cwd: Path) -> "subprocess.Popen[bytes]":

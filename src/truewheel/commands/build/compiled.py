@@ -6,11 +6,12 @@ from pathlib import Path
 
 from truewheel.commands.build.finish import build_sdist, finish_wheel
 from truewheel.commands.build.request import BuildRequest
-from truewheel.commands.verify.clean_env import CleanEnv
+from truewheel.commands.verify.clean_env import prepare_clean_env
+from truewheel.commands.verify.runtime import Runtime
 from truewheel.errors import new_finding
 from truewheel.project.native import build_native
 from truewheel.results import Built
-from truewheel.util import limits, processes
+from truewheel.util import processes
 from truewheel.wheel.wheelfile import parse_name
 
 
@@ -48,5 +49,5 @@ def compiled_distributions(request: BuildRequest, scratch: Path, logs: Path) -> 
 
 def _can_import(python: str, wheel: Path, scratch: Path) -> bool:
     """Return whether a wheel's Python and ABI tags admit an interpreter, whatever platform it was built for."""
-    clean_env = CleanEnv(scratch, python, (), processes.child_environment(), limits.IMPORT_SECONDS)
+    clean_env = prepare_clean_env(scratch, Runtime(python), processes.Scope())
     return clean_env.describe_python().takes_python_tags(parse_name(wheel))

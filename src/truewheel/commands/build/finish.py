@@ -71,7 +71,8 @@ def finish_wheel(
     ).runs
     findings += [finding for run in runs for finding in run.findings]
     status = min((run.status for run in runs), key=_WORST_FIRST.index)
-    return Built(wheel.name, wheel, status, tuple(dict.fromkeys(findings)), tested=all(run.tested for run in runs))
+    is_tested = all(run.tested for run in runs)
+    return Built(wheel.name, wheel, status, tuple(dict.fromkeys(findings)), tested=is_tested, runs=runs)
 
 
 def _with_local_hint(finding: Finding) -> Finding:

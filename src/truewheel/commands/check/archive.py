@@ -10,9 +10,10 @@ from truewheel.commands.check.subject import WheelSubject
 from truewheel.errors import Finding, new_finding
 from truewheel.platforms.registry import system_of_tag
 from truewheel.util.limits import MIB
-from truewheel.util.text import decode_utf8, human_size
+from truewheel.util.text import human_size
 from truewheel.wheel import zipformat as zf
 from truewheel.wheel.archive import Archive, Member
+from truewheel.wheel.entry_points import SCRIPT_GROUPS, read_entry_points
 from truewheel.wheel.headers import wheel_values
 
 _REBUILD = "Build the wheel again with a current build backend."
@@ -174,18 +175,14 @@ def _entry_fault(archive: Archive, entry: Member, expected_offset: int) -> str |
 def entry_points(subject: WheelSubject) -> Iterator[Finding]:
     """Report an entry_points.txt that cannot be parsed, and malformed scripts in it."""
     file = f"{subject.wheel.dist_info}/entry_points.txt"
-    if file not in subject.wheel.archive.members:
-        return
-    parser = configparser.ConfigParser(delimiters=("=",), interpolation=None)
     hint = "Write each as `name = module:function`, with a name of letters, digits, dots, dashes and underscores."
-    parser.optionxform = str  # type: ignore[assignment, method-assign]
     try:
-        parser.read_string(decode_utf8(subject.wheel.archive.read_small(file)))
+        groups = read_entry_points(subject.wheel)
     except (configparser.Error, UnicodeDecodeError) as error:
         yield new_finding("entry-points", file, f"cannot be read: {str(error).splitlines()[0]}", hint)
         return
-    for group in filter(parser.has_section, ("console_scripts", "gui_scripts")):
-        for name, target in parser.items(group):
+    for group in SCRIPT_GROUPS:
+        for name, target in groups.get(group, {}).items():
             if not _SCRIPT_NAME.fullmatch(name) or not _ENTRY_POINT.fullmatch(target):
                 yield new_finding("entry-points", file, f"has the malformed script `{name} = {target}`", hint)
 

@@ -2,26 +2,53 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from truewheel.analysis.scan import scan
 from truewheel.analysis.survey import Survey, survey
 from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
+from truewheel.commands.verify import installing, startup, together
 from truewheel.commands.verify.clean_env import CleanEnv, prepare_clean_env
+from truewheel.commands.verify.conclusion import conclude, nothing_loaded, status_of
+from truewheel.commands.verify.installation import Installation
 from truewheel.commands.verify.interpreter import Interpreter
-from truewheel.commands.verify.verifier import Verifier
+from truewheel.commands.verify.loading import load_everything
+from truewheel.commands.verify.programs import link_programs
+from truewheel.commands.verify.runtime import Runtime
+from truewheel.commands.verify.sealing import sealed
+from truewheel.commands.verify.user_tests import run_tests
 from truewheel.config import Settings
-from truewheel.errors import Finding, new_finding, raise_errors
-from truewheel.results import Progress, Verification, VerifyResult
-from truewheel.util import limits, processes
+from truewheel.errors import new_finding, raise_errors
+from truewheel.platforms.choose import platform_of
+from truewheel.results import Progress, Unexamined, Verification, VerifyResult
+from truewheel.util import cache, limits, processes
 from truewheel.util.files import scratch_folder
 from truewheel.util.venvs import locate_python
 from truewheel.wheel.wheelfile import Wheel, open_wheel
 
-_LOG_LINES = 15
+_EMULATION_SLOWDOWN = 5  # The time limit for an import is longer by this much on the oldest machine.
+
+
+@dataclass(frozen=True)
+class _Request:
+    """What is the same for every interpreter."""
+
+    wheel: Wheel
+    survey: Survey | None  # None for a pure Python wheel.
+    settings: Settings
+    neighbours: Sequence[str]
+    external_folders: Sequence[Path]
+    timeout: float
+    project: Path
+    progress: Progress | None
+
+    def announce(self, step: str) -> None:
+        if self.progress:
+            self.progress(step, 0, 1)
 
 
 def verify(
@@ -30,6 +57,7 @@ def verify(
     *,
     pythons: Sequence[str] = (),
     runner: Sequence[str] = (),
+    neighbours: Sequence[str] = (),
     external_folders: Sequence[Path] = (),
     timeout: float = limits.IMPORT_SECONDS,
     project: Path,
@@ -37,75 +65,128 @@ def verify(
 ) -> VerifyResult:
     """Verify a wheel under each of `pythons`, or under this Python if none is given.
 
-    `runner` goes before the interpreter, `external_folders` are searched for externals, `timeout` is for each import,
-    and `project` replaces `{project}` in the test command.
+    `runner` goes before the interpreter, `neighbours` are imported beside the wheel, `external_folders` are searched
+    for externals, `timeout` is for each import, and `project` replaces `{project}` in the test command.
+    With `settings.oldest`, the oldest machine comes first, and takes the place of this Python.
     """
     settings = settings_for_file(path, settings)
+    for neighbour in neighbours:
+        together.neighbour_name(neighbour)  # A mistake in one should not wait until all else is done.
     with open_wheel(path) as wheel:
         scanned = scan(wheel, settings, verify=False, detail=Detail.LINKS)
         raise_errors(scanned.findings)
         surveyed = survey(str(path), scanned.nodes, wheel, settings, host=None) if scanned.nodes else None
-        runs = []
-        for python in [locate_python(python) for python in pythons] or [sys.executable]:
-            with scratch_folder() as folder:
-                try:
-                    clean_env = prepare_clean_env(folder, python, runner, wheel, external_folders, timeout)
-                    runs.append(_verify_in(clean_env, wheel, surveyed, settings, project, progress))
-                finally:
-                    processes.kill_all()
+        request = _Request(wheel, surveyed, settings, neighbours, external_folders, timeout, project, progress)
+        if settings.oldest:
+            runs = _verify_with_oldest(pythons, runner, request)
+        else:
+            runs = _verify_on_each(pythons or [sys.executable], runner, request)
     return VerifyResult(path, all(run.status == "verified" for run in runs), tuple(runs))
 
 
-def _verify_in(
-    clean_env: CleanEnv,
-    wheel: Wheel,
-    surveyed: Survey | None,
-    settings: Settings,
-    project: Path,
-    progress: Progress | None,
-) -> Verification:
-    """Install, load and test the wheel under one interpreter. `surveyed` is None for a pure Python wheel."""
-    interpreter, file = clean_env.describe_python(), wheel.archive.path
-    settings = settings.for_target(interpreter.machine.system.name, interpreter.machine.arch)  # For a pure wheel.
-    if not interpreter.accepts(wheel):
-        hint = "Verify it on its own platform, or pass `--python`, with `--runner` for QEMU or Wine."
-        reason = new_finding("cannot-run", file.name, f"is not for this Python ({interpreter})", hint)
-        return _nothing_loaded(clean_env, interpreter, "not verified", (reason,))
-    if progress:
-        progress("Installing", 0, 1)
-    clean_env.create_venv(interpreter)
-    if findings := tuple(_install(clean_env, interpreter, file.name, [os.path.abspath(file)])):
-        return _nothing_loaded(clean_env, interpreter, "failed", findings)
-
-    verifier = Verifier(clean_env, interpreter, wheel, surveyed, settings)
-    verifier.load_everything(progress)
-    is_tested = bool(settings.test) and not verifier.has_failed and not verifier.absent_externals
-    if settings.test and is_tested:
-        if progress:
-            progress("Testing", 0, 1)
-        # The test requirements come only now, so that they cannot stand in for an undeclared dependency.
-        verifier.findings += _install(clean_env, interpreter, "test-requires", settings.test_requires)
-        if not verifier.has_failed:
-            verifier.run_tests(settings.test, project)
-    return verifier.conclude(is_tested)
+def _verify_on_each(pythons: Sequence[str], runner: Sequence[str], request: _Request) -> list[Verification]:
+    located = [locate_python(python) for python in pythons]
+    return [_verify_on(Runtime(python, tuple(runner)), request) for python in located]
 
 
-def _nothing_loaded(
-    clean_env: CleanEnv,
-    interpreter: Interpreter,
-    status: Literal["failed", "not verified"],
-    findings: tuple[Finding, ...],
-) -> Verification:
-    """Return the result of a run that ended before the wheel was installed."""
-    return Verification(
-        clean_env.base_python, str(interpreter), status, exercised=(), loaded=(), tested=False, findings=findings
+def _verify_with_oldest(pythons: Sequence[str], runner: Sequence[str], request: _Request) -> list[Verification]:
+    """Verify on the oldest machine, with each of `pythons` that is a bare version, and as usual under the others."""
+    from truewheel.commands.verify import oldest
+
+    versions = list(filter(oldest.is_version, pythons))
+    others = [python for python in pythons if python not in versions]
+    try:
+        with cache.using_cache():
+            runs = [_verify_on_oldest(version, request) for version in versions or [""]]
+    except oldest.UnavailableError as error:
+        cause = f"was not tried on the oldest machine that it is for: {error.why}"
+        finding = new_finding("no-oldest", request.wheel.archive.path.name, cause, error.hint)
+        left_out = Unexamined("the oldest machine that it is for", error.why)
+        return [
+            replace(run, findings=(*run.findings, finding), not_examined=(*run.not_examined, left_out))
+            for run in _verify_on_each(pythons or [sys.executable], runner, request)
+        ]
+    # `build` names its own Python, which is no use for another platform's wheel.
+    usual = _verify_on_each(others, runner, request)
+    return [*runs, *(run for run in usual if "cannot-run" not in {finding.code for finding in run.findings})]
+
+
+def _verify_on_oldest(version: str, request: _Request) -> Verification:
+    from truewheel.commands.verify.oldest import musl, oldest_runtime
+
+    wheel, surveyed = request.wheel, request.survey
+    if surveyed and all(tag.startswith("musllinux") for tag in wheel.name.platforms):
+        return musl.link_with_musl(wheel, surveyed, request.settings)
+    runtime = oldest_runtime(
+        wheel,
+        surveyed.platform if surveyed else None,
+        request.settings,
+        version=version,
+        external_folders=request.external_folders,
+        progress=request.progress,
     )
+    return _verify_on(runtime, replace(request, timeout=request.timeout * _EMULATION_SLOWDOWN))
 
 
-def _install(
-    clean_env: CleanEnv, interpreter: Interpreter, what: str, requirements: Sequence[str]
-) -> Iterator[Finding]:
-    """Install `requirements`, and yield a finding about `what` if that fails."""
-    if requirements and (process := clean_env.install(interpreter, requirements)).status != 0:
-        hint = "Check the requirements, and that this machine reaches an index that has them."
-        yield new_finding("install", what, f"could not be installed:\n{process.tail(_LOG_LINES)}", hint)
+def _verify_on(runtime: Runtime, request: _Request) -> Verification:
+    """Install, load and test the wheel under one interpreter."""
+    wheel = request.wheel
+    with scratch_folder() as scratch, processes.Scope() as scope:
+        clean_env = prepare_clean_env(
+            scratch,
+            runtime,
+            scope,
+            overrides=wheel.manifest.override_variables,
+            external_folders=request.external_folders,
+            timeout=request.timeout,
+        )
+        interpreter = clean_env.describe_python()
+        machine = interpreter.machine
+        if not interpreter.accepts(wheel):
+            hint = "Verify it on its own platform, or with `--oldest`, or pass `--python` and perhaps `--runner`."
+            reason = new_finding("cannot-run", wheel.archive.path.name, f"is not for this Python ({interpreter})", hint)
+            return nothing_loaded(runtime, interpreter, [reason])
+        request.announce("Installing")
+        request = replace(request, settings=request.settings.for_target(machine.system.name, machine.arch))
+        installation, why_unsealed = _install(clean_env, interpreter, request)
+        if installation.has_failed:
+            return nothing_loaded(runtime, interpreter, installation.findings)
+        is_tested = _exercise(installation, request)
+        return conclude(installation, is_tested=is_tested, why_unsealed=why_unsealed)
+
+
+def _install(clean_env: CleanEnv, interpreter: Interpreter, request: _Request) -> tuple[Installation, str]:
+    """Install the wheel while the seal is built. The second result says why there is no seal, if there is none."""
+    wheel, settings, machine = request.wheel, request.settings, interpreter.machine
+    platform = request.survey.platform if request.survey else platform_of(machine, wheel)
+    python = installing.create_venv(clean_env, interpreter)
+    with ThreadPoolExecutor(1) as pool:
+        sealing = pool.submit(sealed, clean_env, interpreter, python, platform, settings, request.external_folders)
+        process = installing.install(clean_env, interpreter, [os.path.abspath(wheel.archive.path)])
+        clean_env, why_unsealed = sealing.result()
+    clean_env = replace(clean_env, logs_loader=machine.has_loader_log and not clean_env.runtime.has_unknown_runner)
+    installation = Installation(wheel, request.survey, platform, settings, interpreter, python, clean_env)
+    if process.status != 0:
+        installation.findings.append(installing.install_failure(wheel.archive.path.name, process))
+    elif clean_env.runtime.runner:
+        installing.move_data_into_place(clean_env, interpreter, wheel)
+    return installation, why_unsealed
+
+
+def _exercise(installation: Installation, request: _Request) -> bool:
+    """Take every step, and tell whether the user's tests ran against the wheel."""
+    if not startup.python_starts(installation):
+        return False
+    imports = load_everything(installation, request.progress)
+    together.import_together(installation, imports)
+    link_programs(installation)
+    installation.findings += startup.foreign_shebangs(installation)
+    is_sound = status_of([*installation.findings, *installation.origins.judge(installation.reports)[1]]) == "verified"
+    is_tested = False
+    if is_sound and request.settings.test:
+        request.announce("Testing")
+        is_tested = run_tests(installation, request.settings.test, request.project)
+    if is_sound and request.neighbours:
+        request.announce("Importing beside other projects")
+        together.import_beside(installation, imports, request.neighbours)
+    return is_tested

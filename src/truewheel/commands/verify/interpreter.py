@@ -1,13 +1,12 @@
 """A Python to verify with, and whether a wheel is for it."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from packaging import tags
 from packaging.specifiers import SpecifierSet
 
+from truewheel.commands.verify.reports import Report
 from truewheel.platforms.host import machine_of
 from truewheel.platforms.machine import Machine
 from truewheel.platforms.system import PythonHost
@@ -24,6 +23,16 @@ class Interpreter:
     version: Version
     abi: str
     machine: Machine
+    # These paths are as it sees them.
+    prefix: str = ""
+    standard_folders: tuple[str, ...] = ()  # Those of `sys.path` that hold the standard library.
+    libraries: tuple[str, ...] = ()  # What it loads by itself.
+
+    @property
+    def library_name(self) -> str:
+        """Return the name of the folder that holds site-packages in a POSIX environment, such as python3.14t."""
+        name = "pypy" if self.implementation == "pypy" else "python"
+        return f"{name}{dotted(self.version[:2])}{'t' if self.abi.endswith('t') else ''}"
 
     def __str__(self) -> str:
         name = "CPython" if self.implementation == "cpython" else self.implementation
@@ -31,12 +40,15 @@ class Interpreter:
 
     def accepts(self, wheel: Wheel) -> bool:
         """Tell whether the wheel's tags and its Requires-Python admit this interpreter."""
+        return self.takes_python(wheel) and any(map(self.machine.runs, wheel.name.platforms))
+
+    def takes_python(self, wheel: Wheel) -> bool:
+        """Tell whether the wheel admits this interpreter, leaving the platform aside."""
         try:
             allowed = SpecifierSet(",".join(metadata_values(wheel.metadata_text(), "Requires-Python")))
         except ValueError:
             allowed = SpecifierSet()  # The installer will say what it makes of it.
-        runs = any(map(self.machine.runs, wheel.name.platforms))
-        return allowed.contains(dotted(self.version)) and self.takes_python_tags(wheel.name) and runs
+        return allowed.contains(dotted(self.version)) and self.takes_python_tags(wheel.name)
 
     def takes_python_tags(self, wheel: WheelName) -> bool:
         """Tell whether the wheel's Python and ABI tags admit this interpreter, leaving the platform aside."""
@@ -52,17 +64,29 @@ class Interpreter:
         return bool({str(tag) for tag in supported} & set(wheel.tags))
 
 
-def interpreter_from_report(report: Mapping[str, Any], python: str) -> Interpreter:
+def cpython_abi(version: Version, is_free_threaded: bool) -> str:
+    """Return CPython's ABI tag, such as cp37m or cp314t."""
+    if is_free_threaded:
+        return f"cp{version[0]}{version[1]}t"
+    return f"cp{version[0]}{version[1]}" + ("m" if version < (3, 8) else "")
+
+
+def interpreter_from_report(described: Report, python: str) -> Interpreter:
     """Make an `Interpreter` from what the probe's `describe` step reported about `python`."""
+    report = described.description
     version = tuple(report["version"])
     if report["implementation"] == "cpython":
-        abi = f"cp{version[0]}{version[1]}"
-        if report["is_free_threaded"]:
-            abi += "t"
-        elif version < (3, 8):
-            abi += "m"
+        abi = cpython_abi(version, report["is_free_threaded"])
     else:
         abi = "_".join(report["abi_suffix"].lstrip(".").split("-")[:2])
     system_version = tuple(map(int, re.findall(r"\d+", report["system_version"])[:2]))
     machine = machine_of(PythonHost(report["platform"], report["machine"], report["is_64_bit"], system_version), python)
-    return Interpreter(report["implementation"], version, abi, machine)
+    return Interpreter(
+        report["implementation"],
+        version,
+        abi,
+        machine,
+        report["prefix"],
+        tuple(report["standard_folders"]),
+        tuple(described.libraries),
+    )

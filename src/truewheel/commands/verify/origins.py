@@ -1,5 +1,6 @@
 """Says where each library in a process came from, and reports those that users will not have."""
 
+import functools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,11 +9,11 @@ from pathlib import Path
 
 from truewheel.analysis.resolver import host_node, is_external
 from truewheel.binary.image import Need
-from truewheel.commands.verify.clean_env import Report
+from truewheel.commands.verify.interpreter import Interpreter
+from truewheel.commands.verify.reports import Report
 from truewheel.errors import Finding, TruewheelError, new_finding
 from truewheel.graph import Link
 from truewheel.platforms.base import Platform
-from truewheel.platforms.machine import Machine
 from truewheel.results import Loaded, Origin
 
 _HINT = "Run `truewheel repair` to bundle it. If users' machines provide it, use `truewheel repair --external GLOB`."
@@ -33,34 +34,34 @@ class Origins:
     def __init__(
         self,
         platform: Platform,
-        machine: Machine,
-        venv: Path,
+        interpreter: Interpreter,
+        folder: Path,
         own: Mapping[Path, Sequence[Link]],
         external: Sequence[str],
     ) -> None:
-        """Take the wheel's installed files as `own`, each with its links if it is a binary."""
+        """Take the wheel's files as `own`, each with its links if it is a binary. All installs are in `folder`."""
         self._platform = platform
-        self._machine = machine
+        self._host_path = functools.cache(interpreter.machine.host_path)
+        self._at_start = set(map(self._host_path, interpreter.libraries))
+        self._prefix = self._host_path(interpreter.prefix)
+        self._standard_folders = set(map(self._host_path, interpreter.standard_folders))
         self._external = external
-        self._venv = os.path.realpath(venv)
+        self._folder = os.path.realpath(folder)
         self._own = {platform.normalize_name(str(path)): links for path, links in own.items()}
         self._libraries: dict[str, _Library | None] = {}
 
-    def judge(self, reports: Iterable[Report], baseline: Report) -> tuple[list[Loaded], list[Finding]]:
-        """Return every loaded library with its origin, and a finding for each that came from outside.
-
-        `baseline` is the report of a process that imported nothing.
-        """
-        at_start = set(map(self._machine.host_path, baseline["libraries"]))
+    def judge(self, reports: Iterable[Report]) -> tuple[list[Loaded], list[Finding]]:
+        """Return every loaded library with its origin, and a finding for each that came from outside."""
         origins: dict[str, Origin] = {}
         findings: list[Finding] = []
         for report in reports:
-            files = [file for path in report["libraries"] if (file := self._library(self._machine.host_path(path)))]
+            paths = dict.fromkeys(map(self._host_path, report.libraries))
+            files = [file for path in paths if (file := self._library(path))]
             by_wheel, by_dependency = self._opened(report, files)
-            known = self._origins(files, at_start | self.standard_modules(report), by_dependency - by_wheel)
+            known = self._origins(report, files, by_dependency - by_wheel)
             borrowed = dict(self._borrowed(files))
             # That Python has a library that the wheel opens does not mean that every user's Python does.
-            for path in by_wheel - at_start:
+            for path in by_wheel - self._at_start:
                 if known.get(path) == "interpreter":
                     del known[path]
             for file in files:
@@ -68,52 +69,82 @@ class Origins:
                 if origins.get(file.path) != "outside":
                     origins[file.path] = origin
                 if origin == "outside":
-                    findings.append(self._outside_finding(file, files, borrowed.get(file.path)))
+                    findings.append(self._outside_finding(file, files, report, borrowed.get(file.path)))
+            findings += self._development_names(report, known)
         loaded = [Loaded(path, origin) for path, origin in sorted(origins.items())]
-        return loaded, list({finding.file: finding for finding in findings}.values())
+        return loaded, list({finding.file: finding for finding in reversed(findings)}.values())[::-1]
 
     def _opened(self, report: Report, files: Sequence[_Library]) -> tuple[set[str], set[str]]:
-        """Return the paths that ctypes opened for the wheel's code, and those for a dependency's import."""
-        by_wheel: set[str] = set()
+        """Return the paths that the wheel's code opened, and those that ctypes opened for a dependency's import."""
+        by_wheel = {self._host_path(load.path) for load in report.loads if load.path and self._is_own(load.requester)}
         by_dependency: set[str] = set()
-        for name, callers, is_importing in report["opened"]:
-            path, *callers = map(self._machine.host_path, [name, *callers])
-            opened = {
-                file.path for file in files if file.path == path or self._platform.normalize_name(name) in file.names
-            }
-            if any(self._platform.normalize_name(caller) in self._own for caller in callers):
+        for name, callers, is_importing in report.opened:
+            opened = {file.path for file in files if self._may_be(name, file)}
+            opened |= {self._host_path(load.path) for load in report.loads if load.path and load.name == name}
+            if any(map(self._is_own, callers)):
                 by_wheel |= opened
-            elif is_importing and self._is_inside(callers[-1], self._venv):
+            elif is_importing and self._is_inside(self._host_path(callers[-1]), self._folder):
                 by_dependency |= opened
         return by_wheel, by_dependency
 
-    def _origins(self, files: Sequence[_Library], interpreter: set[str], by_dependency: set[str]) -> dict[str, Origin]:
+    def _origins(self, report: Report, files: Sequence[_Library], by_dependency: set[str]) -> dict[str, Origin]:
         """Return the origin of each library that has an acceptable one, by path."""
         origins: dict[str, Origin] = dict.fromkeys(by_dependency, "dependency")
-        origins |= {file.path: origin for file in files if (origin := self._direct_origin(file, interpreter))}
-        by_name = {name: file for file in files for name in file.names}
+        origins |= {file.path: origin for file in files if (origin := self._direct_origin(file))}
+        # A name may have several files: macOS loads Python's libcrypto beside the wheel's.
+        by_name: dict[str, list[_Library]] = {}
+        for file in files:
+            for name in file.names:
+                by_name.setdefault(name, []).append(file)
+        plugins: dict[str, list[_Library]] = {}
+        for load in report.loads:
+            if load.path and (plugin := self._library(self._host_path(load.path))):
+                plugins.setdefault(self._host_path(load.requester), []).append(plugin)
         # A library takes the origin of the one that needs it, unless that is the wheel, which has to bring its own.
         queue = [file for file in files if origins.get(file.path, "wheel") != "wheel"]
         for user in queue:
-            for name in sorted(user.needs):
-                file = by_name.get(name)
-                if file and file.path not in origins:
+            used = [file for name in sorted(user.needs) for file in by_name.get(name, ())]
+            # Python and a dependency, such as cffi, may open a library on the wheel's behalf. These two do not.
+            if origins[user.path] in ("system", "external"):
+                used += plugins.get(user.path, ())
+            for file in used:
+                if file.path not in origins:
                     origins[file.path] = origins[user.path]
                     queue.append(file)
         return origins
 
-    def _direct_origin(self, file: _Library, interpreter: set[str]) -> Origin | None:
+    def _development_names(self, report: Report, origins: Mapping[str, Origin]) -> Iterator[Finding]:
+        """Report the system libraries that the wheel opened under a name that the tag does not promise."""
+        by_ctypes = {opened.name for opened in report.opened if any(map(self._is_own, opened.callers))}
+        for name, requester, path in report.loads:
+            is_system = path and origins.get(self._host_path(path)) == "system"
+            is_wheels = name in by_ctypes or self._is_own(requester)
+            if is_system and is_wheels and name.endswith(".so") and not self._platform.loaded_kind(name, [name]):
+                cause = "was opened by a name that only a development package installs"
+                hint = (
+                    "Open it by its run-time name, which has a version after `.so`, unless the code falls back on that."
+                )
+                yield new_finding("outside-library", path, cause, hint, severity="warning")
+
+    def _may_be(self, name: str, file: _Library) -> bool:
+        return file.path == self._host_path(name) or self._platform.normalize_name(name) in file.names
+
+    def _is_own(self, path: str) -> bool:
+        return self._platform.normalize_name(self._host_path(path)) in self._own
+
+    def _direct_origin(self, file: _Library) -> Origin | None:
         """Return the origin that a library's own path or name shows, whatever loaded it."""
         if self._platform.normalize_name(file.path) in self._own:
             return "wheel"
-        if self._is_inside(file.path, self._venv):
+        if self._is_inside(file.path, self._folder):
             return "dependency"
         kind = self._platform.loaded_kind(file.path, file.names)
         if kind == "external" or any(is_external(self._platform, Need(name), self._external) for name in file.names):
             return "external"
         if kind == "system":
             return "system"
-        return "interpreter" if file.path in interpreter else None
+        is_module = file.path.endswith((".so", ".pyd")) and os.path.dirname(file.path) in self._standard_folders
+        return "interpreter" if is_module or file.path in self._at_start else None
 
     def _borrowed(self, files: Sequence[_Library]) -> Iterator[tuple[str, str]]:
         """Yield each library that the wheel needs but took from outside, with the binary that needs it.
@@ -123,7 +154,7 @@ class Origins:
         inside: set[str] = set()
         outside: dict[str, str] = {}
         for file in files:
-            if self._is_inside(file.path, self._venv):
+            if self._is_inside(file.path, self._folder):
                 inside |= file.names
             else:
                 outside |= dict.fromkeys(file.names, file.path)
@@ -131,19 +162,20 @@ class Origins:
             for link in self._own.get(self._platform.normalize_name(file.path), ()):
                 name = self._platform.normalize_name(self._platform.file_name(link.need))
                 if link.kind in ("missing", "wheel", "provided") and name in outside and name not in inside:
-                    yield outside[name], re.sub(r"^.*/site-packages/", "", Path(file.path).as_posix())
+                    yield outside[name], _in_site(file.path)
 
-    def _outside_finding(self, file: _Library, files: Sequence[_Library], user: str | None) -> Finding:
+    def _outside_finding(self, file: _Library, files: Sequence[_Library], report: Report, user: str | None) -> Finding:
         users = [user] if user else [os.path.basename(other.path) for other in files if other.needs & file.names]
-        when = f"for {users[0]}" if users else "at run time"
+        openers = [load.requester for load in report.loads if load.path and self._host_path(load.path) == file.path]
+        openers += [caller for opened in report.opened if self._may_be(opened.name, file) for caller in opened.callers]
+        opener = next(filter(self._is_own, openers), None)
+        when = f"for {users[0]}" if users else "at run time" + (f" by {_in_site(opener)}" if opener else "")
         cause = f"was loaded {when}, but did not come from the wheel"
         return new_finding("outside-library", file.path, cause, _HINT)
 
-    def standard_modules(self, report: Report) -> set[str]:
-        """Return the paths of the standard library's modules that the process imported."""
-        prefix = self._machine.host_path(report["base_prefix"])
-        paths = map(self._machine.host_path, report["modules"].values())
-        return {path for path in paths if self._is_inside(path, prefix) and "-packages" not in path[len(prefix) :]}
+    def is_standard(self, path: str) -> bool:
+        """Tell whether a module's file is the standard library's."""
+        return self._is_inside(path, self._prefix) and "-packages" not in path[len(self._prefix) :]
 
     def _is_inside(self, path: str, folder: str) -> bool:
         return self._platform.normalize_name(path).startswith(self._platform.normalize_name(os.path.join(folder, "")))
@@ -159,10 +191,15 @@ class Origins:
         try:
             node = host_node(name, path, path)
         except TruewheelError:
-            is_data = path.endswith(" (deleted)") or path.startswith("/dev/")
-            return None if is_data else _Library(path, names=frozenset([key(name)]), needs=frozenset())
+            # A file that is gone was made by the process itself, as a compiler that runs at import does.
+            is_own_work = path.startswith("/dev/") or (path.startswith("/") and not os.path.exists(path))
+            return None if is_own_work else _Library(path, names=frozenset([key(name)]), needs=frozenset())
         if node is None:
             return None
         names = frozenset(map(key, self._platform.own_names(node)))
         needs = frozenset(key(self._platform.file_name(need)) for image in node.images for need in image.needs)
         return _Library(path, names, needs)
+
+
+def _in_site(path: str) -> str:
+    return re.sub(r"^.*/site-packages/", "", path.replace("\\", "/"))

@@ -13,9 +13,11 @@ REPORTS_VARIABLE = "TRUEWHEEL_REPORTS"  # Names the folder that reports are writ
 _LONGEST_WINDOWS_PATH = 32768
 _MOST_WINDOWS_MODULES = 8192
 
-# What ctypes was asked to open. Each name comes with the files of the calls that led to it, as far as the nearest
-# import, and with whether there was such an import.
-_opened: list[tuple[str, list[str], bool]] = []
+_SMALLEST_NORMAL = sys.float_info.min
+_HALF_A_STEP = sys.float_info.epsilon / 2
+
+# The start of the paths of this process's reports. A forked child adds to its parent's.
+_report = os.path.join(os.environ.get(REPORTS_VARIABLE, ""), os.urandom(8).hex())
 
 
 def loaded_libraries() -> list[str]:
@@ -47,24 +49,45 @@ def loaded_libraries() -> list[str]:
 
 
 def describe() -> dict[str, object]:
-    """Return the facts that decide which wheels this Python accepts."""
-    import platform
+    """Return the facts that decide which wheels this Python accepts, and where its own files are."""
     import sysconfig
 
     try:
         glibc = os.confstr("CS_GNU_LIBC_VERSION")  # type: ignore[attr-defined, unused-ignore]
     except (AttributeError, ValueError, OSError):
         glibc = None
+    system_version = glibc.split()[1] if glibc else ""
+    if sys.platform == "darwin":
+        import platform
+
+        system_version = platform.mac_ver()[0]
     return {
         "implementation": sys.implementation.name,
         "version": list(sys.version_info[:3]),
         "abi_suffix": sysconfig.get_config_var("EXT_SUFFIX") or "",
         "is_free_threaded": bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
         "platform": sysconfig.get_platform(),
-        "machine": platform.machine() if os.name == "posix" else "",
+        "machine": os.uname().machine if sys.platform != "win32" else "",
         "is_64_bit": sys.maxsize > 2**32,
-        "system_version": glibc.split()[1] if glibc else platform.mac_ver()[0],
+        "system_version": system_version,
+        "prefix": sys.base_prefix,
+        "standard_folders": [folder for folder in sys.path if "-packages" not in folder and os.path.exists(folder)],
     }
+
+
+def process_state() -> dict[str, object]:
+    """Return the state that all code in a process shares, and that no import should change."""
+    return {
+        "subnormals": _SMALLEST_NORMAL / 2 * 2 == _SMALLEST_NORMAL,
+        "rounding": (1 + _HALF_A_STEP * 1.5 > 1, 1 + _HALF_A_STEP / 2 > 1),
+        "gil": getattr(sys, "_is_gil_enabled", bool)(),
+    }
+
+
+def _record(*event: object) -> None:
+    """Write an event down at once, since the process may crash, or be a forked worker that ends with no report."""
+    with open(_report + ".events", "ab") as file:
+        file.write(ascii(event).encode() + b"\n")
 
 
 def _record_dlopen(event: str, arguments: tuple[object, ...]) -> None:
@@ -76,95 +99,140 @@ def _record_dlopen(event: str, arguments: tuple[object, ...]) -> None:
             callers.append(os.path.abspath(frame.f_code.co_filename))
             is_importing = frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
             frame = frame.f_back
-        _opened.append((os.fsdecode(arguments[0]), callers, is_importing))
+        _record("opened", os.fsdecode(arguments[0]), callers, is_importing)
 
 
-def _listen_for_dlopen() -> None:
+def _start_recording() -> None:
+    """Listen for ctypes, and leave this process's name in the loader's log, if there is one."""
+    _record("started")
     if hasattr(sys, "addaudithook"):
         sys.addaudithook(_record_dlopen)
+    log = "{}.{}".format(os.environ.get("LD_DEBUG_OUTPUT"), os.getpid())
+    if os.path.exists(log):
+        with open(log, "a") as file:
+            file.write(f"{os.getpid()}:\ttruewheel report: {os.path.basename(_report)}\n")
 
 
-def _importers(error: BaseException) -> list[str]:
-    """Return the modules that were being imported when `error` was raised."""
-    names, step = [], error.__traceback__
-    while step:
-        if step.tb_frame.f_code.co_name == "<module>":
-            names.append(step.tb_frame.f_globals.get("__name__", ""))
-        step = step.tb_next
-    return names
+def _module_files() -> dict[str, str]:
+    files = {}
+    for name, module in list(sys.modules.items()):
+        # Not getattr, which would make a lazy module load.
+        try:
+            file = object.__getattribute__(module, "__dict__").get("__file__")
+        except AttributeError:
+            continue
+        if isinstance(file, str):
+            files[name] = file
+    return files
 
 
 def report(**facts: object) -> None:
-    """Write `facts`, with what this process has loaded, to a new JSON file in the folder for reports."""
-    libraries = loaded_libraries()
-    modules = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+    """Write `facts`, with what this process has loaded, to its JSON file in the folder for reports."""
+    modules = {name: os.path.abspath(file) for name, file in _module_files().items()}
+    facts.update(libraries=loaded_libraries(), modules=modules)
     import json
 
-    facts.update(
-        libraries=libraries,
-        modules={name: os.path.abspath(file) for name, file in modules.items() if isinstance(file, str)},
-        opened=_opened,
-        base_prefix=sys.base_prefix,
-    )
-    name = os.path.join(os.environ[REPORTS_VARIABLE], os.urandom(8).hex())
-    with open(name, "w") as file:
-        json.dump(facts, file)
-    os.replace(name, name + ".json")
+    partial = f"{_report}.{os.getpid()}"
+    with open(partial, "w") as file:
+        file.write(json.dumps(facts))
+    os.replace(partial, _report + ".json")
 
 
 def watch() -> None:
     """Make this process report as it ends. A .pth file calls this in every Python that the tests start."""
-    if REPORTS_VARIABLE in os.environ:
+    if os.path.isdir(os.environ.get(REPORTS_VARIABLE, "")):
         import atexit
 
-        _listen_for_dlopen()
+        _start_recording()
         atexit.register(report)
 
 
+def _describe_exception(error: BaseException) -> dict[str, object]:
+    importers, step = [], error.__traceback__
+    while step:
+        if step.tb_frame.f_code.co_name == "<module>":
+            importers.append(step.tb_frame.f_globals.get("__name__", ""))
+        step = step.tb_next
+    chain = [error]
+    for link in chain:
+        chain += [cause for cause in (link.__cause__ or link.__context__,) if cause and cause not in chain]
+    missing = [link.name for link in chain if isinstance(link, ModuleNotFoundError) and link.name]
+    return {
+        "summary": f"{type(error).__name__}: {error}",
+        "causes": "\n".join(map(str, chain[1:])),
+        "missing_module": missing[0] if missing else "",
+        "importers": importers,
+    }
+
+
 def _print_traceback(error: BaseException) -> None:
-    """Print the traceback of a failed import, without this file's own frame."""
-    frames = error.__traceback__ and error.__traceback__.tb_next
+    """Print the traceback of a failed import, without this file's own frames."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals is globals():
+        frames = frames.tb_next
     if frames:
         sys.stdout.flush()
         # The built-in hook imports nothing that the wheel's code could have broken.
         sys.__excepthook__(type(error), error.with_traceback(frames), frames)
 
 
+def _import(module: str, extensions_after: dict[str, list[str]]) -> object:
+    """Import a module as Python does, outermost package first, and note which extensions each package brings."""
+    parts = module.split(".")
+    for count in range(1, len(parts) + 1):
+        name = ".".join(parts[:count])
+        __import__(name)
+        extensions_after[name] = [other for other, file in _module_files().items() if file.endswith((".so", ".pyd"))]
+    return sys.modules.get(module)
+
+
+def _take(action: str, subject: str, facts: dict[str, object], extensions_after: dict[str, list[str]]) -> None:
+    if action == "describe":
+        facts["description"] = describe()
+    elif action == "path":
+        sys.path.append(subject)
+    elif action == "import":
+        # Some packages, such as OpenCV's, take their extension out of sys.modules again.
+        attributes = getattr(_import(subject, extensions_after), "__dict__", {}).values()
+        files = [vars(value).get("__file__") for value in attributes if type(value) is type(sys)]
+        facts["attribute_modules"] = [file for file in files if isinstance(file, str)]
+    elif action == "entry":
+        module, _, names = subject.partition(":")
+        found = _import(module, extensions_after)
+        for name in filter(None, names.split(".")):
+            found = getattr(found, name)
+    else:
+        import ctypes
+
+        ctypes.CDLL(os.path.abspath(subject) if os.path.dirname(subject) else subject)
+
+
 def main(steps: list[str]) -> None:
     """Take the steps in order, up to the first that fails, and report.
 
-    Each is `describe`, `import:MODULE` or `load:LIBRARY`. One that starts with `?` is allowed to fail.
+    Each is `describe`, `path:FOLDER`, `import:MODULE`, `entry:MODULE:ATTRIBUTE` or `load:LIBRARY`. One that starts
+    with `?` is allowed to fail.
     """
-    facts: dict[str, object] = {}
-    _listen_for_dlopen()
+    extensions_after: dict[str, list[str]] = {}
+    facts: dict[str, object] = {"extensions_after": extensions_after}
+    # A .pth file has had its turn already, so the floating-point state is held against the standard's.
+    before = {**process_state(), "subnormals": True, "rounding": (True, False)}
+    _start_recording()
     for step in steps:
         action, _, subject = step.lstrip("?").partition(":")
+        _record("step", step)
         try:
-            if action == "describe":
-                facts.update(describe())
-            elif action == "import":
-                __import__(subject)
-                # Some packages, such as OpenCV's, take their extension out of sys.modules again.
-                attributes = getattr(sys.modules.get(subject), "__dict__", {}).values()
-                modules = [value for value in attributes if type(value) is type(sys)]
-                facts["attribute_modules"] = [vars(module).get("__file__") for module in modules]
-            else:
-                import ctypes
-
-                ctypes.CDLL(os.path.abspath(subject) if os.path.dirname(subject) else subject)
+            _take(action, subject, facts, extensions_after)
         except BaseException as error:
             if not step.startswith("?"):
-                facts["error"] = f"{type(error).__name__}: {error}"
-                facts["importers"] = _importers(error)
-                if action == "import":
+                facts["raised"] = _describe_exception(error)
+                if action != "load":
                     _print_traceback(error)
                 break
-    report(**facts)
+    report(effects=[key for key, value in process_state().items() if value != before[key]], **facts)
 
 
 if __name__ == "__main__":
     del sys.path[0]  # This file's folder, whose modules could hide the wheel's.
-    import atexit
-
-    atexit._clear()  # The .pth file's report would be a second one.
-    main(sys.argv[1:])
+    arguments, sys.argv[1:] = sys.argv[1:], []  # A module may read them as it is imported.
+    main(arguments)

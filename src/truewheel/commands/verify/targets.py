@@ -1,11 +1,16 @@
 """Finds what in a wheel can be imported or loaded."""
 
 from collections.abc import Collection, Sequence
+from configparser import Error as ParserError
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from packaging.utils import canonicalize_name
+
+from truewheel.commands.verify.attempts import Attempt, parents
 from truewheel.graph import Node
 from truewheel.wheel import places
+from truewheel.wheel.entry_points import SCRIPT_GROUPS, read_entry_points
 from truewheel.wheel.wheelfile import Wheel
 
 
@@ -16,7 +21,10 @@ class Targets:
     packages: tuple[str, ...]  # The outermost regular packages, and the modules that are in none.
     extensions: dict[str, Node]  # By module name.
     libraries: tuple[Node, ...]
+    entry_points: tuple[Attempt, ...]
     skipped: tuple[str, ...]
+    top_names: frozenset[str]  # Of every module in the wheel.
+    main_packages: frozenset[str]  # Those that users install the wheel for.
 
 
 def find_targets(wheel: Wheel, nodes: Collection[Node], skip: Sequence[str]) -> Targets:
@@ -36,21 +44,46 @@ def find_targets(wheel: Wheel, nodes: Collection[Node], skip: Sequence[str]) -> 
     for module in sorted(modules):
         parent = module.rpartition(".")[0]
         is_api = module in regular or not parent or parent in above_binaries
-        if is_api and not regular & set(_parents(module)):
+        if is_api and not regular & set(parents(module)):
             outermost.append(module)
     # Each target, with the names by which a glob can mean it.
     aliases = {module: [module] for module in outermost}
     aliases |= {module: [module, node.location] for module, node in extensions.items()}
     aliases |= {node.location: [node.location] for node in libraries}
+    entry_points = _entry_points(wheel)
+    aliases |= {entry.subject: [entry.subject, entry.module, *parents(entry.module)] for entry in entry_points}
     skipped = [
         target for target, names in aliases.items() if any(fnmatchcase(name, glob) for name in names for glob in skip)
     ]
+    public = [module for module in outermost if not module.startswith("_")]
+    namesakes = [module for module in public if canonicalize_name(module) == canonicalize_name(wheel.name.distribution)]
     return Targets(
         packages=tuple(module for module in outermost if module not in skipped),
         extensions={module: node for module, node in extensions.items() if module not in skipped},
         libraries=tuple(node for node in libraries if node.location not in skipped),
+        entry_points=tuple(entry for entry in entry_points if entry.subject not in skipped),
         skipped=tuple(skipped),
+        top_names=frozenset(module.partition(".")[0] for module in (*modules, *extensions)),
+        main_packages=frozenset(namesakes or (public if len(public) == 1 else ())),
     )
+
+
+def _entry_points(wheel: Wheel) -> list[Attempt]:
+    """Return an attempt for each entry point that names a module or an object."""
+    try:
+        groups = read_entry_points(wheel)
+    except (ParserError, UnicodeDecodeError):
+        return []  # The installer refuses it.
+    attempts = []
+    for group, entries in groups.items():
+        for name, value in entries.items():
+            target = value.partition("[")[0].replace(" ", "")
+            module = target.partition(":")[0]
+            if group in SCRIPT_GROUPS:
+                attempts.append(Attempt("script", f"script {name}", f"entry:{target}", module))
+            elif all(map(str.isidentifier, module.split("."))):
+                attempts.append(Attempt("plugin", f"{group} {name}", f"entry:{target}", module))
+    return attempts
 
 
 def _module(place: str) -> str | None:
@@ -66,10 +99,4 @@ def _module(place: str) -> str | None:
 def _packages_above(node: Node) -> Sequence[str]:
     """Return the dotted names of a binary's folder and of every folder above it."""
     package = places.in_site_path(node.folder).replace("/", ".")
-    return [*_parents(package), package]
-
-
-def _parents(module: str) -> Sequence[str]:
-    """Return the packages that hold a module: `a` and `a.b` for `a.b.c`."""
-    parts = module.split(".")
-    return [".".join(parts[:count]) for count in range(1, len(parts))]
+    return [*parents(package), package]

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from truewheel.platforms.building import BuildTarget
@@ -13,6 +14,12 @@ from truewheel.util.versions import Version, dotted
 
 _NEWEST_MUSL = (1, 2)
 _UV_GLIBC_MINORS = (17, 28, *range(31, 41))
+# What the psABI's levels 2, 3 and 4 add, as /proc/cpuinfo names it.
+_X86_64_LEVELS = (
+    "cx16 lahf_lm popcnt pni sse4_1 sse4_2 ssse3",
+    "avx avx2 bmi1 bmi2 f16c fma abm movbe xsave",
+    "avx512f avx512bw avx512cd avx512dq avx512vl",
+)
 
 
 class LinuxMachine(Machine):
@@ -29,6 +36,18 @@ class LinuxMachine(Machine):
         if self.version:
             return libc == "glibc" and version <= self.version
         return libc == "musl" and version <= _NEWEST_MUSL
+
+    @property
+    def has_loader_log(self) -> bool:
+        return bool(self.version)
+
+    def native_cpu(self) -> str:
+        if self.arch != "x86_64" or not os.path.exists("/proc/cpuinfo"):
+            return self.arch
+        with open("/proc/cpuinfo", "rb") as lines:
+            flags = set(next((line for line in lines if line.startswith(b"flags")), b"").decode().split())
+        level = 1 + len(list(takewhile(lambda needed: flags.issuperset(needed.split()), _X86_64_LEVELS)))
+        return f"x86-64-v{level}"
 
     def pip_platforms(self) -> list[str]:
         # pip does not work out the older tags by itself.
@@ -79,6 +98,11 @@ class LinuxTarget(BuildTarget):
     def sysroot_floor(self, support: Mapping[str, Version]) -> Version | None:
         floor, glibc = support.get("glibc"), host_glibc()
         return floor if floor and glibc and glibc > floor else None
+
+
+def glibc_floor(tags: Sequence[str]) -> Version | None:
+    """Return the oldest glibc that platform tags claim, or None if they claim none."""
+    return min((claim[1] for claim in map(parse_claim, tags) if claim and claim[0] == "glibc"), default=None)
 
 
 def host_glibc() -> Version | None:

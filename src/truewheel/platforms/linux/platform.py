@@ -23,6 +23,7 @@ from truewheel.wheel import places
 _LIBPYTHON = re.compile(r"libpython\d+(\.\d+)?[a-z]*\.so(\.\d+)*")
 # The user-space half of a GPU or NPU driver must match the user's kernel module.
 _DRIVERS = re.compile(r"lib(cuda|nvcuvid|nvoptix|nvidia-[\w-]+|(EGL|GLX)_nvidia|dxcore|ascend_hal)\.so(\.\d+)*")
+_DESKTOP = re.compile(r"lib(GL|X11|Xext|Xrender|ICE|SM|(glib|gobject|gthread)-2\.0)\.so")
 # What glibc and libGL open by themselves.
 _SYSTEM_PLUGINS = re.compile(
     r"/(gconv/[^/]+|dri/[^/]+|libnss_\w+[\d.-]*\.so[\d.]*|libGLX_\w+\.so[\d.]*|ld-2\.\d+\.so)$"
@@ -106,6 +107,9 @@ class Linux(Platform):
             return "external"
         is_listed = any(name in self.policies.libraries or libcs.is_part_of_libc(name, self.libc) for name in names)
         return "system" if is_listed or _SYSTEM_PLUGINS.search(path) else None
+
+    def is_often_absent(self, name: str) -> bool:
+        return name in self.policies.libraries and bool(_DESKTOP.match(name))
 
     def bundle_folder(self, node: Node, place: str) -> str:
         assert self.target.wheel

@@ -26,6 +26,9 @@ class MacOSMachine(Machine):
     def uv_platform(self) -> str:
         return f"{self.arch.replace('arm64', 'aarch64')}-apple-darwin"
 
+    def uv_variables(self) -> dict[str, str]:
+        return {"MACOSX_DEPLOYMENT_TARGET": dotted(self.version)}  # uv would assume an old one.
+
     def build_target(self, environment: Mapping[str, str]) -> BuildTarget:
         asked = set(re.findall(r"-arch (\w+)", environment.get("ARCHFLAGS", "")))
         if len(asked) > 1:

@@ -20,6 +20,8 @@ _DRIVERS = re.compile(
 )
 _VC_RUNTIME = re.compile(r"(msvcp|vcruntime|concrt|vcomp|vccorlib|vcamp)140[\w-]*\.dll")
 _WINDOWS_FOLDER = re.compile(r"[a-z]:/windows/(?:.*/)?([^/]+)")
+# Windows loads its virus scanner into processes from here.
+_DEFENDER = re.compile(r"[a-z]:/(programdata/microsoft|program files( \(x86\))?)/windows defender[^/]*/")
 _BEFORE_39 = re.compile(r"cp3[0-8]")
 _VISUAL_STUDIO_2015_ON = 14  # The linker's major version.
 
@@ -55,8 +57,9 @@ def is_in_windows_folder(path: str) -> bool:
 
     The C++ runtime does not count, because other programs' installers put it there.
     """
-    match = _WINDOWS_FOLDER.fullmatch(path.replace("\\", "/").lower())
-    return bool(match and not _VC_RUNTIME.fullmatch(match[1]))
+    path = path.replace("\\", "/").lower()
+    match = _WINDOWS_FOLDER.fullmatch(path)
+    return bool(_DEFENDER.match(path) or (match and not _VC_RUNTIME.fullmatch(match[1])))
 
 
 def outdated_runtime(runtime: PeImage, users: Iterable[PeImage]) -> str | None:

@@ -16,6 +16,8 @@ _VISUAL_STUDIO_PLATFORMS = {"amd64": "x64", "x86": "Win32", "arm64": "ARM64"}
 class WindowsMachine(Machine):
     """Windows itself, or Wine when this process runs elsewhere."""
 
+    has_shell = False
+
     def python_in(self, environment: Path) -> Path:
         return environment / "Scripts/python.exe"
 

@@ -1,0 +1,118 @@
+"""Turns an attempt that failed, or that changed the whole process, into a finding."""
+
+import os
+import re
+import signal
+from collections.abc import Collection, Iterator, Mapping
+
+from truewheel.commands.verify import absent
+from truewheel.commands.verify.attempts import Attempt, parents
+from truewheel.commands.verify.clean_env import ProbeResult
+from truewheel.commands.verify.installation import Installation
+from truewheel.errors import Finding, new_finding
+from truewheel.errors.hints import Hint, Option
+from truewheel.util.text import abbreviate
+
+# How projects name a file that they pick at run time, once they have asked the CPU what it has.
+_CPU_VARIANT = re.compile(
+    r"(?<!no)(?<!no[_-])(avx|fma|amx|sve|haswell|skylake|sandybridge|ivybridge|piledriver|zen\d|[a-z]lake"
+    r"|sapphirerapids|x86.64.v[34]|armv[89]\.\d|dotprod|i8mm)",
+    re.IGNORECASE,
+)
+# Wine lacks some of Windows's functions, and a program that is started under QEMU is not emulated too.
+_EMULATOR_GAP = re.compile(r"to unimplemented function|Exec format error")
+_FLOATING_POINT_HINT = (
+    "Link without `-ffast-math`, `-Ofast` and `-funsafe-math-optimizations`, which add start-up code that does this."
+)
+_EFFECTS = {
+    "subnormals": ("makes floating-point arithmetic flush subnormal numbers to zero", _FLOATING_POINT_HINT),
+    "rounding": ("changes the floating-point rounding mode", "Restore the mode before the code returns."),
+    "gil": (
+        "turns the GIL back on",
+        "Once every extension is safe without it, declare that with the `Py_mod_gil` slot.",
+    ),
+}
+
+
+def cause(attempt: Attempt, probed: ProbeResult) -> str | None:
+    """Say how an attempt failed, in words that follow its `action`, or return None if it passed."""
+    raised = probed.report.raised
+    # A script's module may do its work, and exit, as it is imported.
+    if attempt.kind == "script" and raised and raised.summary.startswith("SystemExit"):
+        return None
+    if probed.failure:
+        return probed.failure
+    file = probed.report.modules.get(attempt.module, "")
+    if attempt.kind == "extension" and attempt.node and file.endswith(".py"):
+        return f"gives {os.path.basename(file)}, not the extension {attempt.node.name}"
+    return None
+
+
+def explain(
+    installation: Installation,
+    attempt: Attempt,
+    probed: ProbeResult,
+    passed: Collection[Attempt],
+    absent_libraries: Collection[str],
+) -> Finding:
+    """Return the finding for an attempt that failed."""
+    runtime = installation.clean_env.runtime
+    python = str(installation.interpreter) if runtime.is_oldest else f"{runtime.python} ({installation.interpreter})"
+    message = f"{attempt.action} {cause(attempt, probed)}\nunder {python}"
+    skip = Option("--skip", attempt.subject)
+    if absent.explains(installation, attempt, probed, absent_libraries):
+        hint: str = "A library that it needs is absent here, which may be why. Verify on a machine that has it."
+        return new_finding("load-failure", attempt.subject, message, hint, severity="warning")
+    if runtime.runner and _EMULATOR_GAP.search(f"{message} {probed.process.output}"):
+        return new_finding(
+            "cannot-run", attempt.subject, message, "The emulator falls short. Verify on a real machine."
+        )
+    if probed.process.status == -signal.SIGILL and runtime.cpu:
+        return _illegal_instruction(attempt, f"{message}, on an emulated {runtime.cpu} CPU", passed)
+    if attempt.kind == "plugin":
+        return _plugin_failure(installation, attempt, probed, message)
+    if attempt.kind == "script":
+        hint = Hint(
+            "Correct the script's entry in `[project.scripts]`, or what it imports; or leave it out with ", skip
+        )
+    elif runtime.is_oldest:
+        hint = Hint(
+            "If plain `verify` passes, it uses something that this older machine lacks: do without that where it is"
+            " absent, or for a feature of Python raise `requires-python`. If this is optional, leave it out with ",
+            skip,
+        )
+    else:
+        hint = Hint(
+            "Run `truewheel check`, and see that every dependency is declared. If this is optional, leave it out with ",
+            skip,
+        )
+    return new_finding("load-failure", attempt.subject, message, Hint(hint, "."))
+
+
+def _illegal_instruction(attempt: Attempt, message: str, passed: Collection[Attempt]) -> Finding:
+    packages = {other.module for other in passed if other.kind == "package"}
+    is_left_alone = bool(packages.intersection(parents(attempt.module)) if attempt.module else packages)
+    if attempt.node and is_left_alone and _CPU_VARIANT.search(attempt.node.location):
+        hint = "Its name suggests code for newer CPUs. See that the package loads it only on those."
+        return new_finding("load-failure", attempt.subject, message, hint, severity="warning")
+    hint = "Compile without `-march=native` and the like. If users do need a newer CPU, declare that in `support.cpu`."
+    return new_finding("load-failure", attempt.subject, message, hint)
+
+
+def _plugin_failure(installation: Installation, attempt: Attempt, probed: ProbeResult, message: str) -> Finding:
+    """Weigh an entry point that is no script. Another program loads it, and has by then installed itself."""
+    missing = probed.report.raised.missing_module if probed.report.raised else ""
+    if missing and missing.partition(".")[0] not in installation.targets.top_names:
+        installation.not_examined.append(absent.needs_module(attempt, missing))
+        return new_finding("needs-extra", attempt.subject, f"needs the module {missing}, which is not installed")
+    hint = "Correct the entry in `[project.entry-points]`, unless its group holds something other than objects."
+    return new_finding("load-failure", attempt.subject, message, hint, severity="warning")
+
+
+def changed_state(passed: Mapping[Attempt, ProbeResult]) -> Iterator[Finding]:
+    """Report the attempts that changed something for all other code in the process."""
+    for effect, (change, hint) in _EFFECTS.items():
+        if subjects := [attempt.subject for attempt, probed in passed.items() if effect in probed.report.effects]:
+            yield new_finding(
+                "process-state", abbreviate(subjects), f"loading it {change}, for the whole process", hint
+            )
