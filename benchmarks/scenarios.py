@@ -82,7 +82,18 @@ def verify_small():
     wheel = workloads.small()
     by_hand = '"$0" -m venv env && env/bin/pip install --quiet --no-index "$1" && env/bin/python -c "import pkg._ext"'
     peers = measure("sh", "-c", by_hand, sys.executable, wheel, runs=3)
-    compare(measure("truewheel", "verify", wheel), {"venv + pip install + import": peers})
+    ours = measure("truewheel", "verify", wheel, runs=11)
+    compare(ours, {"venv + pip install + import": peers})
+    compare(ours, {"the first release": measure(*workloads.first_release(), "verify", wheel, runs=11)})
+    oldest = show("truewheel --oldest", measure("truewheel", "verify", "--oldest", wheel))
+    print(f"  => --oldest takes {oldest.seconds / ours.seconds:.1f}x as long")
+
+
+def verify_pandas():
+    """Verify pandas"""
+    wheel = workloads.published("pandas==2.3.3", "manylinux_2_28_x86_64", "{}.{}".format(*sys.version_info))
+    ours = measure("truewheel", "verify", wheel, runs=3)
+    compare(ours, {"the first release": measure(*workloads.first_release(), "verify", wheel, runs=1)})
 
 
 def one_library():
@@ -167,5 +178,5 @@ def loader():
 
 ALL = (
     *(startup, repair_linux, repair_windows, repair_macos, show_published, check_published, verify_small),
-    *(publish, loader, one_library, scale, show_torch),
+    *(verify_pandas, publish, loader, one_library, scale, show_torch),
 )

@@ -1,5 +1,6 @@
 """The benchmarks' inputs, built or downloaded once into build/bench."""
 
+import compileall
 import fnmatch
 import functools
 import itertools
@@ -17,6 +18,7 @@ from support.pe import PeWorkshop
 from support.rigs import REPOSITORY
 
 WORK = REPOSITORY / "build" / "bench"
+FIRST_RELEASE = "135b423"
 
 
 def cached(make):
@@ -37,6 +39,19 @@ def cached(make):
 
 def libraries_of(wheel):
     return wheel.parent / "build" / "lib"
+
+
+def first_release():
+    """The command of the first release, taken from git's history and run on this environment's dependencies."""
+    folder = WORK / "first-release"
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        source = subprocess.run(
+            ["git", "archive", FIRST_RELEASE, "src"], cwd=REPOSITORY, check=True, capture_output=True
+        )
+        subprocess.run(["tar", "x"], cwd=folder, check=True, input=source.stdout)
+        compileall.compile_dir(folder, quiet=1)
+    return "env", f"PYTHONPATH={folder / 'src'}", sys.executable, "-m", "truewheel"
 
 
 @cached
