@@ -372,3 +372,12 @@ def test_setuptools_rust():
     wheel, sdist = truewheel.build(project, "dist").built
     assert wheel.status == "verified" and b"pyo3-ffi" in wheels.read(wheel.path, "truewheel.cdx.json")
     assert "lacks Cargo.toml" in sdist.findings[0].message
+
+
+def test_cargo_links_an_existing_prefix_again_when_it_is_updated():
+    project = make_project("maturin", '[tool.truewheel.deps.tiny]\nprefix = "sdk"\nlibs = ["tiny"]\n')
+    (project / "sdk/lib").mkdir(parents=True)
+    for answer, status in ((41, "failed"), (42, "verified")):
+        run("cc", "-c", "-fPIC", f"-DANSWER={answer}", project / "tiny/tiny.c")
+        run("ar", "rcs", project / "sdk/lib/libtiny.a", "tiny.o")
+        assert truewheel.build(project, "dist", isolation=False).built[0].status == status

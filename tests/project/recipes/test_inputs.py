@@ -181,12 +181,22 @@ def test_a_shell_variable_named_project_is_left_alone():
     assert value(declare('path = "c"\ncommands = ["project=1; echo ${project} > {prefix}/v"]', {"c/x": ""})) == "1"
 
 
-def test_what_needs_an_existing_prefix_follows_its_libraries():
-    ready = '[tool.truewheel.deps.ready]\nprefix = "ready"\nlibs = ["ready"]\nenv = { LIB_DIR = "{lib}" }'
-    declare(f'path = "c"\nneeds = ["ready"]\ncommands = ["cp $LIB_DIR/libready.a {{prefix}}/v"]\n{ready}', {"c/x": ""})
-    for number in "12":
-        write("p", {"ready/lib/libready.a": number})
+@pytest.mark.parametrize(
+    ("file", "libs"), [("lib/libready.a", '["ready"]'), ("lib/libx.a", "[]"), ("include/a/b.h", "[]")]
+)
+def test_what_needs_an_existing_prefix_follows_its_files(file, libs):
+    ready = f'[tool.truewheel.deps.ready]\nprefix = "ready"\nlibs = {libs}\nenv = {{ TOP = "{{prefix}}" }}'
+    declare(f'path = "c"\nneeds = ["ready"]\ncommands = ["cp $TOP/{file} {{prefix}}/v"]\n{ready}', {"c/x": ""})
+    for number in ("1", "22"):
+        write("p", {f"ready/{file}": number})
         assert value() == number
+
+
+def test_a_search_variable_is_part_of_the_key(monkeypatch):
+    declare('path = "c"\ncommands = ["printf $CPATH > {prefix}/v"]', {"c/x": ""})
+    for folder in ("/one", "/two"):
+        monkeypatch.setenv("CPATH", folder)
+        assert value() == folder
 
 
 @pytest.mark.parametrize("is_wrapped", [True, False], ids=["our backend", "its own"])

@@ -18,7 +18,7 @@ from truewheel.errors import problem, usage_error
 from truewheel.platforms.host import host_target
 from truewheel.project.logs import new_log_folder
 from truewheel.project.recipes.build_systems import Job, Steps, even_out_times, steps_of
-from truewheel.project.recipes.credits import recipe_component, with_installed_owner
+from truewheel.project.recipes.credits import is_shared, recipe_component, with_installed_owner
 from truewheel.project.recipes.environment import with_prefixes
 from truewheel.project.recipes.inputs import project_paths
 from truewheel.project.recipes.patches import apply_patches
@@ -154,8 +154,15 @@ def _existing_prefix(recipe: Recipe, project: Project) -> Prefix:
     recipe = replace(recipe, licensing=replace(recipe.licensing, version=installed_version(recipe, root)))
     prefix = inspect_prefix(recipe, root, recipe_component(recipe, [root, project.root], ""), "")
     prefix = with_installed_owner(prefix)
-    # What needs it may hold its code, so is built again when its libraries are replaced.
-    return replace(prefix, key=key_of(recipe, [file_hash(file) for file in prefix.library_files()]))
+    # What needs it may hold its code, so is built again when that is replaced.
+    libraries = [file_hash(file) for file in prefix.library_files()]
+    if is_shared(root.resolve()):  # The rest there belongs to other packages.
+        return replace(prefix, key=key_of(recipe, libraries))
+    headers = take_snapshot(root.resolve(), [root.resolve() / "include"]).key
+    # An SDK may hold gigabytes of these, so they are not read.
+    archives = sorted([*prefix.lib.glob("*.a"), *prefix.lib.glob("*.lib")])
+    states = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in archives if file.is_file()]
+    return replace(prefix, key=key_of(recipe, libraries, headers, [] if recipe.libs else states))
 
 
 def _license_folders(recipe: Recipe, project: Project) -> list[Path]:

@@ -66,12 +66,12 @@ def owners_by_path(prefixes: Sequence[Prefix], project_root: Path) -> dict[str, 
     for prefix in existing:
         root = prefix.root.resolve()
         others = [project_root, *(other.root for other in prefixes if other is not prefix)]
-        if not _is_shared(root) and not any(other.resolve().is_relative_to(root) for other in others):
+        if not is_shared(root) and not any(other.resolve().is_relative_to(root) for other in others):
             owners[os.path.join(glob.escape(str(root)), "*")] = prefix.component
     return owners
 
 
-def _is_shared(root: Path) -> bool:
+def is_shared(root: Path) -> bool:
     """Return whether a prefix is one that many packages are installed into."""
     is_usual = any(root == Path(os.path.expanduser(folder)) for folder in _SHARED_PREFIXES)
     return is_usual or any(os.path.isdir(root / folder) for folder in _PACKAGE_MANAGER_FOLDERS)

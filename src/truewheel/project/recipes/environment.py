@@ -51,6 +51,9 @@ def with_rust(
     folders = [prefix.lib for prefix in prefixes]
     flags = [f"-Lnative={folder}" for folder in folders]
     flags += [f"-Clink-arg={option}" for option in toolchain.target.linker_options(folders)]
+    # Cargo does not look at native libraries, but builds again when the flags change. A built recipe has its key in
+    # its path; an existing prefix keeps its path when it is updated.
+    flags += [f"--cfg=truewheel_{prefix.key}" for prefix in prefixes if prefix.recipe.source_kind == "prefix"]
     result, triple = dict(variables), rust_target(variables, manifest)
     if toolchain.linker:
         # With a named target, the flags do not reach build scripts, which must run on this machine's libraries.

@@ -28,7 +28,9 @@ _CONDA_SYSROOTS: tuple[Version, ...] = ((2, 28), (2, 17))
 _CONDA_GCC = "8.5"
 _CONDA_SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 _FLAG_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_TOOLCHAIN_FILE", "SDKROOT")
-_SEARCH_VARIABLES = ("PATH", "CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "CPATH", "LIBRARY_PATH", "INCLUDE", "LIB")
+_HEADER_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "INCLUDE")
+_INPUT_VARIABLES = (*_HEADER_VARIABLES, "CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "LIBRARY_PATH", "LIB")
+_SEARCH_VARIABLES = ("PATH", *_INPUT_VARIABLES)
 _LIBCLANG_FOLDERS = (
     "/usr/lib/llvm*/lib",
     "/usr/lib*",
@@ -96,7 +98,7 @@ def prepare_toolchain(project: Project, support: Mapping[str, Version], *, for_r
         linker = f"{prefix}-gcc"
         variables |= {"CC": linker, "CXX": f"{prefix}-g++"}
     variables |= target.deployment_variables(support)
-    flags = (f"{name}={variables.get(name, '')}" for name in _FLAG_VARIABLES)
+    flags = (f"{name}={variables.get(name, '')}" for name in (*_FLAG_VARIABLES, *_INPUT_VARIABLES))
     toolchain_file = read_text(variables.get("CMAKE_TOOLCHAIN_FILE", ""))
     return Toolchain(target, variables, (_ask_compiler(variables, "--version"), *flags, toolchain_file), linker)
 
