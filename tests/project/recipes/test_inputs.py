@@ -220,3 +220,9 @@ def test_the_sdist_must_hold_archives_patches_and_named_files(is_wrapped, index)
     assert (sdist.status, sdist.findings) == ("checked", ())
     shutil.unpack_archive(sdist.path, "unpacked")
     assert built("unpacked/demo-1.0") == built(project)
+
+
+def test_a_script_beside_the_project():
+    declare('path = "c"\ncommands = ["sh {project}/../scripts/b.sh {prefix}"]', {"c/x": ""})
+    write("scripts", {"b.sh": "printf 1 > $1/v"})
+    assert value() == "1"

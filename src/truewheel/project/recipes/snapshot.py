@@ -50,7 +50,9 @@ class Snapshot:
             elif entry.kind != "folder":
                 copy_unchanged(path, copy, entry.content)
                 copy.chmod(0o755 if entry.kind == "program" else 0o644)
-        return folder / self.anchor.relative_to(base)
+        anchor = folder / self.anchor.relative_to(base)
+        anchor.mkdir(parents=True, exist_ok=True)  # A path may only pass through it, as `{project}/../x` does.
+        return anchor
 
 
 def take_snapshot(anchor: Path, tops: Iterable[Path]) -> Snapshot:
