@@ -226,3 +226,10 @@ def test_a_script_beside_the_project():
     declare('path = "c"\ncommands = ["sh {project}/../scripts/b.sh {prefix}"]', {"c/x": ""})
     write("scripts", {"b.sh": "printf 1 > $1/v"})
     assert value() == "1"
+
+
+def test_a_damaged_archive_is_named_by_its_own_path():
+    project = declare('path = "c.tar.gz"', {"c.tar.gz": "damaged"})
+    with pytest.raises(truewheel.TruewheelError) as raised:
+        built()
+    assert raised.value.findings[0].file == str(project.absolute() / "c.tar.gz")

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from truewheel.config.recipes import Recipe
-from truewheel.errors import problem
+from truewheel.errors import TruewheelError, problem
 from truewheel.project.recipes.inputs import source_snapshot
 from truewheel.project.recipes.snapshot import copy_unchanged, file_hash
 from truewheel.util import processes
@@ -57,7 +57,11 @@ def without_repository(variables: Mapping[str, str]) -> dict[str, str]:
 def _unpack_local(archive: Path, sha256: str, folder: Path) -> Path:
     folder.mkdir()
     copy_unchanged(archive, folder / archive.name, sha256)
-    unpack(folder / archive.name, folder / "unpacked")
+    try:
+        unpack(folder / archive.name, folder / "unpacked")
+    except TruewheelError as error:
+        finding = error.findings[0]
+        raise problem(finding.code, archive, finding.message, "Replace the file, or correct `path`.") from None
     return _top_folder(folder / "unpacked")
 
 
