@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import wheels
+from support.credits import credited as texts_of
 from support.sdk_project import VERSION_FUNCTION, build, configure
 from support.workshop import cli
 
@@ -56,3 +57,9 @@ def test_a_library_that_dpkg_owns_is_credited(project, licence):
     assert components["libffi8"]["purl"].startswith("pkg:deb/")
     assert components[member]["hashes"][0]["content"] == hashlib.sha256(wheels.read(wheel, member)).hexdigest()
     assert wheels.read(wheel, "/copyright") == Path("/usr/share/doc/libffi8/copyright").read_bytes()
+
+
+def test_a_library_that_is_named_by_its_file_has_its_sdks_licence(project, linux_sdk):
+    (linux_sdk / "LICENSE").write_text("The vendor's terms")
+    (wheel,) = build(project, "--sdk", linux_sdk / "lib/libFaceSDK.so")
+    assert list(texts_of(wheel).values()) == [[b"The vendor's terms"]]

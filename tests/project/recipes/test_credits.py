@@ -64,3 +64,10 @@ def test_a_library_of_the_systems_prefix_is_credited_to_its_package():
         pytest.skip("needs dpkg")
     (component,) = linked(declare('prefix = "/usr"\nlibs = ["resolv"]'))
     assert component.purl.startswith("pkg:deb/") and component.texts
+
+
+@pytest.mark.parametrize("key", ['license-files = ["LICENSE"]', 'license = "MIT"'])
+def test_the_text_at_the_sources_top_comes_before_the_projects_own(key):
+    files = {"LICENSE": "the project's", "c/LICENSE": "upstream's", "c/build/cmake/x": ""}
+    (component,) = linked(declare(f'path = "c"\nsubdirectory = "build/cmake"\ncommands = ["true"]\n{key}', files))
+    assert component.texts == (("LICENSE", b"upstream's"),)

@@ -152,7 +152,7 @@ def _prefix(recipe: Recipe, needs: Sequence[Prefix], context: _Context) -> Prefi
 def _existing_prefix(recipe: Recipe, project: Project) -> Prefix:
     root = Path(recipe.source)
     recipe = replace(recipe, licensing=replace(recipe.licensing, version=installed_version(recipe, root)))
-    prefix = inspect_prefix(recipe, root, recipe_component(recipe, [root, project.root], ""), "")
+    prefix = inspect_prefix(recipe, root, recipe_component(recipe, [root], [project.root], ""), "")
     prefix = with_installed_owner(prefix)
     # What needs it may hold its code, so is built again when that is replaced.
     libraries = [file_hash(file) for file in prefix.library_files()]
@@ -204,8 +204,9 @@ def _build(
     for (copy, patch), digest in zip(patches.items(), inputs.patches, strict=True):
         copy_unchanged(Path(patch), copy, digest)
     apply_patches(patches, top, variables, log)
+    in_source = [source, *(above for above in source.parents if above.is_relative_to(top))]
     # Before the long part, in case a file is misnamed.
-    component = recipe_component(recipe, [source, *_license_folders(recipe, project)], inputs.source.sha256)
+    component = recipe_component(recipe, in_source, _license_folders(recipe, project), inputs.source.sha256)
     if _license_hashes(recipe, project) != inputs.license_files:
         raise changed_error(f"a licence file of {recipe.name}")
 

@@ -19,13 +19,15 @@ _SHARED_PREFIXES = ("/", "/usr", "/usr/local", "/opt/homebrew", "/opt/local", "~
 _PACKAGE_MANAGER_FOLDERS = ("conda-meta", "Cellar", "../vcpkg")
 
 
-def recipe_component(recipe: Recipe, folders: list[Path], sha256: str) -> Component:
-    """Describe a recipe from its licence keys. The first of `folders` is its source, or its existing prefix."""
-    where = f"tool.truewheel.deps.{recipe.name}"
+def recipe_component(recipe: Recipe, in_source: list[Path], elsewhere: list[Path], sha256: str) -> Component:
+    """Describe a recipe from its licence keys.
+
+    Files are looked for `in_source`, from its `subdirectory` up, or in its existing prefix; and only then `elsewhere`.
+    """
+    where, folders = f"tool.truewheel.deps.{recipe.name}", [*in_source, *elsewhere]
     own = component_from(recipe.name, recipe.licensing, folders, where)
     if not own.texts and recipe.source_kind != "prefix":
-        files = [path for path in sorted(folders[0].iterdir()) if _LICENSE_FILE.fullmatch(path.name)]
-        own = replace(own, texts=license_texts(files))
+        own = replace(own, texts=license_texts(next(filter(None, map(_license_files_in, in_source)), [])))
     parts = tuple(
         component_from(name, licensing, folders, f"{where}.contains.{name}")
         for name, licensing in recipe.contains.items()
@@ -69,6 +71,10 @@ def owners_by_path(prefixes: Sequence[Prefix], project_root: Path) -> dict[str, 
         if not is_shared(root) and not any(other.resolve().is_relative_to(root) for other in others):
             owners[os.path.join(glob.escape(str(root)), "*")] = prefix.component
     return owners
+
+
+def _license_files_in(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.iterdir()) if _LICENSE_FILE.fullmatch(path.name)]
 
 
 def is_shared(root: Path) -> bool:

@@ -46,7 +46,8 @@ def _declared(
     project: Project, config: LibraryConfig, library: SdkLibrary, version: str, owner: Component | None
 ) -> Component:
     """Return what the library's table declares, laid over what is known of its `owner`."""
-    folders, files = [*library.sdk_folders, project.root], config.licensing.files
+    folders = [*library.sdk_folders, *library.unnamed_folders(project.root), project.root]
+    files = config.licensing.files
     if owner and owner.texts:  # A package keeps its texts under names of its own.
         files = tuple(file for file in files if any((folder / file).is_file() for folder in folders))
     where = f"{project.file}: tool.truewheel.library.{config.name}"

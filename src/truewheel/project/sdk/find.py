@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from truewheel.analysis.resolver import host_node
@@ -35,6 +36,11 @@ class SdkLibrary:
     outer_folders: tuple[Path, ...] = ()  # The next few, which the user did not name but may be the slice's too.
     wheel: Path | None = None  # The wheel that it came out of.
     is_built: bool = False  # Whether the project's own recipe made it.
+
+    def unnamed_folders(self, project_root: Path) -> list[Path]:
+        """Return the `outer_folders` up to one that holds the project. A file there is the project's or nobody's."""
+        root = project_root.resolve()
+        return list(takewhile(lambda folder: not root.is_relative_to(folder.resolve()), self.outer_folders))
 
 
 Slices = dict[BuildTarget, dict[str, SdkLibrary]]

@@ -31,9 +31,7 @@ def version_files(project: Project, library: SdkLibrary) -> list[Path]:
         sides = [side for side in _subfolders(folder, root) if not library.path.is_relative_to(side)]
         if found := [file for side in sides for file in _in_side_folder(side, name, library, root)]:
             return found
-    for folder in library.outer_folders:
-        if root.is_relative_to(folder.resolve()):  # From here on, a file is the project's or nobody's.
-            break
+    for folder in library.unnamed_folders(root):
         if (folder / name).is_file():
             return [folder / name]
     return []
