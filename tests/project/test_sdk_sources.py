@@ -63,3 +63,15 @@ def test_a_library_that_is_named_by_its_file_has_its_sdks_licence(project, linux
     (linux_sdk / "LICENSE").write_text("The vendor's terms")
     (wheel,) = build(project, "--sdk", linux_sdk / "lib/libFaceSDK.so")
     assert list(texts_of(wheel).values()) == [[b"The vendor's terms"]]
+
+
+def test_the_last_release_as_the_sdk_keeps_its_credits(project):
+    for old in (OWN_LICENCE, 'glibc = "2.17", ', 'version-function = "face_version"'):
+        configure(project, old, "")
+    configure(project, "test =", "# ")
+    (project / "src/facesdk/__init__.py").write_text("")
+    (first,) = build(project, "--sdk", "/usr/lib/x86_64-linux-gnu/libedit.so.2")
+    assert len(texts_of(first)) > 2
+    (second,) = build(project, "--sdk", shutil.move(first, "."))
+    assert texts_of(second) == texts_of(Path(first.name))
+    assert cli("check", "--strict", second).status == 0

@@ -74,6 +74,27 @@ def declaring_hint(name: str) -> str:
     )
 
 
+def stored_texts(wheel: Wheel, component: Component) -> tuple[tuple[str, bytes], ...]:
+    """Return the texts that truewheel put into a wheel for a component."""
+    start, members = f"{wheel.dist_info}/licenses/{_FOLDER}/", wheel.archive.members
+    own = [member for member in members if member.startswith(f"{start}{_folder_of(component)}/")]
+    if (listing := f"{wheel.dist_info}/licenses/{_SHARED}") in members:
+        label, lines = _label_of(component), wheel.archive.read_small(listing).decode(errors="replace").splitlines()
+        own += [start + line.removeprefix(label) for line in lines if line.startswith(label)]
+    files = [member for member in own if member in members and not member.endswith("/")]
+    return tuple((member.rpartition("/")[2], wheel.archive.read_small(member)) for member in files)
+
+
+def _folder_of(component: Component) -> str:
+    version = component.version.rpartition(":")[2]
+    return _safe_file_name("-".join(filter(None, [component.name[:_LONGEST_NAME], version])))
+
+
+def _label_of(component: Component) -> str:
+    """Return how a component's lines in SHARED.txt start."""
+    return " ".join(filter(None, [component.name, component.version])) + ": "
+
+
 def _texts(wheel: Wheel, components: Sequence[Component]) -> dict[str, bytes]:
     """Return the licence texts to add, by path in licenses/.
 
@@ -90,8 +111,7 @@ def _texts(wheel: Wheel, components: Sequence[Component]) -> dict[str, bytes]:
     texts: dict[str, bytes] = {}
     shared: list[str] = []
     for component in components:
-        version = component.version.rpartition(":")[2]
-        folder = _safe_file_name("-".join(filter(None, [component.name[:_LONGEST_NAME], version])))
+        folder = _folder_of(component)
         for name, raw in component.texts:
             content, path = _as_utf8(raw), f"{_FOLDER}/{folder}/{_safe_file_name(name)}"
             if (key := wording(content)) not in stored:
@@ -99,8 +119,7 @@ def _texts(wheel: Wheel, components: Sequence[Component]) -> dict[str, bytes]:
                 taken.add(stored[key].lower())
                 texts[stored[key]] = content
             elif not stored[key].startswith(f"{_FOLDER}/{folder}/"):
-                owner = " ".join(filter(None, [component.name, component.version]))
-                shared.append(f"{owner}: {stored[key].removeprefix(f'{_FOLDER}/')}\n")
+                shared.append(f"{_label_of(component)}{stored[key].removeprefix(f'{_FOLDER}/')}\n")
     if shared:
         texts[_SHARED] = earlier.get(_SHARED, _SHARED_HEADING) + "".join(dict.fromkeys(shared)).encode(errors="replace")
     return texts

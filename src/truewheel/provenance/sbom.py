@@ -7,9 +7,9 @@ Its place in a wheel: https://peps.python.org/pep-0770/
 
 import base64
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -90,6 +90,31 @@ def recorded_owners(wheel: Wheel) -> dict[str, Component]:
                 if ref in packages
             }
     return owners
+
+
+class Recorded(NamedTuple):
+    """Whom the SBOMs that truewheel wrote into a wheel credit."""
+
+    owners: dict[str, Component]  # By member.
+    linked: list[Component]  # What the wheel's own binaries hold.
+
+
+def recorded_credits(wheel: Wheel, texts_of: Callable[[Component], tuple[tuple[str, bytes], ...]]) -> Recorded:
+    """Return the recorded components whole: each with its texts, and with what is linked into it."""
+    recorded = Recorded({}, [])
+    for document in _documents(wheel):
+        with suppress(*_MALFORMED):
+            items = {item["bom-ref"]: item for item in document["components"] if item["type"] == "library"}
+            bare = {ref: replace(_as_component(item), purl=str(ref)) for ref, item in items.items()}
+            packages = {ref: replace(package, texts=texts_of(package)) for ref, package in bare.items()}
+            edges = {edge["ref"]: list(filter(items.get, edge["dependsOn"])) for edge in document["dependencies"]}
+            whole = {
+                ref: replace(package, contains=tuple(packages[part] for part in edges.get(ref, ())))
+                for ref, package in packages.items()
+            }
+            recorded.linked.extend(whole[ref] for ref in edges.pop(document["metadata"]["component"]["bom-ref"]))
+            recorded.owners.update({ref: whole[refs[0]] for ref, refs in edges.items() if refs and ref not in items})
+    return recorded
 
 
 def recorded_gaps(wheel: Wheel) -> Gaps:

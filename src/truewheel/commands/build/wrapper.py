@@ -13,7 +13,7 @@ from truewheel.platforms.building import BuildTarget
 from truewheel.project import frontend
 from truewheel.project.native import build_native
 from truewheel.project.recipes.toolchain import base_variables
-from truewheel.project.sdk.credits import sdk_components
+from truewheel.project.sdk.credits import bundled_owners, sdk_components
 from truewheel.project.sdk.find import find_slices, for_this_machine
 from truewheel.project.sdk.versions import (
     decide_versions,
@@ -57,6 +57,9 @@ def wrapper_distributions(request: BuildRequest, scratch: Path, logs: Path) -> I
         folder = scratch / f"wheel{index}"
         slice_settings = sdk_settings(settings, target, libraries, request.variant)
         try:
+            # The first match counts, so the user's own entries stay in front.
+            licenses = {**slice_settings.licenses, **bundled_owners(libraries), **slice_settings.licenses}
+            slice_settings = replace(slice_settings, licenses=licenses)
             credited = [
                 *linked,
                 *sdk_components(project, target, libraries, versions, name.distribution, slice_settings.sysroot),

@@ -1,7 +1,10 @@
 """Finds who is to be credited for the libraries that a wrapper ships."""
 
+import glob
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -14,7 +17,9 @@ from truewheel.platforms.building import BuildTarget
 from truewheel.project.sdk.find import SdkLibrary
 from truewheel.project.sdk.places import library_member
 from truewheel.project.sdk.versions import Versions
+from truewheel.provenance.licenses import stored_texts
 from truewheel.provenance.owners import owner_of_file
+from truewheel.provenance.sbom import Recorded, recorded_credits
 from truewheel.wheel.headers import metadata_values
 from truewheel.wheel.wheelfile import open_wheel
 
@@ -35,11 +40,34 @@ def sdk_components(
     """
     for config in project.libraries:
         library = libraries[config.name]
-        component = _owner(library, distribution, sysroot)
+        recorded = _recorded(library)
+        component = recorded.owners.get(_member(library)) or _owner(library, distribution, sysroot)
         if config.licensing.expression or config.licensing.files:
             component = _declared(project, config, library, versions.sdk if versions else "", component)
         if component:
             yield WrappedComponent(**vars(component), member=library_member(config, target, library.path.name))
+        # The rest may be linked into it. What was a file of its own is credited if it is bundled again.
+        yield from (part for part in recorded.linked if part not in recorded.owners.values())
+
+
+def bundled_owners(libraries: Mapping[str, SdkLibrary]) -> dict[str, Component]:
+    """Return the owners that the SDKs' wheels record for their files, by a glob for the unpacked file."""
+    return {
+        glob.escape(os.path.realpath(library.sdk_folders[-1] / member)): owner
+        for library in libraries.values()
+        for member, owner in _recorded(library).owners.items()
+    }
+
+
+def _recorded(library: SdkLibrary) -> Recorded:
+    if not library.wheel:
+        return Recorded({}, [])
+    with open_wheel(library.wheel) as wheel:
+        return recorded_credits(wheel, partial(stored_texts, wheel))
+
+
+def _member(library: SdkLibrary) -> str:
+    return library.path.relative_to(library.sdk_folders[-1]).as_posix() if library.wheel else ""
 
 
 def _declared(
