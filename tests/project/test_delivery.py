@@ -1,6 +1,7 @@
 """What `build` delivers, what it keeps aside, and what it says on the way."""
 
 import re
+import shutil
 import sys
 import threading
 from pathlib import Path
@@ -128,3 +129,11 @@ def test_a_version_that_was_not_found_fails_a_strict_check():
     ):
         (file,) = truewheel.check(wheels.pack("dist", {"a.py": ""}, "py3-none-any", version=version), strict=True).files
         assert ([finding.code for finding in file.findings], file.ok) == (codes, not codes)
+
+
+def test_a_library_that_disproves_the_version_withholds_every_wheel(project, sdks, tmp_path):
+    folder = shutil.copytree(sdks / "cpu", tmp_path / "sdks", symlinks=True)
+    for file in [*folder.rglob("version.txt"), project / "version.txt"]:
+        file.write_text("1.5.0")
+    result = truewheel.build(project, "dist", sdk=[folder], isolation=False)
+    assert len(result.built) == 5 and not list(Path().glob("dist/*"))

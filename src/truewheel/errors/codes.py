@@ -324,6 +324,7 @@ _BUILD = {
         "error",
         "A version file is missing or unclear, the versions disagree, or a wrapper would be released as 0.0.0",
         also={"warning": "if the project gives another version than the SDK's"},
+        fails_release=True,
     ),
     "withheld": Code("error", "A file is not delivered, because another wheel of the build failed when it was run"),
     "sdist-contents": Code(

@@ -15,8 +15,8 @@ from truewheel.util.files import atomic_output, copy_into
 def deliver(built: Sequence[Built], out_dir: Path, failed_dir: Path) -> list[Built]:
     """Copy what passed into `out_dir` and the rest into `failed_dir`, and return the results with their new paths.
 
-    If one wheel failed when it was run, none passes. The others hold the same Python code, and most of them cannot
-    be run on this machine, so delivering them would release just the wheels that nobody has tried.
+    If one wheel failed when it was run, none passes. The others have the same Python code and version, and most
+    cannot be run on this machine, so delivering them would release just the wheels that nobody has tried.
     """
     if culprit := next(filter(_failed_when_run, built), None):
         built = [_withheld(item, culprit) for item in built]
@@ -44,6 +44,8 @@ def _failed_when_run(item: Built) -> bool:
 def _withheld(item: Built, culprit: Built) -> Built:
     if item.status == "failed":
         return item
-    cause = f"is not delivered, because {culprit.name} failed when it was run, and they share their Python code"
+    cause = (
+        f"is not delivered, because {culprit.name} failed when it was run, and they share their Python code and version"
+    )
     finding = new_finding("withheld", item.name, cause, "Fix that wheel's error, and build again.")
     return replace(item, status="failed", findings=(*item.findings, finding))
