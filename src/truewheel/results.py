@@ -199,6 +199,7 @@ class DevelopResult:
 
     python: str  # The interpreter that the project was installed for.
     libraries: tuple[Path, ...]  # The prebuilt libraries that the install uses.
+    findings: tuple[Finding, ...] = ()  # Its warnings.
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Which environment a build, an editable install or a metadata query sees."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -80,3 +81,13 @@ def test_a_setup_py_that_needs_its_recipe_for_its_metadata_gets_it(own_cache):
     project = make_project()
     write(project, {"setup.py": "import os; os.environ['TINY_LIBS']\n" + (project / "setup.py").read_text()})
     assert prepared_metadata(project)[0] == "demo-1.0.dist-info"
+
+
+@pytest.mark.parametrize("name", ["os.environ['FACESDK_LIBRARY_PATH']", "'libFaceSDK.so'"])
+def test_develop_says_so_if_the_projects_own_loader_reads_no_variable(project, linux_sdk, venv, name):
+    shutil.rmtree(project / "src")
+    write(project, {"src/facesdk/__init__.py": f"import ctypes, os; ctypes.CDLL({name})"})
+    result = truewheel.develop(project, sdk=[linux_sdk], python=venv)
+    is_loaded = run(venv, "-c", "import facesdk", check=False).returncode == 0
+    assert (len(result.libraries), len(result.findings)) == ((1, 0) if is_loaded else (0, 1))
+    assert is_loaded == ("environ" in name)

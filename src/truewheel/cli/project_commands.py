@@ -103,6 +103,7 @@ def _develop(args: Namespace) -> int:
             jobs=args.jobs,
             progress=progress,
         )
+    write_findings(result.findings, verbosity(args))
     write(sys.stdout, develop_lines(result))
     return 0
 

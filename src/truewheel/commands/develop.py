@@ -11,9 +11,9 @@ from pathlib import Path
 from truewheel.analysis.survey import survey_library
 from truewheel.commands.build.request import require_buildable
 from truewheel.config import Settings
-from truewheel.config.libraries import Variant
+from truewheel.config.libraries import LibraryConfig, Variant
 from truewheel.config.project import Project
-from truewheel.errors import TruewheelError, problem, usage_error
+from truewheel.errors import Finding, TruewheelError, new_finding, problem, usage_error
 from truewheel.platforms.base import HostSearch
 from truewheel.platforms.host import host_target
 from truewheel.project.frontend import ConfigSettings, inner_backend, prepare_backend
@@ -24,13 +24,16 @@ from truewheel.project.sdk.find import SDK_ARCHIVE_SUFFIXES, SdkLibrary, find_sl
 from truewheel.project.sdk.versions import Versions, decide_versions
 from truewheel.project.sdk.wrap import load_order, sdk_settings
 from truewheel.project.staging import stage
+from truewheel.provenance.reading import read_text
 from truewheel.results import DevelopResult, Progress
 from truewheel.util import processes, venvs
 from truewheel.util.cache import cache_folder, key_of, using_cache
-from truewheel.util.files import scratch_folder
+from truewheel.util.files import scratch_folder, walk_files
 from truewheel.wheel.rewrite import rewrite
 from truewheel.wheel.wheelfile import Wheel, open_wheel
 from truewheel.wheel.writer import NewContent, content_from_bytes
+
+_IN_OUR_LOADER = 'env + "_NEEDS"'  # A copy of loader.py may have any name.
 
 
 def develop(
@@ -76,7 +79,34 @@ def develop(
             if finished.status != 0:
                 cause = f"could not install the project:\n{finished.tail(15)}"
                 raise problem("install", python, cause, "Check that environment, or name another with `--python`.")
-    return DevelopResult(python, tuple(library.path for library in libraries.values()))
+    unread = _unread_variables(project)
+    used = [libraries[library.name].path for library in project.libraries if library not in unread]
+    findings = [_unread_warning(library, libraries[library.name].path) for library in unread]
+    return DevelopResult(python, tuple(used), tuple(findings))
+
+
+def _unread_variables(project: Project) -> list[LibraryConfig]:
+    """Return the libraries whose override variable no code of the project can be reading."""
+    unread = list(project.libraries)
+    if not unread:
+        return []
+    for file in walk_files(project.root, _is_not_source):
+        if file.suffix == ".py":
+            text = read_text(file)
+            if "truewheel.loader" in text or _IN_OUR_LOADER in text:
+                return []
+            unread = [library for library in unread if library.env not in text]
+    return unread
+
+
+def _is_not_source(folder: Path) -> bool:
+    return folder.name.startswith(".") or (folder / "pyvenv.cfg").exists()
+
+
+def _unread_warning(library: LibraryConfig, path: Path) -> Finding:
+    cause = f"will not be loaded: the install names it in `{library.env}`, which the project's code does not read"
+    hint = "Have the loader open the file in that variable when it is set, or link the library to where it looks."
+    return new_finding("sdk", path, cause, hint, severity="warning")
 
 
 def wheel_version(project: Project, libraries: Iterable[SdkLibrary]) -> str | None:

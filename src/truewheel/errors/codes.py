@@ -318,7 +318,9 @@ _BUILD = {
     "sdk": Code(
         "error",
         "An SDK lacks the library, has several candidates, or does not fit the wrapper",
-        also={"warning": "if a variant's wheel links none of its externals"},
+        also={
+            "warning": "if a variant's wheel links none of its externals, or `develop` cannot point the loader to it"
+        },
     ),
     "sdk-version": Code(
         "error",
