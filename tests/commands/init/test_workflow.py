@@ -132,3 +132,8 @@ def test_files_of_one_name_are_published_once():
     assert step("Keep the first file of each name").returncode == 0
     kept = {file.name: file.read_text() for file in Path("a temp/release").iterdir()}
     assert kept == {"a-1.tar.gz": "darwin", "a-1-darwin.whl": "darwin", "a-1-windows.whl": "windows"}
+
+
+def test_a_vendored_versioneer_needs_the_history():
+    Path("setup.py").write_text("import setuptools, versioneer\nsetuptools.setup(version=versioneer.get_version())")
+    assert "fetch-depth: 0" in init(WRAPPER)

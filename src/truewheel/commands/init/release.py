@@ -14,6 +14,7 @@ from truewheel.config.project import Project
 from truewheel.project.cargo import built_crates
 from truewheel.project.frontend import inner_backend, requires
 from truewheel.project.workflow import RUNNERS, Job, WorkflowPlan, release_workflow
+from truewheel.provenance.reading import read_text
 
 _PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.15")
 _ON_REQUEST = ("3.9", "3.14t", "3.15t")
@@ -31,6 +32,12 @@ def possible_jobs() -> list[Job]:
     return [Job(platform, python) for python in pythons for platform in RUNNERS]
 
 
+def _needs_history(project: Project) -> bool:
+    """Return whether the version may come from git's tags, through a plugin, a vendored copy of one or setup.py."""
+    script = read_text(project.root / "setup.py")
+    return any(map(_VERSION_FROM_GIT.search, [*requires(project), script])) or "describe" in script
+
+
 def release_additions(
     project: Project, script: SetupScript, repository: Path, *, is_wrapper: bool, needs_sdk: bool
 ) -> Additions:
@@ -43,7 +50,7 @@ def release_additions(
         needs_sdk=needs_sdk,
         is_rust=bool(built_crates(project, {}, {})),
         is_meson=inner_backend(project) == "mesonpy",
-        needs_history=any(map(_VERSION_FROM_GIT.search, requires(project))),
+        needs_history=_needs_history(project),
         has_submodules=(repository / ".gitmodules").is_file(),
         has_lfs=attributes.is_file() and b"filter=lfs" in attributes.read_bytes(),
     )

@@ -89,7 +89,9 @@ def require_real_version(project: Project, version: str, libraries: Sequence[Sdk
     stated = project.document.get("project", {}).get("version")
     if not _is_placeholder(version) or (stated and not project.sdk_version_file):
         return
-    if project.sdk_version_file:
+    if Version(version).local:  # Such as 0+untagged.1.g2ac3b4d.
+        hint = "It comes from git, which has no tag here. Add or fetch one; `actions/checkout` needs `fetch-depth: 0`."
+    elif project.sdk_version_file:
         hint = f"Write the real version in {project.sdk_version_file}, or name an SDK folder that has it."
     else:
         found = (name for name in _USUAL_FILES if version_files(replace(project, sdk_version_file=name), libraries[0]))
