@@ -137,3 +137,13 @@ def test_a_library_that_disproves_the_version_withholds_every_wheel(project, sdk
         file.write_text("1.5.0")
     result = truewheel.build(project, "dist", sdk=[folder], isolation=False)
     assert len(result.built) == 5 and not list(Path().glob("dist/*"))
+
+
+def test_an_extension_that_was_left_out_points_to_the_compilers_error():
+    setup = (
+        "from setuptools import *; setup(name='a', version='1', ext_modules=[Extension('a', ['a.c'], optional=True)])"
+    )
+    write("project", {"setup.py": setup, "a.c": "#include <absent.h>", "pyproject.toml": "[tool.truewheel]"})
+    outcome = cli("build", "project", "--no-isolation")
+    assert outcome.status == 1 and "may have failed to compile" in outcome.err
+    assert "absent.h" in Path(re.search(r"whole log is (\S+)\. ", outcome.err)[1]).read_text()

@@ -2,6 +2,7 @@
 
 import configparser
 import os
+import re
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,7 @@ from packaging.utils import canonicalize_name
 
 from truewheel.config.project import Project
 from truewheel.errors import problem, usage_error
+from truewheel.provenance.reading import read_text
 from truewheel.results import Progress
 from truewheel.util import processes, venvs
 
@@ -30,6 +32,7 @@ _SHORT_NAMES = {
 }
 _DEFAULT_SYSTEM = {"requires": ["setuptools>=61"], "build-backend": "setuptools.build_meta:__legacy__"}
 _LOG_LINES = 40
+_ABSENT_INPUT = re.compile(r"\.h(pp)?: No such file|cannot find -l")
 # These would let the build see packages from outside its own environment.
 _PYTHON_SEARCH_VARIABLES = ("PYTHONPATH", "PYTHONHOME")
 
@@ -115,6 +118,18 @@ class Backend:
             cause = f"{name} cannot build this project's {kind}"
             raise problem("build", self.project.file, cause, "Upgrade that backend.") from None
 
+    def advice(self) -> str:
+        """Return the hint for a build that went wrong."""
+        hint = f"The whole log is {self.log}. To try the build by hand, `truewheel env` prints its environment."
+        is_conda = self.project.toolchain and "-conda-linux-" in self.variables.get("CC", "")
+        if is_conda and _ABSENT_INPUT.search(read_text(self.log)):
+            cure = (
+                "conda's compiler sees none of this machine's headers and libraries. Build the dependency with a recipe"
+                " from its source, or remove `toolchain` and `support.glibc` to use this machine's."
+            )
+            return f"{cure} {hint}"
+        return hint
+
     def install(self, requirements: Sequence[str]) -> None:
         """Install build requirements into the backend's environment."""
         if requirements:
@@ -140,8 +155,7 @@ class Backend:
         )
         if finished.status != 0:
             cause = f"{inner_backend(self.project)} {finished.describe_exit()}:\n{finished.tail(_LOG_LINES)}"
-            hint = f"The whole log is {self.log}. To try the build by hand, `truewheel env` prints its environment."
-            raise problem("build", self.project.root, cause, hint)
+            raise problem("build", self.project.root, cause, self.advice())
 
 
 def prepare_backend(

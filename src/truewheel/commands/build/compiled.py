@@ -2,13 +2,15 @@
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from truewheel.commands.build.finish import build_sdist, finish_wheel
 from truewheel.commands.build.request import BuildRequest
 from truewheel.commands.verify.clean_env import prepare_clean_env
 from truewheel.commands.verify.runtime import Runtime
-from truewheel.errors import new_finding
+from truewheel.errors import Finding, new_finding
+from truewheel.project.frontend import Backend
 from truewheel.project.native import build_native
 from truewheel.results import Built
 from truewheel.util import processes
@@ -41,10 +43,20 @@ def compiled_distributions(request: BuildRequest, scratch: Path, logs: Path) -> 
             wheels.append(Built(wheel.name, wheel, "failed", (new_finding("python-tag", wheel.name, cause, hint),)))
             continue
         linked = native.linked_components(request.config_settings)
-        wheels.append(finish_wheel(request, wheel, settings, linked, [python, *served], folder))
+        finished = finish_wheel(request, wheel, settings, linked, [python, *served], folder)
+        findings = (_with_compile_hint(finding, backend) for finding in finished.findings)
+        wheels.append(replace(finished, findings=tuple(findings)))
     yield from wheels
     if all(wheel.status != "failed" for wheel in wheels):
         yield from sdists
+
+
+def _with_compile_hint(finding: Finding, backend: Backend) -> Finding:
+    """Explain a platform's wheel with no native code: many projects fall back on Python if they cannot compile."""
+    if finding.code != "no-binaries":
+        return finding
+    hint = f"The extension may have failed to compile, and been left out. {backend.advice()}"
+    return replace(finding, hint=hint)
 
 
 def _can_import(python: str, wheel: Path, scratch: Path) -> bool:
