@@ -59,7 +59,6 @@ def explain(
     runtime = installation.clean_env.runtime
     python = str(installation.interpreter) if runtime.is_oldest else f"{runtime.python} ({installation.interpreter})"
     message = f"{attempt.action} {cause(attempt, probed)}\nunder {python}"
-    skip = Option("--skip", attempt.subject)
     if absent.explains(installation, attempt, probed, absent_libraries):
         hint: str = "A library that it needs is absent here, which may be why. Verify on a machine that has it."
         return new_finding("load-failure", attempt.subject, message, hint, severity="warning")
@@ -72,21 +71,17 @@ def explain(
     if attempt.kind == "plugin":
         return _plugin_failure(installation, attempt, probed, message)
     if attempt.kind == "script":
-        hint = Hint(
-            "Correct the script's entry in `[project.scripts]`, or what it imports; or leave it out with ", skip
-        )
+        hint = "Correct the script's entry in `[project.scripts]`, or what it imports."
     elif runtime.is_oldest:
-        hint = Hint(
+        hint = (
             "If plain `verify` passes, it uses something that this older machine lacks: do without that where it is"
-            " absent, or for a feature of Python raise `requires-python`. If this is optional, leave it out with ",
-            skip,
+            " absent, or for a feature of Python raise `requires-python`."
         )
     else:
-        hint = Hint(
-            "Run `truewheel check`, and see that every dependency is declared. If this is optional, leave it out with ",
-            skip,
-        )
-    return new_finding("load-failure", attempt.subject, message, Hint(hint, "."))
+        hint = "Run `truewheel check`, and see that every dependency is declared."
+    if attempt.subject not in installation.targets.main_packages:
+        hint = Hint(hint, " If this is optional, leave it out with ", Option("--skip", attempt.subject), ".")
+    return new_finding("load-failure", attempt.subject, message, hint)
 
 
 def _illegal_instruction(attempt: Attempt, message: str, passed: Collection[Attempt]) -> Finding:

@@ -171,6 +171,11 @@ class Origins:
         opener = next(filter(self._is_own, openers), None)
         when = f"for {users[0]}" if users else "at run time" + (f" by {_in_site(opener)}" if opener else "")
         cause = f"was loaded {when}, but did not come from the wheel"
+        stem = os.path.basename(file.path).partition(".")[0]
+        shipped = (path for path, links in self._own.items() if links and os.path.basename(path).startswith(f"{stem}."))
+        if not users and (twin := next(shipped, None)):
+            hint = f"The wheel has {_in_site(twin)}. Have the loader open that by its path, or ship it where it looks."
+            return new_finding("outside-library", file.path, cause, hint)
         return new_finding("outside-library", file.path, cause, _HINT)
 
     def is_standard(self, path: str) -> bool:
