@@ -18,6 +18,8 @@ def cache_lines(result: CacheResult) -> Iterator[Line]:
         yield [f"{name:{width}}  {human_size(entry.size):>9}  ", (f"used {used:%Y-%m-%d %H:%M}", "dim"), status]
     if pruned := [entry for entry in result.entries if entry.status == "pruned"]:
         yield [("Pruned", "ok"), f" {_total(pruned)} from {result.folder}"]
+    elif not result.entries:
+        yield [f"No such entries in {result.folder}"]
     else:
         yield [f"{_total(result.entries)} in {result.folder}"]
 

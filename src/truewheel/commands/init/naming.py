@@ -44,6 +44,7 @@ def library_tables(loader: OwnLoader, chosen: str | None) -> dict[str, dict[str,
 
 def _library_name(path: str) -> str:
     stem = _OS.sub("", _ARCH.sub("", posixpath.basename(path).partition(".")[0]))
+    stem = re.sub(r"-\d+$", "", stem)  # As in libusb-1.0.so.
     return stem.removeprefix("lib").strip("_-")
 
 
