@@ -7,7 +7,7 @@ import shutil
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from truewheel.commands.verify.clean_env import CleanEnv
@@ -75,8 +75,9 @@ def install(
     if uv and is_same_kind and (platform := machine.uv_platform()):
         command = [uv, "pip", "install", "--python", sys.executable, "--python-platform", platform, *version]
         command += clean_env.runtime.installer.options
-        with _site_in_prefix(clean_env, interpreter) as prefix:
-            command += ["--target", str(target)] if target else ["--prefix", str(prefix)]
+        # Probes may be running while a `target` is filled, so the environment is then left alone.
+        with nullcontext(target) if target else _site_in_prefix(clean_env, interpreter) as folder:
+            command += ["--target" if target else "--prefix", str(folder)]
             process = _run(clean_env, interpreter, [*command, "--only-binary", ":all:"], requirements)
             if process.status != 0:  # Some pure Python projects publish only an sdist.
                 retried = _run(clean_env, interpreter, command, requirements)
