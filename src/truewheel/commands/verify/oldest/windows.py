@@ -13,8 +13,9 @@ from truewheel.platforms.windows.machine import WindowsMachine
 from truewheel.results import Unexamined
 from truewheel.util import cache, processes
 
-# Wine has copies of Microsoft's C++ runtime, which a fresh Windows lacks. The last two would ask to be downloaded.
-_NOT_WINES_OWN = "msvcp140,msvcp140_1,msvcp140_2,msvcp140_atomic_wait,concrt140,vcomp140=n;mscoree,mshtml="
+# Wine has copies of Microsoft's C++ runtime, which a fresh Windows lacks. mscoree and mshtml would ask to be
+# downloaded, and the debugger would bury a crash's cause under a list of threads.
+_NOT_WINES_OWN = "msvcp140,msvcp140_1,msvcp140_2,msvcp140_atomic_wait,concrt140,vcomp140=n;mscoree,mshtml,winedbg.exe="
 _IDLE_SECONDS = 10
 _SETUP_SECONDS = 300
 
