@@ -157,6 +157,20 @@ def test_windows_needs_no_runner(win):
     assert "DLL load failed" in oldest(wheel, "--python", "3.11", status="failed")
 
 
+def test_an_old_python_for_windows_spells_its_folders_otherwise(win):
+    tool("wine")
+    win.library()
+    wheel = win.repair(win.wheel(win.extension(), tag="cp37-abi3-win_amd64"))
+    (run,) = truewheel.verify(wheel, oldest=True).runs
+    assert run.python_version.startswith("3.7") and [library.origin for library in run.loaded].count("wheel") == 2
+
+
+def test_a_thread_may_exit_under_the_emulator(elf):
+    elf.toolchain = tools.AARCH64
+    code = "import threading, time; threading.Thread().start(); time.sleep(0.2)"
+    oldest(wheel_running(elf, code, "cp37-abi3-manylinux_2_28_aarch64"), status="verified")
+
+
 class TestMusl:
     TAG = "py3-none-musllinux_1_2_x86_64"
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from truewheel.platforms.building import BuildTarget
@@ -29,7 +30,7 @@ class WindowsMachine(Machine):
             return os.path.realpath(path)
         path = path.replace("\\", "/")
         # Wine shows the host's files as drive Z.
-        return os.path.realpath(path[2:]) if re.match(r"[zZ]:", path) else path
+        return os.path.realpath(_in_real_case(path[2:])) if re.match(r"[zZ]:", path) else path
 
     def pip_platforms(self) -> list[str]:
         return [TAGS[self.arch]]
@@ -39,6 +40,17 @@ class WindowsMachine(Machine):
 
     def build_target(self, environment: Mapping[str, str]) -> BuildTarget:
         return WindowsTarget(self.system, self.arch)
+
+
+def _in_real_case(path: str) -> str:
+    """Return a host's path as its folders spell it. Wine ignores case, and an old Python says `lib` for `Lib`."""
+    parent, name = os.path.split(path)
+    if os.path.lexists(path) or not name:
+        return path
+    parent = _in_real_case(parent)
+    with suppress(OSError):
+        name = next((entry for entry in os.listdir(parent) if entry.lower() == name.lower()), name)
+    return os.path.join(parent, name)
 
 
 class WindowsTarget(BuildTarget):

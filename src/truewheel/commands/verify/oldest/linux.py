@@ -67,7 +67,7 @@ def runtime(choice: Choice) -> Runtime:
     if cpu.qemu:
         qemu = cpu.qemu if isinstance(cpu.qemu, str) else str(roots[cpu.qemu.bundle] / cpu.qemu.executable)
         runner += [qemu, "-cpu", cpu.model]
-        shown |= contents.program(qemu)
+        shown |= contents.program(qemu, ["libgcc_s.so.1"])  # glibc opens that when a thread exits.
     if sysroot:
         runner += _loader_command(roots[sysroot.bundle], sysroot, choice.external_folders)
         shown |= _ldconfig(roots[sysroot.bundle] / sysroot.library_folder, choice.arch)
