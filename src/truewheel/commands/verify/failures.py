@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import sys
 from collections.abc import Collection, Iterator, Mapping
 
 from truewheel.commands.verify import absent
@@ -70,8 +71,11 @@ def explain(
         return _illegal_instruction(attempt, f"{message}, on an emulated {runtime.cpu} CPU", passed)
     if attempt.kind == "plugin":
         return _plugin_failure(installation, attempt, probed, message)
+    missing = probed.report.raised.missing_module.partition(".")[0] if probed.report.raised else ""
     if attempt.kind == "script":
         hint = "Correct the script's entry in `[project.scripts]`, or what it imports."
+    elif missing and missing not in {*installation.targets.top_names, *sys.stdlib_module_names}:
+        hint = f"Declare the project that has `{missing}` as a dependency, for this Python too."
     elif runtime.is_oldest:
         hint = (
             "If plain `verify` passes, it uses something that this older machine lacks: do without that where it is"
