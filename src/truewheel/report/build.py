@@ -25,11 +25,9 @@ def build_lines(result: BuildResult, verbosity: int) -> Iterator[Line]:
             str(built.path or built.name),
             (f"  ({'; '.join(_remarks(built))})", "dim"),
         ]
-        for run in built.runs:
-            if run.exercised or run.tested:
-                yield [" " * _STATUS_WIDTH, (f"on {conditions(run)}", "dim")]
-                if verbosity:
-                    yield from ([" " * _STATUS_WIDTH, f"left out {item.what}: {item.why}"] for item in run.not_examined)
+        if verbosity:
+            left_out = dict.fromkeys(item for run in built.runs if run.exercised for item in run.not_examined)
+            yield from ([" " * _STATUS_WIDTH, f"left out {item.what}: {item.why}"] for item in left_out)
     if not result.ok and any(built.path for built in result.built) and verbosity >= 0:
         yield [("incomplete".ljust(_STATUS_WIDTH), "error"), "the output folder holds only a part of the release"]
 
@@ -42,6 +40,7 @@ def _remarks(built: Built) -> Iterator[str]:
     yield from dict.fromkeys(filter(None, (CODES[finding.code].not_verified_because for finding in built.findings)))
     if built.tested:
         yield "tests passed"
+    yield from (f"on {conditions(run)}" for run in built.runs if run.exercised or run.tested)
     if built.status == "local":
         yield "for this machine only"
 
