@@ -30,7 +30,7 @@ def statuses(**options):
 
 
 def test_listing_shows_every_kind_and_changes_nothing(own_cache):
-    assert cli("cache").out.startswith("0 entries") and not own_cache.exists()
+    assert cli("cache").out.startswith("No entries") and not own_cache.exists()
     entry("recipes", "a", 2000), entry("sysroots", "b", 5)
     assert [(item["kind"], item["size"]) for item in cli("cache", "--json").json["entries"]] == [
         ("recipes", 2000),

@@ -19,7 +19,7 @@ def cache_lines(result: CacheResult) -> Iterator[Line]:
     if pruned := [entry for entry in result.entries if entry.status == "pruned"]:
         yield [("Pruned", "ok"), f" {_total(pruned)} from {result.folder}"]
     elif not result.entries:
-        yield [f"No such entries in {result.folder}"]
+        yield [f"No entries to show in {result.folder}"]
     else:
         yield [f"{_total(result.entries)} in {result.folder}"]
 
