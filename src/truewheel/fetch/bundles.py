@@ -9,7 +9,7 @@ from truewheel.util.cache import key_of
 Layout = Literal["linux-python", "windows-python", "sysroot", "program"]
 
 # Raise this when layouts.py or conda.py changes what an entry holds, so that older entries are not used.
-_REVISION = 1
+_REVISION = 2
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from fnmatch import translate
 from pathlib import Path
 
+from truewheel.binary import read_images
 from truewheel.binary.elf.layout import read_layout
 from truewheel.binary.elf.symbols import undefine_symbols
 from truewheel.errors import problem
@@ -58,8 +59,10 @@ def arrange(bundle: Bundle, root: Path) -> None:
 
 
 def _arrange_linux_python(root: Path) -> None:
+    modules = root.glob("lib/python*/lib-dynload/*.so")
+    needed = {need.name for module in modules for image in read_images(module.read_bytes()) for need in image.needs}
     for path in root.glob("lib/*.so"):
-        if path.is_symlink():  # A name for the linker.
+        if path.is_symlink() and path.name not in needed:  # A name for the linker.
             path.unlink()
     # `ctypes.CDLL("libsqlite3.so.0")` searches the run path of _ctypes, which must therefore lead to libffi alone.
     for module in root.glob("lib/python*/lib-dynload/_ctypes.*.so"):
@@ -111,6 +114,10 @@ def _arrange_sysroot(bundle: Bundle, root: Path) -> None:
         gconv.rename(root / GCONV_FOLDER)
     for folder in (others, *root.glob("*-linux-gnu")):
         remove_tree(folder)
+    # For `qemu -L`, which takes a path from here if it is here: the loader's other folder, and not the host's cache.
+    (root / "lib").symlink_to(LIBRARY_FOLDER)
+    (root / "etc").mkdir(exist_ok=True)
+    (root / "etc/ld.so.cache").touch()
 
 
 def _search_private_folder(binary: Path) -> None:
