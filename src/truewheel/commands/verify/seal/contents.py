@@ -20,10 +20,10 @@ from truewheel.util.files import map_file
 PROGRAM_FOLDERS = ("/usr/bin", "/bin", "/usr/sbin", "/sbin")
 
 _SHELL = "/bin/sh"
-# Imports run these to learn about the machine. Even the slimmest images of Debian and Fedora have them.
+# Imports run these to learn about the machine. Even Debian's slimmest image has them.
 _PROGRAMS = """
-    sh bash env basename cat cp cut date df dirname echo expr false getconf grep head id ln ls mkdir mv nproc printf
-    pwd readlink rm sed sleep sort tail test touch tr true uname wc
+    sh bash env awk basename cat chmod cp cut date df dirname echo expr false getconf grep gzip head id ldd ln ls mkdir
+    mktemp mv nproc printf pwd readlink realpath rm sed sleep sort stat tail tar test touch tr true uname wc whoami
 """
 _BASICS = """
     /dev /proc /sys
