@@ -18,7 +18,7 @@ class Attempt(NamedTuple):
     def action(self) -> str:
         """Return the words that a description of its failure follows."""
         if self.kind in ("script", "plugin"):
-            return f"loading its entry point `{self.step.removeprefix('entry:')}`"
+            return f"loading its entry point `{self.step.partition(':')[2]}`"
         return "loading it" if self.kind == "library" else "importing it"
 
 

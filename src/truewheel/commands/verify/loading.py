@@ -51,6 +51,8 @@ def load_everything(installation: Installation, progress: Progress | None) -> li
     worked = {*outcomes.passed, *outcomes.with_package}
     installation.exercised += [attempt.subject for attempt in [*imports, *loads] if attempt in worked]
     installation.exercised += [attempt.subject for attempt in targets.entry_points if attempt in worked]
+    if exited := [a.subject for a, probed in outcomes.passed.items() if failures.exits_on_import(a, probed)]:
+        installation.not_examined.append(Unexamined(abbreviate(exited), "its module exits as it is imported"))
     if outcomes.blocked:
         subjects = abbreviate([attempt.subject for attempt in outcomes.blocked])
         installation.not_examined.append(Unexamined(subjects, "a package above it cannot be imported"))

@@ -196,11 +196,16 @@ def _take(action: str, subject: str, facts: dict[str, object], extensions_after:
         attributes = getattr(_import(subject, extensions_after), "__dict__", {}).values()
         files = [vars(value).get("__file__") for value in attributes if type(value) is type(sys)]
         facts["attribute_modules"] = [file for file in files if isinstance(file, str)]
-    elif action == "entry":
+    elif action == "compile":
+        with open(subject, "rb") as source:
+            compile(source.read(), os.path.basename(subject), "exec", dont_inherit=True)
+    elif action in ("entry", "script"):
         module, _, names = subject.partition(":")
         found = _import(module, extensions_after)
         for name in filter(None, names.split(".")):
             found = getattr(found, name)
+        if action == "script" and not callable(found):
+            raise TypeError(f"a script calls it, but it is a {type(found).__name__}")
     else:
         import ctypes
 
@@ -210,8 +215,8 @@ def _take(action: str, subject: str, facts: dict[str, object], extensions_after:
 def main(steps: list[str]) -> None:
     """Take the steps in order, up to the first that fails, and report.
 
-    Each is `describe`, `path:FOLDER`, `import:MODULE`, `entry:MODULE:ATTRIBUTE` or `load:LIBRARY`. One that starts
-    with `?` is allowed to fail.
+    Each is `describe`, `path:FOLDER`, `import:MODULE`, `entry:MODULE:ATTRIBUTE`, `script:MODULE:FUNCTION`,
+    `compile:FILE` or `load:LIBRARY`. One that starts with `?` is allowed to fail.
     """
     extensions_after: dict[str, list[str]] = {}
     facts: dict[str, object] = {"extensions_after": extensions_after}

@@ -13,6 +13,7 @@ _ABSOLUTE_LINE = re.compile(rb"^(?:/|[A-Za-z]:[/\\]).*?(?=\s*$)", re.MULTILINE)
 _SHEBANG = re.compile(rb"#![ \t]*(/\S+)")
 _LONGEST_SHEBANG = 512
 _LOG_LINES = 15
+_SHEBANG_HINT = "Start a Python script with `#!python`, which installers replace, and others with `#!/usr/bin/env`."
 
 
 def python_starts(installation: Installation) -> bool:
@@ -40,7 +41,7 @@ def python_starts(installation: Installation) -> bool:
 
 
 def foreign_shebangs(installation: Installation) -> Iterator[Finding]:
-    """Report the scripts whose interpreter is in a folder that users do not have."""
+    """Report the scripts whose interpreter users do not have, or that is not their environment's."""
     wheel, venv = installation.wheel, installation.clean_env.venv
     for member in wheel.archive.members:
         if not places.is_script(wheel.place_of(member)) or not installation.interpreter.machine.has_shell:
@@ -51,6 +52,11 @@ def foreign_shebangs(installation: Installation) -> Iterator[Finding]:
         with script.open("rb") as file:
             shebang = _SHEBANG.match(file.read(_LONGEST_SHEBANG))
         program = os.fsdecode(shebang[1]) if shebang else ""
-        if program and os.path.dirname(program) not in PROGRAM_FOLDERS and not program.startswith(str(venv)):
-            hint = "Start a Python script with `#!python`, which installers replace, and others with `#!/usr/bin/env`."
-            yield new_finding("outside-file", member, f"is run by {program}, which users will not have", hint)
+        if not program or program.startswith(str(venv)):
+            continue
+        folder, name = os.path.split(program)
+        if folder not in PROGRAM_FOLDERS or re.fullmatch(r"python\d\.\d+", name):
+            yield new_finding("outside-file", member, f"is run by {program}, which users will not have", _SHEBANG_HINT)
+        elif name.startswith("python"):
+            cause = f"is run by {program}, which does not see the packages of a virtual environment"
+            yield new_finding("load-failure", member, cause, _SHEBANG_HINT, severity="warning")

@@ -23,6 +23,7 @@ class Targets:
     libraries: tuple[Node, ...]
     entry_points: tuple[Attempt, ...]
     skipped: tuple[str, ...]
+    loose: tuple[str, ...]  # The modules of namespace packages that are not taken for API.
     top_names: frozenset[str]  # Of every module in the wheel.
     main_packages: frozenset[str]  # Those that users install the wheel for.
 
@@ -31,21 +32,22 @@ def find_targets(wheel: Wheel, nodes: Collection[Node], skip: Sequence[str]) -> 
     """List what to import and load, except what a glob in `skip` matches by module name or by member path."""
     extensions, libraries = {}, []
     for node in nodes:
-        if node.in_wheel and node.is_extension and (module := _module(node.place)):
+        if node.in_wheel and node.is_extension and (module := module_at(node.place)):
             extensions[module] = node
         elif not node.is_program:
             libraries.append(node)
     sources = [wheel.place_of(member) for member in wheel.archive.members if member.endswith(".py")]
-    modules = {module for place in sources if (module := _module(place))}
-    regular = {_module(place) for place in sources if place.endswith("/__init__.py")}
+    modules = {module for place in sources if (module := module_at(place))}
+    regular = {module_at(place) for place in sources if place.endswith("/__init__.py")}
     # In a namespace package, loose modules are as often examples as they are API. Those above a binary are API.
     above_binaries = {package for node in nodes for package in _packages_above(node)}
-    outermost = []
+    outermost: list[str] = []
+    loose: list[str] = []
     for module in sorted(modules):
         parent = module.rpartition(".")[0]
         is_api = module in regular or not parent or parent in above_binaries
-        if is_api and not regular & set(parents(module)):
-            outermost.append(module)
+        if regular.isdisjoint(parents(module)):
+            (outermost if is_api else loose).append(module)
     # Each target, with the names by which a glob can mean it.
     aliases = {module: [module] for module in outermost}
     aliases |= {module: [module, node.location] for module, node in extensions.items()}
@@ -63,6 +65,7 @@ def find_targets(wheel: Wheel, nodes: Collection[Node], skip: Sequence[str]) -> 
         libraries=tuple(node for node in libraries if node.location not in skipped),
         entry_points=tuple(entry for entry in entry_points if entry.subject not in skipped),
         skipped=tuple(skipped),
+        loose=tuple(loose),
         top_names=frozenset(module.partition(".")[0] for module in (*modules, *extensions)),
         main_packages=frozenset(namesakes or (public if len(public) == 1 else ())),
     )
@@ -80,13 +83,13 @@ def _entry_points(wheel: Wheel) -> list[Attempt]:
             target = value.partition("[")[0].replace(" ", "")
             module = target.partition(":")[0]
             if group in SCRIPT_GROUPS:
-                attempts.append(Attempt("script", f"script {name}", f"entry:{target}", module))
+                attempts.append(Attempt("script", f"script {name}", f"script:{target}", module))
             elif all(map(str.isidentifier, module.split("."))):
                 attempts.append(Attempt("plugin", f"{group} {name}", f"entry:{target}", module))
     return attempts
 
 
-def _module(place: str) -> str | None:
+def module_at(place: str) -> str | None:
     """Return the name by which the file at `place` is imported, or None if it cannot be."""
     *folders, file = places.in_site_path(place).split("/")
     parts = [*folders, file.partition(".")[0]]
