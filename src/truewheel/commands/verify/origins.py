@@ -12,11 +12,10 @@ from truewheel.binary.image import Need
 from truewheel.commands.verify.interpreter import Interpreter
 from truewheel.commands.verify.reports import Report
 from truewheel.errors import Finding, TruewheelError, new_finding
+from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Link
 from truewheel.platforms.base import Platform
 from truewheel.results import Loaded, Origin
-
-_HINT = "Run `truewheel repair` to bundle it. If users' machines provide it, use `truewheel repair --external GLOB`."
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,8 @@ class Origins:
         self._external = external
         self._folder = os.path.realpath(folder)
         self._own = {platform.normalize_name(str(path)): links for path, links in own.items()}
+        from_python = (link.need for links in own.values() for link in links if link.kind == "interpreter")
+        self._from_python = {platform.normalize_name(platform.file_name(need)) for need in from_python}
         self._libraries: dict[str, _Library | None] = {}
 
     def judge(self, reports: Iterable[Report]) -> tuple[list[Loaded], list[Finding]]:
@@ -76,12 +77,12 @@ class Origins:
 
     def _opened(self, report: Report, files: Sequence[_Library]) -> tuple[set[str], set[str]]:
         """Return the paths that the wheel's code opened, and those that ctypes opened for a dependency's import."""
-        by_wheel = {self._host_path(load.path) for load in report.loads if load.path and self._is_own(load.requester)}
+        by_wheel = {self._host_path(load.path) for load in report.loads if load.path and self.is_own(load.requester)}
         by_dependency: set[str] = set()
         for name, callers, is_importing in report.opened:
             opened = {file.path for file in files if self._may_be(name, file)}
             opened |= {self._host_path(load.path) for load in report.loads if load.path and load.name == name}
-            if any(map(self._is_own, callers)):
+            if any(map(self.is_own, callers)):
                 by_wheel |= opened
             elif is_importing and self._is_inside(self._host_path(callers[-1]), self._folder):
                 by_dependency |= opened
@@ -115,10 +116,10 @@ class Origins:
 
     def _development_names(self, report: Report, origins: Mapping[str, Origin]) -> Iterator[Finding]:
         """Report the system libraries that the wheel opened under a name that the tag does not promise."""
-        by_ctypes = {opened.name for opened in report.opened if any(map(self._is_own, opened.callers))}
+        by_ctypes = {opened.name for opened in report.opened if any(map(self.is_own, opened.callers))}
         for name, requester, path in report.loads:
             is_system = path and origins.get(self._host_path(path)) == "system"
-            is_wheels = name in by_ctypes or self._is_own(requester)
+            is_wheels = name in by_ctypes or self.is_own(requester)
             if is_system and is_wheels and name.endswith(".so") and not self._platform.loaded_kind(name, [name]):
                 cause = "was opened by a name that only a development package installs"
                 hint = (
@@ -129,7 +130,8 @@ class Origins:
     def _may_be(self, name: str, file: _Library) -> bool:
         return file.path == self._host_path(name) or self._platform.normalize_name(name) in file.names
 
-    def _is_own(self, path: str) -> bool:
+    def is_own(self, path: str) -> bool:
+        """Tell whether a file is one of the wheel's modules or binaries."""
         return self._platform.normalize_name(self._host_path(path)) in self._own
 
     def _direct_origin(self, file: _Library) -> Origin | None:
@@ -143,6 +145,8 @@ class Origins:
             return "external"
         if kind == "system":
             return "system"
+        if file.names & self._from_python and self._is_inside(file.path, self._prefix):
+            return "interpreter"  # Such as a C runtime that every Python for Windows ships, and need not load itself.
         is_module = file.path.endswith((".so", ".pyd")) and os.path.dirname(file.path) in self._standard_folders
         return "interpreter" if is_module or file.path in self._at_start else None
 
@@ -168,7 +172,7 @@ class Origins:
         users = [user] if user else [os.path.basename(other.path) for other in files if other.needs & file.names]
         openers = [load.requester for load in report.loads if load.path and self._host_path(load.path) == file.path]
         openers += [caller for opened in report.opened if self._may_be(opened.name, file) for caller in opened.callers]
-        opener = next(filter(self._is_own, openers), None)
+        opener = next(filter(self.is_own, openers), None)
         when = f"for {users[0]}" if users else "at run time" + (f" by {_in_site(opener)}" if opener else "")
         cause = f"was loaded {when}, but did not come from the wheel"
         stem = os.path.basename(file.path).partition(".")[0]
@@ -176,7 +180,9 @@ class Origins:
         if not users and (twin := next(shipped, None)):
             hint = f"The wheel has {_in_site(twin)}. Have the loader open that by its path, or ship it where it looks."
             return new_finding("outside-library", file.path, cause, hint)
-        return new_finding("outside-library", file.path, cause, _HINT)
+        external = Option("--external", f"{stem}.*")
+        hint = Hint("Run `truewheel repair` to bundle it. If users' machines provide it, use ", external, ".")
+        return new_finding("outside-library", file.path, cause, hint)
 
     def is_standard(self, path: str) -> bool:
         """Tell whether a module's file is the standard library's."""
