@@ -13,7 +13,7 @@ from truewheel.commands.verify.reports import Report
 from truewheel.commands.verify.targets import Targets, find_targets
 from truewheel.config import Settings
 from truewheel.errors import Finding
-from truewheel.graph import Graph, Link
+from truewheel.graph import Graph, Link, Node
 from truewheel.platforms.base import Platform
 from truewheel.results import Unexamined
 from truewheel.util.limits import MIB
@@ -39,6 +39,7 @@ class Installation:
     beside: list[str] = field(default_factory=list)  # The other projects that it was imported with.
     not_examined: list[Unexamined] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    moved_programs: dict[Node, Path] = field(default_factory=dict)  # Those in whose place a launcher stands.
 
     @property
     def has_failed(self) -> bool:
@@ -60,12 +61,18 @@ class Installation:
         """Return the environment's site-packages."""
         return self.interpreter.machine.site_in(self.clean_env.venv)
 
+    @property
+    def launchers(self) -> Path:
+        """Return a folder for scripts that come first on the tests' PATH."""
+        return self.clean_env.folder / "launchers"
+
     @cached_property
     def origins(self) -> Origins:
         """Return the judge of where loaded libraries came from."""
         sources = (self.wheel.place_of(name) for name in self.wheel.archive.members if name.endswith(".py"))
         own: dict[Path, Sequence[Link]] = dict.fromkeys(map(self.path_of, sources), ())
         own |= {self.path_of(node.place).resolve(): links for node, links in self.graph.links.items()}
+        own |= {path.resolve(): self.graph.links[node] for node, path in self.moved_programs.items()}
         return Origins(self.platform, self.interpreter, self.clean_env.folder, own, self.settings.external)
 
     def path_of(self, place: str) -> Path:
@@ -76,6 +83,10 @@ class Installation:
             scripts = self.interpreter.machine.python_in(self.clean_env.venv).parent
             return scripts / place.removeprefix(f"{places.SCRIPTS}/")
         return self.clean_env.venv / place.removeprefix(f"{places.ROOT}/")
+
+    def file_of(self, node: Node) -> Path:
+        """Return the path at which one of the wheel's binaries now is."""
+        return self.moved_programs.get(node) or self.path_of(node.place)
 
     def probe(self, steps: Sequence[str], clean_env: CleanEnv | None = None) -> ProbeResult:
         """Take the steps in a new process of the environment's Python."""

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -22,6 +23,7 @@ from truewheel.wheel.wheelfile import Wheel
 _OLDEST_FOR_UV = (3, 8)
 _LOG_LINES = 15
 _SHEBANG_BYTES = 4096
+_SCRIPT_HEADER = re.compile(rb"#!.*\n(?:'''exec' .*\n' '''\n)?")  # In either of the forms that installers write.
 
 
 def create_venv(clean_env: CleanEnv, interpreter: Interpreter) -> list[str]:
@@ -160,8 +162,10 @@ def _redirect(script: Path, python: Path) -> None:
     """Make a script that was installed for truewheel's own Python start `python`."""
     with script.open("rb") as file:
         start = file.read(_SHEBANG_BYTES)
-    if start.startswith(b"#!") and os.fsencode(sys.executable) in start:
-        content = script.read_bytes().replace(os.fsencode(sys.executable), os.fsencode(python), 1)
+    if (header := _SCRIPT_HEADER.match(start)) and os.fsencode(sys.executable) in header[0]:
+        # A `#!` line can hold no space, and on some systems cannot name another script. Python takes this for a string.
+        through_shell = f"#!/bin/sh\n'''exec' {shlex.quote(str(python))} \"$0\" \"$@\"\n' '''\n"
+        content = os.fsencode(through_shell) + script.read_bytes()[header.end() :]
         script.unlink()  # It may be a hard link into the installer's cache.
         script.write_bytes(content)
         script.chmod(0o755)

@@ -1,6 +1,7 @@
 """Has the real loader link each of the wheel's programs. None is run, since nobody knows what it would do."""
 
 import os
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,6 +24,7 @@ from truewheel.util.text import abbreviate
 _TRACE = ("LD_TRACE_LOADED_OBJECTS=1", "LD_BIND_NOW=1", "LD_WARN=1")
 _FAULT = re.compile(r"^.*(?:not found|undefined symbol|error while loading).*$", re.MULTILINE)
 _MOST_FAULTS = 10
+_LOADER_FOLDERS = ("/lib", "/lib64")
 
 
 def link_programs(installation: Installation) -> None:
@@ -32,8 +34,9 @@ def link_programs(installation: Installation) -> None:
     for node in installation.graph.links:
         if not node.is_program or any(fnmatchcase(node.location, glob) for glob in installation.settings.skip):
             continue
+        installation.findings += _not_executable(installation, node)
         links = [link for _, link in loaded_with(installation.graph, node, installation.interpreter.machine.arch)]
-        if findings := list(_missing_libraries(installation, node)):
+        if findings := [*_missing_libraries(installation, node), *_foreign_loader(node)]:
             installation.findings += findings
         elif _command(installation, node) and absent.isdisjoint(link.need.name for link in links):
             linkable.append(node)
@@ -54,10 +57,27 @@ def _missing_libraries(installation: Installation, program: Node) -> Iterator[Fi
             yield new_finding("outside-library", program.location, cause, "Run `truewheel repair` to bundle it.")
 
 
+def _loader_of(program: Node) -> str | None:
+    return getattr(program.images[0], "interpreter", None)
+
+
+def _foreign_loader(program: Node) -> Iterator[Finding]:
+    loader = _loader_of(program)
+    if loader and posixpath.dirname(loader) not in _LOADER_FOLDERS:
+        hint = "Link it with the system's usual loader, and not that of conda, Nix or a sysroot."
+        yield new_finding("outside-file", program.location, f"is started by {loader}, which users will not have", hint)
+
+
+def _not_executable(installation: Installation, program: Node) -> Iterator[Finding]:
+    if installation.interpreter.machine.has_shell and not os.access(installation.file_of(program), os.X_OK):
+        hint = "Give it the execute bit before it is packed, unless the package does that as it runs."
+        yield new_finding("not-executable", program.location, "is a program that cannot be run as installed", hint)
+
+
 def _command(installation: Installation, program: Node) -> list[str]:
     """Return the command that links a program without running it, or none if there is no such way."""
-    runtime, path = installation.clean_env.runtime, str(installation.path_of(program.place))
-    loader: str | None = getattr(program.images[0], "interpreter", None)
+    runtime, path = installation.clean_env.runtime, str(installation.file_of(program))
+    loader = _loader_of(program)
     if not loader or runtime.has_unknown_runner:
         return []
     if "musl" in loader:
@@ -78,7 +98,7 @@ def _record(installation: Installation, program: Node, process: ProcessResult) -
     faults = [line.strip() for line in _FAULT.findall(process.output) if "weak version" not in line]
     if process.status == 0 and not faults:
         installation.exercised.append(program.location)
-        files = [str(installation.path_of(program.place)), *traced_files(process.output).values()]
+        files = [str(installation.file_of(program)), *traced_files(process.output).values()]
         installation.reports.append(Report(libraries=files))
         return
     detail = "\n".join(faults[:_MOST_FAULTS]) or process.tail(_MOST_FAULTS) or process.describe_exit()

@@ -26,6 +26,7 @@ class Runtime:
     is_oldest: bool = False
     variables: Mapping[str, str] = field(default_factory=dict)  # To add to the environment.
     cpu: str = ""  # The one that is emulated.
+    program_runner: tuple[str, ...] = ()  # The QEMU command that starts any other program there.
     has_own_libraries: bool = False  # Whether it brings the system libraries too.
     contents: Contents | None = None  # What a seal has to show of it.
     installer: Installer = field(default_factory=Installer)

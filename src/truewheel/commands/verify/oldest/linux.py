@@ -63,14 +63,21 @@ def runtime(choice: Choice) -> Runtime:
     bundles = [part.bundle for part in (python, *programs, sysroot) if part]
     roots = dict(zip(bundles, fetch.fetch(bundles, choice.progress), strict=True))
     shown = Contents(shown=[str(path) for path in (*roots.values(), *choice.external_folders)])
-    runner = []
+    runner: list[str] = []
+    variables = {}
     if cpu.qemu:
         qemu = cpu.qemu if isinstance(cpu.qemu, str) else str(roots[cpu.qemu.bundle] / cpu.qemu.executable)
         runner += [qemu, "-cpu", cpu.model]
         shown |= contents.program(qemu, ["libgcc_s.so.1"])  # glibc opens that when a thread exits.
+    program_runner = tuple(runner)
     if sysroot:
-        runner += _loader_command(roots[sysroot.bundle], sysroot, choice.external_folders)
-        shown |= _ldconfig(roots[sysroot.bundle] / sysroot.library_folder, choice.arch)
+        root = roots[sysroot.bundle]
+        # A program that its loader starts as a command cannot find itself, so QEMU is shown the way to the loader.
+        program_runner += ("-L", str(root)) if cpu.qemu else ()
+        runner += _loader_command(root, sysroot, choice.external_folders)
+        shown |= _ldconfig([root / sysroot.library_folder, *choice.external_folders], choice.arch)
+        # An old glibc aborts on this machine's locale files, and has no C.UTF-8.
+        variables = {"LC_ALL": "C", "PYTHONUTF8": "1", "GCONV_PATH": str(root / sysroot.gconv_folder)}
     else:
         runner.append(contents.loader_of("/bin/sh") or "")
     machine = LinuxMachine(choice.system, choice.arch, glibc)
@@ -78,7 +85,9 @@ def runtime(choice: Choice) -> Runtime:
         str(roots[python.bundle] / python.executable),
         tuple(runner),
         is_oldest=True,
+        variables=variables,
         cpu=cpu.name,
+        program_runner=program_runner,
         contents=shown,
         has_own_libraries=bool(sysroot),
         installer=installer,
@@ -140,6 +149,6 @@ def _loader_command(root: Path, sysroot: fetch.Sysroot, external_folders: Sequen
     return [str(root / sysroot.loader), "--inhibit-cache", "--library-path", folders]
 
 
-def _ldconfig(folder: Path, arch: str) -> Contents:
-    libraries = sorted(folder.glob("lib*.so*"))
+def _ldconfig(folders: Sequence[Path], arch: str) -> Contents:
+    libraries = [path for folder in folders for path in sorted(folder.glob("lib*.so*"))]
     return contents.ldconfig(contents.CacheEntry(path.name, _LDCONFIG_KINDS[arch], str(path)) for path in libraries)
