@@ -269,7 +269,7 @@ _VERIFY = {
     "tests": Code(
         "error",
         "The test command failed",
-        also={"warning": "if it passed without starting the new environment's Python"},
+        also={"warning": "if it passed without being seen to use the installed wheel"},
         fails_release=True,
         not_verified_because="its tests were not seen to use it",
     ),
@@ -298,7 +298,11 @@ _VERIFY = {
         "The wheel is not for this Python, or an emulator falls short, so it is not verified",
         not_verified_because="this machine cannot run it",
     ),
-    "no-oldest": Code("warning", "`--oldest` has no such machine for the wheel here, so this machine was used"),
+    "no-oldest": Code(
+        "warning",
+        "`--oldest` has no such machine for the wheel here, so it was tried only on this one, and is not verified",
+        not_verified_because="its oldest machine is not to be had here",
+    ),
     "absent-external": Code(
         "warning",
         "An external library is not on this machine, so the wheel is not verified",

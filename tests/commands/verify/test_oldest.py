@@ -1,6 +1,7 @@
 """`verify --oldest` runs a wheel on the glibc, Python and CPU that its tag promises."""
 
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,41 @@ def test_syntax_that_the_oldest_python_lacks(elf, claim, status):
     assert ("SyntaxError" in oldest(wheel, status=status)) == (status == "failed")
 
 
+def test_syntax_in_a_module_that_nothing_imports(elf):
+    files = {"pkg/__init__.py": "", "pkg/late.py": "match 1:\n case 1: pass", "pkg/template.py": "{{ name }} ="}
+    output = oldest(elf.pack(files, "py38-none-any"), status="verified")
+    assert "warning: pkg/late.py: cannot be imported by Python 3.8" in output and "template" not in output
+    assert "late.py" not in oldest(elf.pack(files, "py310-none-any"), status="verified")
+
+
+def test_a_tag_that_is_older_than_the_nearest_glibc_must_still_be_true(elf):
+    elf.toolchain = tools.glibc217()
+    library = elf.library("sdk", sources.function("sdk", calls=["secure_getenv"]))
+    assert "claims manylinux1" in oldest(
+        elf.pack({"libsdk.so": library}, "py3-none-manylinux1_x86_64"), status="failed"
+    )
+
+
+def test_text_works_whatever_this_machines_locale(elf, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    code = """import ctypes, locale, sqlite3, sys
+locale.setlocale(locale.LC_ALL, "")
+assert sys.getfilesystemencoding() == "utf-8"
+assert ctypes.CDLL(None).iconv_open(b"EUC-JP", b"UTF-8") != -1"""
+    oldest(elf.pack({"pkg.py": code}, "py3-none-manylinux_2_17_x86_64"), status="verified")
+
+
+def test_an_external_is_found_by_find_library(elf):
+    elf.library("npu", file="libnpu.so.1")
+    code = "import ctypes.util; ctypes.CDLL(ctypes.util.find_library('npu')).npu"
+    oldest(wheel_running(elf, code), "--external", "libnpu.*", "-L", elf.libs, status="verified")
+
+
+def test_a_dependency_with_only_an_sdist_does_not_call_for_a_free_threaded_python(elf):
+    wheel = elf.pack({"pkg.py": ""}, "py3-none-any", metadata="Requires-Python: >=3.11\nRequires-Dist: nowhere\n")
+    assert "CPython 3.11" in oldest(wheel, status="failed")
+
+
 def test_requires_python_and_a_version_choose_the_python(elf):
     wheel = elf.pack({"pkg/__init__.py": ""}, "py3-none-any", metadata="Requires-Python: >=3.8\n")
     assert "CPython 3.8" in oldest(wheel, status="verified")
@@ -98,7 +134,9 @@ def test_without_qemu_the_cpu_is_not_examined(elf, monkeypatch):
     assert "an x86-64-v2 CPU: that takes `qemu-x86_64`" in oldest(wheel, status="verified")
 
 
-def test_the_tests_their_scripts_and_their_children_run_there(elf, index):
+def test_the_tests_their_scripts_and_their_children_run_there(elf, index, monkeypatch):
+    (elf.root / "a folder").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(elf.root / "a folder"))
     check = "import os, subprocess, sys\ndef main(): subprocess.run([sys.executable, '-c', CODE], check=True)\n"
     check += "CODE = \"import os, pkg._ext; assert os.confstr('CS_GNU_LIBC_VERSION') == 'glibc 2.28'\""
     files = {"runner.py": check, "runner-1.0.dist-info/entry_points.txt": "[console_scripts]\nrunner = runner:main\n"}
@@ -113,6 +151,31 @@ def test_a_program_is_linked_by_the_old_loader(elf):
     elf.toolchain = tools.glibc217()
     old = elf.compile(elf.output("old"), "int main(void) { return 0; }")
     oldest(elf.pack({"demo-1.0.data/scripts/tool": old}, GLIBC_2_17), status="verified")
+
+
+@pytest.mark.parametrize(("march", "status"), [("haswell", "failed"), ("nehalem", "verified")])
+def test_a_program_that_the_tests_start_runs_there(elf, march, status):
+    elf.toolchain = tools.glibc217()
+    code = f"""#include <gnu/libc-version.h>
+#include <string.h>
+{VECTORISED}
+int main(int count, char **words) {{
+    return strcmp(gnu_get_libc_version(), "2.17") || strcmp(strrchr(words[0], '/'), "/tool") || table[1] != count;
+}}"""
+    program = elf.compile(elf.output("tool"), code, "-O3", f"-march={march}")
+    output = oldest(elf.pack({"demo-1.0.data/scripts/tool": program}, GLIBC_2_17), "--test", "tool", status=status)
+    assert ("-march=native" in output) == (status == "failed")
+
+
+def test_a_foreign_program_is_not_mistaken_for_this_machines(elf, win):
+    tool("wine")
+    elf.toolchain = tools.AARCH64
+    code = '#include <stdio.h>\nint main(void) { puts("ours"); return 3; }'
+    program = elf.compile(elf.output("true"), code, "-static")
+    wheel = elf.pack({"demo-1.0.data/scripts/sync": program}, "py3-none-manylinux_2_28_aarch64")
+    assert "ours" in oldest(wheel, "--test", "sync", status="failed")
+    wheel = win.pack({"demo-1.0.data/scripts/sync.exe": win.link(win.output("sync.exe"), code)}, "py311-none-win_amd64")
+    assert "ours" in oldest(wheel, "--test", "sync", status="failed")
 
 
 def test_dependencies_are_those_of_that_python_and_glibc(elf, index):
@@ -154,7 +217,16 @@ def test_windows_needs_no_runner(win):
     test = ("--test", "python -c 'import pkg._ext; assert pkg._ext.value() == 42'")
     output = oldest(win.repair(wheel), "--python", "3.11", *test, status="verified")
     assert "real Windows: Wine stood in" in output and "other.dll" in output
-    assert "DLL load failed" in oldest(wheel, "--python", "3.11", status="failed")
+    assert "not in the wheel: dep.dll, which _ext.pyd needs" in oldest(wheel, "--python", "3.11", status="failed")
+
+
+def test_the_c_runtime_that_python_for_windows_ships(win):
+    tool("wine")
+    (runtime,) = rig("fetched").glob("runtimes/cpython-3.11-windows*/vcruntime140_1.dll")
+    code = sources.extension("(long long)__CxxFrameHandler4", "__declspec(dllimport) int __CxxFrameHandler4(void);")
+    wheel = win.wheel(win.extension(runtime, code=code, calls=[]))
+    (run,) = truewheel.verify(wheel, oldest=True, python=["3.11"]).runs
+    assert run.status == "verified" and any(library.path.endswith("140_1.dll") for library in run.loaded)
 
 
 def test_an_old_python_for_windows_spells_its_folders_otherwise(win):
@@ -184,6 +256,9 @@ class TestMusl:
         output = oldest(elf.pack({"pkg/libsdk.so": library}, self.TAG), status=status)
         assert "musl's loader" in output and "its Python code" in output
 
+    def test_tests_cannot_be_run(self, elf):
+        oldest(elf.pack({"pkg/libsdk.so": elf.library()}, self.TAG), "--test", "false", status="not verified")
+
     def test_an_extension_is_linked_but_not_verified(self, elf):
         elf.library()
         wheel = elf.wheel(elf.extension(f"-Wl,-rpath,{elf.libs}"), tag="cp310-abi3-musllinux_1_2_x86_64")
@@ -193,8 +268,9 @@ class TestMusl:
 
 def test_where_there_is_no_oldest_machine_it_says_so(elf):
     Path("pyproject.toml").write_text("[tool.truewheel]\noldest = true\n")
-    output = verify(wheel_running(elf, "", "cp310-abi3-linux_x86_64"), status="verified")
+    output = verify(wheel_running(elf, "", "cp310-abi3-linux_x86_64"), status="not verified")
     assert "warning" in output and "its tag promises no glibc" in output
+    assert "Choose one of" in verify(wheel_running(elf, ""), "--python", "3.6", status="not verified")
     assert "no old macOS" in verify(
         elf.pack({"pkg/__init__.py": ""}, "py3-none-macosx_11_0_arm64"), status="not verified"
     )

@@ -65,7 +65,13 @@ def test_tests_that_start_nothing_of_the_wheels_prove_nothing(elf):
     wheel = elf.pack({"pkg/__init__.py": "", "demo-1.0.data/scripts/tool": tool}, "py3-none-linux_x86_64")
     output = verify(wheel, "--test", shlex.join([sys.executable, "-c", "pass"]), status="not verified")
     assert "what it tested is unknown" in output and "tests     passed" not in output
-    verify(wheel, "--test", "tool --version", status="verified")
+    verify(wheel, "--test", "cd / && tool --version", status="verified")
+
+
+def test_tests_that_import_nothing_of_the_wheels_prove_nothing(elf):
+    wheel = elf.pack({"pkg/__init__.py": ""}, "py3-none-any")
+    assert "without importing or loading" in verify(wheel, "--test", "python -c pass", status="not verified")
+    assert "run outside the seal" in verify(wheel, "--test", "python -c 'import pkg'", status="verified")
 
 
 def test_an_external_that_only_a_program_needs(elf):
@@ -77,7 +83,7 @@ def test_an_external_that_only_a_program_needs(elf):
 def test_the_wrapper_in_a_namespace_package_is_imported_and_can_be_skipped(elf):
     files = {"pkg/lib/libdep.so": elf.library(), "pkg/sdk.py": "raise OSError", "examples/run.py": "raise SystemExit"}
     output = verify(elf.pack(files), status="failed")
-    assert "pkg.sdk: importing it fails" in output and "examples" not in output
+    assert "pkg.sdk: importing it fails" in output and "error: examples" not in output
     assert "note: pkg.sdk: was not loaded" in verify(elf.pack(files), "--skip", "*.sdk", status="verified")
 
 

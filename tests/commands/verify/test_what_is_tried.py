@@ -30,6 +30,8 @@ def extension(elf, name, expression="7", declarations=""):
         ("demo.cli:main", None),
         ("demo.cli : Tool.run [color]", None),
         ("demo.gone:main", "No module named 'demo.gone'"),
+        ("demo:cli", "has no attribute 'cli'"),
+        ("demo.cli:__name__", "a script calls it, but it is a str"),
         ("demo.cli:renamed", "has no attribute 'renamed'"),
     ],
 )
@@ -45,10 +47,35 @@ def test_a_script_is_looked_up_and_not_called(elf, target, cause):
 
 
 def test_a_plugin_may_need_the_program_that_loads_it(elf):
-    files = {"demo/plugin.py": "import pytest", ENTRY_POINTS: "[pytest11]\ndemo = demo.plugin\ngone = demo.gone\n"}
+    files = {"demo/plugin.py": "import pytest", ENTRY_POINTS: "[pytest11]\ndemo = demo.plugin\ngone = demo:gone\n"}
     output = verify(pure(elf, files), status="verified")
     assert "note: pytest11 demo: needs the module pytest" in output and "warning: pytest11 gone" in output
     assert "1 thing not examined" in output
+    assert "error: pytest11 gone" in verify(pure(elf, {ENTRY_POINTS: "[pytest11]\ngone = demo.gone"}), status="failed")
+
+
+@pytest.mark.parametrize(
+    ("code", "status", "said"),
+    [
+        ("raise SystemExit(2)", "verified", "script tool: its module exits as it is imported"),
+        ("try: import gone\nexcept ImportError: raise SystemExit('sorry')", "failed", "SystemExit: sorry"),
+    ],
+)
+def test_a_script_that_exits_as_it_is_imported(elf, code, status, said):
+    wheel = pure(elf, {"demo/cli.py": code, ENTRY_POINTS: "[console_scripts]\ntool = demo.cli:main"})
+    assert said in verify(wheel, status=status)
+
+
+def test_loose_modules_and_script_files_are_not_examined(elf):
+    files = {"samples/one.py": "1 / 0", "samples/used.py": "", "demo/__init__.py": "import samples.used"}
+    output = verify(pure(elf, {**files, "demo-1.0.data/scripts/tool": "#!python\n1 / 0"}), status="verified")
+    assert "samples.one: a module that lies loose" in output and "scripts/tool: a script that is no entry" in output
+
+
+def test_programs_for_other_systems_in_a_wheel_for_any(elf, win):
+    launcher = win.link(win.output("launcher.exe"), "int main(void) { return 0; }")
+    output = verify(pure(elf, {"demo/launcher.exe": launcher, "demo/libdep.so": elf.library()}), status="verified")
+    assert "demo/launcher.exe: it is for another platform" in output
 
 
 @pytest.mark.parametrize(
@@ -71,10 +98,33 @@ def test_a_pth_file_cannot_hide_an_outside_library(elf):
 
 @pytest.mark.parametrize(
     ("shebang", "status"),
-    [("/home/builder/venv/bin/python", "failed"), ("python", "verified"), ("/usr/bin/env bash", "verified")],
+    [
+        ("/home/builder/venv/bin/python", "failed"),
+        ("/usr/bin/python3.11", "failed"),
+        ("python", "verified"),
+        ("/usr/bin/env bash", "verified"),
+    ],
 )
 def test_the_interpreter_of_a_script(elf, shebang, status):
     verify(pure(elf, {"demo-1.0.data/scripts/tool": f"#!{shebang}\n"}), status=status)
+
+
+def test_a_script_for_the_systems_python(elf):
+    output = verify(pure(elf, {"demo-1.0.data/scripts/tool": "#!/usr/bin/python3\n"}), status="verified")
+    assert "does not see the packages of a virtual environment" in output
+
+
+def test_a_program_whose_loader_is_the_build_machines(elf):
+    loader = elf.build / "ld.so"
+    loader.symlink_to("/lib64/ld-linux-x86-64.so.2")
+    program = elf.compile(elf.output("tool"), "int main(void) { return 0; }", f"-Wl,--dynamic-linker={loader}")
+    assert f"is started by {loader}" in verify(elf.pack({"pkg/tool": program}), "--unsealed", status="failed")
+
+
+def test_a_program_without_its_execute_bit(elf):
+    program = elf.compile(elf.output("tool"), "int main(void) { return 0; }")
+    assert "cannot be run as installed" in verify(elf.pack({"pkg/tool": program.read_bytes()}), status="verified")
+    assert "cannot be run as installed" not in verify(elf.pack({"pkg/tool": program}), status="verified")
 
 
 def test_a_program_is_linked_and_not_run(elf):

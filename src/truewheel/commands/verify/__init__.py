@@ -16,17 +16,22 @@ from truewheel.commands.verify.clean_env import CleanEnv, prepare_clean_env
 from truewheel.commands.verify.conclusion import conclude, nothing_loaded, status_of
 from truewheel.commands.verify.installation import Installation
 from truewheel.commands.verify.interpreter import Interpreter
+from truewheel.commands.verify.launchers import redirect_programs
 from truewheel.commands.verify.loading import load_everything
 from truewheel.commands.verify.programs import link_programs
 from truewheel.commands.verify.runtime import Runtime
 from truewheel.commands.verify.sealing import sealed
+from truewheel.commands.verify.syntax import too_new_syntax
 from truewheel.commands.verify.user_tests import run_tests
 from truewheel.config import Settings
-from truewheel.errors import new_finding, raise_errors
+from truewheel.errors import Finding, new_finding, raise_errors
+from truewheel.graph import Node
 from truewheel.platforms.choose import platform_of
+from truewheel.platforms.host import host_target
 from truewheel.results import Progress, Unexamined, Verification, VerifyResult
 from truewheel.util import cache, limits, processes
 from truewheel.util.files import scratch_folder
+from truewheel.util.text import abbreviate
 from truewheel.util.venvs import locate_python
 from truewheel.wheel.wheelfile import Wheel, open_wheel
 
@@ -75,13 +80,29 @@ def verify(
     with open_wheel(path) as wheel:
         scanned = scan(wheel, settings, verify=False, detail=Detail.LINKS)
         raise_errors(scanned.findings)
-        surveyed = survey(str(path), scanned.nodes, wheel, settings, host=None) if scanned.nodes else None
+        payload = _foreign_programs(wheel, scanned.nodes)
+        nodes = [node for node in scanned.nodes if node not in payload]
+        surveyed = survey(str(path), nodes, wheel, settings, host=None) if nodes else None
         request = _Request(wheel, surveyed, settings, neighbours, external_folders, timeout, project, progress)
         if settings.oldest:
             runs = _verify_with_oldest(pythons, runner, request)
         else:
             runs = _verify_on_each(pythons or [sys.executable], runner, request)
+    if payload:
+        left_out = Unexamined(abbreviate([node.location for node in payload]), "it is for another platform")
+        runs = [_amended(run, (), left_out) for run in runs]
     return VerifyResult(path, all(run.status == "verified" for run in runs), tuple(runs))
+
+
+def _foreign_programs(wheel: Wheel, nodes: Sequence[Node]) -> list[Node]:
+    """Return the programs for other machines in a wheel for any platform, such as an installer's Windows launchers."""
+    if wheel.name.platforms != ("any",) or not nodes:
+        return []
+    host = host_target()
+    native = [
+        node for node in nodes if any(host.system.reads(image) and image.arch == host.arch for image in node.images)
+    ]
+    return [node for node in nodes if node.is_program and node not in native]
 
 
 def _verify_on_each(pythons: Sequence[str], runner: Sequence[str], request: _Request) -> list[Verification]:
@@ -100,15 +121,21 @@ def _verify_with_oldest(pythons: Sequence[str], runner: Sequence[str], request: 
             runs = [_verify_on_oldest(version, request) for version in versions or [""]]
     except oldest.UnavailableError as error:
         cause = f"was not tried on the oldest machine that it is for: {error.why}"
-        finding = new_finding("no-oldest", request.wheel.archive.path.name, cause, error.hint)
+        findings = []
+        if not isinstance(error, oldest.NeverAvailableError):
+            findings.append(new_finding("no-oldest", request.wheel.archive.path.name, cause, error.hint))
         left_out = Unexamined("the oldest machine that it is for", error.why)
         return [
-            replace(run, findings=(*run.findings, finding), not_examined=(*run.not_examined, left_out))
-            for run in _verify_on_each(pythons or [sys.executable], runner, request)
+            _amended(run, findings, left_out) for run in _verify_on_each(others or [sys.executable], runner, request)
         ]
     # `build` names its own Python, which is no use for another platform's wheel.
     usual = _verify_on_each(others, runner, request)
     return [*runs, *(run for run in usual if "cannot-run" not in {finding.code for finding in run.findings})]
+
+
+def _amended(run: Verification, findings: Sequence[Finding], left_out: Unexamined) -> Verification:
+    findings = (*run.findings, *findings)
+    return replace(run, status=status_of(findings), findings=findings, not_examined=(*run.not_examined, left_out))
 
 
 def _verify_on_oldest(version: str, request: _Request) -> Verification:
@@ -175,12 +202,15 @@ def _install(clean_env: CleanEnv, interpreter: Interpreter, request: _Request) -
 
 def _exercise(installation: Installation, request: _Request) -> bool:
     """Take every step, and tell whether the user's tests ran against the wheel."""
+    redirect_programs(installation)
     if not startup.python_starts(installation):
         return False
     imports = load_everything(installation, request.progress)
     together.import_together(installation, imports)
     link_programs(installation)
     installation.findings += startup.foreign_shebangs(installation)
+    if installation.clean_env.runtime.is_oldest and not installation.has_failed:
+        installation.findings += too_new_syntax(installation)
     is_sound = status_of([*installation.findings, *installation.origins.judge(installation.reports)[1]]) == "verified"
     is_tested = False
     if is_sound and request.settings.test:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from truewheel.analysis.python_tags import misnamed_extensions
+from truewheel.analysis.survey import Survey
 from truewheel.commands.verify.installation import Installation
 from truewheel.commands.verify.interpreter import Interpreter
 from truewheel.commands.verify.runtime import Runtime
@@ -16,6 +17,8 @@ from truewheel.platforms.linux.machine import LinuxMachine, glibc_floor
 from truewheel.results import Loaded, Unexamined, Verification
 from truewheel.util.text import abbreviate, join_with_and
 from truewheel.util.versions import dotted
+from truewheel.wheel import places
+from truewheel.wheel.wheelfile import Wheel
 
 
 def status_of(findings: Sequence[Finding]) -> Literal["verified", "failed", "not verified"]:
@@ -57,6 +60,8 @@ def conclude(installation: Installation, *, is_tested: bool, why_unsealed: str) 
     findings += _often_absent(installation)
     if status_of(findings) == "verified":
         findings += _nothing_proved(installation, loaded, is_tested=is_tested)
+    if survey and runtime.is_oldest and status_of(findings) != "failed":
+        findings += false_tags(installation.wheel, survey)
     return replace(
         nothing_loaded(runtime, installation.interpreter, tuple(dict.fromkeys(findings))),
         exercised=tuple(installation.exercised),
@@ -64,8 +69,14 @@ def conclude(installation: Installation, *, is_tested: bool, why_unsealed: str) 
         tested=is_tested,
         beside=tuple(installation.beside),
         sealed=not why_unsealed,
-        not_examined=tuple(_not_examined(installation, why_unsealed)),
+        not_examined=tuple(_not_examined(installation, why_unsealed, is_tested=is_tested)),
     )
+
+
+def false_tags(wheel: Wheel, survey: Survey) -> Iterator[Finding]:
+    """Report the tags that the binaries do not allow. The nearest machine that can be had may be too new to show it."""
+    for claim in survey.verdict.false_claims:
+        yield new_finding("false-tag", wheel.archive.path.name, f"claims {claim.tag}, but {claim.cause}", claim.hint)
 
 
 def _foreign_binaries(installation: Installation) -> list[str]:
@@ -89,26 +100,40 @@ def _nothing_proved(installation: Installation, loaded: Sequence[Loaded], *, is_
         hint = "Skip less, or give a test command that uses it."
         yield new_finding("nothing-exercised", names, "was never loaded, and nor was any other native code", hint)
     elif not installation.exercised and not is_tested:
-        hint = "Skip less, or give a test command that uses the wheel."
+        hint = "Skip less, or give" if installation.targets.skipped else "Give"
+        hint += " a test command that uses the wheel."
         file = installation.wheel.archive.path.name
         yield new_finding("nothing-exercised", file, "has nothing that was imported, loaded or linked", hint)
 
 
-def _not_examined(installation: Installation, why_unsealed: str) -> Iterator[Unexamined]:
+def _not_examined(installation: Installation, why_unsealed: str, *, is_tested: bool) -> Iterator[Unexamined]:
     runtime, machine = installation.clean_env.runtime, installation.interpreter.machine
     yield from installation.not_examined
     if skipped := installation.targets.skipped:
         yield Unexamined(abbreviate(skipped), "`--skip` leaves it out")
     if foreign := _foreign_binaries(installation):
         yield Unexamined(abbreviate(foreign), "it is for another platform")
+    imported = {name for report in installation.reports for name in report.modules}
+    if loose := [module for module in installation.targets.loose if module not in imported]:
+        yield Unexamined(abbreviate(loose), "a module that lies loose in a namespace package may be only an example")
+    if scripts := _script_files(installation):
+        yield Unexamined(abbreviate(scripts), "a script that is no entry point cannot be tried without being run")
     if why_unsealed:
         yield Unexamined("its use of this machine's files, other than libraries", why_unsealed)
+    elif is_tested:
+        yield Unexamined("files of this machine that it reads only in the tests", "those run outside the seal")
     yield from runtime.not_examined
     if installation.survey and not installation.settings.oldest and isinstance(machine, LinuxMachine):
         floor = glibc_floor(installation.wheel.name.platforms)
         if floor:
             older = [f"glibc {dotted(floor)}"] if floor < machine.version else []
             yield Unexamined(join_with_and([*older, "an old CPU"]), "`--oldest` does that")
+
+
+def _script_files(installation: Installation) -> list[str]:
+    wheel, binaries = installation.wheel, {node.location for node in installation.graph.links}
+    scripts = (member for member in wheel.archive.members if places.is_script(wheel.place_of(member)))
+    return [member for member in scripts if member not in binaries and not member.endswith("/")]
 
 
 def _often_absent(installation: Installation) -> Iterator[Finding]:

@@ -36,7 +36,8 @@ class Interpreter:
 
     def __str__(self) -> str:
         name = "CPython" if self.implementation == "cpython" else self.implementation
-        return f"{name} {dotted(self.version)}, {self.machine}"
+        build = " free-threaded" if self.abi.endswith("t") else ""
+        return f"{name} {dotted(self.version)}{build}, {self.machine}"
 
     def accepts(self, wheel: Wheel) -> bool:
         """Tell whether the wheel's tags and its Requires-Python admit this interpreter."""

@@ -1,19 +1,24 @@
 """Runs the user's test command against the installed wheel: outside the seal, with every load watched."""
 
 import os
+import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from truewheel.commands.verify import installing, probe
+from truewheel.commands.verify import failures, installing, probe
 from truewheel.commands.verify.installation import Installation
-from truewheel.errors import new_finding
+from truewheel.commands.verify.reports import Report
+from truewheel.errors import Finding, new_finding
 from truewheel.errors.hints import Hint, Option
 from truewheel.util import processes
+from truewheel.util.processes import ProcessResult
 from truewheel.wheel import places
 
 _PROBE_MODULE = "_truewheel_probe"
 _LOG_LINES = 40
+_ILLEGAL_INSTRUCTION = re.compile(r"Illegal instruction|SIGILL")
 
 
 def run_tests(installation: Installation, command: str, project: Path) -> bool:
@@ -32,7 +37,9 @@ def run_tests(installation: Installation, command: str, project: Path) -> bool:
     scripts = interpreter.machine.python_in(clean_env.venv).parent
     variables = {
         **clean_env.variables,
-        "PATH": os.pathsep.join([str(scripts), clean_env.variables.get("PATH", os.defpath)]),
+        "PATH": os.pathsep.join(
+            [str(installation.launchers), str(scripts), clean_env.variables.get("PATH", os.defpath)]
+        ),
         "VIRTUAL_ENV": str(clean_env.venv),
         "PYTHONDONTWRITEBYTECODE": "1",  # It would go into the project's folder.
     }
@@ -40,20 +47,37 @@ def run_tests(installation: Installation, command: str, project: Path) -> bool:
     hook.unlink()
     installation.reports += probed.reports
     if probed.process.status != 0:
-        cause = f"{probed.process.describe_exit()}:\n{probed.process.tail(_LOG_LINES)}"
-        installation.findings.append(
-            new_finding("tests", command, cause, "Run it by hand against the installed wheel.")
-        )
-    elif not probed.reports and not _starts_own_program(installation, command):
-        cause = "passed, but was not seen to run the new environment's Python, so what it tested is unknown"
-        test_requires = Option("--test-requires", placeholder="REQ")
-        hint = Hint("Start the tests with `python -m ...`, and install their runner with ", test_requires, ".")
-        installation.findings.append(new_finding("tests", command, cause, hint, severity="warning"))
+        installation.findings.append(_failure(installation, command, probed.process))
+    elif unproven := _why_unproven(installation, command, probed.reports):
+        installation.findings.append(unproven)
         return False
     return True
 
 
-def _starts_own_program(installation: Installation, command: str) -> bool:
-    """Tell whether `command` starts a native program of the wheel's, which may report nothing but is a real test."""
-    programs = (node for node in installation.graph.links if node.is_program and places.is_script(node.place))
-    return any(command.split()[:1] in ([node.name], [Path(node.name).stem]) for node in programs)
+def _failure(installation: Installation, command: str, process: ProcessResult) -> Finding:
+    runtime = installation.clean_env.runtime
+    cause = f"{process.describe_exit()}:\n{process.tail(_LOG_LINES)}"
+    if runtime.runner and failures.EMULATOR_GAP.search(process.output):
+        return new_finding("cannot-run", command, cause, failures.EMULATOR_HINT)
+    if runtime.cpu and _ILLEGAL_INSTRUCTION.search(cause):
+        return new_finding("tests", command, f"{cause}\non an emulated {runtime.cpu} CPU", failures.NEWER_CPU_HINT)
+    return new_finding("tests", command, cause, "Run it by hand against the installed wheel.")
+
+
+def _why_unproven(installation: Installation, command: str, reports: Sequence[Report]) -> Finding | None:
+    """Return a finding for tests that passed, unless there is reason to think that they used the wheel."""
+    programs = [node for node in installation.graph.links if node.is_program]
+    # A program of the wheel's may report nothing, and is a real test all the same.
+    names = {name for node in programs if places.is_script(node.place) for name in (node.name, Path(node.name).stem)}
+    if not reports and names.isdisjoint(re.findall(r"[\w.+-]+", command)):
+        cause = "passed, but was not seen to run the new environment's Python, so what it tested is unknown"
+        test_requires = Option("--test-requires", placeholder="REQ")
+        hint: str = Hint("Start the tests with `python -m ...`, and install their runner with ", test_requires, ".")
+        return new_finding("tests", command, cause, hint, severity="warning")
+    files = (file for report in reports for file in (*report.modules.values(), *report.libraries))
+    is_all_seen = installation.targets.top_names and not programs and all(report.is_complete for report in reports)
+    if is_all_seen and not any(map(installation.origins.is_own, files)):
+        cause = "passed without importing or loading anything of the wheel"
+        hint = "Give a command that uses the wheel, and see that its tests are not all skipped."
+        return new_finding("tests", command, cause, hint, severity="warning")
+    return None

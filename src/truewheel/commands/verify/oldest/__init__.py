@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from truewheel.commands.verify.oldest import linux, windows
-from truewheel.commands.verify.oldest.choice import Choice, UnavailableError
+from truewheel.commands.verify.oldest.choice import Choice, NeverAvailableError, UnavailableError
 from truewheel.commands.verify.runtime import Runtime
 from truewheel.config import Settings
 from truewheel.platforms.base import Platform
@@ -14,7 +14,7 @@ from truewheel.platforms.registry import system_of_tag
 from truewheel.results import Progress
 from truewheel.wheel.wheelfile import Wheel
 
-__all__ = ["UnavailableError", "is_version", "oldest_runtime"]
+__all__ = ["NeverAvailableError", "UnavailableError", "is_version", "oldest_runtime"]
 
 _RUNTIMES = {"linux": linux.runtime, "windows": windows.runtime}
 
@@ -45,6 +45,6 @@ def oldest_runtime(
     else:
         system, arch = host_target().system, host_target().arch
     if system.name not in _RUNTIMES:
-        raise UnavailableError(f"no old {system.title} can be fetched", "Verify it on such a machine.")
+        raise NeverAvailableError(f"no old {system.title} can be fetched", "Verify it on such a machine.")
     choice = Choice(wheel, system, arch, bool(platform), settings, version, external_folders, progress)
     return _RUNTIMES[system.name](choice)

@@ -40,6 +40,10 @@ class UnavailableError(Exception):
         self.hint = hint
 
 
+class NeverAvailableError(UnavailableError):
+    """No machine can, so this one is the best that there is."""
+
+
 @dataclass(frozen=True)
 class Choice:
     """What the oldest machine is chosen for."""
@@ -54,14 +58,17 @@ class Choice:
     progress: Progress | None
 
     def pythons(self, machine: Machine) -> list[fetch.Python]:
-        """Return the Pythons that can be fetched and that the wheel admits, oldest first and free-threaded last."""
+        """Return the Pythons that can be fetched and that the wheel admits, oldest first.
+
+        Free-threaded ones count only if there are no others.
+        """
         found = fetch.pythons(self.system.name, self.arch)
         if not found:
             why = f"no Python for {self.system.title} {self.arch} can be fetched"
             raise UnavailableError(why, "Verify it on such a machine, or pass `--python` and `--runner`.")
         admitted = [python for python in found if _interpreter(python, machine).takes_python(self.wheel)]
         if chosen := [python for python in admitted if self.version in ("", _short_version(python))]:
-            return sorted(chosen, key=lambda python: python.is_free_threaded)
+            return [python for python in chosen if not python.is_free_threaded] or chosen
         versions = ", ".join(map(_short_version, admitted or found))
         if admitted:
             raise UnavailableError(f"Python {self.version} is not to be had for it", f"Choose one of {versions}.")

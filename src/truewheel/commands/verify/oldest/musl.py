@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from truewheel.analysis.survey import Survey
-from truewheel.commands.verify.conclusion import status_of
-from truewheel.commands.verify.oldest.choice import UnavailableError
+from truewheel.commands.verify.conclusion import false_tags, status_of
+from truewheel.commands.verify.oldest.choice import NeverAvailableError, UnavailableError
 from truewheel.commands.verify.seal.contents import traced_files
 from truewheel.config import Settings
 from truewheel.errors import Finding, new_finding
@@ -32,7 +32,7 @@ def link_with_musl(wheel: Wheel, survey: Survey, settings: Settings) -> Verifica
     arch = survey.platform.target.architectures[0]
     loader = f"/lib/ld-musl-{arch}.so.1"
     if not host_glibc() and sys.platform == "linux":
-        raise UnavailableError("no old musl can be fetched", "Verify it on the oldest Alpine that it is for.")
+        raise NeverAvailableError("no old musl can be fetched", "Verify it on the oldest Alpine that it is for.")
     if not os.path.exists(loader):
         raise UnavailableError(f"a musl wheel takes {loader} here", "Install it, such as with Debian's package `musl`.")
     roots = [node for node in survey.graph.roots if not any(fnmatchcase(node.location, glob) for glob in settings.skip)]
@@ -56,8 +56,10 @@ def link_with_musl(wheel: Wheel, survey: Survey, settings: Settings) -> Verifica
     if blocked:
         names = abbreviate([node.location for node in blocked])
         not_examined.append(Unexamined(names, "it needs a library that neither the wheel nor musl has"))
-    if not findings and (blocked or not linked or any(node.is_extension for node in roots)):
-        cause = "was only linked, and not all of it can be loaded without a Python for musl"
+    if not findings:
+        findings += false_tags(wheel, survey)
+    if not findings and (blocked or not linked or settings.test or any(node.is_extension for node in roots)):
+        cause = "was only linked, and cannot be imported or tested without a Python for musl"
         hint = "Verify it on a musl system, such as Alpine."
         findings.append(new_finding("cannot-run", wheel.archive.path.name, cause, hint))
     return Verification(

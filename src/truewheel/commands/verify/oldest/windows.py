@@ -31,6 +31,8 @@ def runtime(choice: Choice) -> Runtime:
     python = next((python for python in pythons if not choice.lacks_wheels(installer, python, machine)), pythons[0])
     (root,) = fetch.fetch([python.bundle], choice.progress)
     not_examined = tuple(choice.older_pythons(python, machine))
+    if choice.has_binaries:
+        not_examined += (Unexamined("an old CPU", "none is emulated for Windows"),)
     if os.name == "nt" or not wine:
         return Runtime(str(root / python.executable), is_oldest=True, not_examined=not_examined)
     return Runtime(
