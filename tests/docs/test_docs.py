@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import truewheel
-from support.rigs import REPOSITORY
+from support.rigs import REPOSITORY, rig
 from support.workshop import cli
 from truewheel import results
 from truewheel.cli import dialects
@@ -134,6 +134,7 @@ def test_the_readmes_tour(elf, index, monkeypatch):
     elf.library()
     elf.wheel(elf.extension()).parent.rename("dist")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(elf.libs))
+    monkeypatch.setenv("TRUEWHEEL_CACHE_DIR", str(rig("fetched")))
     lines = [line for line in "".join(blocks(PAGES[0], "console")).splitlines() if "*.whl" in line]
     assert [cli(*shlex.split(line, comments=True)[1:]).status for line in lines] == [0, 0, 0, 0]
 
