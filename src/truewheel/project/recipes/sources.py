@@ -60,8 +60,8 @@ def _unpack_local(archive: Path, sha256: str, folder: Path) -> Path:
     try:
         unpack(folder / archive.name, folder / "unpacked")
     except TruewheelError as error:
-        finding = error.findings[0]
-        raise problem(finding.code, archive, finding.message, "Replace the file, or correct `path`.") from None
+        hint = "Replace the file, or correct `path`."
+        raise TruewheelError(replace(error.findings[0], file=str(archive), hint=hint)) from None
     return _top_folder(folder / "unpacked")
 
 
