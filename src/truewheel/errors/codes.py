@@ -269,10 +269,11 @@ _VERIFY = {
     "tests": Code(
         "error",
         "The test command failed",
-        also={"warning": "if it passed without being seen to use the installed wheel"},
+        also={"warning": "if it passed without starting the new environment's Python"},
         fails_release=True,
         not_verified_because="its tests were not seen to use it",
     ),
+    "idle-tests": Code("warning", "The test command passed and used nothing of the wheel, so it counts for nothing"),
     "load-conflict": Code(
         "error",
         "Modules that work apart crash, or run out of thread-local storage, in one process",

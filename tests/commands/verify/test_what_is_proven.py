@@ -70,7 +70,9 @@ def test_tests_that_start_nothing_of_the_wheels_prove_nothing(elf):
 
 def test_tests_that_import_nothing_of_the_wheels_prove_nothing(elf):
     wheel = elf.pack({"pkg/__init__.py": ""}, "py3-none-any")
-    assert "without importing or loading" in verify(wheel, "--test", "python -c pass", status="not verified")
+    output = verify(wheel, "--test", "python -c pass", status="verified")
+    assert "without importing or loading" in output and "tests     passed" not in output
+    verify(wheel, "--test", "python -c pass", "--skip", "pkg", status="not verified")
     assert "run outside the seal" in verify(wheel, "--test", "python -c 'import pkg'", status="verified")
 
 

@@ -77,7 +77,7 @@ def _why_unproven(installation: Installation, command: str, reports: Sequence[Re
     files = (file for report in reports for file in (*report.modules.values(), *report.libraries))
     is_all_seen = installation.targets.top_names and not programs and all(report.is_complete for report in reports)
     if is_all_seen and not any(map(installation.origins.is_own, files)):
-        cause = "passed without importing or loading anything of the wheel"
+        cause = "passed without importing or loading anything of the wheel, so the wheel counts as untested"
         hint = "Give a command that uses the wheel, and see that its tests are not all skipped."
-        return new_finding("tests", command, cause, hint, severity="warning")
+        return new_finding("idle-tests", command, cause, hint)
     return None
