@@ -92,13 +92,15 @@ def run(
         output = bytearray()
         listeners = [write_log, on_output] if on_output else [write_log]
         reader = threading.Thread(target=_collect, args=(process.stdout, output, listeners), daemon=True)
+        # `wait` with a timeout polls, and would notice the end of a short command up to 50 ms late.
+        waiter = threading.Thread(target=process.wait, daemon=True)
         kill = process_trees.adopt(process)
         scope.kills.add(kill)
         try:
             reader.start()
-            status = process.wait(0 if scope.has_ended else timeout)
-        except subprocess.TimeoutExpired:
-            status = None
+            waiter.start()
+            waiter.join(0 if scope.has_ended else timeout)
+            status = process.returncode
         finally:
             kill()
             scope.kills.discard(kill)
