@@ -29,7 +29,7 @@ from truewheel.graph import Node
 from truewheel.platforms.choose import platform_of
 from truewheel.platforms.host import host_target
 from truewheel.results import Progress, Unexamined, Verification, VerifyResult
-from truewheel.util import cache, limits, processes
+from truewheel.util import limits, processes
 from truewheel.util.files import scratch_folder
 from truewheel.util.text import abbreviate
 from truewheel.util.venvs import locate_python
@@ -113,6 +113,7 @@ def _verify_on_each(pythons: Sequence[str], runner: Sequence[str], request: _Req
 def _verify_with_oldest(pythons: Sequence[str], runner: Sequence[str], request: _Request) -> list[Verification]:
     """Verify on the oldest machine, with each of `pythons` that is a bare version, and as usual under the others."""
     from truewheel.commands.verify import oldest
+    from truewheel.util import cache
 
     versions = list(filter(oldest.is_version, pythons))
     others = [python for python in pythons if python not in versions]

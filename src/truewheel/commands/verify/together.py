@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from importlib import metadata
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -101,6 +100,8 @@ def import_beside(installation: Installation, imports: Sequence[Attempt], neighb
 
 def _top_modules(site: Path, name: str) -> list[str]:
     """Return an installed project's package of the same name, or else all its public ones."""
+    from importlib import metadata  # It is slow to import, and only `--with` needs it.
+
     files = [file for found in metadata.distributions(name=name, path=[str(site)]) for file in found.files or ()]
     code = [file for file in files if file.suffix in (".py", ".so", ".pyd")]
     packages = {".".join(file.parent.parts) for file in code if file.name == "__init__.py"}
