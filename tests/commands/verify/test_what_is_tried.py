@@ -66,6 +66,14 @@ def test_a_script_that_exits_as_it_is_imported(elf, code, status, said):
     assert said in verify(wheel, status=status)
 
 
+def test_a_module_whose_name_and_file_are_no_plain_strings(elf):
+    code = """import enum, sys, types
+class Name(str, enum.Enum): ODD = "odd\\N{SNOWMAN}"
+odd = sys.modules[Name.ODD] = types.ModuleType("odd")
+odd.__file__ = Name.ODD"""
+    verify(pure(elf, {"demo/__init__.py": code}), status="verified")
+
+
 def test_loose_modules_and_script_files_are_not_examined(elf):
     files = {"samples/one.py": "1 / 0", "samples/used.py": "", "demo/__init__.py": "import samples.used"}
     output = verify(pure(elf, {**files, "demo-1.0.data/scripts/tool": "#!python\n1 / 0"}), status="verified")

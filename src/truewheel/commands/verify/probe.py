@@ -84,10 +84,20 @@ def process_state() -> dict[str, object]:
     }
 
 
+def _literal(value: object) -> str:
+    """Spell `value` for `ast.literal_eval`. Importing json would add a quarter to the time of a short probe."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_literal(key)}:{_literal(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, (list, tuple)):
+        return "[" + ",".join(map(_literal, value)) + "]"
+    # The wheel's code may have put any object in place of a name, and its repr need not be a literal.
+    return ascii(value if type(value) in (bool, int) else "".join(value if isinstance(value, str) else str(value)))
+
+
 def _record(*event: object) -> None:
     """Write an event down at once, since the process may crash, or be a forked worker that ends with no report."""
     with open(_report + ".events", "ab") as file:
-        file.write(ascii(event).encode() + b"\n")
+        file.write(_literal(event).encode() + b"\n")
 
 
 def _record_dlopen(event: str, arguments: tuple[object, ...]) -> None:
@@ -127,15 +137,13 @@ def _module_files() -> dict[str, str]:
 
 
 def report(**facts: object) -> None:
-    """Write `facts`, with what this process has loaded, to its JSON file in the folder for reports."""
+    """Write `facts`, with what this process has loaded, to its file in the folder for reports."""
     modules = {name: os.path.abspath(file) for name, file in _module_files().items()}
     facts.update(libraries=loaded_libraries(), modules=modules)
-    import json
-
     partial = f"{_report}.{os.getpid()}"
     with open(partial, "w") as file:
-        file.write(json.dumps(facts))
-    os.replace(partial, _report + ".json")
+        file.write(_literal(facts))
+    os.replace(partial, _report + ".facts")
 
 
 def watch() -> None:

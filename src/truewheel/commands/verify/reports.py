@@ -1,7 +1,6 @@
 """Reads what probe.py and the loader have recorded about the processes of one command."""
 
 import ast
-import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -72,9 +71,10 @@ def _read_python(events_file: Path) -> Report:
         opened=[Opened(*values) for kind, *values in events if kind == "opened"],
         step=next((values[0] for kind, *values in reversed(events) if kind == "step"), ""),
     )
-    if not events_file.with_suffix(".json").exists():
+    facts_file = events_file.with_suffix(".facts")
+    if not facts_file.exists():
         return report
-    facts = json.loads(events_file.with_suffix(".json").read_bytes())
+    facts = ast.literal_eval(facts_file.read_text("ascii"))
     if "raised" in facts:
         facts["raised"] = Raised(**facts["raised"])
     return replace(report, is_complete=True, **facts)
