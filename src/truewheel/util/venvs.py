@@ -15,6 +15,8 @@ from truewheel.util import processes
 _INSTALLER_OVERRIDES = re.compile(
     r"PIP_(TARGET|PREFIX|ROOT|USER|NO_DEPS|NO_DEPENDENCIES|PYTHON)|UV_(SYSTEM_PYTHON|PYTHON)"
 )
+# From Python 3.13, venv copies its launcher with `copy2`. That calls CopyFile2 on Windows, which Wine 8 lacks.
+_CREATE_UNDER_RUNNER = "import shutil, sys, venv; shutil.copy2 = shutil.copy; venv.create(sys.argv[1])"
 
 
 def without_installer_overrides(variables: Mapping[str, str]) -> dict[str, str]:
@@ -48,7 +50,7 @@ def create(python: str, folder: Path, env: Mapping[str, str], *, uv: str | None,
     if uv and not runner:
         command = [uv, "venv", "--quiet", "--no-project", "--python", python, str(folder)]
     elif runner:
-        command = [*runner, python, "-m", "venv", "--without-pip", str(folder)]
+        command = [*runner, python, "-c", _CREATE_UNDER_RUNNER, str(folder)]
     else:
         command = [python, "-m", "venv", str(folder)]
     result = processes.run(command, env=env, cwd=folder.parent)
