@@ -237,10 +237,10 @@ def test_an_old_python_for_windows_spells_its_folders_otherwise(win):
     assert run.python_version.startswith("3.7") and [library.origin for library in run.loaded].count("wheel") == 2
 
 
-def test_a_new_python_for_windows_gets_an_environment(win):
+def test_a_new_and_free_threaded_python_for_windows(win):
     tool("wine")
-    wheel = win.pack({"demo/__init__.py": "", "demo/dep.dll": win.library()}, "py314-none-win_amd64")
-    assert "CPython 3.14" in oldest(wheel, status="verified")
+    wheel = win.pack({"demo/__init__.py": "", "demo/dep.dll": win.library()}, "cp314-cp314t-win_amd64")
+    assert "free-threaded" in oldest(wheel, status="verified")
 
 
 def test_a_thread_may_exit_under_the_emulator(elf):

@@ -147,6 +147,8 @@ class Origins:
             return "system"
         if file.names & self._from_python and self._is_inside(file.path, self._prefix):
             return "interpreter"  # Such as a C runtime that every Python for Windows ships, and need not load itself.
+        if file.path.endswith(".exe") and os.path.dirname(file.path) == self._prefix:
+            return "interpreter"  # An environment may start it under another of its names, such as python3.14t.exe.
         is_module = file.path.endswith((".so", ".pyd")) and os.path.dirname(file.path) in self._standard_folders
         return "interpreter" if is_module or file.path in self._at_start else None
 
