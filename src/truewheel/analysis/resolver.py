@@ -204,6 +204,8 @@ class _Resolver:
         # `--include` bundles a library even if the system provides it.
         is_included = key in {self._platform.normalize_name(os.path.basename(entry)) for entry in self._host.include}
         kind = None if is_included else self._platform.outside_kind(need, image, root_image)
+        if kind == "system" and self._platform.is_overridden(need, self._host):
+            kind = None
         # A program may embed the user's Python, if the maintainer declares that external.
         embeds_python = kind == "interpreter" and root_image.is_program
         if (kind is None or embeds_python) and is_external(self._platform, need, self._external):

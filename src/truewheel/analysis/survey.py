@@ -13,6 +13,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from truewheel.analysis.cpu import cpu_findings
 from truewheel.analysis.resolver import host_node, resolve
 from truewheel.config import Settings
 from truewheel.errors import Finding, TruewheelError, as_warnings, new_finding
@@ -62,7 +63,9 @@ def survey(
         logging.getLogger("truewheel.search").debug("what was found calls for other rules, so the search starts again")
         platform, graph = informed, resolve(nodes, informed, settings.external, host)
     verdict = platform.judge(graph, settings.support)
-    return Survey(platform, graph, verdict, (*findings, *verdict.findings))
+    return Survey(
+        platform, graph, verdict, (*findings, *verdict.findings, *cpu_findings(graph, wheel, settings.support))
+    )
 
 
 def survey_library(path: Path, settings: Settings, host: HostSearch, arch: str | None = None) -> Survey:

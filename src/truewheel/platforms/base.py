@@ -201,6 +201,10 @@ class Platform(ABC):
         Return None if the wheel must bring it. `image` has the need, and `root` started the loading.
         """
 
+    def is_overridden(self, need: Need, host: HostSearch) -> bool:
+        """Return whether `host.lib_path` has a library of the maintainer's own under this system library's name."""
+        return False
+
     @abstractmethod
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         """Yield the places in the installed wheel that the loader would try for `need`, in its order.
@@ -272,6 +276,10 @@ class Platform(ABC):
         """Return whether `node`, installed at `place`, can be made to find a library at the place `target`."""
         # The path from site-packages to the environment's other folders differs between installations.
         return places.in_site(place) == places.in_site(target)
+
+    def is_runtime(self, name: str) -> bool:
+        """Return whether a file name is that of a compiler's runtime, which other packages load by that name too."""
+        return False
 
     @abstractmethod
     def hashed_name(self, name: str, digest: str) -> str:

@@ -5,15 +5,15 @@ GNU symbol versions: https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-gen
 Other GNU extensions: https://gitlab.com/x86-psABIs/Linux-ABI
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, read_defined_versions, read_layout, read_version_needs
+from truewheel.binary.elf.notes import needed_cpu_level, read_notes
 from truewheel.binary.elf.symbols import exported, imported, read_symbols
 from truewheel.binary.image import Detail, Image, Need
-from truewheel.binary.records import align_up, module_names, string_at
+from truewheel.binary.records import module_names, string_at
 from truewheel.util.pieces import Buffer
 
 _ARCHITECTURES = {
@@ -30,16 +30,7 @@ _ARCHITECTURES = {
     (elf.EM_LOONGARCH, 8, "little"): "loongarch64",
 }
 _X86 = (elf.EM_386, elf.EM_X86_64)
-_LONGEST_NOTES = 1 << 16
-_MOST_NOTE_SEGMENTS = 16
 _ANDROID = b"Android\0"  # The owner of the note that the NDK puts into every binary.
-
-
-class _Note(NamedTuple):
-    owner: bytes
-    type: int
-    description: bytes
-    alignment: int
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -74,7 +65,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
     libraries = [entry for entry in layout.entries if entry.tag in elf.LIBRARY_TAGS]
     names = layout.strings_at(entry.value for entry in libraries)
     interpreter = layout.segment(elf.PT_INTERP)
-    notes = list(_notes(layout))
+    notes = list(read_notes(layout))
     is_android = any(note.owner == _ANDROID for note in notes)
     image = ElfImage(
         system="android" if is_android else "linux",
@@ -96,7 +87,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
         imports=imports,
         weak_imports=weak_imports,
         executable_stack=_has_executable_stack(layout),
-        cpu_level=_cpu_level(layout, notes),
+        cpu_level=needed_cpu_level(layout, notes),
         packed_relocations=elf.DT_RELR in tags,
     )
     return (image,)
@@ -148,41 +139,3 @@ def _has_executable_stack(layout: Layout) -> bool:
     stack = layout.segment(elf.PT_GNU_STACK)
     # On x86, saying nothing about the stack means asking for an executable one.
     return bool(stack.flags & elf.PF_X) if stack else layout.header.machine in _X86
-
-
-def _cpu_level(layout: Layout, notes: Iterable[_Note]) -> int:
-    if layout.header.machine != elf.EM_X86_64:
-        return 1
-    for kind, value in _properties(layout, notes):
-        if kind == elf.GNU_PROPERTY_X86_ISA_1_NEEDED:
-            return max(1, int.from_bytes(value, "little").bit_length())  # One bit for each level.
-    return 1
-
-
-def _notes(layout: Layout) -> Iterator[_Note]:
-    record = layout.encoding.note
-    holders = [segment for segment in layout.segments if segment.type in (elf.PT_GNU_PROPERTY, elf.PT_NOTE)]
-    for segment in holders[:_MOST_NOTE_SEGMENTS]:
-        # Loaders pass over notes that they cannot read, so these are no error.
-        notes = bytes(layout.data[segment.offset : segment.offset + min(segment.filesz, _LONGEST_NOTES)])
-        alignment = 8 if segment.align == 8 else 4
-        position = 0
-        while position + record.size <= len(notes):
-            note = record.read(notes, position)
-            owner_start = position + record.size
-            start = align_up(owner_start + note.name_size, alignment)
-            position = align_up(start + note.description_size, alignment)
-            yield _Note(notes[owner_start : owner_start + note.name_size], note.type, notes[start:position], alignment)
-
-
-def _properties(layout: Layout, notes: Iterable[_Note]) -> Iterator[tuple[int, bytes]]:
-    record = layout.encoding.property
-    for note in notes:
-        if (note.owner, note.type, note.alignment) != (b"GNU\0", elf.NT_GNU_PROPERTY_TYPE_0, layout.encoding.word_size):
-            continue
-        position = 0
-        while position + record.size <= len(note.description):
-            item = record.read(note.description, position)
-            position += record.size
-            yield item.type, note.description[position : position + item.size]
-            position += align_up(item.size, note.alignment)

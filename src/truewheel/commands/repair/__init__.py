@@ -11,6 +11,7 @@ from truewheel.analysis.scan import Scan, scan
 from truewheel.analysis.survey import Survey, host_search, survey, symbol_warnings, unresolved_libraries
 from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
+from truewheel.commands.repair.faults import remaining_faults
 from truewheel.commands.repair.options import DialectOptions
 from truewheel.commands.repair.plan import Plan, make_plan
 from truewheel.commands.repair.write import entries_for, sbom_entries
@@ -64,7 +65,7 @@ def repair(
         surveyed = _with_required_tag(surveyed, path, settings, dialect)
         plan = make_plan(wheel, scanned, surveyed, settings, linked, strips_own_binaries=dialect.strips_own_binaries)
         raise_errors(plan.findings)
-        findings += _remaining_faults(wheel, surveyed)
+        findings += remaining_faults(wheel, surveyed)
         output = wheel_dir / str(plan.name)
         if any(_is_same_file(output, other) for other in keep):
             cause = f"would replace {output}, which is another input or output of this call"
@@ -91,17 +92,6 @@ def repair(
         ),
         findings=(*findings, *plan.findings),
     )
-
-
-def _remaining_faults(wheel: Wheel, surveyed: Survey) -> list[Finding]:
-    """List what is wrong with the input and does not stop its repair."""
-    dropped = []
-    for claim in surveyed.verdict.false_claims:
-        cause = f"claimed {claim.tag}, which is false and is dropped: {claim.cause}"
-        dropped.append(new_finding("false-tag", wheel.archive.path.name, cause))
-    # The platform tag is ours to set. The Python tag is the build's, so a wrong one can only be pointed out.
-    python_tags = python_tag_findings(wheel.name, surveyed.graph, surveyed.platform)
-    return [*weighed_for_repair([*dropped, *python_tags]), *symbol_warnings(surveyed)]
 
 
 def _with_required_tag(surveyed: Survey, path: Path, settings: Settings, dialect: DialectOptions) -> Survey:

@@ -118,12 +118,15 @@ class _Layout:
         return place
 
     def _replaces_a_system_library(self, node: Node) -> bool:
-        """Tell whether `node` is linked and has a system library's name.
+        """Tell whether `node` is linked and has the name of a system library or of a runtime.
 
         Under that name, it would give way to the system's copy in any process that had loaded that.
         """
         is_linked = any(link.target is node for _, link in self._graph.all_links("host"))
-        return is_linked and self._platform.loaded_kind(node.name, [node.name]) == "system"
+        is_common = self._platform.loaded_kind(node.name, [node.name]) == "system" or self._platform.is_runtime(
+            node.name
+        )
+        return is_linked and is_common
 
     def _place(self, node: Node, folder: str, salt: str | None) -> str:
         """Return the place of a copy in `folder`. With a `salt`, its name gets a hash in it."""

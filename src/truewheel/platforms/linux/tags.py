@@ -59,7 +59,7 @@ def judge(graph: Graph, target: Target, proven_libc: Libc | None, support: Mappi
     declared = support.get(libc)
     findings = (
         *_blockers(graph, floor, declared),
-        *_untaggable_demands(graph, target, support),
+        *_unusual_loaders(graph),
         *_undefined_versions(graph, libc),
         *_system_names(graph, floor.policies),
     )
@@ -224,21 +224,10 @@ def _system_names(graph: Graph, rules: Policies) -> Iterator[Finding]:
         yield new_finding("system-name", location, cause, hint)
 
 
-def _untaggable_demands(graph: Graph, target: Target, support: Mapping[str, Version]) -> Iterator[Finding]:
-    """Report needs that no tag can express: a newer x86-64 CPU, or a loader at an unusual path."""
-    recorded = target.wheel.manifest.cpu_level if target.wheel else 1
-    accepted = max(support.get("cpu", (1,))[0], recorded)
+def _unusual_loaders(graph: Graph) -> Iterator[Finding]:
+    """Report programs that name a loader at an unusual path, which no tag can express."""
     for node in graph.links:
         image = as_elf(node.images[0])
-        if image.cpu_level > 1:
-            level = f"x86-64-v{image.cpu_level}"
-            cause = f"{' → '.join(graph.chain(node))} needs an {level} CPU, but the tag promises any x86-64"
-            if image.cpu_level > accepted:
-                option = Option("--support", f"cpu={level}")
-                hint: str = Hint("Build it with `-march=x86-64`, or accept this with ", option, ".")
-                yield new_finding("cpu-level", node.location, cause, hint)
-            else:
-                yield new_finding("cpu-level", node.location, f"{cause}; this was accepted", severity="note")
         folder, loader = posixpath.split(image.interpreter or "")
         if image.is_program and loader and not (folder in _STANDARD_LOADER_FOLDERS and is_loader(loader)):
             cause = f"is started by {image.interpreter}, which only its build machine has"
