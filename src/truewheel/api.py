@@ -144,6 +144,7 @@ def check(
     *paths: StrPath | Sequence[StrPath],
     for_index: Literal["pypi"] | None = None,
     strict: bool = False,
+    beside: Sequence[StrPath] = (),
     ignore: Sequence[str] = (),
     external: Sequence[str] = (),
     data: Sequence[str] = (),
@@ -157,6 +158,7 @@ def check(
     :param paths: Wheels, sdists or folders of them, singly or in lists.
     :param for_index: `"pypi"` to apply PyPI's own rules too.
     :param strict: Fail on warnings as well as errors.
+    :param beside: The dependencies' wheels, folders of them, or a site-packages. They are looked into, not checked.
     :param ignore: Codes of findings to drop.
     :param external: Globs for libraries that users' machines provide, which are not bundled.
     :param data: Globs for files in the wheel that are payload, and are never checked or edited as binaries.
@@ -175,7 +177,8 @@ def check(
     settings = load_settings(
         project, "check", ignore=ignore, external=external, data=data, support=support, max_size=max_size, jobs=jobs
     )
-    return check.check(_flattened(paths), settings, for_pypi=for_index == "pypi", strict=strict)
+    others = [Path(path) for path in _as_list(beside)]
+    return check.check(_flattened(paths), settings, for_pypi=for_index == "pypi", strict=strict, beside=others)
 
 
 def verify(

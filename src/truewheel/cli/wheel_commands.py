@@ -121,13 +121,16 @@ def _check_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--for", dest="for_index", choices=["pypi"], help="also apply this index's rules for uploads")
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    with_help = "look for libraries and symbols in this dependency's wheel, folder of wheels or site-packages"
+    parser.add_argument("--with", dest="beside", **repeatable("WHEEL|DIR", with_help))
     add_shared(parser, "ignore", "external", "data", "support", "max_size", "jobs")
 
 
 def _check(args: Namespace) -> int:
     from truewheel.report.check import annotations, check_lines
 
-    result = api.check(*expand(args.paths), for_index=args.for_index, strict=args.strict, **shared_arguments(args))
+    options = {"for_index": args.for_index, "strict": args.strict, **shared_arguments(args)}
+    result = api.check(*expand(args.paths), beside=expand(args.beside), **options)
     if args.json:
         write_json(result)
     else:

@@ -47,13 +47,17 @@ _TAG = {
     "no-policy": Code("error", "No manylinux or musllinux tag allows what a binary needs", works_locally=True),
     "cpu-level": Code(
         "error",
-        "A binary is marked as needing x86-64-v2 or later",
-        also={"note": "once `support.cpu` accepts that level"},
+        "A binary needs a newer CPU than the tag promises; [the CPU check](cpu.md) tells how that is known",
+        also={"warning": "if it may choose that code at run time", "note": "once `support.cpu` accepts that level"},
         works_locally=True,
     ),
     "program-loader": Code("error", "A program names a dynamic loader outside `/lib` and `/lib64`", works_locally=True),
     "any-tag": Code("error", "A wheel for `any` platform holds native code"),
-    "tag-mismatch": Code("error", "The file name and `WHEEL` disagree"),
+    "tag-mismatch": Code(
+        "error",
+        "The file name and `WHEEL` disagree",
+        also={"warning": "for the platform tag alone, which installers take from the file name"},
+    ),
     "python-tag": Code(
         "error",
         "A claimed Python cannot import an extension, going by its suffix, the Python DLL that it links or, under "
@@ -68,7 +72,8 @@ _TAG = {
         " its `lib` prefix",
     ),
     "system-name": Code(
-        "warning", "A library in the wheel is linked by a system library's name, so the system's may be used instead"
+        "warning",
+        "A library in the wheel is linked by the name of a system library or a runtime, so another copy may be used",
     ),
     "foreign-binary": Code(
         "warning", "Another platform's binary lies beside the native ones; `--data` marks it as payload"
@@ -137,14 +142,25 @@ _CLEAN = {
         "error", "An arm64 slice has no valid code signature", also={"warning": "for an x86_64 slice"}
     ),
     "too-large": Code(
-        "error", "The file is over `max-size`, or over 100 MiB for PyPI if that is not set", is_declared_limit=True
+        "error",
+        "The file is over `max-size`",
+        also={"warning": "if that is not set, and the file is over PyPI's usual 100 MiB"},
+        is_declared_limit=True,
     ),
     "stray-rpath": Code(
         "warning",
         "A search path names the build machine's folder, or the current one",
         also={"note": "when `repair` has removed it"},
     ),
-    "duplicate-rpath": Code("warning", "A Mach-O file has one rpath twice"),
+    "duplicate-rpath": Code(
+        "warning", "A Mach-O file has one rpath twice", also={"error": "if dyld refuses that for the file's SDK"}
+    ),
+    "dyld-refuses": Code(
+        "error",
+        "A Mach-O file breaks a rule that dyld holds files of its SDK to",
+        also={"warning": "if only some releases of macOS do"},
+    ),
+    "letter-case": Code("warning", "A library is found only on a volume that ignores letter case"),
     "duplicate-file": Code("warning", "Two members of 1 MiB or more are the same"),
     "not-executable": Code("warning", "A Linux or macOS program lacks its execute bit"),
     "purelib": Code("warning", "Native code installs into purelib"),
@@ -156,7 +172,11 @@ _CLEAN = {
 }
 
 _PACKAGING = {
-    "record": Code("error", "A file does not match RECORD, or is missing"),
+    "record": Code(
+        "error",
+        "A file does not match RECORD, or is missing",
+        also={"warning": "when `repair` has written RECORD anew, or for a fault that only PyPI minds"},
+    ),
     "unrecorded": Code("error", "A file has no strong hash in RECORD", in_repair="warning"),
     "symlink": Code("error", "A member is a symlink", in_repair="warning"),
     "bad-binary": Code(

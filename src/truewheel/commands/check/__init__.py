@@ -36,7 +36,9 @@ _USUAL_EXPANSION = 4  # Unpacked size over packed size.
 _DISTRIBUTION_NAME = re.compile(r".*\.(whl|tar\.gz)|.+-\d[\w.!+]*\.(zip|tgz|tar\.bz2|tar\.xz)", re.DOTALL)
 
 
-def check(paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: bool) -> CheckResult:
+def check(
+    paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: bool, beside: Sequence[Path] = ()
+) -> CheckResult:
     """Check wheels and sdists as one release. With `strict`, a warning fails a file too."""
     return examine(paths, settings, for_pypi=for_pypi, strict=strict)[0]
 

@@ -6,9 +6,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from truewheel.analysis.python_tags import python_tag_findings
 from truewheel.analysis.scan import Scan, scan
-from truewheel.analysis.survey import Survey, host_search, survey, symbol_warnings, unresolved_libraries
+from truewheel.analysis.survey import Survey, host_search, survey, unresolved_libraries
 from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
 from truewheel.commands.repair.faults import remaining_faults
@@ -17,7 +16,7 @@ from truewheel.commands.repair.plan import Plan, make_plan
 from truewheel.commands.repair.write import entries_for, sbom_entries
 from truewheel.config import Settings
 from truewheel.config.component import Component
-from truewheel.errors import Finding, TruewheelError, new_finding, problem, raise_errors, weighed_for_repair
+from truewheel.errors import TruewheelError, new_finding, problem, raise_errors, weighed_for_repair
 from truewheel.results import Bundled, Dependency, Progress, RepairResult
 from truewheel.util.files import atomic_output
 from truewheel.util.text import human_size
