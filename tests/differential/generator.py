@@ -1,0 +1,57 @@
+"""Draws a project from a seed."""
+
+import random
+from dataclasses import replace
+
+from differential.project import Binary, Project, possible_namesakes, settled
+from differential.traits import OPTIONS, TRAITS
+
+# The emulated targets cost several times as much as the others.
+_TARGETS = {"glibc": 36, "glibc-2.17": 24, "musl": 16, "aarch64": 8, "windows": 16}
+_ENTRIES = {"extension": 45, "ctypes": 27, "program": 28}
+_PLACES = {
+    "extension": {"package": 10, "subpackage": 3, "other-package": 2, "top": 2, "platlib": 1},
+    "ctypes": {"package": 10, "subfolder": 4, "other-package": 1, "data-lib": 1, "build": 2},
+    "program": {"package": 4, "subfolder": 1, "scripts": 5, "data-bin": 2},
+    "plugin": {"plugins": 5, "package": 2, "build": 3},
+    "library": {"package": 10, "subfolder": 6, "other-package": 2, "top": 1, "data-lib": 1, "scripts": 0.5},
+}
+_ELSEWHERE = {"build": 10, "prefix": 5, "external": 1.5, "dependency": 1.5}
+
+
+def draw(seed, target=None):
+    """Return the project of a seed. Naming its own target gives the same project."""
+    chance = random.Random(seed)
+    drawn_target = _pick(chance, _TARGETS)
+    kinds = [_pick(chance, _ENTRIES) for _ in range(_pick(chance, {1: 11, 2: 7, 3: 2}))]
+    entry_count = len(kinds)
+    kinds += [_pick(chance, {"library": 6, "plugin": 1}) for _ in range(_pick(chance, {0: 2, 1: 6, 2: 6, 3: 4, 4: 2}))]
+    names = "abcdefg"[: len(kinds)]
+
+    uses = {name: [] for name in names}
+    for index in range(entry_count, len(names)):
+        users = {chance.choice(names[:index])}
+        if kinds[index] == "library" and chance.random() < 0.3:
+            users.add(chance.choice(names[:index]))
+        for user in users:
+            uses[user].append(names[index])
+
+    # A wheel that holds all its libraries is the harder one to check, and one that holds none the usual one to repair.
+    outside = chance.choice((0, 0, 0.5, 0.5, 1))
+    variety = chance.choice((0.5, 1, 1, 1.5))
+    binaries = []
+    for name, kind in zip(names, kinds, strict=True):
+        places = _ELSEWHERE if kind == "library" and chance.random() < outside else _PLACES[kind]
+        traits = tuple(trait.name for trait in TRAITS.values() if chance.random() < trait.chance * variety)
+        binaries.append(Binary(name, kind, _pick(chance, places), tuple(uses[name]), traits))
+    options = tuple(name for name, (likelihood, _) in OPTIONS.items() if chance.random() < likelihood)
+    project = settled(Project(target or drawn_target, tuple(binaries), options))
+
+    last = project.binaries[-1]
+    if (candidates := possible_namesakes(project, last)) and chance.random() < 0.5:
+        project = project.with_binary(replace(last, namesake=chance.choice(candidates)))
+    return project
+
+
+def _pick(chance, weights):
+    return chance.choices(list(weights), list(weights.values()))[0]
