@@ -18,7 +18,7 @@ targets: [ x86_64-macos, arm64-macos, arm64-ios, arm64-ios-simulator ]
 install-name: /usr/lib/libSystem.B.dylib
 exports:
   - targets: [ x86_64-macos, arm64-macos, arm64-ios, arm64-ios-simulator ]
-    symbols: [ dyld_stub_binder, _puts ]
+    symbols: [ dyld_stub_binder, _puts, _dlopen, __tlv_bootstrap ]
 ...
 """
 BOTH = ("x86_64", "arm64")
@@ -28,7 +28,10 @@ class MachOWorkshop(Workshop):
     default_tag = "cp310-abi3-macosx_11_0_arm64"
     archs = ("arm64",)
 
-    def link(self, output, code, *flags, archs=None, minimum="11.0", platform="macos", pad="0x400"):
+    def link(
+        self, output, code, *flags, archs=None, minimum="11.0", sdk="13.0", platform="macos", pad="0x400", linker="lld"
+    ):
+        """`linker` is "lld", or "ld64" for Apple's."""
         stub = self.output("libSystem.tbd", self.build / "sdk")
         stub.write_text(_LIBSYSTEM)
         parts = []
@@ -37,8 +40,12 @@ class MachOWorkshop(Workshop):
             system, _, variant = platform.partition("-")
             triple = f"{arch}-apple-{system}{minimum}" + (f"-{variant}" if variant else "")
             run("clang", "-target", triple, "-fno-stack-protector", "-c", self.source(code), "-o", f"{part}.o")
-            target = ("-arch", arch, "-platform_version", platform, minimum, "14.0", "-headerpad", pad)
-            run("ld64.lld", *target, f"{part}.o", stub, f"-L{self.libs}", *flags, "-o", part)
+            target = ("-arch", arch, "-platform_version", platform, minimum, sdk, "-headerpad", pad)
+            arguments = (*target, f"{part}.o", stub, f"-L{self.libs}", *flags, "-o", part)
+            if linker == "lld":
+                run("ld64.lld", *arguments)
+            else:
+                cctool("ld", *arguments, env=cctools_path())
             parts.append(part)
         if len(parts) == 1:
             return parts[0].replace(output)
@@ -57,6 +64,17 @@ class MachOWorkshop(Workshop):
         output = self.output(f"{name}.so", self.build / self.fresh("ext").name)
         links = [f"-l{callee}" for callee in calls] if links is None else links
         return self.link(output, code, "-bundle", "-undefined", "dynamic_lookup", *flags, *links, **options)
+
+    def program(self, *flags, calls=("dep",), **options):
+        declarations = "".join(f"int {callee}(void);" for callee in calls)
+        code = f"{declarations} int main(void) {{ return {' + '.join(f'{callee}()' for callee in calls) or 0}; }}"
+        output = self.output("tool", self.build / self.fresh("program").name)
+        return self.link(output, code, *flags, *(f"-l{callee}" for callee in calls), **options)
+
+    def universal(self, *parts):
+        output = self.output(parts[0].name, self.build / self.fresh("fat").name)
+        run("llvm-lipo", "-create", *parts, "-output", output)
+        return output
 
     def wheel(self, extension, files=None, tag=None, **options):
         return self.pack({"pkg/__init__.py": "", "pkg/_ext.so": extension, **(files or {})}, tag, **options)
@@ -118,6 +136,13 @@ def _expand(name, path, root):
     return name.replace("@loader_path", str(path.parent)).replace("@executable_path", str(executable))
 
 
+def apple_edit(tool, *arguments):
+    """Edit the file that is named last with one of Apple's tools, and sign it again."""
+    cctool(tool, *arguments, env=cctools_path())
+    apple_platform.sign(arguments[-1])
+    return arguments[-1]
+
+
 def cctool(name, *arguments, **options):
     (program,) = (rig("cctools") / "bin").glob(f"arm64-apple-darwin*-{name}")
     return run(program, *arguments, **options)
@@ -159,10 +184,34 @@ def slices(path):
     yield from file
 
 
+def header_objections(path):
+    """What the newest dyld would refuse in a file of the newest SDK, going by LIEF's reading of it."""
+    objections = []
+    for binary in slices(path):
+        libraries = [library.name for library in binary.libraries if library.command != library.TYPE.ID_DYLIB]
+        entries = [entry.path for entry in binary.rpaths]
+        zero_fill = [section for section in binary.sections if "ZEROFILL" in section.type.name]
+        constants = binary.get_segment("__DATA_CONST")
+        rules = {
+            "uuid": binary.has_uuid,
+            "no dylib": libraries,
+            "dylib twice": len(set(libraries)) == len(libraries),
+            "rpath twice": len(set(entries)) == len(entries),
+            "read-only": not constants or constants.flags & 0x10,
+            "zero-fill": not any(section.offset for section in zero_fill),
+            "string table": binary.symbol_command.strings_offset % 8 == 0,
+            "slice offset": binary.fat_offset % (0x4000 if binary.header.cpu_type.name == "ARM64" else 0x1000) == 0,
+        }
+        objections += [rule for rule, holds in rules.items() if not holds]
+    return objections
+
+
 def assert_sound(path):
     assert signature_problems(path) == []
+    repeats = {"dylib twice", "rpath twice"} & set(header_objections(path))
+    assert not repeats, f"{path} has {repeats}"
     for binary in slices(path):
-        assert lief.MachO.check_layout(binary) == (True, "")
+        assert lief.MachO.check_layout(binary) == (True, ""), lief.MachO.check_layout(binary)
     assert run("llvm-objdump", "--macho", "--arch=all", "--all-headers", "--bind", path).stderr == ""
     # install_name_tool checks the order and the extent of everything in __LINKEDIT before it writes.
     copy = path.with_name(f"{path.name}.copy")

@@ -36,3 +36,9 @@ def test_the_macos_judge_follows_inherited_rpaths(mac):
     outer = mac.library(calls=["inner"], install_name="@rpath/libdep.dylib")
     extension = mac.extension("-rpath", "@loader_path/lib")
     mac.judged(mac.wheel(extension, {"pkg/lib/libdep.dylib": outer, "pkg/lib/libinner.dylib": inner}))
+
+
+def test_the_macos_judge_fails_a_repeated_rpath(mac):
+    extension = mac.extension("-rpath", "@loader_path", "-rpath", "@loader_path", calls=[])
+    with pytest.raises(AssertionError, match="rpath twice"):
+        mac.judged(mac.wheel(extension))

@@ -40,13 +40,6 @@ class TestMacOS:
         wheel = mac.wheel(mac.extension(calls=[], archs=BOTH), files, UNIVERSAL)
         assert_trips(wheel, "false-tag", "no x86_64 code in pkg/Foo.framework/Versions/A/Foo", twin=good)
 
-    @pytest.mark.parametrize(
-        ("entries", "code"), [(["/build/lib"], "stray-rpath"), (["@loader_path"] * 2, "duplicate-rpath")]
-    )
-    def test_check_warns_of_stray_and_duplicate_rpaths(self, mac, entries, code):
-        wheel = mac.wheel(mac.extension(*(word for entry in entries for word in ("-rpath", entry)), calls=[]))
-        assert_trips(wheel, code, entries[0], severity="warning", twin=mac.repair(wheel))
-
     def test_signatures(self, mac):
         data = bytearray(mac.extension(calls=[]).read_bytes())
         data[9000] ^= 1

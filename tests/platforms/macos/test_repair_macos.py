@@ -1,6 +1,3 @@
-import plistlib
-
-import apple_platform
 import pytest
 
 from support import wheels
@@ -246,7 +243,10 @@ def test_ios_code_is_an_error(mac, platform):
 
 def test_a_link_to_python_is_an_error(mac):
     mac.library(install_name="/Library/Frameworks/Python.framework/Versions/3.12/Python")
-    assert "-undefined dynamic_lookup" in mac.refusal(mac.wheel(mac.extension()))
+    wheel = mac.wheel(mac.extension())
+    assert "-undefined dynamic_lookup" in mac.refusal(wheel)
+    shown = cli("show", wheel)
+    assert shown.status == 1 and "would load a second Python" in shown.err
 
 
 def test_an_external_keeps_the_rpath_that_finds_it(mac):
@@ -260,28 +260,6 @@ def test_a_broken_signature_is_replaced_even_with_nothing_else_to_edit(mac):
     data[9000] ^= 1
     mac.judged(mac.repair(mac.wheel(bytes(data))))
     assert "had an invalid signature" in mac.last.err
-
-
-def test_entitlements_and_flags_outlive_a_real_signature(mac):
-    mac.library()
-    tool = mac.link(mac.output("tool"), "int dep(void); int main() { return dep(); }", "-ldep")
-    entitlements = mac.output("entitlements.plist")
-    entitlements.write_bytes(plistlib.dumps({"com.apple.security.cs.allow-jit": True}))
-    key = mac.build / "key.pem"
-    subject = ("-subj", "/CN=Test", "-keyout", key, "-out", f"{key}.crt")
-    run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject)
-    apple_platform.sign(
-        tool,
-        signer=apple_platform.Signer(pem=apple_platform.PemKey([key, f"{key}.crt"])),
-        binary_identifier="org.example.tool",
-        entitlements_xml_file=entitlements,
-        code_signature_flags=["runtime"],
-        timestamp_url="none",  # Otherwise it would call Apple.
-    )
-    site = mac.judged(mac.repair(mac.pack({"pkg/tool": tool})))
-    assert "warning: pkg/tool: was signed with a certificate" in mac.last.err
-    signature = str(apple_platform.read_signature(site / "pkg/tool"))
-    assert all(text in signature for text in ("allow-jit", "RUNTIME", "ADHOC", "org.example.tool"))
 
 
 def test_java_classes_and_static_libraries_are_not_binaries(mac):

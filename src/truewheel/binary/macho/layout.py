@@ -4,7 +4,7 @@ Apple's loader.h: https://github.com/apple-oss-distributions/xnu/blob/main/EXTER
 Apple's fat.h: https://github.com/apple-oss-distributions/xnu/blob/main/EXTERNAL_HEADERS/mach-o/fat.h
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from truewheel.util.pieces import Buffer, Span
 
 # Java's class files have the fat magic too, followed by a version number of 45 or more.
 _MOST_SLICES = 30
+LARGEST_PAGE = 0x4000
 _LARGEST_ALIGNMENT = 20
 _MOST_COMMAND_BYTES = 16 * limits.MIB
 _ARCHITECTURES = {macho.CPU_X86: "i386", macho.CPU_X86_64: "x86_64", macho.CPU_ARM64: "arm64"}
@@ -38,6 +39,11 @@ class LoadCommand(NamedTuple):
         if offset < macho.PATH_COMMAND.size:
             raise FormatError("a load command's path overlaps its header")
         return string_at(self.raw, offset, len(self.raw))
+
+    def sections(self) -> list[macho.Section]:
+        """Return all the sections of a segment command."""
+        record = macho.SEGMENT[self.kind]
+        return macho.SECTION[self.kind].read_table(self.raw, record.size, record.read(self.raw, 0).nsects)
 
 
 @dataclass(frozen=True)
@@ -81,11 +87,10 @@ class Slice:
 
     def sections(self) -> Iterator[macho.Section]:
         """Yield the sections that take up room in the file."""
-        for kind, raw in self.commands:
-            if kind in macho.SEGMENT:
-                count = macho.SEGMENT[kind].read(raw, 0).nsects
-                for section in macho.SECTION[kind].read_table(raw, macho.SEGMENT[kind].size, count):
-                    if section.size and section.flags & macho.SECTION_TYPE_MASK not in macho.ZERO_FILL_TYPES:
+        for command in self.commands:
+            if command.kind in macho.SEGMENT:
+                for section in command.sections():
+                    if section.size and not is_zero_fill(section):
                         yield section
 
     def command_room(self) -> int:
@@ -103,6 +108,16 @@ class Slice:
     def read(self, offset: int, size: int, what: str) -> bytes:
         """Return the bytes in a range of the slice."""
         return read_bytes(self.data, *self.locate(offset, size, what), what)
+
+
+def is_zero_fill(section: macho.Section) -> bool:
+    """Return whether a section exists only in memory."""
+    return section.flags & macho.SECTION_TYPE_MASK in macho.ZERO_FILL_TYPES
+
+
+def page_size(cputype: int) -> int:
+    """Return the size of the pages in which macOS maps code for this CPU."""
+    return LARGEST_PAGE if cputype == macho.CPU_ARM64 else 0x1000
 
 
 def read_fat_table(data: Buffer) -> list[macho.FatArch] | None:
@@ -157,3 +172,18 @@ def read_slices(data: Buffer) -> list[Slice]:
     if len({slice_.arch for slice_ in slices}) < len(slices):
         raise FormatError("it has two slices for one architecture")
     return slices
+
+
+def has_appended_data(data: Buffer, slices: Sequence[Slice]) -> bool:
+    """Return whether more than padding follows the last segment of a slice, or the last slice of a fat file.
+
+    A program may look for such data at a fixed offset, or from the end of its file.
+    """
+    tails = []
+    for slice_ in slices:
+        used = max((segment.fileoff + segment.filesize for segment in slice_.segments()), default=0)
+        tails.append(Span(slice_.span.start + used, slice_.span.size - used))
+    if table := read_fat_table(data):
+        used = max(entry.offset + entry.size for entry in table)
+        tails.append(Span(used, len(data) - used))
+    return any(size >= LARGEST_PAGE or any(data[start : start + size]) for start, size in tails)

@@ -4,16 +4,19 @@ Apple's loader.h: https://github.com/apple-oss-distributions/xnu/blob/main/EXTER
 Apple's fat.h: https://github.com/apple-oss-distributions/xnu/blob/main/EXTERNAL_HEADERS/mach-o/fat.h
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from truewheel.binary.image import Detail, Image, Need
 from truewheel.binary.macho import signature
 from truewheel.binary.macho import structures as macho
-from truewheel.binary.macho.layout import LoadCommand, Slice, read_slices
-from truewheel.binary.macho.symbols import defined_modules, exported, imported
+from truewheel.binary.macho.defects import Defect, enforced_sdk, find_defects
+from truewheel.binary.macho.layout import LoadCommand, Slice, has_appended_data, read_slices
+from truewheel.binary.macho.signature import Trust
+from truewheel.binary.macho.symbols import Imports, defined_modules, exported, imported
 from truewheel.util.pieces import Buffer
+from truewheel.util.versions import Version
 
 _PLATFORM_NAMES = {
     1: "macOS",
@@ -39,32 +42,46 @@ _OLD_STYLE_PLATFORMS = {
 Signature = Literal["none", "ad hoc", "certificate", "invalid"]
 
 
+class _Target(NamedTuple):
+    platform: int
+    minimum_os: Version | None
+    sdk: Version
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MachOImage(Image):
     """An image with the facts that only Mach-O has."""
 
     rpaths: tuple[str, ...]
     reexports: frozenset[str]
-    minimum_os: tuple[int, ...] | None
+    minimum_os: Version | None
+    sdk: Version  # The one whose rules dyld applies, which is not always the one that the file names.
+    defects: tuple[Defect, ...]
+    uuid: bytes  # Empty if it has none.
     signature: Signature  # Never "invalid" unless signatures were verified.
-    imports: Mapping[str, frozenset[str]]  # Empty unless symbols were asked for.
+    trust: Trust
+    imports: Imports  # Empty unless symbols were asked for.
     # Enough to tell whether an edit will fit, without the file.
     commands: tuple[LoadCommand, ...]
     command_room: int
 
     def imported_symbols(self) -> Iterable[str]:
-        return (symbol for symbols in self.imports.values() for symbol in symbols)
+        return (symbol for symbols in self.imports.by_library.values() for symbol in symbols)
 
 
 def read_macho(data: Buffer, detail: Detail) -> tuple[MachOImage, ...]:
     """Read one image for each loadable slice."""
-    return tuple(_image(slice_, detail) for slice_ in read_slices(data))
+    slices = read_slices(data)
+    can_move = not has_appended_data(data, slices)
+    return tuple(_image(slice_, detail, can_move) for slice_ in slices)
 
 
-def _image(slice_: Slice, detail: Detail) -> MachOImage:
+def _image(slice_: Slice, detail: Detail, can_move: bool) -> MachOImage:
     dependencies = [command for command in slice_.commands if command.kind in macho.DEPENDENCY_COMMANDS]
     own_id = slice_.find(macho.LC_ID_DYLIB)
-    platform, minimum_os = _target(slice_)
+    uuid = slice_.find(macho.LC_UUID)
+    platform, minimum_os, sdk = _target(slice_)
+    blobs = signature.read_blobs(slice_)
     with_symbols = detail >= Detail.SYMBOLS
     return MachOImage(
         system=_SYSTEMS.get(platform, "apple"),
@@ -83,8 +100,12 @@ def _image(slice_: Slice, detail: Detail) -> MachOImage:
             c.path for c in dependencies if _has_kind(c, macho.LC_REEXPORT_DYLIB, macho.DYLIB_USE_REEXPORT)
         ),
         minimum_os=minimum_os,
-        signature=_signature(slice_, detail),
-        imports=imported(slice_, [command.path for command in dependencies]) if with_symbols else {},
+        sdk=sdk,
+        defects=find_defects(slice_, sdk, can_move=can_move) if platform == macho.PLATFORM_MACOS else (),
+        uuid=uuid.raw[macho.COMMAND.size :] if uuid else b"",
+        signature=_signature(slice_, blobs, detail),
+        trust=signature.read_trust(blobs),
+        imports=imported(slice_, [command.path for command in dependencies]) if with_symbols else Imports({}),
         commands=slice_.commands,
         command_room=slice_.command_room(),
     )
@@ -100,27 +121,32 @@ def _has_kind(command: LoadCommand, kind: int, flag: int) -> bool:
     return use.marker == macho.DYLIB_USE_MARKER and bool(use.flags & flag)
 
 
-def _target(slice_: Slice) -> tuple[int, tuple[int, ...] | None]:
-    """Return the platform that the slice was built for, and the oldest OS version that it allows."""
+def _target(slice_: Slice) -> _Target:
+    """Return the platform that the slice was built for, the oldest OS version that it allows, and its SDK."""
     versions = {}
     for kind, raw in slice_.commands:
         if kind == macho.LC_BUILD_VERSION:
-            platform, minimum = macho.OS_VERSION.read(raw, 0)
-            versions[platform] = minimum
+            platform, minimum, sdk = macho.BUILD_VERSION.read(raw, 0)
+            versions[platform] = minimum, sdk
         elif kind in _OLD_STYLE_PLATFORMS:
-            versions[_OLD_STYLE_PLATFORMS[kind]] = macho.OS_VERSION.read(raw, 0).first
+            minimum, sdk = macho.OS_VERSION.read(raw, 0)
+            versions[_OLD_STYLE_PLATFORMS[kind]] = minimum, sdk or minimum
     if not versions:
-        return macho.PLATFORM_MACOS, None
+        return _Target(macho.PLATFORM_MACOS, None, sdk=(11, 0) if slice_.arch == "arm64" else (10, 5))
     # A library may serve macOS and Catalyst at once.
     platform = macho.PLATFORM_MACOS if macho.PLATFORM_MACOS in versions else next(iter(versions))
-    major, minor, patch = versions[platform] >> 16, versions[platform] >> 8 & 0xFF, versions[platform] & 0xFF
-    return platform, (major, minor, patch) if patch else (major, minor)
+    minimum, sdk = versions[platform]
+    return _Target(platform, _unpack_version(minimum), enforced_sdk(_unpack_version(sdk)))
 
 
-def _signature(slice_: Slice, detail: Detail) -> Signature:
+def _unpack_version(packed: int) -> Version:
+    major, minor, patch = packed >> 16, packed >> 8 & 0xFF, packed & 0xFF
+    return (major, minor, patch) if patch else (major, minor)
+
+
+def _signature(slice_: Slice, blobs: dict[int, bytes], detail: Detail) -> Signature:
     if not slice_.find(macho.LC_CODE_SIGNATURE):
         return "none"
-    blobs = signature.read_blobs(slice_)
     if not blobs or (detail >= Detail.SIGNATURES and not signature.matches(slice_, blobs)):
         return "invalid"
     return "ad hoc" if signature.is_adhoc(blobs) else "certificate"

@@ -23,17 +23,20 @@ LC_VERSION_MIN_MACOSX, LC_VERSION_MIN_IPHONEOS, LC_VERSION_MIN_TVOS = 0x24, 0x25
 LC_VERSION_MIN_WATCHOS, LC_BUILD_VERSION = 0x30, 0x32
 LC_LOAD_WEAK_DYLIB, LC_RPATH, LC_REEXPORT_DYLIB = 0x80000018, 0x8000001C, 0x8000001F
 LC_DYLD_INFO_ONLY, LC_LOAD_UPWARD_DYLIB, LC_DYLD_EXPORTS_TRIE = 0x80000022, 0x80000023, 0x80000033
+LC_LOAD_DYLINKER, LC_UUID, LC_SEGMENT_SPLIT_INFO, LC_DYLD_CHAINED_FIXUPS = 0xE, 0x1B, 0x1E, 0x80000034
 DEPENDENCY_COMMANDS = (LC_LOAD_DYLIB, LC_LOAD_WEAK_DYLIB, LC_REEXPORT_DYLIB, LC_LAZY_LOAD_DYLIB, LC_LOAD_UPWARD_DYLIB)
 # From macOS 15 a dependency's kind can be in flags after the command, announced by this timestamp.
 DYLIB_USE_MARKER, DYLIB_USE_WEAK_LINK, DYLIB_USE_REEXPORT = 0x1A741800, 1, 2
 
 PLATFORM_MACOS, PLATFORM_IOS, PLATFORM_TVOS, PLATFORM_WATCHOS = 1, 2, 3, 4
 PLATFORM_IOSSIMULATOR = 7
+VM_PROT_READ, VM_PROT_WRITE, VM_PROT_EXECUTE = 1, 2, 4
+SG_READ_ONLY = 0x10
 SECTION_TYPE_MASK = 0xFF
 ZERO_FILL_TYPES = (0x1, 0xC, 0x12)
 
 N_STAB, N_TYPE, N_EXT, N_UNDF = 0xE0, 0x0E, 0x01, 0
-N_WEAK_REF = 0x40
+N_WEAK_REF, N_REF_TO_WEAK = 0x40, 0x80
 LIBRARY_ORDINAL_SHIFT = 8
 
 
@@ -79,6 +82,17 @@ class PathCommand(NamedTuple):
     cmd: int
     cmdsize: int
     path_offset: int
+
+
+class Dylib(NamedTuple):
+    """A command that names a library (`dylib_command`), without the path that follows it."""
+
+    cmd: int
+    cmdsize: int
+    path_offset: int
+    timestamp: int
+    current_version: int
+    compatibility_version: int
 
 
 class DylibUse(NamedTuple):
@@ -132,6 +146,14 @@ class OsVersion(NamedTuple):
     second: int
 
 
+class BuildVersion(NamedTuple):
+    """The platform and versions in a `build_version_command`."""
+
+    platform: int
+    minos: int
+    sdk: int
+
+
 class Symtab(NamedTuple):
     """Where the symbols and their names lie (`symtab_command`)."""
 
@@ -161,6 +183,7 @@ FAT_HEADER = Record(FatHeader, ">2I", "fat header")
 FAT_ARCH = {FAT_MAGIC: Record(FatArch, ">5I", "slices"), FAT_MAGIC_64: Record(FatArch, ">2I2QI4x", "slices")}
 COMMAND = Record(Command, "<2I", "load commands")
 PATH_COMMAND = Record(PathCommand, "<3I", "load commands")
+DYLIB = Record(Dylib, "<6I", "load commands")
 DYLIB_USE = Record(DylibUse, "<12xI8xI", "load commands")
 SEGMENT = {
     LC_SEGMENT: Record(Segment, "<2I16s8I", "segments"),
@@ -170,8 +193,11 @@ SECTION = {
     LC_SEGMENT: Record(Section, "<16s20x2I12xI8x", "sections"),
     LC_SEGMENT_64: Record(Section, "<16s24xQI12xI12x", "sections"),
 }
+# Where a section has its `offset` field.
+SECTION_OFFSET_FIELD = {LC_SEGMENT: 40, LC_SEGMENT_64: 48}
 LINKEDIT_DATA = Record(LinkeditData, "<4I", "load commands")
 OS_VERSION = Record(OsVersion, "<8x2I", "load commands")
+BUILD_VERSION = Record(BuildVersion, "<8x3I", "load commands")
 SYMTAB = Record(Symtab, "<8x4I", "load commands")
 DYSYMTAB_UNDEFINED = Record(Run, "<24x2I", "load commands")
 DYLD_INFO_EXPORTS = Record(Run, "<40x2I", "load commands")

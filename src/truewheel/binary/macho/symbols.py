@@ -3,32 +3,45 @@
 Apple's loader.h: https://github.com/apple-oss-distributions/xnu/blob/main/EXTERNAL_HEADERS/mach-o/loader.h
 """
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 from truewheel.binary.macho import structures as macho
 from truewheel.binary.macho.layout import Slice
 from truewheel.binary.records import module_names, require_count, strings_at
 from truewheel.errors import FormatError
 from truewheel.util import limits
 
+FLAT = ""  # In place of a library's name, for the symbols that dyld looks up in all that is loaded.
+
 _CONTINUES, _PAYLOAD, _PAYLOAD_BITS = 0x80, 0x7F, 7
+_INIT_PREFIXES = (b"_PyInit_", b"_PyModExport_")
+
+
+class Imports(NamedTuple):
+    """The symbols that a slice cannot load without."""
+
+    by_library: Mapping[str, frozenset[str]]  # By the install name that they are bound to, or `FLAT`.
+    coalesced: frozenset[str] = frozenset()  # Those that are weak definitions, which any loaded file may supply.
 
 
 def defined_modules(slice_: Slice) -> frozenset[str]:
-    """Return the Python modules whose init functions the symbol table names."""
+    """Return the Python modules whose init functions the slice exports."""
+    if (names := _exported_names(slice_, _INIT_PREFIXES)) is not None:
+        table = b"\0".join([*names, b""])
+        return module_names(table, 0, len(table))
     if not (command := slice_.find(macho.LC_SYMTAB)):
         return frozenset()
-    table = macho.SYMTAB.read(command.raw, 0)
-    start, size = slice_.locate(table.stroff, table.strsize, "symbol names")
+    symtab = macho.SYMTAB.read(command.raw, 0)
+    start, size = slice_.locate(symtab.stroff, symtab.strsize, "symbol names")
     return module_names(slice_.data, start, start + size)
 
 
-def imported(slice_: Slice, libraries: list[str]) -> dict[str, frozenset[str]]:
-    """Return the imports that are not weak, by the library that they are bound to.
-
-    Those that are looked up in every library are under "".
-    """
+def imported(slice_: Slice, libraries: list[str]) -> Imports:
+    """Return the imports that are not weak. `libraries` are the slice's dependencies, in their order."""
     symtab, dysymtab = slice_.find(macho.LC_SYMTAB), slice_.find(macho.LC_DYSYMTAB)
     if not symtab or not dysymtab:
-        return {}
+        return Imports({})
     table, record = macho.SYMTAB.read(symtab.raw, 0), macho.SYMBOL[slice_.header.magic]
     first, count = macho.DYSYMTAB_UNDEFINED.read(dysymtab.raw, 0)
     rows = slice_.locate(table.symoff + first * record.size, count * record.size, "symbols")
@@ -36,32 +49,42 @@ def imported(slice_: Slice, libraries: list[str]) -> dict[str, frozenset[str]]:
         s for s in record.read_table(slice_.data, rows.start, count, limits.SYMBOLS) if not s.desc & macho.N_WEAK_REF
     ]
     start, size = slice_.locate(table.stroff, table.strsize, "symbol names")
+    names = strings_at(slice_.data, start, start + size, (s.strx for s in symbols))
+    # With bind opcodes, a weak definition is first bound to its library like any other symbol.
+    coalesced_flag = macho.N_REF_TO_WEAK if slice_.find(macho.LC_DYLD_CHAINED_FIXUPS) else 0
     by_library: dict[str, set[str]] = {}
-    for symbol, name in zip(
-        symbols, strings_at(slice_.data, start, start + size, (s.strx for s in symbols)), strict=True
-    ):
+    coalesced = set()
+    for symbol, name in zip(symbols, names, strict=True):
         ordinal = symbol.desc >> macho.LIBRARY_ORDINAL_SHIFT if slice_.header.flags & macho.MH_TWOLEVEL else 0
-        library = libraries[ordinal - 1] if 1 <= ordinal <= len(libraries) else ""
+        library = libraries[ordinal - 1] if 1 <= ordinal <= len(libraries) else FLAT
         by_library.setdefault(library, set()).add(name.removeprefix("_"))
-    return {library: frozenset(names) for library, names in by_library.items()}
+        if symbol.desc & coalesced_flag:
+            coalesced.add(name.removeprefix("_"))
+    return Imports({library: frozenset(own) for library, own in by_library.items()}, frozenset(coalesced))
 
 
 def exported(slice_: Slice) -> frozenset[str] | None:
     """Return the exported symbols, or None for an image from before the export trie."""
+    if (names := _exported_names(slice_)) is None:
+        return None
+    return frozenset(name.decode("utf-8", "surrogateescape").removeprefix("_") for name in names)
+
+
+def _exported_names(slice_: Slice, starts: tuple[bytes, ...] = ()) -> list[bytes] | None:
+    """Return the names in the export trie, or only those with one of these `starts`; None if there is no trie."""
     if command := slice_.find(macho.LC_DYLD_EXPORTS_TRIE):
         _, _, offset, size = macho.LINKEDIT_DATA.read(command.raw, 0)
     elif command := slice_.find(macho.LC_DYLD_INFO, macho.LC_DYLD_INFO_ONLY):
         offset, size = macho.DYLD_INFO_EXPORTS.read(command.raw, 0)
     else:
         return None
-    trie = slice_.read(offset, size, "exports")
     try:
-        return frozenset(name.decode("utf-8", "surrogateescape").removeprefix("_") for name in _trie_names(trie))
+        return _trie_names(slice_.read(offset, size, "exports"), starts)
     except (IndexError, ValueError):
         raise FormatError("its export trie is damaged") from None
 
 
-def _trie_names(trie: bytes) -> list[bytes]:
+def _trie_names(trie: bytes, starts: tuple[bytes, ...]) -> list[bytes]:
     """Return the names in an export trie. Raises IndexError or ValueError if it is damaged."""
     names = []
     stack = [(0, b"")] if trie else []
@@ -69,6 +92,8 @@ def _trie_names(trie: bytes) -> list[bytes]:
     budget = limits.DECODED_NAME_BYTES
     while stack:
         position, prefix = stack.pop()
+        if starts and not any(prefix.startswith(start) or start.startswith(prefix) for start in starts):
+            continue
         budget -= len(prefix)
         if position in seen or budget < 0:
             raise ValueError

@@ -1,79 +1,58 @@
 """The rules that `check` applies to Mach-O files."""
 
-from collections import Counter
 from collections.abc import Iterator
 
-from truewheel.binary.macho.reader import MachOImage
 from truewheel.errors import Finding, new_finding
-from truewheel.errors.codes import Severity
-from truewheel.graph import Graph, Link, Node
+from truewheel.graph import Graph, Node
 from truewheel.platforms import auditing
-from truewheel.platforms.macos.relink import leading_to_externals, needs_signing, python_links, stray_rpaths
-from truewheel.platforms.macos.search import as_macho
-
-_REPAIR_HINT = "`truewheel repair` fixes this."
+from truewheel.platforms.macos import rpaths, search
+from truewheel.platforms.macos.search import macho_images
+from truewheel.platforms.macos.signing import signature_findings
+from truewheel.platforms.macos.validation import REPAIR_HINT, validate
+from truewheel.util.text import abbreviate
 
 
 def audit(graph: Graph) -> Iterator[Finding]:
-    """Report links to Python, stray or repeated rpaths, and bad code signatures."""
-    external_users = leading_to_externals(graph.links)
-    for node, links in graph.links.items():
-        yield from python_links(node, links)
-        for image in map(as_macho, node.images):
-            if stray := stray_rpaths(image, node in external_users):
-                yield auditing.stray_paths(node, stray)
-            for entry, count in Counter(image.rpaths).items():
-                if count > 1:
-                    cause = f"has the rpath {entry} twice, which recent versions of macOS refuse to load"
-                    yield new_finding("duplicate-rpath", node.location, cause, _REPAIR_HINT)
-            if needs_signing(image):
-                state = "an invalid" if image.signature == "invalid" else "no"
-                cause = f"has {state} code signature in its {image.arch} slice"
-                # Only Apple silicon kills a process over it.
-                severity: Severity = "error" if image.arch == "arm64" else "warning"
-                yield new_finding("bad-signature", node.location, cause, _REPAIR_HINT, severity=severity)
+    """Report what dyld refuses, bad code signatures, and paths that are stray, ambiguous or in the wrong case."""
+    yield from validate(graph.links)
+    yield from signature_findings(graph.links)
+    yield from _stray_rpaths(graph)
+    yield from rpaths.contested_name_findings(graph)
+    yield from _letter_case(graph)
 
 
-def undefined_symbols(graph: Graph) -> Iterator[Finding]:
-    """Report the imports of the wheel's binaries that their libraries do not define."""
-    for node in graph.links:
-        if node.in_wheel:
-            for image in map(as_macho, node.images):
-                yield from _undefined_in_slice(graph, node, image)
+def _stray_rpaths(graph: Graph) -> Iterator[Finding]:
+    """Report the rpaths that lead out of the wheel. Those that dyld never follows get a note.
 
-
-def _undefined_in_slice(graph: Graph, node: Node, image: MachOImage) -> Iterator[Finding]:
-    """Look up each import in the library that it names, or in every file if it names none.
-
-    Imports from the system's libraries are trusted, since the linker saw them in the SDK.
+    dyld follows a file's rpaths for the @rpath names of all that the file loads, and when the file calls `dlopen`. It
+    follows a program's for any file in its process.
     """
-    for link in graph.links[node]:
-        if link.arch == image.arch and link.target:
-            exports = _exports(graph, link)
-            if exports is not None and (lacking := image.imports.get(link.need.name, frozenset()) - exports):
-                yield auditing.undefined_finding(node, lacking, f"nothing in {link.target.location}")
-    flat = {symbol for symbol in image.imports.get("", ()) if not auditing.is_python_symbol(symbol)} - {
-        "dyld_stub_binder"
-    }
-    for other in graph.links:
-        if flat:
-            flat -= flat & (other.exports(image.arch) or set())
-    if flat:
-        why = "the import names no library, and there is no list of macOS's symbols"
-        yield auditing.unknown_symbols(node, flat, why)
+    external_users = rpaths.leading_to_externals(graph.links)
+    rpath_users = rpaths.leading_to(graph.links, lambda link: link.need.name.startswith(search.RPATH))
+    for node in graph.links:
+        images = macho_images(node)
+        entries = (entry for image in images for entry in rpaths.stray_rpaths(image, node in external_users))
+        if not (stray := list(dict.fromkeys(entries))):
+            continue
+        if node in rpath_users or node.is_program or any("dlopen" in image.imported_symbols() for image in images):
+            yield auditing.stray_paths(node, stray)
+        else:
+            cause = f"has the rpath {auditing.listed_paths(stray)} from its build, and looks nothing up there"
+            yield new_finding("stray-rpath", node.location, cause, REPAIR_HINT, severity="note")
 
 
-def _exports(graph: Graph, link: Link) -> frozenset[str] | None:
-    """Return the symbols that a linked library exports or re-exports; None if they cannot all be seen."""
-    names: frozenset[str] = frozenset()
-    queue, seen = [link.target], {link.target}
-    for node in queue:
-        image = node and node.image(link.arch)
-        if not node or not image or (exports := node.exports(link.arch)) is None:
-            return None
-        names = names | exports if names else exports
-        reexports = as_macho(image).reexports
-        reexported = [own.target for own in graph.links[node] if own.arch == link.arch and own.need.name in reexports]
-        queue += [target for target in reexported if target not in seen]
-        seen.update(reexported)
-    return names
+def _letter_case(graph: Graph) -> Iterator[Finding]:
+    """Report each library that is asked for by a path that differs from its own in letter case."""
+    askers: dict[Node, dict[str, str]] = {}
+    for node, link in graph.all_links("wheel"):
+        if not link.target or not link.reachable:
+            continue
+        tried = set(search.in_wheel(link.need.name, search.chain_to(graph, node, link.arch)))
+        if link.target.place not in tried and link.target.place.casefold() in map(str.casefold, tried):
+            askers.setdefault(link.target, {})[node.name] = link.need.name
+    for library, names in askers.items():
+        cause = (
+            f"is found as {next(iter(names.values()))}, for {abbreviate(list(names))}, "
+            "only on a volume that ignores letter case"
+        )
+        yield new_finding("letter-case", library.location, cause, REPAIR_HINT)

@@ -3,6 +3,8 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from types import MappingProxyType
 
 from packaging.utils import canonicalize_name
@@ -13,8 +15,10 @@ from truewheel.graph import Graph, Node
 from truewheel.platforms.base import Chain, HostSearch, Placement, Platform, Relinked, Target, Verdict
 from truewheel.platforms.macos import search
 from truewheel.platforms.macos.relink import relink
+from truewheel.platforms.macos.rpaths import unreachable_externals
 from truewheel.platforms.macos.search import as_macho
-from truewheel.platforms.macos.tags import judge
+from truewheel.platforms.macos.symbols import lopsided_slices, python_links, undefined_symbols
+from truewheel.platforms.macos.tags import judge, shut_out_support
 from truewheel.results import LinkKind
 from truewheel.util.versions import Version
 from truewheel.wheel import places
@@ -34,6 +38,8 @@ class MacOS(Platform):
     def __init__(self, target: Target, nodes: Sequence[Node]) -> None:
         super().__init__(target)
         self._nodes = nodes
+        self._by_folded_place = {node.place.casefold(): node.place for node in nodes if node.in_wheel}
+        self._declared: Version | None = None  # The oldest macOS that `judge` was given.
 
     def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
         return [image.soname] if image.soname and image.soname.startswith(search.RPATH) else []
@@ -45,7 +51,11 @@ class MacOS(Platform):
         return "system" if by_rpath or search.is_system(need.name) else None
 
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
-        return search.in_wheel(need.name, chain, self.target)
+        for place in search.in_wheel(need.name, chain, self.target):
+            yield place
+            # A Mac's volumes ignore letter case, unless their owner chose otherwise.
+            if (actual := self._by_folded_place.get(place.casefold(), place)) != place:
+                yield actual
 
     def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
         return search.on_host(need.name, chain, host)
@@ -57,7 +67,10 @@ class MacOS(Platform):
         return None if image.soname or (need.delayed and not image.is_program) else "it is not a dylib"
 
     def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
-        return judge(graph, self.target, support.get("macos"))
+        self._declared = support.get("macos")
+        verdict = judge(graph, self.target, self._declared)
+        faults = (*python_links(graph), *lopsided_slices(graph), *unreachable_externals(graph, self.target))
+        return replace(verdict, findings=(*verdict.findings, *faults))
 
     def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
         return platform_part == "darwin"
@@ -65,11 +78,11 @@ class MacOS(Platform):
     def audit(self, graph: Graph) -> Iterator[Finding]:
         from truewheel.platforms.macos.audit import audit
 
-        return audit(graph)
+        if self._declared:
+            yield from shut_out_support(self.target, judge(graph, self.target, self._declared), self._declared)
+        yield from audit(graph)
 
     def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
-        from truewheel.platforms.macos.audit import undefined_symbols
-
         return undefined_symbols(graph)
 
     def loaded_kind(self, path: str, names: Iterable[str]) -> LinkKind | None:
@@ -82,6 +95,13 @@ class MacOS(Platform):
         suffix = self.target.bundling.folder_suffix or ".dylibs"
         if not places.in_site(place):
             return f"{places.ROOT}/lib/{distribution}{suffix}"
+        package = self._home_package
+        return f"{places.SITE}/{package}/{suffix}" if package else f"{places.SITE}/{distribution}{suffix}"
+
+    @cached_property
+    def _home_package(self) -> str | None:
+        assert self.target.wheel
+        distribution = self.target.wheel.name.distribution
         paths = [places.in_site_path(own.place) for own in self._nodes if own.in_wheel and places.in_site(own.place)]
         top_folders = sorted({path.partition("/")[0] for path in paths if "/" in path})
         # Only a regular package will do: a namespace package's folder is shared with other distributions.
@@ -89,7 +109,7 @@ class MacOS(Platform):
             folder for folder in top_folders if self.target.wheel.member_at(f"{places.SITE}/{folder}/__init__.py")
         ]
         packages.sort(key=lambda package: canonicalize_name(package) != canonicalize_name(distribution))
-        return f"{places.SITE}/{packages[0]}/{suffix}" if packages else f"{places.SITE}/{distribution}{suffix}"
+        return packages[0] if packages else None
 
     def hashed_name(self, name: str, digest: str) -> str:
         stem, suffix = posixpath.splitext(name)

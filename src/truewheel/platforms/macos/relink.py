@@ -1,96 +1,111 @@
 """Plans the edits that make each Mach-O file find its libraries from its final place, with no inherited rpath."""
 
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from truewheel.binary.macho.editor import MachOEdit, SliceEdit
 from truewheel.binary.macho.reader import MachOImage
-from truewheel.errors import Finding, new_finding
-from truewheel.errors.hints import EXTERNAL, Hint
+from truewheel.errors import Finding, as_warnings, new_finding
 from truewheel.graph import Link, Node
 from truewheel.platforms.auditing import listed_paths
 from truewheel.platforms.base import Edit, Placement, Relinked
-from truewheel.platforms.macos import search
-from truewheel.platforms.macos.search import LOADER_PATH, as_macho
+from truewheel.platforms.macos import rpaths, search
+from truewheel.platforms.macos.search import LOADER_PATH, macho_images
+from truewheel.platforms.macos.signing import failing_library_validation, needs_signing
+from truewheel.platforms.macos.validation import Refusal, refusal_findings, refusals, repeated_needs
+from truewheel.util.text import join_with_and
 from truewheel.wheel import places
+
+_SliceEdits = dict[str, SliceEdit]  # By architecture.
 
 
 def relink(placements: Sequence[Placement], distribution: str) -> Relinked:
-    """Return the edit for each file that needs new paths or a new signature, with findings about the changes."""
+    """Return the edit for each file that needs new paths, mending or a new signature, with findings about them."""
+    links = {placement.node: [link for link, _ in placement.links] for placement in placements}
+    external_users, contested = rpaths.leading_to_externals(links), rpaths.contested_names(links)
+    planned = [
+        (placement, _slice_edits(placement, distribution, placement.node in external_users, contested))
+        for placement in placements
+    ]
+    relaxed = _programs_to_relax(links, {placement.node for placement, slices in planned if slices})
     edits: dict[str, Edit] = {}
     findings: list[Finding] = []
-    external_users = leading_to_externals({p.node: [link for link, _ in p.links] for p in placements})
-    for placement in placements:
-        slices = {}
-        for image in map(as_macho, placement.node.images):
-            stray = stray_rpaths(image, placement.node in external_users)
-            edit = _shortened_to_fit(_edit(placement, image, distribution, stray), image)
-            if edit != SliceEdit() or needs_signing(image):
-                slices[image.arch] = edit
-                findings += _edit_findings(placement, image, edit, stray)
-        findings += _link_findings(placement)
+    unmended: list[Refusal] = []
+    for placement, slices in planned:
+        node = placement.node
+        # A copy from this machine keeps only the slices that have an edit.
+        if node in relaxed or (slices and not node.in_wheel):
+            slices = {image.arch: slices.get(image.arch, SliceEdit()) for image in node.images}
         if slices:
-            file_name = posixpath.basename(placement.place)
-            edits[placement.place] = MachOEdit(file_name, slices, drop_other_slices=not placement.node.in_wheel)
+            edits[placement.place] = MachOEdit(posixpath.basename(placement.place), slices, not node.in_wheel)
+        for image in macho_images(node):
+            edit = slices.get(image.arch)
+            if edit:
+                findings += _edit_findings(node, image, edit, node in external_users)
+            unmended += _unmended(refusals(node, image, links[node]), edit or SliceEdit())
+        findings += _framework_notes(placement)
+    findings += as_warnings(refusal_findings(unmended))
     return Relinked(edits, findings=tuple(dict.fromkeys(findings)))
 
 
-def needs_signing(image: MachOImage) -> bool:
-    """Return whether a slice has an invalid signature, or lacks the one that arm64 requires."""
-    return image.signature == "invalid" or (image.signature == "none" and image.arch == "arm64")
+def _programs_to_relax(links: Mapping[Node, Sequence[Link]], edited: Collection[Node]) -> set[Node]:
+    """Return the hardened programs that must be signed anew, because they would refuse a library of the new wheel."""
+    relaxed = failing_library_validation(links, edited.__contains__)
+    # A library that loses its team's signature may be a plugin of any program of that team.
+    teams = {image.trust.team for node in edited if not node.is_program for image in macho_images(node)} - {""}
+    for node in links:
+        if any(
+            one.is_program and one.trust.validates_libraries and one.trust.team in teams for one in macho_images(node)
+        ):
+            relaxed.add(node)
+    return relaxed
 
 
-def leading_to_externals(links: Mapping[Node, Sequence[Link]]) -> set[Node]:
-    """Return the files that load an external library through @rpath, directly or by way of others.
-
-    Their absolute rpaths may be the only way to that library.
-    """
-    users: dict[Node | None, list[Node]] = {}
-    queue = []
-    for node, own in links.items():
-        for link in own:
-            users.setdefault(link.target, []).append(node)
-            if link.kind == "external" and link.need.name.startswith(search.RPATH):
-                queue.append(node)
-    for node in queue:
-        queue += users.pop(node, [])
-    return set(queue)
-
-
-def stray_rpaths(image: MachOImage, leads_to_external: bool) -> list[str]:
-    """Return the rpaths that name the build machine's folders, or depend on the current one."""
-    stray = []
-    for entry in dict.fromkeys(image.rpaths):
-        may_find_external = leads_to_external and entry.startswith("/")
-        if not (search.is_relative_to_a_binary(entry) or search.is_system(entry) or may_find_external):
-            stray.append(entry)
-    return stray
+def _slice_edits(
+    placement: Placement, distribution: str, leads_to_external: bool, contested: Collection[str]
+) -> _SliceEdits:
+    """Return the edits of the slices that need one."""
+    slices = {}
+    for image in macho_images(placement.node):
+        install_name = None
+        if placement.is_copy and image.soname:
+            # It must not be a name that another wheel's @rpath request could match.
+            install_name = f"/{distribution}.dylibs/{posixpath.basename(placement.place)}"
+        edit = SliceEdit(
+            install_name,
+            renames=_renames(placement, image, contested),
+            rpaths=_new_rpaths(placement, image, leads_to_external),
+            mends=frozenset(defect.mend for defect in image.defects if defect.mend),
+        )
+        edit = _reduced_to_fit(edit, placement, image)
+        if edit != SliceEdit() or needs_signing(image):
+            slices[image.arch] = edit
+    return slices
 
 
-def _edit(placement: Placement, image: MachOImage, distribution: str, stray: Sequence[str]) -> SliceEdit:
-    links = [(link, target) for link, target in placement.links if link.arch == image.arch]
+def _renames(placement: Placement, image: MachOImage, contested: Collection[str]) -> dict[str, str]:
+    """Return a path from the file's own folder for each need that does not lead to its library, and only to that."""
+    folder, own_chain = posixpath.dirname(placement.place), ((placement.node, image),)
+    repeated = set(repeated_needs(image))
+    renames = {}
+    for link, target in placement.links:
+        name = link.need.name
+        if link.arch != image.arch or not target:
+            continue
+        if placement.is_copy or name in contested or name in repeated or target not in search.in_wheel(name, own_chain):
+            renames[name] = LOADER_PATH + places.route(folder, target)
+    return renames
+
+
+def _new_rpaths(placement: Placement, image: MachOImage, leads_to_external: bool) -> tuple[str, ...] | None:
+    """Return the slice's rpaths, each once, or None if they stay as they are."""
+    stray = set(rpaths.stray_rpaths(image, leads_to_external))
+    entries = [kept for entry in image.rpaths if entry not in stray and (kept := _rebased_entry(placement, entry))]
     folder = posixpath.dirname(placement.place)
-    rpaths = [kept for entry in image.rpaths if entry not in stray and (kept := _rebased_entry(placement, entry))]
-    rpaths += [LOADER_PATH + places.route(folder, target) for target in placement.run_time_folders]
-    # dyld refuses an image that has an rpath twice.
-    new_rpaths = tuple(dict.fromkeys(rpaths))
-
-    renames: dict[str, str] = {}
-    taken = {need.name for need in image.needs}
-    own_chain = ((placement.node, image),)
-    for link, target in links:
-        if target and (placement.is_copy or target not in search.in_wheel(link.need.name, own_chain)):
-            route = places.route(folder, target)
-            # dyld also refuses a dependency that is listed twice, so a second name for one file gets an extra "/.".
-            while LOADER_PATH + route in taken - {link.need.name}:
-                route = f"/.{route}"
-            taken.add(renames.setdefault(link.need.name, LOADER_PATH + route))
-    install_name = None
-    if placement.is_copy and image.soname:
-        # It must not be a name that another wheel's @rpath request could match.
-        install_name = f"/{distribution}.dylibs/{posixpath.basename(placement.place)}"
-    return SliceEdit(install_name, renames, None if new_rpaths == image.rpaths else new_rpaths)
+    entries += [LOADER_PATH + places.route(folder, target) for target in placement.run_time_folders]
+    unique = tuple(dict.fromkeys(entries))
+    return None if unique == image.rpaths else unique
 
 
 def _rebased_entry(placement: Placement, entry: str) -> str | None:
@@ -102,43 +117,63 @@ def _rebased_entry(placement: Placement, entry: str) -> str | None:
     return None if route is None else anchor + route
 
 
-def _shortened_to_fit(edit: SliceEdit, image: MachOImage) -> SliceEdit:
-    """Shorten a bundled library's new install name if the header has no room. Nothing is looked up by that name."""
-    if edit.install_name and edit.shortfall(image.commands, image.command_room):
-        return replace(edit, install_name="/_")
+def _reduced_to_fit(edit: SliceEdit, placement: Placement, image: MachOImage) -> SliceEdit:
+    """Give up, one by one, the changes that the file works without, until the rest fit in its header."""
+
+    def is_too_long(edit: SliceEdit) -> bool:
+        return edit != SliceEdit() and edit.shortfall(image.commands, image.command_room) > 0
+
+    if edit.install_name and is_too_long(edit):
+        edit = replace(edit, install_name="/_")  # Nothing is looked up by that name.
+    if not placement.is_copy and is_too_long(edit):
+        found = {
+            link.need.name
+            for link, target in placement.links
+            if link.arch == image.arch and link.reachable and link.target and link.target.place == target
+        }
+        edit = replace(edit, renames={name: path for name, path in edit.renames.items() if name not in found})
+    if is_too_long(edit):
+        edit = replace(edit, mends=edit.mends - {"uuid", "libsystem"})
     return edit
 
 
-def _edit_findings(placement: Placement, image: MachOImage, edit: SliceEdit, stray: Sequence[str]) -> Iterator[Finding]:
-    file = placement.node.location
+def _unmended(found: Iterator[Refusal], edit: SliceEdit) -> Iterator[Refusal]:
+    """Yield the defects that are left after `edit`."""
+    for refusal in found:
+        if refusal.defect.mend:
+            is_mended = refusal.defect.mend in edit.mends
+        else:
+            is_mended = refusal.is_mendable and edit.renames.keys() >= set(repeated_needs(refusal.image))
+        if not is_mended:
+            yield refusal._replace(is_mendable=False)
+
+
+def _edit_findings(node: Node, image: MachOImage, edit: SliceEdit, leads_to_external: bool) -> Iterator[Finding]:
+    file = node.location
     if shortfall := edit.shortfall(image.commands, image.command_room):
         cause = f"has no room in its {image.arch} header for the new library paths, which need {shortfall} more bytes"
         yield new_finding("cannot-edit", file, cause, "Link it again with `-Wl,-headerpad_max_install_names`.")
+    lost = join_with_and(image.trust.privileges) if image.is_program else ""
+    hint = "If it must be signed, sign it and its libraries after the repair."
     if image.signature == "certificate":
-        cause = "was signed with a certificate; the edit voids that, so it now has an ad-hoc signature"
-        hint = "If it must be signed, sign it after the repair."
+        cause = "was signed with a certificate; the repair voids that, so it now has an ad-hoc signature"
+        if lost:
+            cause += f", without {lost}"
+        yield new_finding("signature", file, cause, hint, severity="warning")
+    elif lost:
+        cause = f"is signed anew without {lost}, which an ad-hoc signature cannot meet"
         yield new_finding("signature", file, cause, hint, severity="warning")
     elif image.signature == "invalid":
         yield new_finding("signature", file, "had an invalid signature, and now has a valid ad-hoc one")
-    if placement.node.in_wheel and stray:
+    if node.in_wheel and (stray := rpaths.stray_rpaths(image, leads_to_external)):
         yield new_finding("stray-rpath", file, f"no longer searches {listed_paths(stray)}", severity="note")
+    for defect in image.defects:
+        if defect.mend in edit.mends:
+            cause = f"{defect.description}, which dyld can refuse; the repair mends that"
+            yield new_finding("dyld-refuses", file, cause, severity="note")
 
 
-def python_links(node: Node, links: Iterable[Link]) -> Iterator[Finding]:
-    """Report each link to Python's own library."""
-    for link in links:
-        if link.kind == "interpreter" and node.is_program:
-            cause = f"is a program that links {link.need.name}, which users may not have at that path"
-            hint: str = Hint("If users' machines must provide it, say so with ", EXTERNAL, ".")
-            yield new_finding("libpython", node.location, cause, hint)
-        elif link.kind == "interpreter":
-            cause = f"links {link.need.name}, which would load a second Python; a repair cannot remove the link"
-            hint = "Link it with `-undefined dynamic_lookup` instead, to take the running interpreter's symbols."
-            yield new_finding("libpython", node.location, cause, hint)
-
-
-def _link_findings(placement: Placement) -> Iterator[Finding]:
-    yield from python_links(placement.node, (link for link, _ in placement.links))
+def _framework_notes(placement: Placement) -> Iterator[Finding]:
     for link, _ in placement.links:
         if link.kind == "host" and (framework := search.framework_part(link.need.name)):
             name = framework.partition("/")[0]

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from truewheel.binary.image import Image
 from truewheel.binary.macho.reader import MachOImage
-from truewheel.graph import Node
+from truewheel.graph import Graph, Node
 from truewheel.platforms.base import Chain, HostSearch, Target
 from truewheel.platforms.sysroot import rooted
 from truewheel.wheel import places
@@ -30,9 +30,16 @@ def as_macho(image: Image) -> MachOImage:
     return image
 
 
+def macho_images(node: Node) -> list[MachOImage]:
+    """Return a file's slices."""
+    return [as_macho(image) for image in node.images]
+
+
 def is_system(path: str) -> bool:
     """Return whether a path is part of macOS. Its libraries are in dyld's shared cache, so only the path can tell."""
-    return f"{posixpath.normpath(path)}/".startswith(("/usr/lib/", "/System/"))
+    path = f"{posixpath.normpath(path)}/"
+    # The volume that holds users' own files is mounted below /System.
+    return path.startswith(("/usr/lib/", "/System/")) and not path.startswith("/System/Volumes/Data/")
 
 
 def is_relative_to_a_binary(path: str) -> bool:
@@ -46,12 +53,20 @@ def framework_part(name: str) -> str | None:
     return match[1] if match else None
 
 
+def chain_to(graph: Graph, node: Node, arch: str) -> Chain:
+    """Return the images for `arch` on the way by which `node` is first loaded, from its own up to the root's."""
+    nodes = [node]
+    while nodes[-1] in graph.parents:
+        nodes.append(graph.parents[nodes[-1]])
+    return tuple((one, image) for one in nodes if (image := one.image(arch)))
+
+
 def in_wheel(name: str, chain: Chain, target: Target | None = None) -> Iterator[str]:
     """Yield the places in the installed wheel that dyld tries for an install name.
 
     A path that enters a folder and leaves it by ".." counts only if `target` is given and its wheel has that folder.
     """
-    for anchor, path in _expansions(name, chain):
+    for anchor, path in expansions(name, chain):
         if not anchor or not anchor.in_wheel:
             continue
         can_follow = target.can_follow(anchor.folder, path) if target else not places.detours(anchor.folder, path)
@@ -65,7 +80,7 @@ def on_host(name: str, chain: Chain, host: HostSearch) -> Iterator[str]:
     kind, leaf = ("FRAMEWORK", framework) if framework else ("LIBRARY", posixpath.basename(name))
     for folder in (*map(str, host.lib_path), *_folders_in_variable(f"DYLD_{kind}_PATH")):
         yield os.path.join(folder, leaf)
-    for anchor, path in _expansions(name, chain):
+    for anchor, path in expansions(name, chain):
         if anchor and not anchor.in_wheel:
             # dyld resolves symlinks before it works out @loader_path.
             yield os.path.normpath(os.path.join(os.path.dirname(anchor.location), path))
@@ -82,7 +97,7 @@ def on_host(name: str, chain: Chain, host: HostSearch) -> Iterator[str]:
         yield os.path.join(folder, leaf)
 
 
-def _expansions(name: str, chain: Chain) -> Iterator[tuple[Node | None, str]]:
+def expansions(name: str, chain: Chain) -> Iterator[tuple[Node | None, str]]:
     """Yield each path that an install name can mean, with the file whose folder it is relative to, if any."""
     if name.startswith(RPATH):
         rest = name.removeprefix(RPATH)

@@ -13,6 +13,7 @@ from truewheel.platforms.base import FalseClaim, Requirement, Target, Verdict, e
 from truewheel.platforms.macos.claims import ARCH_GROUPS, parse_claim
 from truewheel.platforms.macos.search import as_macho
 from truewheel.results import Reason
+from truewheel.util.text import abbreviate
 from truewheel.util.versions import Version, dotted
 
 _FIRST_RELEASE: Mapping[str, Version] = {"arm64": (11, 0), "x86_64": (10, 4), "i386": (10, 4)}
@@ -33,13 +34,24 @@ def tag_version(version: Version) -> Version:
     return major, 0
 
 
+def _oldest_tag_version(needed: Version, declared: Version | None) -> Version:
+    """Return the oldest version that a tag may have for a binary that needs this one.
+
+    No tag can name a point release. Declaring one accepts the tag that also admits the releases just before it.
+    """
+    rounded_up = tag_version(needed)
+    if not declared or not needed <= declared < rounded_up:
+        return rounded_up
+    return needed[:2] if needed[0] <= 10 else (needed[0], 0)
+
+
 def judge(graph: Graph, target: Target, declared: Version | None) -> Verdict:
     """Work out the true tags, and check the claimed ones and the `declared` oldest macOS against them."""
     own = [node for node in graph.links if node.in_wheel] or graph.roots
     # Only an architecture that every binary has can be in a tag.
     complete = [arch for arch in target.architectures if arch in _FIRST_RELEASE and all(n.image(arch) for n in own)]
     requirements = {arch: _requirements(graph, arch) for arch in complete}
-    claims = {tag: _check_claim(graph, tag, requirements) for tag in target.claims if parse_claim(tag)}
+    claims = {tag: _check_claim(graph, tag, requirements, declared) for tag in target.claims if parse_claim(tag)}
     false_claims = tuple(claim for claim in claims.values() if claim)
     findings = tuple(_missed_support(graph, requirements, declared))
     if not complete:
@@ -52,8 +64,8 @@ def judge(graph: Graph, target: Target, declared: Version | None) -> Verdict:
     floors: dict[str, Version] = {}
     reasons: list[Reason] = []
     for arch, needed in requirements.items():
-        floor = floors[arch] = tag_version(needed[0].version if needed else _FIRST_RELEASE[arch])
-        deciding = [requirement for requirement in needed if tag_version(requirement.version) == floor]
+        floor = floors[arch] = _oldest_tag_version(needed[0].version if needed else _FIRST_RELEASE[arch], declared)
+        deciding = [one for one in needed if _oldest_tag_version(one.version, declared) == floor]
         reasons += reasons_for(graph, deciding, f"macOS {dotted(floor)}")
 
     # A true claim stands even if it is stricter than need be, unless it falls short of the declared support.
@@ -66,6 +78,7 @@ def judge(graph: Graph, target: Target, declared: Version | None) -> Verdict:
             tags.append(tag)
             unclaimed = {arch: floor for arch, floor in unclaimed.items() if arch not in architectures}
     tags += _tags_for(unclaimed)
+    findings += tuple(_accepted_point_release(graph, requirements, tags))
     return Verdict(tuple(sorted(tags)), tuple(dict.fromkeys(reasons)), false_claims, findings)
 
 
@@ -90,7 +103,9 @@ def _requirements(graph: Graph, arch: str) -> list[Requirement]:
     return sorted(requirements, key=lambda requirement: requirement.version, reverse=True)
 
 
-def _check_claim(graph: Graph, tag: str, requirements: Mapping[str, Sequence[Requirement]]) -> FalseClaim | None:
+def _check_claim(
+    graph: Graph, tag: str, requirements: Mapping[str, Sequence[Requirement]], declared: Version | None
+) -> FalseClaim | None:
     """Return why a claimed tag is false, or None if it is true."""
     version, architectures = parse_claim(tag) or ((), ())
     for arch in architectures:
@@ -99,8 +114,13 @@ def _check_claim(graph: Graph, tag: str, requirements: Mapping[str, Sequence[Req
             hint = f"Build it for {arch} too, or leave {arch} out of the wheel's tag."
             return FalseClaim(tag, f"there is no {arch} code in {lacking}", hint)
         needed = requirements[arch]
-        if needed and tag_version(needed[0].version) > max(version, _FIRST_RELEASE[arch]):
-            return FalseClaim(tag, explain(graph, needed[0]), _older_build_hint(version))
+        promised = max(version, _FIRST_RELEASE[arch])
+        if needed and _oldest_tag_version(needed[0].version, declared) > promised:
+            hint = _older_build_hint(version)
+            if _oldest_tag_version(needed[0].version, needed[0].version) == promised:
+                point_release = Option("--support", f"macos={dotted(needed[0].version)}")
+                hint = Hint(hint, " Or keep the tag, and declare the release that it cannot name: ", point_release, ".")
+            return FalseClaim(tag, explain(graph, needed[0]), hint)
     # macOS 11 calls itself 10.16 to programs that were built for an older one.
     is_tag_version = tag_version(version) == version or version == (10, 16)
     if not is_tag_version or version < min(_FIRST_RELEASE[arch] for arch in architectures):
@@ -112,19 +132,54 @@ def _check_claim(graph: Graph, tag: str, requirements: Mapping[str, Sequence[Req
 def _missed_support(
     graph: Graph, requirements: Mapping[str, Sequence[Requirement]], declared: Version | None
 ) -> Iterator[Finding]:
-    """Report each file that needs a newer macOS than the declared one."""
+    """Report the files that need a newer macOS than the declared one, with one finding for each version."""
     if not declared:
         return
     missed: dict[Node, Requirement] = {}
     for needed in requirements.values():
-        for requirement in reversed(needed):
-            if requirement.version > declared:
+        for requirement in needed:
+            earlier = missed.get(requirement.node)
+            if requirement.version > (earlier.version if earlier else declared):
                 missed[requirement.node] = requirement
-    for node, requirement in missed.items():
-        cause = f"{explain(graph, requirement)}, but support for {dotted(declared)} is declared"
-        later = Option("--support", f"macos={dotted(requirement.version)}")
+    by_version: dict[Version, list[Requirement]] = {}
+    for requirement in missed.values():
+        by_version.setdefault(requirement.version, []).append(requirement)
+    for version, (first, *others) in by_version.items():
+        cause = f"{explain(graph, first)}, but support for {dotted(declared)} is declared"
+        if others:
+            cause += f"; the same holds for {abbreviate([other.node.name for other in others])}"
+        later = Option("--support", f"macos={dotted(version)}")
         hint = Hint(_older_build_hint(declared), " Or give up the older systems, with ", later, ".")
-        yield new_finding("support", node.name, cause, hint)
+        yield new_finding("support", first.node.name, cause, hint)
+
+
+def _accepted_point_release(
+    graph: Graph, requirements: Mapping[str, Sequence[Requirement]], tags: Sequence[str]
+) -> Iterator[Finding]:
+    """Note a tag that admits older releases than the binaries do, which only a declared point release allows."""
+    for tag in tags:
+        version, architectures = parse_claim(tag) or ((), ())
+        newest = [requirements[arch][0] for arch in architectures if requirements[arch]]
+        if unmet := next((requirement for requirement in newest if requirement.version > version), None):
+            cause = f"{explain(graph, unmet)}, as declared; no tag can say that, so {tag} admits earlier releases too"
+            yield new_finding("support", unmet.node.name, cause, severity="note")
+
+
+def shut_out_support(target: Target, verdict: Verdict, declared: Version | None) -> Iterator[Finding]:
+    """Report claimed tags that the declared oldest macOS cannot install, though the binaries would run on it."""
+    is_missed = any(finding.code == "support" and finding.severity == "error" for finding in verdict.findings)
+    if not declared or not target.wheel or is_missed:
+        return
+    oldest: dict[str, tuple[Version, str]] = {}
+    for tag in target.claims:
+        version, architectures = parse_claim(tag) or ((), ())
+        for arch in architectures:
+            oldest[arch] = min(oldest.get(arch, (version, tag)), (version, tag))
+    late = [tag for arch, (version, tag) in oldest.items() if version > max(declared, _FIRST_RELEASE.get(arch, ()))]
+    if late and verdict.tags:
+        cause = f"claims {late[0]}, which macOS {dotted(declared)} cannot install, but support for that is declared"
+        hint = f"Run `truewheel repair`, which tags it {', '.join(verdict.tags)}."
+        yield new_finding("support", target.wheel.archive.path.name, cause, hint)
 
 
 def _older_build_hint(version: Version) -> str:

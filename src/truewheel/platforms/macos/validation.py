@@ -1,0 +1,89 @@
+"""Reports the files that dyld refuses for what their headers say. binary/macho/defects.py has the sources."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from truewheel.binary.macho.defects import Defect
+from truewheel.binary.macho.reader import MachOImage
+from truewheel.errors import Finding, new_finding
+from truewheel.errors.codes import Severity
+from truewheel.graph import Link, Node
+from truewheel.platforms.macos.search import macho_images
+from truewheel.util.text import abbreviate
+from truewheel.util.versions import dotted
+
+REPAIR_HINT = "`truewheel repair` fixes this."
+
+# The dyld of macOS 15.4 refuses repeats from this SDK on, though later ones begin at 26.
+_NO_REPEATS_FROM_SDK = (15, 0)
+
+
+class Refusal(NamedTuple):
+    """A defect of one slice."""
+
+    node: Node
+    image: MachOImage
+    defect: Defect
+    is_mendable: bool
+
+
+def repeated_needs(image: MachOImage) -> list[str]:
+    """Return the install names that a slice links more than once, if dyld refuses that for its SDK."""
+    return _repeated(need.name for need in image.needs) if image.sdk >= _NO_REPEATS_FROM_SDK else []
+
+
+def refusals(node: Node, image: MachOImage, links: Iterable[Link]) -> Iterator[Refusal]:
+    """Yield what dyld refuses in a slice, apart from its rpaths and its signature."""
+    for defect in image.defects:
+        yield Refusal(node, image, defect, is_mendable=defect.mend is not None)
+    targets = {link.need.name: link.target for link in links if link.arch == image.arch and link.target}
+    for name in repeated_needs(image):
+        defect = Defect(f"links {name} twice", "Give the linker that library once.", None, _NO_REPEATS_FROM_SDK)
+        yield Refusal(node, image, defect, is_mendable=name in targets)
+    for target in dict.fromkeys(targets.values()):
+        if (library := target.image(image.arch)) and not library.soname:
+            defect = Defect(f"links {target.location}, which is not a dylib", "Link that with `-dylib`.", None, (0, 0))
+            yield Refusal(node, image, defect, is_mendable=False)
+
+
+def refusal_findings(found: Iterable[Refusal]) -> Iterator[Finding]:
+    """Give one finding for each defect, however many files and slices have it."""
+    groups: dict[tuple[Defect, bool, bool], dict[str, None]] = {}
+    for node, image, defect, is_mendable in found:
+        groups.setdefault((defect, image.sdk >= defect.from_sdk, is_mendable), {})[node.location] = None
+    for (defect, is_certain, is_mendable), locations in groups.items():
+        first, *others = locations
+        cause = f"{defect.description}, which {'dyld refuses' if is_certain else 'some releases of dyld refuse'}"
+        if (sdk := defect.from_sdk if is_certain else defect.disputed_from_sdk) and sdk > (0, 0):
+            cause += f" in a file that names SDK {dotted(sdk)} or later, or no SDK"
+        if others:
+            cause += f"; the same holds for {abbreviate(others)}"
+        severity: Severity = "error" if is_certain else "warning"
+        yield new_finding("dyld-refuses", first, cause, REPAIR_HINT if is_mendable else defect.cure, severity=severity)
+
+
+def validate(links: Mapping[Node, Sequence[Link]]) -> Iterator[Finding]:
+    """Report the defects and the repeated rpaths of every file."""
+    found: list[Refusal] = []
+    for node, own in links.items():
+        repeats: dict[str, None] = {}
+        for image in macho_images(node):
+            found += refusals(node, image, own)
+            repeats |= dict.fromkeys(_repeated(image.rpaths))
+        if repeats:
+            yield _repeated_rpaths(node, list(repeats))
+    yield from refusal_findings(found)
+
+
+def _repeated_rpaths(node: Node, entries: Sequence[str]) -> Finding:
+    cause = f"has the rpath {abbreviate(entries)} twice, which "
+    if any(image.sdk >= _NO_REPEATS_FROM_SDK and _repeated(image.rpaths) for image in macho_images(node)):
+        cause += "macOS 15.4 and later can refuse in a file that names SDK 15 or later, or no SDK"
+        return new_finding("duplicate-rpath", node.location, cause, REPAIR_HINT, severity="error")
+    cause += "dyld allows only because the file names an SDK before 15"
+    return new_finding("duplicate-rpath", node.location, cause, REPAIR_HINT)
+
+
+def _repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
