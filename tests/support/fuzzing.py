@@ -1,6 +1,7 @@
 """Feeds mutated files to the parsers and editors. The only outcomes allowed are a result and a refusal."""
 
 import contextlib
+import functools
 import gzip
 import random
 import shutil
@@ -22,6 +23,7 @@ from truewheel.binary.macho.editor import MachOEdit, SliceEdit
 from truewheel.binary.macho.reader import MachOImage
 from truewheel.binary.pe.editor import PeEdit
 from truewheel.binary.pe.reader import PeImage
+from truewheel.binary.x86.reader import has_cpuid, read_cpu_uses
 from truewheel.config import load_settings
 from truewheel.errors import FormatError
 from truewheel.util.pieces import Span, size_of, total_size
@@ -29,9 +31,10 @@ from truewheel.util.pieces import Span, size_of, total_size
 SECONDS_FOR_ONE = 10
 # Each target's share of the inputs. The formats' parsers are quick; the others go through whole commands.
 SHARES = {
-    "elf": 0.33,
-    "macho": 0.25,
-    "pe": 0.33,
+    "elf": 0.3,
+    "macho": 0.23,
+    "pe": 0.3,
+    "start-up-code": 0.08,
     "binary-in-wheel": 0.02,
     "archive": 0.02,
     "metadata": 0.02,
@@ -68,6 +71,20 @@ _EDITS = {
 _METADATA = """Summary: x\nRequires-Dist: a[b]>=1; os_name == "nt"\nRequires-Python: >=3.8\nLicense-Expression: MIT
 Project-URL: a, https://example.org\nAuthor-email: a@example.org
 Keywords: a,b\nDescription-Content-Type: text/plain\n\nText\n"""
+# A module whose start-up code has branches, calls, imports, slots and AVX, for the CPU check to follow.
+_STARTS_UP = """
+#ifdef _WIN32
+__declspec(dllexport) void *PyInit__ext(void);
+#endif
+int puts(const char *), level;
+void *PyModuleDef_Init(void *);
+int wide(void) { __asm__ volatile("vzeroupper; vpxord %zmm0, %zmm0, %zmm0"); return puts("wide"); }
+static int set_up(void) { for (int i = 0; i < level; i++) __asm__ volatile("cpuid" ::: "rbx"); return wide(); }
+__attribute__((constructor)) static void start(void) { if (puts("start") < 0) set_up(); }
+static void *slots[] = {(void *)2, set_up, 0, 0}, *module[13] = {[5] = "_ext", [9] = slots};
+void *PyInit__ext(void) { return PyModuleDef_Init(module); }
+int main(void) { return set_up(); }
+"""
 
 
 def build_seeds(folder):
@@ -91,6 +108,7 @@ def build_seeds(folder):
         seeds["pe"] += [library.read_bytes(), win.extension().read_bytes()]
     seeds["pe"].append(win.library("a", calls=["dep"], extra=win.load_config(0x800)).read_bytes())
     seeds["binary-in-wheel"] = [seeds["elf"][-3], seeds["macho"][3], seeds["macho"][-1], seeds["pe"][-3]]
+    seeds["start-up-code"] = [path.read_bytes() for path in _start_up_seeds(shop, mac, win)]
     files = {"demo-1.0.dist-info/entry_points.txt": "[console_scripts]\na = b:c\n"}
     repaired = shop.repair(shop.wheel(shop.extension(), files, metadata=_METADATA))
     seeds["archive"] = seeds["metadata"] = [repaired.read_bytes()]
@@ -100,6 +118,14 @@ def build_seeds(folder):
     seeds["sdist"] = [Path(folder, "demo.tar").read_bytes()]
     seeds["config"] = [path.read_bytes() for path in sorted(REPOSITORY.glob("examples/*/pyproject.toml"))]
     return seeds
+
+
+def _start_up_seeds(shop, mac, win):
+    yield shop.extension("-O2", "-Wl,-z,noseparate-code", calls=(), code=_STARTS_UP)
+    yield shop.compile(shop.output("starts"), _STARTS_UP + "void *PyModuleDef_Init(void *p) { return p; }", "-rdynamic")
+    yield mac.link(mac.output("starts.so"), _STARTS_UP, "-bundle", "-undefined", "dynamic_lookup", archs=["x86_64"])
+    win.linker = "mingw"
+    yield win.link(win.output("starts.pyd"), _STARTS_UP, win.import_library("python3.dll", "PyModuleDef_Init"), "-s")
 
 
 def fuzz(target, seeds, first, count, folder):
@@ -178,6 +204,20 @@ def _binary(dice, seed, busy, folder):
             assert total_size(pieces) < 1 << 29, "an edit that grows without bound"
 
 
+def _start_up_code(dice, seed, busy, folder):
+    assert _has_wide_start(seed), "a seed that does not reach the CPU check"
+    data = _mutate(dice, _mutate(dice, seed, busy).ljust(len(seed), b"\0"), busy)
+    with contextlib.suppress(FormatError):
+        for image in read_images(data):
+            read_cpu_uses(data, image)
+            has_cpuid(data, image)
+
+
+@functools.cache
+def _has_wide_start(seed):
+    return any(use.is_unavoidable and use.level == 4 for use in read_images(seed, Detail.SYMBOLS)[0].cpu_uses)
+
+
 def _commands(wheel, folder):
     truewheel.check(wheel, for_index="pypi", jobs=1)
     truewheel.show(wheel, jobs=1, detailed=True)
@@ -221,6 +261,7 @@ def _config(dice, seed, busy, folder):
 
 _TARGETS = {
     **dict.fromkeys(("elf", "macho", "pe"), _binary),
+    "start-up-code": _start_up_code,
     "binary-in-wheel": _binary_in_wheel,
     "archive": _archive,
     "metadata": _metadata,

@@ -3,6 +3,8 @@
 Readers turn bytes into images, and editors return the edited file as pieces. Nothing here touches the file system.
 """
 
+from dataclasses import replace
+
 from truewheel.binary.image import Detail, Image
 from truewheel.util.pieces import Buffer, Piece, Span, require_in_bounds
 
@@ -20,6 +22,15 @@ def looks_like_binary(head: Buffer) -> bool:
 
 def read_images(data: Buffer, detail: Detail = Detail.LINKS) -> tuple[Image, ...]:
     """Read the loadable images in a file. Data, object files and debug information have none."""
+    images = _read_tables(data, detail)
+    if detail < Detail.SYMBOLS or not any(image.is_x86_64 for image in images):
+        return images
+    from truewheel.binary.x86.reader import read_cpu_uses
+
+    return tuple(replace(image, cpu_uses=read_cpu_uses(data, image)) if image.is_x86_64 else image for image in images)
+
+
+def _read_tables(data: Buffer, detail: Detail) -> tuple[Image, ...]:
     magic = data[:MAGIC_SIZE]
     if magic == _ELF_MAGIC:
         from truewheel.binary.elf.reader import read_elf

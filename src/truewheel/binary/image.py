@@ -22,6 +22,17 @@ class Need(NamedTuple):
     delayed: bool = False  # It is opened while the program runs.
 
 
+class CpuUse(NamedTuple):
+    """A sign that an image needs an x86-64 level above the baseline."""
+
+    level: int
+    is_unavoidable: bool  # No path through `start` gets round such an instruction.
+    may_be_guarded: bool  # A test of the CPU may keep it from running, if the file has such a test at all.
+    start: str = ""  # The code that runs it, as messages name that. Empty if the sign is the "ISA used" note.
+    address: int = 0
+    module: str = ""  # That code runs only if the file is imported as this module.
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Image:
     """The code for one architecture. A file holds one image, except that a fat Mach-O holds several."""
@@ -34,6 +45,12 @@ class Image:
     needs: tuple[Need, ...]
     modules: frozenset[str]  # The Python modules that it has an init function for.
     exports: frozenset[str] | None  # None unless they were asked for.
+    cpu_uses: tuple[CpuUse, ...] | None = None  # None unless it is x86-64 code and symbols were asked for.
+
+    @property
+    def is_x86_64(self) -> bool:
+        """Return whether it is x86-64 code, which Windows calls amd64."""
+        return self.arch in ("x86_64", "amd64")
 
     def imported_symbols(self) -> Iterable[str]:
         """Return the imported symbols that are not weak: the image cannot load without them."""

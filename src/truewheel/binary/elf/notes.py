@@ -13,6 +13,8 @@ from truewheel.binary.records import align_up
 
 _LONGEST_NOTES = 1 << 16
 _MOST_NOTE_SEGMENTS = 16
+_GNU_PROPERTY_X86_ISA_1_USED = 0xC0010002
+_LEVEL_BITS = 0b1111  # One for each level.
 
 
 class Note(NamedTuple):
@@ -26,12 +28,12 @@ class Note(NamedTuple):
 
 def needed_cpu_level(layout: Layout, notes: Iterable[Note]) -> int:
     """Return the x86-64 level that the "ISA needed" property asks for; 1 is the baseline."""
-    if layout.header.machine != elf.EM_X86_64:
-        return 1
-    for kind, value in _properties(layout, notes):
-        if kind == elf.GNU_PROPERTY_X86_ISA_1_NEEDED:
-            return max(1, int.from_bytes(value, "little").bit_length())  # One bit for each level.
-    return 1
+    return _cpu_level(layout, notes, elf.GNU_PROPERTY_X86_ISA_1_NEEDED)
+
+
+def used_cpu_level(layout: Layout, notes: Iterable[Note]) -> int:
+    """Return the highest x86-64 level that the "ISA used" property lists. It counts code that may never run."""
+    return _cpu_level(layout, notes, _GNU_PROPERTY_X86_ISA_1_USED)
 
 
 def read_notes(layout: Layout) -> Iterator[Note]:
@@ -49,6 +51,15 @@ def read_notes(layout: Layout) -> Iterator[Note]:
             start = align_up(owner_start + note.name_size, alignment)
             position = align_up(start + note.description_size, alignment)
             yield Note(notes[owner_start : owner_start + note.name_size], note.type, notes[start:position], alignment)
+
+
+def _cpu_level(layout: Layout, notes: Iterable[Note], wanted: int) -> int:
+    if layout.header.machine != elf.EM_X86_64:
+        return 1
+    for kind, value in _properties(layout, notes):
+        if kind == wanted:
+            return max(1, (int.from_bytes(value, "little") & _LEVEL_BITS).bit_length())
+    return 1
 
 
 def _properties(layout: Layout, notes: Iterable[Note]) -> Iterator[tuple[int, bytes]]:

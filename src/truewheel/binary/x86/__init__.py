@@ -1,0 +1,1 @@
+"""Finds x86-64 code that needs more than the baseline CPU. docs/cpu.md tells how."""
