@@ -9,11 +9,13 @@ import sys
 def write_json(results: object) -> None:
     """Print `results` to stdout as indented JSON."""
     sys.stdout.write(to_json(results, indent=2) + "\n")
+    sys.stdout.flush()
 
 
 def to_json(results: object, indent: int | None = None) -> str:
     """Return `results` as JSON, with dataclasses as objects and paths as strings."""
-    return json.dumps(results, indent=indent, default=_plain)
+    # GitHub Actions obeys `##[` anywhere in a line. It can only be inside a string, where the escape means the same.
+    return json.dumps(results, indent=indent, default=_plain).replace("##[", "#\\u0023[")
 
 
 def _plain(value: object) -> object:

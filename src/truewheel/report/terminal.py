@@ -43,7 +43,7 @@ def write(stream: TextIO, lines: Iterable[Line | str]) -> None:
 
 def write_commands(lines: Iterable[str]) -> None:
     """Write workflow commands for GitHub Actions to stderr. It reads them from either stream."""
-    sys.stderr.write("".join(_UNSAFE.sub("?", line) + "\n" for line in lines))
+    sys.stderr.write("".join(_without_old_commands(_UNSAFE.sub("?", line)) + "\n" for line in lines))
 
 
 def finding_lines(finding: Finding, *, with_code: bool = False) -> Iterator[Line]:
@@ -107,4 +107,9 @@ def _render(line: Line, has_colour: bool) -> str:
         text = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
         parts.append(f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if has_colour and style else text)
     # GitHub Actions obeys any line that looks like one of its commands.
-    return re.sub(r"^(\s*):(?=:)", r"\1\\:", "".join(parts)).replace("##[", "#\\#[")
+    return _without_old_commands(re.sub(r"^(\s*):(?=:)", r"\1\\:", "".join(parts)))
+
+
+def _without_old_commands(line: str) -> str:
+    """Break up `##[`, the older form of a GitHub Actions command, which counts anywhere in a line."""
+    return line.replace("##[", "#\\#[")
