@@ -3,25 +3,34 @@
 import configparser
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from truewheel.commands.check import paths
 from truewheel.commands.check.metadata import bad_first_line
 from truewheel.commands.check.subject import WheelSubject
 from truewheel.errors import Finding, new_finding
-from truewheel.platforms.registry import system_of_tag
+from truewheel.errors.codes import Severity
+from truewheel.platforms.registry import SYSTEMS, system_of_tag
 from truewheel.util.limits import MIB
-from truewheel.util.text import human_size
+from truewheel.util.text import abbreviate, human_size
+from truewheel.wheel import places
 from truewheel.wheel import zipformat as zf
 from truewheel.wheel.archive import Archive, Member
 from truewheel.wheel.entry_points import SCRIPT_GROUPS, read_entry_points
 from truewheel.wheel.headers import wheel_values
+from truewheel.wheel.record import SIGNATURE_FILES
 
 _REBUILD = "Build the wheel again with a current build backend."
 _GAP = "has stray bytes before it"
+_DESCRIPTOR = "is stored with a data descriptor"
+_COMMENT = "has a comment"
 _SMALLEST_DUPLICATE = MIB
 # PyPI refuses an archive that expands more than this, unless it stays small all the same.
 _PYPI_RATIO = 50
 _PYPI_RATIO_EXEMPT_BYTES = 64 * MIB
+_EXPANDS = f"unpacks to over {_PYPI_RATIO} times its size"
+# Every ZIP reader takes these in the same way. The other faults can make an installer refuse the wheel.
+_HARMLESS = (_DESCRIPTOR, _COMMENT, _EXPANDS)
 _LINUX_ARCHITECTURES = "x86_64|i686|aarch64|armv7l|ppc64le|s390x|riscv64"
 _PYPI_PLATFORMS = re.compile(
     rf"any|win32|win_(amd64|arm64|ia64)|linux_armv[67]l|manylinux(1|2010)_(x86_64|i686)"
@@ -55,10 +64,16 @@ def tags_agree(subject: WheelSubject) -> Iterator[Finding]:
     if stated != set(wheel.name.tags):
         listed = ", ".join(sorted(stated)) or "(none)"
         cause = f"has the tags {listed}, but the file name has {', '.join(wheel.name.tags)}"
-        yield new_finding("tag-mismatch", file, cause, hint)
+        # Installers take the platform from the file name alone.
+        is_only_platform = _without_platforms(stated) == _without_platforms(wheel.name.tags)
+        yield new_finding("tag-mismatch", file, cause, hint, severity="warning" if is_only_platform else "error")
     if (build := "".join(wheel_values(wheel.wheel_text, "Build"))) != wheel.name.build:
         cause = f"has the build tag '{build}', but the file name has '{wheel.name.build}'"
         yield new_finding("tag-mismatch", file, cause, hint)
+
+
+def _without_platforms(tags: Iterable[str]) -> set[str]:
+    return {tag.rpartition("-")[0] for tag in tags}
 
 
 def _expand_tag_set(tag_set: str) -> list[str]:
@@ -81,56 +96,105 @@ def no_binaries(subject: WheelSubject) -> Iterator[Finding]:
 
 
 def purelib(subject: WheelSubject) -> Iterator[Finding]:
-    """Report native code that installs into purelib."""
+    """Report native code that installs into purelib. It is a warning if that parts it from other native code."""
     wheel = subject.wheel
+    in_site = [node.location for node in subject.scan.nodes if places.in_site(node.place)]
     in_purelib = [
-        node
-        for node in subject.scan.nodes
-        if node.location.startswith(f"{wheel.data_folder}/purelib/")
-        or (wheel.is_purelib and not node.location.startswith(f"{wheel.data_folder}/"))
+        name
+        for name in in_site
+        if name.startswith(f"{wheel.data_folder}/purelib/")
+        or (wheel.is_purelib and not name.startswith(f"{wheel.data_folder}/"))
     ]
-    if in_purelib and "any" not in wheel.name.platforms:
+    if not in_purelib or "any" in wheel.name.platforms:
+        return
+    hint = "`truewheel repair` moves it to platlib."
+    if len(in_purelib) < len(in_site):
+        cause = "installs into purelib, and other native code into platlib, which is another folder on some systems"
+        yield new_finding("purelib", in_purelib[0], cause, hint, severity="warning")
+    else:
         cause = "is native code, but installs into purelib, which some systems share between architectures"
-        yield new_finding("purelib", in_purelib[0].location, cause, "`truewheel repair` moves it to platlib.")
+        yield new_finding("purelib", in_purelib[0], cause, hint, severity="note")
 
 
-def one_member_for_each_place(subject: WheelSubject) -> Iterator[Finding]:
-    """Report two members that install as one file, ignoring case where a claimed system does."""
-    systems = map(system_of_tag, subject.wheel.name.platforms)
+def installable_names(subject: WheelSubject) -> Iterator[Finding]:
+    """Report members whose names a claimed system cannot give to a file, or not beside another member's."""
+    wheel = subject.wheel
+    names = wheel.archive.members
+    systems = [system_of_tag(tag) for tag in wheel.name.platforms]  # None for a tag such as `any`.
     ignores_case = not all(system and system.is_case_sensitive for system in systems)
-    seen: dict[str, str] = {}
-    for name in subject.wheel.archive.members:
-        place = subject.wheel.place_of(name)
-        other = seen.setdefault(place.lower() if ignores_case else place, name)
-        if other != name:
-            cause = f"would be installed over {other}"
-            yield new_finding("zip-layout", name, cause, "Leave out or rename one of the two.", severity="error")
+    for name, cause in paths.clashes({name: wheel.place_of(name) for name in names}, ignores_case=ignores_case):
+        yield new_finding("zip-layout", name, cause, "Leave out or rename one of the two.", severity="error")
+    counts_bytes = any(not system or system.is_case_sensitive for system in systems)
+    for name, cause in paths.too_long(names, counts_bytes=counts_bytes):
+        yield new_finding("zip-layout", name, cause, "Give it a shorter name.", severity="error")
+    is_for_windows = SYSTEMS["windows"] in systems
+    if not is_for_windows and "any" not in wheel.name.platforms:
+        return
+    if refused := paths.refused_by_windows(names):
+        cause = 'has one of `<>:"|?*` in its name, so it cannot be installed on Windows'
+        # A pure wheel has no way to say that it is not for Windows.
+        severity: Severity = "error" if is_for_windows else "warning"
+        yield new_finding("zip-layout", abbreviate(refused), cause, "Rename it.", severity=severity)
+    if devices := paths.windows_devices(names):
+        cause = "has a name that Windows reserves for a device, so it may not be installed there"
+        yield new_finding("zip-layout", abbreviate(devices), cause, "Rename it.", severity="warning")
 
 
 def duplicate_files(subject: WheelSubject) -> Iterator[Finding]:
-    """Report large members that are copies of another."""
-    first_by_digest: dict[str, str] = {}
-    for name, member in subject.wheel.archive.members.items():
-        digest = subject.scan.hashes.get(name)
-        if not digest or member.file_size < _SMALLEST_DUPLICATE:
-            continue
-        if (other := first_by_digest.setdefault(digest, name)) != name:
-            cause = f"is a copy of {other}, and costs {human_size(member.compress_size)}"
+    """Note large members that are copies of another."""
+    members = subject.wheel.archive.members
+    by_digest: dict[str, list[str]] = {}
+    for name, member in members.items():
+        if (digest := subject.scan.hashes.get(name)) and member.file_size >= _SMALLEST_DUPLICATE:
+            by_digest.setdefault(digest, []).append(name)
+    for first, *copies in by_digest.values():
+        if copies:
+            cause = f"is a copy of {first}, and costs {human_size(sum(members[name].compress_size for name in copies))}"
             hint = "Wheels have no symlinks: ship only the name that is loaded."
-            yield new_finding("duplicate-file", name, cause, hint)
+            yield new_finding("duplicate-file", abbreviate(copies), cause, hint, severity="note")
 
 
 def normalised_names(subject: WheelSubject) -> Iterator[Finding]:
     """Report a project name that is not normalised in the file name, or is spelled otherwise in .dist-info's."""
     wheel, file = subject.wheel, subject.distribution.path.name
     name, version = file.split("-")[:2]
-    severity = subject.distribution.index_severity
+    severity: Severity = "error" if subject.distribution.for_pypi else "note"
     if name != wheel.name.distribution:
         cause = f"should spell the project's name as `{wheel.name.distribution}`"
         yield new_finding("file-name", file, cause, _REBUILD, severity=severity)
-    if wheel.dist_info != f"{name}-{version}.dist-info":
+    elif wheel.dist_info != f"{name}-{version}.dist-info":
         cause = f"should be spelled as in the file name: `{name}-{version}.dist-info`"
         yield new_finding("file-name", wheel.dist_info, cause, _REBUILD, severity=severity)
+
+
+def variant_label(subject: WheelSubject) -> Iterator[Finding]:
+    """Report a variant label that PyPI would get, or that the wheel does not describe."""
+    wheel, file = subject.wheel, subject.distribution.path.name
+    if not (label := wheel.name.variant_label):
+        return
+    if subject.distribution.for_pypi:
+        cause = f"has the variant label `{label}`, which PyPI refuses"
+        yield new_finding("pypi-tag", file, cause, "Publish it to an index that takes wheel variants.")
+    if f"{wheel.dist_info}/variant.json" not in wheel.archive.members:
+        cause = f"ends in the variant label `{label}`, but has no variant.json, so installers cannot choose it"
+        hint = "If it was renamed, give it back its original name."
+        yield new_finding("file-name", file, cause, hint, severity="warning")
+
+
+def record_for_pypi(subject: WheelSubject) -> Iterator[Finding]:
+    """Report rows of RECORD that installers pass over, and that PyPI counts as a mismatch."""
+    if not subject.distribution.for_pypi:
+        return
+    rows, file = subject.wheel.record(), f"{subject.wheel.dist_info}/RECORD"
+    signatures = [f"{subject.wheel.dist_info}/{name}" for name in SIGNATURE_FILES]
+    faults = []
+    if surplus := [path for path in rows if path.endswith("/") or path in signatures]:
+        faults.append(f"lists the folder or signature {abbreviate(surplus)}")
+    if file not in rows:
+        faults.append("does not list itself")
+    for fault in faults:
+        cause = f"{fault}, which PyPI counts as a mismatch"
+        yield new_finding("record", file, cause, _REBUILD, severity="warning")
 
 
 def zip_layout(subject: WheelSubject) -> Iterator[Finding]:
@@ -149,9 +213,11 @@ def zip_layout(subject: WheelSubject) -> Iterator[Finding]:
         faults["has stray bytes around its directory"] = archive.path.name
     unpacked = sum(entry.file_size for entry in archive.entries)
     if unpacked > max(_PYPI_RATIO_EXEMPT_BYTES, _PYPI_RATIO * archive.size):
-        faults[f"unpacks to over {_PYPI_RATIO} times its size"] = archive.path.name
-    severity = subject.distribution.index_severity
+        faults[_EXPANDS] = archive.path.name
     for fault, name in faults.items():
+        severity = subject.distribution.index_severity
+        if fault in _HARMLESS and not subject.distribution.for_pypi:
+            severity = "note"
         yield new_finding("zip-layout", name, f"{fault}, which PyPI refuses", _REBUILD, severity=severity)
 
 
@@ -162,12 +228,12 @@ def _entry_fault(archive: Archive, entry: Member, expected_offset: int) -> str |
     sizes = {(entry.compress_size, entry.file_size), (zf.IN_ZIP64, zf.IN_ZIP64)}
     extra_kinds = zf.extra_kinds(entry.extra)
     checks = {
-        "is stored with a data descriptor": (header.flags | entry.flag_bits) & zf.FLAG_DATA_DESCRIPTOR,
         "has a name that is not marked as UTF-8, or that differs between its headers": name != entry.filename.encode(),
+        _DESCRIPTOR: (header.flags | entry.flag_bits) & zf.FLAG_DATA_DESCRIPTOR,
         "has sizes that differ between its headers": (header.compressed_size, header.size) not in sizes,
-        "has a comment": entry.comment,
         "has an extra field twice": len(set(extra_kinds)) < len(extra_kinds),
         _GAP: entry.header_offset != expected_offset,
+        _COMMENT: entry.comment,
     }
     return next((fault for fault, holds in checks.items() if holds), None)
 
@@ -204,9 +270,11 @@ RULES = (
     tags_agree,
     no_binaries,
     purelib,
-    one_member_for_each_place,
+    installable_names,
     duplicate_files,
     normalised_names,
+    variant_label,
+    record_for_pypi,
     zip_layout,
     entry_points,
     pypi_platform,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from truewheel.commands.check.subject import WheelSubject
 from truewheel.errors import Finding, new_finding
+from truewheel.errors.codes import Severity
 from truewheel.provenance.licenses import declaring_hint
 from truewheel.provenance.sbom import is_truewheel_sbom, recorded_gaps, recorded_owners
 from truewheel.util.text import abbreviate
@@ -38,10 +39,13 @@ def unlicensed(subject: WheelSubject) -> Iterator[Finding]:
         and (name.startswith(f"{wheel.dist_info}/sboms/") or _NOTICE.search(name) or name.endswith("/METADATA"))
     ]
     notice_text = b"\n".join(wheel.archive.read_small(name) for name in notices).lower()
-    if names := [node.name for node in uncredited if _stem(node.name).encode() not in notice_text]:
+    if unnamed := [node for node in uncredited if _stem(node.name).encode() not in notice_text]:
+        names = [node.name for node in unnamed]
+        # Of another tool's bundle this is only a guess, by name. truewheel's own has lost its record.
+        severity: Severity = "warning" if any(node.location in wheel.manifest.bundled for node in unnamed) else "note"
         cause = "is bundled, but no licence file or SBOM covers it"
         hint = "Add the licences, or declare them in `[tool.truewheel.licenses]` and repair the original wheel again."
-        yield new_finding("unlicensed", abbreviate(names, _MOST_NAMES_SHOWN), cause, hint)
+        yield new_finding("unlicensed", abbreviate(names, _MOST_NAMES_SHOWN), cause, hint, severity=severity)
 
 
 def gaps(subject: WheelSubject) -> Iterator[Finding]:

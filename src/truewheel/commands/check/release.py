@@ -9,13 +9,14 @@ from packaging.utils import canonicalize_name, canonicalize_version
 
 from truewheel.commands.check.subject import Distribution
 from truewheel.errors import Finding, new_finding
+from truewheel.util.versions import version_numbers
 
 _SEPARATE = (
     "Empty the folder and build again, or check each release by itself. "
     "To upload several releases, use `truewheel publish --several-releases`."
 )
 # Before this metadata version, any field of an sdist could change when it was built.
-_STATIC_SDISTS_FROM = "2.2"
+_STATIC_SDISTS_FROM = (2, 2)
 
 
 def disagreements(distributions: Sequence[Distribution]) -> dict[Path, list[Finding]]:
@@ -38,7 +39,7 @@ def _differences(first: Distribution, other: Distribution) -> Iterator[Finding]:
         cause = f"is {other.name} {other.version}, but {first.path.name} is {first.name} {first.version}"
         yield new_finding("release", other.path.name, cause, _SEPARATE)
         return
-    if other.is_sdist and other.metadata.get("metadata_version", "") < _STATIC_SDISTS_FROM:
+    if other.is_sdist and version_numbers(other.metadata.get("metadata_version", "")) < _STATIC_SDISTS_FROM:
         return
     dynamic = {field.lower() for field in other.metadata.get("dynamic", ())} if other.is_sdist else set()
     expected = _resolver_fields(first)

@@ -3,14 +3,17 @@
 import posixpath
 import tarfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from packaging.utils import InvalidSdistFilename, parse_sdist_filename
+from packaging.version import InvalidVersion, Version
 
-from truewheel.commands.check import metadata
+from truewheel.commands.check import metadata, paths
 from truewheel.commands.check.subject import Distribution
 from truewheel.config import Settings
 from truewheel.errors import Finding, new_finding, problem
+from truewheel.errors.codes import Severity
 from truewheel.util import limits, tars
 from truewheel.util.files import os_problem
 from truewheel.wheel.headers import strip_leading_blanks
@@ -81,7 +84,7 @@ def _read(path: Path, size: int, wanted: str) -> tuple[list[tarfile.TarInfo], by
 
 
 def _layout(dist: Distribution, top_folder: str, members: list[tarfile.TarInfo]) -> Iterator[Finding]:
-    """Report members that installers refuse, a missing build file, and a name that is not normalised."""
+    """Report members that cannot be unpacked, a missing build file, and a name that is not normalised."""
     for member in members:
         path = PurePosixPath(member.name)
         if path.parts[:1] != (top_folder,) or ".." in path.parts:
@@ -93,10 +96,21 @@ def _layout(dist: Distribution, top_folder: str, members: list[tarfile.TarInfo])
     if not {f"{top_folder}/pyproject.toml", f"{top_folder}/setup.py"} & dist.members:
         cause = "has neither pyproject.toml nor setup.py, so it cannot be built"
         yield new_finding("sdist-layout", dist.path.name, cause, _REBUILD)
-    escaped_name = dist.name.replace("-", "_")  # The name is canonical already, and file names take underscores.
-    if top_folder.rpartition("-")[0] != escaped_name:
-        cause = f"should spell the project's name as `{escaped_name}`"
-        yield new_finding("file-name", dist.path.name, cause, _REBUILD, severity=dist.index_severity)
+    files = {member.name: member.name for member in members if member.isfile()}
+    for name, cause in [*paths.clashes(files, ignores_case=False), *paths.too_long(files, counts_bytes=True)]:
+        yield new_finding("sdist-layout", name, cause, "Rename it, or leave it out.")
+    if dist.path.name != (normal := _normal_name(dist)):
+        severity: Severity = "error" if dist.for_pypi else "note"
+        yield new_finding("file-name", dist.path.name, f"should be spelled `{normal}`", _REBUILD, severity=severity)
+
+
+def _normal_name(dist: Distribution) -> str:
+    """Return the one file name that PyPI takes for an sdist, which has the metadata's version in normal form."""
+    version = dist.version
+    with suppress(InvalidVersion):  # Another rule reports that, and a version that differs by more than its zeros.
+        if (stated := Version(dist.metadata.get("version", ""))) == Version(version):
+            version = str(stated)
+    return f"{dist.name.replace('-', '_')}-{version}.tar.gz"
 
 
 def _links_outside(member: tarfile.TarInfo, top_folder: str) -> bool:
