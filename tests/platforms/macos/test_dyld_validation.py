@@ -181,5 +181,5 @@ def test_one_defect_in_many_files_and_slices_is_one_finding(mac):
     library = mac.library("dep", "-no_uuid", linker="ld64", archs=BOTH)
     apple_platform.sign(library)
     wheel = mac.pack({f"pkg/lib{name}.dylib": library for name in "abc"}, "py3-none-macosx_11_0_universal2")
-    (line,) = findings(wheel)["dyld-refuses"].splitlines()
-    assert all(f"pkg/lib{name}.dylib" in line for name in "abc")
+    text = findings(wheel)["dyld-refuses"]
+    assert text.count("LC_UUID") == 1 and all(f"pkg/lib{name}.dylib" in text for name in "abc")

@@ -56,6 +56,20 @@ def test_an_external_whose_install_name_is_on_the_build_machine(mac):
     assert_trips(wheel, "stray-rpath", "/Users/runner/lib", severity="warning", twin=twin, options=EXTERNAL)
 
 
+def test_the_rpath_to_a_missing_library_is_no_second_finding(mac):
+    mac.library(install_name="@rpath/libdep.dylib")
+    assert list(findings(mac.wheel(mac.extension("-rpath", "/opt/homebrew/lib")))) == ["missing-library"]
+
+
+def test_a_library_must_be_found_under_each_extension_that_loads_it(mac):
+    inner = mac.library("inner", install_name="@rpath/libinner.dylib")
+    outer = mac.library(calls=["inner"], install_name="@loader_path/../libdep.dylib")
+    files = {"pkg/libdep.dylib": outer, "pkg/a/libinner.dylib": inner}
+    files["pkg/a/_ext.so"] = files["pkg/b/_ext.so"] = mac.extension("-rpath", "@loader_path")
+    twin = mac.pack({**files, "pkg/b/_ext.so": mac.extension("-rpath", "@loader_path/../a")})
+    assert_trips(mac.pack(files), "unreachable-library", "libinner.dylib", twin=twin)
+
+
 def test_the_users_own_volume_is_not_the_system(mac):
     mac.library(install_name="/System/Volumes/Data/Users/runner/libdep.dylib")
     assert list(findings(mac.wheel(mac.extension()))) == ["missing-library"]
@@ -73,7 +87,7 @@ def two_packages(mac, answers):
 def test_different_libraries_under_one_rpath_name_are_linked_by_path(mac):
     files = two_packages(mac, [1, 2])
     wheel, equal = mac.pack(files), mac.pack({**files, "b/libdep.dylib": files["a/libdep.dylib"]})
-    assert_trips(wheel, "system-name", "a/libdep.dylib, b/libdep.dylib", severity="warning", twin=equal)
+    assert_trips(wheel, "shared-name", "a/libdep.dylib", "b/libdep.dylib", severity="warning", twin=equal)
     repaired = mac.repair(wheel)
     assert findings(repaired) == {}
     site = mac.judged(repaired)

@@ -115,3 +115,14 @@ def test_another_files_link_shows_that_the_system_has_a_flat_import(mac):
     tag = "py3-none-macosx_11_0_arm64"
     twin = mac.pack({**files, "pkg/libdep.dylib": mac.library(code=code)}, tag)
     assert_trips(mac.pack(files, tag), "unknown-symbol", "puts", severity="warning", twin=twin)
+
+
+def test_a_dependencys_library_is_looked_into(mac):
+    mac.library(install_name="@loader_path/../other/libdep.dylib")
+    wheel = mac.wheel(mac.extension(), metadata="Requires-Dist: other\n")
+    results = []
+    for code in (sources.function("dep"), "int x;"):
+        library = mac.library(install_name="@rpath/libdep.dylib", code=code)
+        other = mac.pack({"other/libdep.dylib": library}, "py3-none-macosx_11_0_arm64", name="other")
+        results.append(list(findings(wheel, "--with", other)))
+    assert results == [[], ["undefined-symbol"]]

@@ -57,7 +57,6 @@ class MachOImage(Image):
     minimum_os: Version | None
     sdk: Version  # The one whose rules dyld applies, which is not always the one that the file names.
     defects: tuple[Defect, ...]
-    uuid: bytes  # Empty if it has none.
     signature: Signature  # Never "invalid" unless signatures were verified.
     trust: Trust
     imports: Imports  # Empty unless symbols were asked for.
@@ -79,7 +78,6 @@ def read_macho(data: Buffer, detail: Detail) -> tuple[MachOImage, ...]:
 def _image(slice_: Slice, detail: Detail, can_move: bool) -> MachOImage:
     dependencies = [command for command in slice_.commands if command.kind in macho.DEPENDENCY_COMMANDS]
     own_id = slice_.find(macho.LC_ID_DYLIB)
-    uuid = slice_.find(macho.LC_UUID)
     platform, minimum_os, sdk = _target(slice_)
     blobs = signature.read_blobs(slice_)
     with_symbols = detail >= Detail.SYMBOLS
@@ -102,7 +100,6 @@ def _image(slice_: Slice, detail: Detail, can_move: bool) -> MachOImage:
         minimum_os=minimum_os,
         sdk=sdk,
         defects=find_defects(slice_, sdk, can_move=can_move) if platform == macho.PLATFORM_MACOS else (),
-        uuid=uuid.raw[macho.COMMAND.size :] if uuid else b"",
         signature=_signature(slice_, blobs, detail),
         trust=signature.read_trust(blobs),
         imports=imported(slice_, [command.path for command in dependencies]) if with_symbols else Imports({}),

@@ -8,16 +8,15 @@ from truewheel.platforms import auditing
 from truewheel.platforms.macos import rpaths, search
 from truewheel.platforms.macos.search import macho_images
 from truewheel.platforms.macos.signing import signature_findings
-from truewheel.platforms.macos.validation import REPAIR_HINT, validate
+from truewheel.platforms.macos.validation import REPAIR_HINT, mendable_findings
 from truewheel.util.text import abbreviate
 
 
 def audit(graph: Graph) -> Iterator[Finding]:
-    """Report what dyld refuses, bad code signatures, and paths that are stray, ambiguous or in the wrong case."""
-    yield from validate(graph.links)
+    """Report the faults that a repair mends: in headers, in signatures, and in paths."""
+    yield from mendable_findings(graph.links)
     yield from signature_findings(graph.links)
     yield from _stray_rpaths(graph)
-    yield from rpaths.contested_name_findings(graph)
     yield from _letter_case(graph)
 
 
@@ -34,7 +33,7 @@ def _stray_rpaths(graph: Graph) -> Iterator[Finding]:
         entries = (entry for image in images for entry in rpaths.stray_rpaths(image, node in external_users))
         if not (stray := list(dict.fromkeys(entries))):
             continue
-        if node in rpath_users or node.is_program or any("dlopen" in image.imported_symbols() for image in images):
+        if node in rpath_users or node.is_program or auditing.opens_libraries(node):
             yield auditing.stray_paths(node, stray)
         else:
             cause = f"has the rpath {auditing.listed_paths(stray)} from its build, and looks nothing up there"

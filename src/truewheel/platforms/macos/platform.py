@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
@@ -18,7 +18,8 @@ from truewheel.platforms.macos.relink import relink
 from truewheel.platforms.macos.rpaths import unreachable_externals
 from truewheel.platforms.macos.search import as_macho
 from truewheel.platforms.macos.symbols import lopsided_slices, python_links, undefined_symbols
-from truewheel.platforms.macos.tags import judge, shut_out_support
+from truewheel.platforms.macos.tags import judge
+from truewheel.platforms.macos.validation import unmendable_findings
 from truewheel.results import LinkKind
 from truewheel.util.versions import Version
 from truewheel.wheel import places
@@ -39,10 +40,12 @@ class MacOS(Platform):
         super().__init__(target)
         self._nodes = nodes
         self._by_folded_place = {node.place.casefold(): node.place for node in nodes if node.in_wheel}
-        self._declared: Version | None = None  # The oldest macOS that `judge` was given.
 
     def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
         return [image.soname] if image.soname and image.soname.startswith(search.RPATH) else []
+
+    def search_context(self, chain: Chain) -> Hashable:
+        return search.inherited(chain)
 
     def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
         if _PYTHON.fullmatch(need.name):
@@ -67,8 +70,7 @@ class MacOS(Platform):
         return None if image.soname or (need.delayed and not image.is_program) else "it is not a dylib"
 
     def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
-        self._declared = support.get("macos")
-        verdict = judge(graph, self.target, self._declared)
+        verdict = judge(graph, self.target, support.get("macos"))
         faults = (*python_links(graph), *lopsided_slices(graph), *unreachable_externals(graph, self.target))
         return replace(verdict, findings=(*verdict.findings, *faults))
 
@@ -78,9 +80,10 @@ class MacOS(Platform):
     def audit(self, graph: Graph) -> Iterator[Finding]:
         from truewheel.platforms.macos.audit import audit
 
-        if self._declared:
-            yield from shut_out_support(self.target, judge(graph, self.target, self._declared), self._declared)
-        yield from audit(graph)
+        return audit(graph)
+
+    def refusals(self, graph: Graph) -> Iterator[Finding]:
+        return unmendable_findings(graph.links)
 
     def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
         return undefined_symbols(graph)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from truewheel.binary.macho.editor import MachOEdit, SliceEdit
 from truewheel.binary.macho.reader import MachOImage
-from truewheel.errors import Finding, as_warnings, new_finding
+from truewheel.errors import Finding, as_warnings, merged, new_finding
 from truewheel.graph import Link, Node
 from truewheel.platforms.auditing import listed_paths
 from truewheel.platforms.base import Edit, Placement, Relinked
@@ -43,10 +43,10 @@ def relink(placements: Sequence[Placement], distribution: str) -> Relinked:
             edit = slices.get(image.arch)
             if edit:
                 findings += _edit_findings(node, image, edit, node in external_users)
-            unmended += _unmended(refusals(node, image, links[node]), edit or SliceEdit())
+            unmended += _left_for_lack_of_room(refusals(node, image, links[node]), edit or SliceEdit())
         findings += _framework_notes(placement)
     findings += as_warnings(refusal_findings(unmended))
-    return Relinked(edits, findings=tuple(dict.fromkeys(findings)))
+    return Relinked(edits, findings=tuple(merged(findings)))
 
 
 def _programs_to_relax(links: Mapping[Node, Sequence[Link]], edited: Collection[Node]) -> set[Node]:
@@ -137,14 +137,14 @@ def _reduced_to_fit(edit: SliceEdit, placement: Placement, image: MachOImage) ->
     return edit
 
 
-def _unmended(found: Iterator[Refusal], edit: SliceEdit) -> Iterator[Refusal]:
-    """Yield the defects that are left after `edit`."""
+def _left_for_lack_of_room(found: Iterator[Refusal], edit: SliceEdit) -> Iterator[Refusal]:
+    """Yield the defects that can be mended, and that `edit` does not mend."""
     for refusal in found:
         if refusal.defect.mend:
             is_mended = refusal.defect.mend in edit.mends
         else:
-            is_mended = refusal.is_mendable and edit.renames.keys() >= set(repeated_needs(refusal.image))
-        if not is_mended:
+            is_mended = edit.renames.keys() >= set(repeated_needs(refusal.image))
+        if refusal.is_mendable and not is_mended:
             yield refusal._replace(is_mendable=False)
 
 

@@ -9,8 +9,7 @@ from truewheel.graph import Graph, Link, Node
 from truewheel.platforms.auditing import listed_paths
 from truewheel.platforms.base import Target
 from truewheel.platforms.macos import search
-from truewheel.platforms.macos.search import RPATH, as_macho
-from truewheel.util.text import abbreviate
+from truewheel.platforms.macos.search import RPATH, macho_images
 from truewheel.wheel import places
 
 Links = Mapping[Node, Sequence[Link]]
@@ -34,8 +33,8 @@ def leading_to(links: Links, is_wanted: Callable[[Link], bool]) -> set[Node]:
 
 
 def leading_to_externals(links: Links) -> set[Node]:
-    """Return the files whose absolute rpaths may be the only way to an external library."""
-    return leading_to(links, lambda link: link.kind == "external" and link.need.name.startswith(RPATH))
+    """Return the files whose absolute rpaths may be the only way to a library that the wheel does not bring."""
+    return leading_to(links, lambda link: link.kind in ("external", "missing") and link.need.name.startswith(RPATH))
 
 
 def stray_rpaths(image: MachOImage, leads_to_external: bool) -> list[str]:
@@ -73,31 +72,15 @@ def _may_have_external(anchor: Node | None, path: str, target: Target) -> bool:
     return not places.in_site(f"{folder}/file") or not target.wheel.has_folder(folder)
 
 
-def contested_names(links: Links) -> dict[str, list[Node]]:
-    """Return the @rpath names that different linked libraries answer to, each with those libraries.
+def contested_names(links: Links) -> set[str]:
+    """Return the @rpath names that different linked libraries have as their install name.
 
-    dyld gives such a name the first library that was loaded with it as its install name, whatever the rpaths say.
+    dyld gives such a name the first of them that was loaded, whatever the rpaths say.
     """
-    by_place = {node.place: node for node in links if node.in_wheel}
-    copies: dict[tuple[str, str], dict[object, Node]] = {}
-    asked = set()
-    for node, own in links.items():
-        for link in own:
-            if link.kind != "wheel" or not (image := node.image(link.arch)):
-                continue
-            asked.add((link.need.name, link.arch))
-            tried = search.in_wheel(link.need.name, ((node, image),))
-            meant = next((by_place[place] for place in tried if place in by_place), None)
-            for library in (link.target, meant):
-                if library and (found := library.image(link.arch)) and (found.soname or "").startswith(RPATH):
-                    identity = as_macho(found).uuid or library
-                    copies.setdefault((found.soname or "", link.arch), {}).setdefault(identity, library)
-    return {key[0]: list(found.values()) for key, found in copies.items() if len(found) > 1 and key in asked}
-
-
-def contested_name_findings(graph: Graph) -> Iterator[Finding]:
-    """Report each @rpath name that stands for several libraries."""
-    for name, libraries in contested_names(graph.links).items():
-        locations = abbreviate([library.location for library in libraries])
-        cause = f"is the install name of different libraries ({locations}), so the first one loaded is used for all"
-        yield new_finding("system-name", name, cause, "`truewheel repair` links each file to one library by its path.")
+    copies: dict[tuple[str, str], set[object]] = {}
+    for library in {link.target for own in links.values() for link in own if link.kind == "wheel" and link.target}:
+        for image in macho_images(library):
+            if image.soname and image.soname.startswith(RPATH):
+                # The commands hold the UUID, which tells builds apart.
+                copies.setdefault((image.soname, image.arch), set()).add(image.commands)
+    return {name for (name, _), builds in copies.items() if len(builds) > 1}

@@ -61,6 +61,19 @@ def chain_to(graph: Graph, node: Node, arch: str) -> Chain:
     return tuple((one, image) for one in nodes if (image := one.image(arch)))
 
 
+def inherited(chain: Chain) -> tuple[tuple[str, str], ...]:
+    """Return what a search takes from the files that loaded the first: each path, with the folder that it starts at."""
+    root = chain[-1][0]
+    paths = [(root, EXECUTABLE_PATH)] if root.is_program else []
+    paths += [(node, entry) for node, image in chain[1:] for entry in as_macho(image).rpaths]
+    return tuple(dict.fromkeys((_folder_of(node) if path.startswith("@") else "", path) for node, path in paths))
+
+
+def _folder_of(node: Node) -> str:
+    # dyld resolves symlinks before it works out @loader_path.
+    return node.folder if node.in_wheel else os.path.dirname(node.location)
+
+
 def in_wheel(name: str, chain: Chain, target: Target | None = None) -> Iterator[str]:
     """Yield the places in the installed wheel that dyld tries for an install name.
 
@@ -82,8 +95,7 @@ def on_host(name: str, chain: Chain, host: HostSearch) -> Iterator[str]:
         yield os.path.join(folder, leaf)
     for anchor, path in expansions(name, chain):
         if anchor and not anchor.in_wheel:
-            # dyld resolves symlinks before it works out @loader_path.
-            yield os.path.normpath(os.path.join(os.path.dirname(anchor.location), path))
+            yield os.path.normpath(os.path.join(_folder_of(anchor), path))
         elif not anchor and path.startswith(EXECUTABLE_PATH):
             yield os.path.dirname(os.path.realpath(sys.executable)) + path.removeprefix(EXECUTABLE_PATH)
         elif not anchor:

@@ -112,7 +112,7 @@ def _not_exported(graph: Graph, link: Link, symbols: frozenset[str]) -> frozense
         if not (symbols := symbols - exports):
             break
         if reexports := as_macho(image).reexports:
-            targets = {own.need.name: own.target for own in graph.links.get(node, ()) if own.arch == link.arch}
+            targets = {own.need.name: own.target for own in _links_of(graph, node) if own.arch == link.arch}
             reexported = dict.fromkeys(targets.get(name) for name in reexports)
             queue += [target for target in reexported if target not in seen]
             seen.update(reexported)
@@ -138,8 +138,7 @@ def _definers(graph: Graph, arch: str, symbols: Set[str]) -> dict[str, list[Node
     definers: dict[str, list[Node | None]] = {}
     if not symbols:
         return definers
-    provided = (link.target for _, link in graph.all_links("provided") if link.target)
-    for node in dict.fromkeys([*graph.links, *provided]):
+    for node in graph.with_beside():
         for symbol in symbols & (node.exports(arch) or frozenset()):
             definers.setdefault(symbol, []).append(node)
     for node, image in _own_images(graph, arch):
@@ -206,11 +205,15 @@ def _loaded_by(graph: Graph, arch: str, roots: Iterable[Node]) -> set[Node]:
     queue = list(roots)
     loaded = set(queue)
     for node in queue:
-        for link in graph.links.get(node, ()):
+        for link in _links_of(graph, node):
             if link.arch == arch and link.target and link.target not in loaded:
                 loaded.add(link.target)
                 queue.append(link.target)
     return loaded
+
+
+def _links_of(graph: Graph, node: Node) -> tuple[Link, ...]:
+    return graph.links.get(node) or graph.beside.get(node, ())
 
 
 def _architectures(graph: Graph) -> list[str]:

@@ -78,8 +78,10 @@ def judge(graph: Graph, target: Target, declared: Version | None) -> Verdict:
             tags.append(tag)
             unclaimed = {arch: floor for arch, floor in unclaimed.items() if arch not in architectures}
     tags += _tags_for(unclaimed)
+    tags.sort()
+    narrow_claims = () if findings else tuple(_narrow_claims(target, tags, declared))
     findings += tuple(_accepted_point_release(graph, requirements, tags))
-    return Verdict(tuple(sorted(tags)), tuple(dict.fromkeys(reasons)), false_claims, findings)
+    return Verdict(tuple(tags), tuple(dict.fromkeys(reasons)), false_claims, findings, narrow_claims)
 
 
 def _tags_for(floors: Mapping[str, Version]) -> list[str]:
@@ -165,10 +167,9 @@ def _accepted_point_release(
             yield new_finding("support", unmet.node.name, cause, severity="note")
 
 
-def shut_out_support(target: Target, verdict: Verdict, declared: Version | None) -> Iterator[Finding]:
-    """Report claimed tags that the declared oldest macOS cannot install, though the binaries would run on it."""
-    is_missed = any(finding.code == "support" and finding.severity == "error" for finding in verdict.findings)
-    if not declared or not target.wheel or is_missed:
+def _narrow_claims(target: Target, tags: Sequence[str], declared: Version | None) -> Iterator[Finding]:
+    """Report claimed tags that the declared oldest macOS cannot install. `tags` are the ones that it could."""
+    if not declared or not target.wheel:
         return
     oldest: dict[str, tuple[Version, str]] = {}
     for tag in target.claims:
@@ -176,9 +177,9 @@ def shut_out_support(target: Target, verdict: Verdict, declared: Version | None)
         for arch in architectures:
             oldest[arch] = min(oldest.get(arch, (version, tag)), (version, tag))
     late = [tag for arch, (version, tag) in oldest.items() if version > max(declared, _FIRST_RELEASE.get(arch, ()))]
-    if late and verdict.tags:
+    if late:
         cause = f"claims {late[0]}, which macOS {dotted(declared)} cannot install, but support for that is declared"
-        hint = f"Run `truewheel repair`, which tags it {', '.join(verdict.tags)}."
+        hint = f"Run `truewheel repair`, which tags it {', '.join(tags)}."
         yield new_finding("support", target.wheel.archive.path.name, cause, hint)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from truewheel.binary.macho.defects import Defect
 from truewheel.binary.macho.reader import MachOImage
-from truewheel.errors import Finding, new_finding
+from truewheel.errors import Finding, merged, new_finding
 from truewheel.errors.codes import Severity
 from truewheel.graph import Link, Node
 from truewheel.platforms.macos.search import macho_images
@@ -37,7 +37,8 @@ def refusals(node: Node, image: MachOImage, links: Iterable[Link]) -> Iterator[R
     """Yield what dyld refuses in a slice, apart from its rpaths and its signature."""
     for defect in image.defects:
         yield Refusal(node, image, defect, is_mendable=defect.mend is not None)
-    targets = {link.need.name: link.target for link in links if link.arch == image.arch and link.target}
+    own = (link for link in links if link.arch == image.arch and link.kind in ("wheel", "host"))
+    targets = {link.need.name: link.target for link in own if link.target}
     for name in repeated_needs(image):
         defect = Defect(f"links {name} twice", "Give the linker that library once.", None, _NO_REPEATS_FROM_SDK)
         yield Refusal(node, image, defect, is_mendable=name in targets)
@@ -47,33 +48,37 @@ def refusals(node: Node, image: MachOImage, links: Iterable[Link]) -> Iterator[R
             yield Refusal(node, image, defect, is_mendable=False)
 
 
-def refusal_findings(found: Iterable[Refusal]) -> Iterator[Finding]:
-    """Give one finding for each defect, however many files and slices have it."""
-    groups: dict[tuple[Defect, bool, bool], dict[str, None]] = {}
+def refusal_findings(found: Iterable[Refusal]) -> list[Finding]:
+    """Return one finding for each defect, however many files and slices have it."""
+    findings = []
     for node, image, defect, is_mendable in found:
-        groups.setdefault((defect, image.sdk >= defect.from_sdk, is_mendable), {})[node.location] = None
-    for (defect, is_certain, is_mendable), locations in groups.items():
-        first, *others = locations
+        is_certain = image.sdk >= defect.from_sdk
         cause = f"{defect.description}, which {'dyld refuses' if is_certain else 'some releases of dyld refuse'}"
         if (sdk := defect.from_sdk if is_certain else defect.disputed_from_sdk) and sdk > (0, 0):
             cause += f" in a file that names SDK {dotted(sdk)} or later, or no SDK"
-        if others:
-            cause += f"; the same holds for {abbreviate(others)}"
+        hint = REPAIR_HINT if is_mendable else defect.cure
         severity: Severity = "error" if is_certain else "warning"
-        yield new_finding("dyld-refuses", first, cause, REPAIR_HINT if is_mendable else defect.cure, severity=severity)
+        findings.append(new_finding("dyld-refuses", node.location, cause, hint, severity=severity))
+    return merged(findings)
 
 
-def validate(links: Mapping[Node, Sequence[Link]]) -> Iterator[Finding]:
-    """Report the defects and the repeated rpaths of every file."""
-    found: list[Refusal] = []
-    for node, own in links.items():
-        repeats: dict[str, None] = {}
-        for image in macho_images(node):
-            found += refusals(node, image, own)
-            repeats |= dict.fromkeys(_repeated(image.rpaths))
-        if repeats:
+def unmendable_findings(links: Mapping[Node, Sequence[Link]]) -> Iterator[Finding]:
+    """Report the defects that a repair leaves as they are."""
+    yield from refusal_findings(refusal for refusal in _all_refusals(links) if not refusal.is_mendable)
+
+
+def mendable_findings(links: Mapping[Node, Sequence[Link]]) -> Iterator[Finding]:
+    """Report the other defects, and repeated rpaths."""
+    yield from refusal_findings(refusal for refusal in _all_refusals(links) if refusal.is_mendable)
+    for node in links:
+        if repeats := dict.fromkeys(entry for image in macho_images(node) for entry in _repeated(image.rpaths)):
             yield _repeated_rpaths(node, list(repeats))
-    yield from refusal_findings(found)
+
+
+def _all_refusals(links: Mapping[Node, Sequence[Link]]) -> Iterator[Refusal]:
+    for node, own in links.items():
+        for image in macho_images(node):
+            yield from refusals(node, image, own)
 
 
 def _repeated_rpaths(node: Node, entries: Sequence[str]) -> Finding:
