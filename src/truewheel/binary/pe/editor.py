@@ -1,14 +1,18 @@
 """Changes the DLL names in a PE file. New names and tables go into one new section.
 
+In a file with data after its end, new names go into the sections' padding instead, so that nothing moves.
+
 Microsoft's PE format: https://learn.microsoft.com/en-us/windows/win32/debug/pe-format
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 from truewheel.binary.pe import layout as tables
 from truewheel.binary.pe import structures as pe
 from truewheel.binary.pe.layout import Layout
+from truewheel.binary.pe.overlay import Padding, has_payload
 from truewheel.binary.pe.section import NewSection, rebuild
 from truewheel.binary.records import c_string
 from truewheel.errors import FormatError
@@ -31,17 +35,33 @@ class PeEdit:
         layout = tables.read_layout(data)
         if layout is None:
             raise FormatError("it is not a PE file")
-        section = NewSection(layout)
+        section, padding, must_not_move = NewSection(layout), Padding(layout), has_payload(layout)
+
+        @cache
+        def store(name: str) -> int:
+            rva = padding.add(c_string(name)) if must_not_move else None
+            return rva or section.add(c_string(name))
+
         # Bound imports hold the addresses that the old DLLs had, and any edit voids Authenticode.
         directories = {pe.BOUND_IMPORTS: pe.Directory(0, 0), pe.SECURITY: pe.Directory(0, 0)}
-        patches = self._imports(layout, section, directories) | self._forwarders(layout, section, directories)
+        patches = self._imports(layout, section, directories, store) | self._forwarders(layout, section, directories)
+        if must_not_move and section.content and not layout.header.characteristics & pe.FILE_DLL:
+            raise FormatError(
+                "it has no room for the new names of its DLLs, and making room would move the data after its end;"
+                " DLLs that are bundled under their own names need no room"
+            )
+        if tables.requires_signature(layout):
+            flags_at = layout.optional_offset + pe.DLL_CHARACTERISTICS_OFFSET
+            patches[flags_at] = pe.WORD.pack(pe.Number(pe.WORD.read(data, flags_at).value & ~pe.FORCE_INTEGRITY))
         if self.clear_dependent_load_flags and (offset := tables.dependent_load_flags_offset(layout)):
             patches[offset] = Zeros(pe.WORD.size)
-        return rebuild(layout, section, directories, patches)
+        return rebuild(padding.grown_layout(), section, directories, patches | padding.patches)
 
-    def _imports(self, layout: Layout, section: NewSection, directories: dict[int, pe.Directory]) -> Patches:
+    def _imports(
+        self, layout: Layout, section: NewSection, directories: dict[int, pe.Directory], store: Callable[[str], int]
+    ) -> Patches:
         def name_rva(dll: str, old: int) -> int:
-            return section.add(c_string(self.renames[dll.lower()])) if dll.lower() in self.renames else old
+            return store(self.renames[dll.lower()]) if dll.lower() in self.renames else old
 
         imports = {
             descriptor.offset: descriptor.record._replace(

@@ -99,7 +99,7 @@ class Forwarder(NamedTuple):
     @property
     def dll(self) -> str:
         """Return the file name of the DLL that the export is forwarded to."""
-        return self.module if self.module.lower().endswith((".dll", ".pyd", ".exe", ".drv")) else f"{self.module}.dll"
+        return _file_name(self.module)
 
 
 def read_layout(data: Buffer) -> Layout | None:
@@ -129,7 +129,7 @@ def read_layout(data: Buffer) -> Layout | None:
 
 def read_imports(layout: Layout) -> list[Descriptor[pe.Import]]:
     """Read the entries of the import directory."""
-    return [Descriptor(at, r, layout.dll_name(r.name)) for at, r in _table(layout, pe.IMPORTS, pe.IMPORT)]
+    return [Descriptor(at, r, _file_name(layout.dll_name(r.name))) for at, r in _table(layout, pe.IMPORTS, pe.IMPORT)]
 
 
 def read_delay_imports(layout: Layout) -> list[Descriptor[pe.DelayImport]]:
@@ -137,7 +137,7 @@ def read_delay_imports(layout: Layout) -> list[Descriptor[pe.DelayImport]]:
     table = list(_table(layout, pe.DELAY_IMPORTS, pe.DELAY_IMPORT))
     if not all(record.attributes & pe.DELAY_USES_RVAS for _, record in table):
         raise FormatError("its delay-load imports are in the form that only Visual C++ 6 wrote")
-    return [Descriptor(at, record, layout.dll_name(record.name)) for at, record in table]
+    return [Descriptor(at, record, _file_name(layout.dll_name(record.name))) for at, record in table]
 
 
 def read_exports(layout: Layout) -> pe.Exports | None:
@@ -176,6 +176,17 @@ def dependent_load_flags_offset(layout: Layout) -> int | None:
     offset, field = layout.offset_of(directory.rva), pe.DEPENDENT_LOAD_FLAGS_OFFSET[layout.optional.magic]
     has_field = pe.DWORD.read(layout.data, offset).value >= field + pe.WORD.size
     return offset + field if has_field and pe.WORD.read(layout.data, offset + field).value else None
+
+
+def requires_signature(layout: Layout) -> bool:
+    """Return whether the file asks the loader to refuse it unless it is validly signed (/INTEGRITYCHECK)."""
+    flags = pe.WORD.read(layout.data, layout.optional_offset + pe.DLL_CHARACTERISTICS_OFFSET).value
+    return bool(flags & pe.FORCE_INTEGRITY)
+
+
+def _file_name(module: str) -> str:
+    """Return the file that the loader looks for. It adds ".dll" only to a name that has no dot."""
+    return module if "." in module else f"{module}.dll"
 
 
 def _table(layout: Layout, index: int, record: Record[D]) -> Iterator[tuple[int, D]]:

@@ -3,6 +3,7 @@
 Microsoft's PE format: https://learn.microsoft.com/en-us/windows/win32/debug/pe-format
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -11,9 +12,12 @@ from truewheel.binary.image import Detail, Image, Need
 from truewheel.binary.pe import layout as tables
 from truewheel.binary.pe import structures as pe
 from truewheel.binary.pe.layout import Layout
+from truewheel.binary.pe.resources import read_assemblies, read_version
 from truewheel.binary.records import module_names, require_count
 from truewheel.util import limits
 from truewheel.util.pieces import Buffer
+
+PYTHON_DLL = re.compile(r"python\d+t?(_d)?\.dll|libpypy[\d.]*-c\.dll|python-native\.dll", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -24,10 +28,18 @@ class PeImage(Image):
     file_version: tuple[int, int] | None
     restricts_search: bool  # It has DependentLoadFlags.
     is_signed: bool
-    imports: Mapping[str, frozenset[str]]  # By DLL, with ordinals as "#1". Empty unless symbols were asked for.
+    requires_signature: bool
+    is_microsofts: bool  # By its version resource.
+    subsystem_version: tuple[int, int]
+    assemblies: tuple[str, ...]  # The side-by-side assemblies that its manifest requires.
+    imports: Mapping[Need, frozenset[str]]  # With ordinals as "#1".
+    forwards: Mapping[str, tuple[Need, str]]  # Where each forwarded export leads, by its name and by its ordinal.
 
     def imported_symbols(self) -> Iterable[str]:
-        return (symbol for symbols in self.imports.values() for symbol in symbols)
+        # Every import names its DLL, so a `Py` name from any other DLL is no part of Python's C API.
+        for need, symbols in self.imports.items():
+            is_python = PYTHON_DLL.fullmatch(need.name)
+            yield from (symbol for symbol in symbols if is_python or not symbol.lstrip("_").startswith("Py"))
 
 
 def read_pe(data: Buffer, detail: Detail) -> tuple[PeImage, ...]:
@@ -40,10 +52,12 @@ def read_pe(data: Buffer, detail: Detail) -> tuple[PeImage, ...]:
     if _is_pure_dotnet(layout) or not (imports or delayed or exports or layout.optional.entry_point):
         return ()  # Managed code, or resources alone: neither belongs to an architecture.
     needs = [Need(descriptor.dll) for descriptor in imports]
-    needs += [Need(forwarder.dll) for forwarder in tables.read_forwarders(layout)]
+    forwarders = tables.read_forwarders(layout)
+    needs += [Need(forwarder.dll) for forwarder in forwarders]
     needs += [Need(descriptor.dll, delayed=True) for descriptor in delayed]
-    with_symbols = detail >= Detail.SYMBOLS
-    lookup_tables = [(d.dll, d.record.lookup_table or d.record.address_table) for d in imports]
+    lookup_tables = [(Need(d.dll), d.record.lookup_table or d.record.address_table) for d in imports]
+    lookup_tables += [(Need(d.dll, delayed=True), d.record.lookup_table) for d in delayed if d.record.lookup_table]
+    file_version, is_microsofts = read_version(layout)
     image = PeImage(
         system="windows",
         system_title="Windows",
@@ -52,12 +66,17 @@ def read_pe(data: Buffer, detail: Detail) -> tuple[PeImage, ...]:
         soname=layout.dll_name(exports.name) if exports and exports.name else None,
         needs=tuple(dict.fromkeys(needs)),
         modules=_modules(layout),
-        exports=_exported(layout, exports) if with_symbols else None,
+        exports=_exported(layout, exports) if detail >= Detail.SYMBOLS else None,
         linker_version=(layout.optional.linker_major, layout.optional.linker_minor),
-        file_version=_file_version(layout),
+        file_version=file_version,
         restricts_search=tables.dependent_load_flags_offset(layout) is not None,
         is_signed=layout.directory(pe.SECURITY) is not None,
-        imports=_imported(layout, lookup_tables) if with_symbols else {},
+        requires_signature=tables.requires_signature(layout),
+        is_microsofts=is_microsofts,
+        subsystem_version=pe.SUBSYSTEM_VERSION.read(data, layout.optional_offset + pe.SUBSYSTEM_VERSION_OFFSET),
+        assemblies=read_assemblies(layout),
+        imports=_imported(layout, lookup_tables),
+        forwards=_forwarded(layout, exports, forwarders) if exports and forwarders else {},
     )
     return (image,)
 
@@ -74,17 +93,6 @@ def _modules(layout: Layout) -> frozenset[str]:
     return module_names(layout.data, start, start + directory.size)
 
 
-def _file_version(layout: Layout) -> tuple[int, int] | None:
-    if not (directory := layout.directory(pe.RESOURCES)):
-        return None
-    start = layout.offset_of(directory.rva)
-    offset = layout.data.find(pe.FIXED_FILE_INFO_SIGNATURE, start, start + directory.size)
-    if offset < 0:
-        return None
-    version = pe.FILE_VERSION.read(layout.data, offset)
-    return version.major, version.minor
-
-
 def _exported(layout: Layout, exports: pe.Exports | None) -> frozenset[str]:
     if not exports:
         return frozenset()
@@ -93,16 +101,26 @@ def _exported(layout: Layout, exports: pe.Exports | None) -> frozenset[str]:
     return frozenset([*layout.strings_at(layout.numbers(exports.names, exports.name_count)), *ordinals])
 
 
-def _imported(layout: Layout, lookup_tables: list[tuple[str, int]]) -> dict[str, frozenset[str]]:
+def _forwarded(layout: Layout, exports: pe.Exports, forwarders: list[tables.Forwarder]) -> dict[str, tuple[Need, str]]:
+    first_slot = layout.offset_of(exports.functions)
+    by_index = {(f.slot_offset - first_slot) // pe.DWORD.size: (Need(f.dll), f.function) for f in forwarders}
+    forwards = {f"#{exports.ordinal_base + index}": target for index, target in by_index.items()}
+    if names := layout.strings_at(layout.numbers(exports.names, exports.name_count)):
+        indexes = pe.WORD.read_table(layout.data, layout.offset_of(exports.ordinals), len(names), limits.SYMBOLS)
+        forwards |= {name: by_index[index] for name, (index,) in zip(names, indexes, strict=True) if index in by_index}
+    return forwards
+
+
+def _imported(layout: Layout, lookup_tables: list[tuple[Need, int]]) -> dict[Need, frozenset[str]]:
     ordinal_flag = 1 << 8 * pe.THUNK[layout.optional.magic].size - 1
-    owners: list[str] = []
+    owners: list[Need] = []
     thunks: list[int] = []
     for dll, rva in lookup_tables:
         thunks += islice(tables.read_thunks(layout, rva), limits.SYMBOLS + 1)
         require_count(len(thunks), limits.SYMBOLS, "imports")
         owners += [dll] * (len(thunks) - len(owners))
     names = iter(layout.strings_at([thunk + pe.HINT_SIZE for thunk in thunks if thunk < ordinal_flag]))
-    by_dll: dict[str, set[str]] = {}
+    by_dll: dict[Need, set[str]] = {}
     for dll, thunk in zip(owners, thunks, strict=True):
         by_dll.setdefault(dll, set()).add(next(names) if thunk < ordinal_flag else f"#{thunk & pe.ORDINAL_MASK}")
     return {dll: frozenset(symbols) for dll, symbols in by_dll.items()}

@@ -81,7 +81,7 @@ def rebuild(layout: Layout, new: NewSection, directories: Mapping[int, pe.Direct
             *patched(Span(body_start, body_end - body_start), patches),
             Zeros(new_offset - body_end - growth),
             bytes(new.content).ljust(new_size, b"\0"),
-            Span(body_end, _end_without_certificate(layout, body_end) - body_end),
+            Span(body_end, end_without_certificate(layout, body_end) - body_end),
         ]
 
     # Zero means that the linker computed none, and nothing asks for one then.
@@ -105,7 +105,8 @@ def _header_growth(layout: Layout, body_start: int) -> int:
     return growth
 
 
-def _end_without_certificate(layout: Layout, body_end: int) -> int:
+def end_without_certificate(layout: Layout, body_end: int) -> int:
+    """Return the file's size, less a certificate that lies at its end and after `body_end`."""
     certificate, size = layout.directory(pe.SECURITY), len(layout.data)
     if certificate and body_end <= certificate.rva <= size < certificate.rva + certificate.size + _ITEM_ALIGNMENT:
         return certificate.rva

@@ -5,21 +5,29 @@ Microsoft's PE format: https://learn.microsoft.com/en-us/windows/win32/debug/pe-
 
 from truewheel.binary.pe import structures as pe
 from truewheel.binary.pe.layout import read_layout
+from truewheel.binary.pe.overlay import has_payload
 from truewheel.binary.pe.section import checksum
-from truewheel.binary.records import read_bytes, string_at
+from truewheel.binary.records import c_string, read_bytes, string_at
 from truewheel.util.pieces import Buffer, Patches, Piece, Span, Zeros, patched
-
-_SYMBOL_SIZE = 18
 
 
 def strip_pe(data: Buffer, keep_symbols: bool) -> list[Piece]:
-    """Return the stripped file as pieces of `data`. A signed file, or one with nothing to remove, comes back whole."""
+    """Return the stripped file as pieces of `data`.
+
+    A file comes back whole if it is signed, has data after its end, or has nothing to remove.
+    """
     layout = read_layout(data)
     stored = [section for section in layout.sections if section.raw_size] if layout else []
-    if not layout or not stored or not layout.header.symbol_table or layout.directory(pe.SECURITY):
+    if (
+        not layout
+        or not stored
+        or not layout.header.symbol_table
+        or layout.directory(pe.SECURITY)
+        or has_payload(layout)
+    ):
         return [Span(0, len(data))]
     # The table of long names follows the symbols, and stays: sections such as .eh_frame are named in it.
-    names_at = layout.header.symbol_table + layout.header.symbol_count * _SYMBOL_SIZE
+    names_at = layout.header.symbol_table + layout.header.symbol_count * pe.SYMBOL_SIZE
     names = read_bytes(data, names_at, pe.DWORD.read(data, names_at).value, "symbol names")
     debug = [section for section in stored if _name(section, names).startswith((".debug", ".zdebug"))]
     body_end = max(section.raw_offset + section.raw_size for section in stored)
@@ -33,7 +41,7 @@ def strip_pe(data: Buffer, keep_symbols: bool) -> list[Piece]:
     header = layout.header._replace(symbol_table=kept_end + layout.header.symbol_table - body_end)
     if not keep_symbols:
         last = max((int(s.name[1:].rstrip(b"\0")) for s in sections if _has_long_name(s)), default=None)
-        size = pe.DWORD.size if last is None else names.index(0, last) + 1
+        size = pe.DWORD.size if last is None else last + len(c_string(string_at(names, last, len(names))))
         symbols = [pe.DWORD.pack(pe.Number(size)) + names[pe.DWORD.size : size]]
         header = header._replace(symbol_count=0)
     rest = [

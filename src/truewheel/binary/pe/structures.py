@@ -16,6 +16,13 @@ DIRECTORY_COUNT = 16
 EXPORTS, IMPORTS, RESOURCES, SECURITY, DEBUG, LOAD_CONFIG = 0, 1, 2, 4, 6, 10
 BOUND_IMPORTS, DELAY_IMPORTS, CLR = 11, 13, 14
 SECTION_DATA, SECTION_READ, SECTION_WRITE = 0x40, 0x40000000, 0x80000000
+SECTION_DISCARDABLE = 0x2000000
+SYMBOL_SIZE = 18
+SUBSYSTEM_VERSION_OFFSET, DLL_CHARACTERISTICS_OFFSET = 48, 70  # In the optional header.
+FORCE_INTEGRITY = 0x80  # One of the DLL characteristics.
+RT_VERSION, RT_MANIFEST = 16, 24
+VERSION_ID, PROGRAM_MANIFEST_ID, DLL_MANIFEST_ID = 1, 1, 2
+RESOURCE_OFFSET_MASK = 0x7FFFFFFF
 DEPENDENT_LOAD_FLAGS_OFFSET = {PE32: 54, PE32_PLUS: 78}  # In the load configuration.
 DELAY_USES_RVAS = 1
 HINT_SIZE = 2
@@ -124,6 +131,34 @@ class Debug(NamedTuple):
     raw_offset: int
 
 
+class DebugExtent(NamedTuple):
+    """Where the data of an entry of the debug directory lies."""
+
+    size: int
+    raw_offset: int
+
+
+class ResourceTable(NamedTuple):
+    """How many entries follow a resource directory table. The named ones come first."""
+
+    named: int
+    numbered: int
+
+
+class ResourceEntry(NamedTuple):
+    """An entry of a resource directory table."""
+
+    number: int
+    offset: int  # From the start of the resources.
+
+
+class SubsystemVersion(NamedTuple):
+    """The oldest version of Windows that will start a program."""
+
+    major: int
+    minor: int
+
+
 class FileVersion(NamedTuple):
     """The first two numbers of the file version in `VS_FIXEDFILEINFO`."""
 
@@ -140,6 +175,10 @@ IMPORT = Record(Import, "<5I", "imports")
 DELAY_IMPORT = Record(DelayImport, "<8I", "delay-load imports")
 EXPORT_DIRECTORY = Record(Exports, "<12s7I", "exports")
 DEBUG_ENTRY = Record(Debug, "<24sI", "debug directory")
+DEBUG_EXTENT = Record(DebugExtent, "<16xI4xI", "debug directory")
+RESOURCE_TABLE = Record(ResourceTable, "<12x2H", "resources")
+RESOURCE_ENTRY = Record(ResourceEntry, "<2I", "resources")
+SUBSYSTEM_VERSION = Record(SubsystemVersion, "<2H", "optional header")
 CLR_FLAGS = Record(Number, "<16xI", ".NET header")
 FILE_VERSION = Record(FileVersion, "<8x2H", "version resource")
 WORD = Record(Number, "<H", "tables")
