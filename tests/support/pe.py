@@ -96,6 +96,12 @@ class PeWorkshop(Workshop):
         layout = "const struct { int size; char gap[74]; short flags; char rest[32]; }"
         return f"{layout} _load_config_used = {{112, {{0}}, {dependent_load_flags}}};"
 
+    def resources(self, script):
+        """An object file for MinGW's linker, from a resource script."""
+        source = self.source(script, ".rc")
+        run("x86_64-w64-mingw32-windres", source, f"{source}.o")
+        return f"{source}.o"
+
     def import_library(self, dll, *symbols):
         definition = self.source(f'LIBRARY "{dll}"\nEXPORTS\n' + "\n".join(symbols) + "\n", ".def")
         output = definition.with_suffix(".lib")

@@ -1,8 +1,10 @@
 """The rules of `check` for binaries, on Windows wheels."""
 
+import pytest
+
 from support import sources
 from support.checking import assert_trips, findings
-from support.pe import rewrite, set_linker
+from support.pe import python, rewrite, set_linker
 from support.rigs import run
 
 
@@ -36,11 +38,13 @@ class TestWindows:
         assert_trips(win.wheel(ext), "python-tag", "python312.dll", twin=win.wheel(ext, tag="cp312-cp312-win_amd64"))
 
     def test_an_old_runtime(self, win):
-        files = {"pkg/msvcp140.dll": rewrite(win.library("msvcp140"), set_linker(14, 30))}
-        new, old = (rewrite(win.extension(calls=["msvcp140"]), set_linker(14, minor)) for minor in (40, 30))
-        assert_trips(
-            win.wheel(new, files), "old-runtime", "14.30", "14.40", severity="warning", twin=win.wheel(old, files)
-        )
+        def wheel(runtime, compiler):
+            dll = rewrite(win.link(win.output("msvcp140.dll"), sources.function("dep")), set_linker(14, runtime))
+            ext = win.extension(win.import_library("msvcp140-1.dll", "dep"), code=sources.extension(), calls=[])
+            return win.wheel(rewrite(ext, set_linker(14, compiler)), {"pkg/msvcp140-1.dll": dll})
+
+        assert_trips(wheel(30, 40), "old-runtime", "14.30", "14.40", "crash", severity="warning", twin=wheel(30, 30))
+        assert_trips(wheel(40, 44), "old-runtime", "14.40", "14.44", severity="note", twin=wheel(44, 44))
 
     def test_dependent_load_flags(self, win):
         win.linker = "lld"
@@ -50,3 +54,103 @@ class TestWindows:
         }
         wheel = win.wheel(win.extension(calls=["a"]), files)
         assert_trips(wheel, "dependent-load-flags", severity="warning", twin=win.repair(wheel))
+
+    def test_an_ordinal_that_is_not_exported(self, win):
+        ext = win.extension(win.import_library("dep.dll", "dep @5 NONAME"), code=sources.extension(), calls=[])
+        stale, twin = (
+            win.wheel(ext, {"pkg/dep.dll": win.link(win.output("dep.dll"), sources.function("dep"), definition)})
+            for definition in (win.source(f"EXPORTS\ndep @{ordinal} NONAME\n", ".def") for ordinal in (4, 5))
+        )
+        assert_trips(stale, "undefined-symbol", "needs #5,", twin=twin)
+        assert (fails_to_load(win, stale), win.value(twin)) == (True, 42)
+
+    def test_a_forwarded_export_that_leads_nowhere(self, win):
+        win.linker = "lld"
+        files = {"pkg/real.dll": win.library("real")}
+        stale, twin = (
+            win.wheel(win.extension(), {**files, "pkg/dep.dll": win.link(win.output("dep.dll"), "", *exports)})
+            for exports in (["/export:dep=real.gone"], ["/export:dep=real.real", "/export:unused=real.gone"])
+        )
+        assert_trips(stale, "undefined-symbol", "needs dep,", "dep.dll forwards", "pkg/real.dll", twin=twin)
+        assert (fails_to_load(win, stale), win.value(twin)) == (True, 42)
+
+    def test_a_delay_loaded_function_that_is_not_exported(self, win):
+        win.linker = "lld"
+        wheel = win.wheel(win.extension(delayed=["dep"]))
+        win.library("other").replace(win.libs / "dep.dll")
+        stale = win.repair(wheel)
+        win.library()
+        assert_trips(stale, "undefined-symbol", "needs dep,", severity="warning", twin=win.repair(wheel))
+
+    def test_a_symbol_that_a_bundled_dll_lacks_is_pointed_out_by_repair(self, win):
+        win.library("other").replace(win.libs / "b.dll")
+        win.library("a", calls=["b"])
+        repaired = win.repair(win.wheel(win.extension(calls=["a"])))
+        assert "a.dll: needs b," in win.last.err and "undefined-symbol" in findings(repaired)
+
+    def test_an_import_without_a_suffix(self, win):
+        ext = win.extension(win.import_library("dep.xxx", "dep"), code=sources.extension(), calls=[])
+        ext.write_bytes(ext.read_bytes().replace(b"dep.xxx\0", b"dep\0\0\0\0\0"))
+        wheel = win.wheel(ext, {"pkg/dep.dll": win.library()})
+        assert (findings(wheel), win.value(wheel)) == ({}, 42)
+
+    @pytest.mark.parametrize(
+        ("dll", "bad", "good"),
+        [
+            ("python310.dll", "cp311-cp311", "cp310-cp310"),
+            ("python311.dll", "cp311-abi3", "cp311-cp311"),
+            ("python311_d.dll", "cp311-cp311", "cp311-cp311d"),
+        ],
+    )
+    def test_a_dll_that_links_another_python(self, win, dll, bad, good):
+        code = sources.function("dep", calls=["Py_IsInitialized"])
+        files = {"pkg/dep.dll": win.link(win.output("dep.dll"), code, win.import_library(dll, "Py_IsInitialized"))}
+        wheel, twin = (win.wheel(win.extension(), files, tag=f"{tag}-win_amd64") for tag in (bad, good))
+        assert_trips(wheel, "python-tag", "pkg/dep.dll", dll, twin=twin)
+
+    def test_free_threaded_python_has_no_python3_dll(self, win):
+        wheel, twin = (win.wheel(win.extension(calls=[]), tag=f"cp313-{abi}-win_amd64") for abi in ("cp313t", "cp313"))
+        assert_trips(wheel, "python-tag", "python3.dll", twin=twin)
+
+    def test_only_imports_from_pythons_dll_are_its_c_api(self, win):
+        def wheel(dll):
+            code = sources.extension("PyDate_FromDate()", "int PyDate_FromDate(void);")
+            return win.wheel(win.extension(win.import_library(dll, "PyDate_FromDate"), code=code, calls=[]))
+
+        assert "abi3" in findings(wheel("PYTHON3.dll"))
+        assert list(findings(wheel("helper.dll"))) == ["missing-library"]
+
+    def test_a_program_for_a_windows_that_does_not_exist(self, win):
+        future, twin = (
+            win.pack(
+                {"pkg/tool.exe": win.link(win.output("tool.exe"), "int main(void) {}", flag)}, "py3-none-win_amd64"
+            )
+            for flag in ("-Wl,--major-subsystem-version,11", "-Wl,--subsystem,console:10.0")
+        )
+        assert_trips(future, "bad-binary", "subsystem version 11", twin=twin)
+
+    def test_a_dll_that_demands_a_signature(self, win):
+        win.library("b")
+        demanding = win.library("dep", "-Wl,--forceinteg", calls=["b"])
+        wheel = win.wheel(win.extension(), {"pkg/dep.dll": demanding, "pkg/b.dll": win.libs / "b.dll"})
+        # The edit of a bundled copy voids any signature, so the demand goes with it.
+        assert_trips(wheel, "bad-signature", "pkg/dep.dll", twin=win.repair(win.wheel(win.extension())))
+
+    def test_a_side_by_side_assembly(self, win):
+        identity = '<assemblyIdentity type="win32" name="{}" version="1.0.0.0" processorArchitecture="amd64"/>'
+        assembly = '<assembly xmlns="urn:schemas-microsoft-com:asm.v1" manifestVersion="1.0">{}</assembly>'
+
+        def wheel(name, files=None, calls=()):
+            dependency = f"<dependency><dependentAssembly>{identity.format(name)}</dependentAssembly></dependency>"
+            manifest = win.source(assembly.format(dependency), ".manifest")
+            return win.wheel(win.extension(win.resources(f'2 24 "{manifest}"\n'), calls=calls), files)
+
+        twin = wheel("Microsoft.Windows.Common-Controls")
+        assert_trips(wheel("Microsoft.VC90.CRT"), "missing-library", "Microsoft.VC90.CRT", "_ext.pyd", twin=twin)
+        own = assembly.format(identity.format("Own") + '<file name="dep.dll"/>')
+        private = wheel("Own", {"pkg/Own/Own.manifest": own, "pkg/Own/dep.dll": win.library()}, ["dep"])
+        assert (findings(private), win.value(private)) == ({}, 42)
+
+
+def fails_to_load(win, wheel):
+    return python("import pkg._ext as m; m.value()", win.install(wheel), check=False).returncode != 0

@@ -5,7 +5,7 @@ import pytest
 from truewheel.errors import FormatError
 from truewheel.platforms.windows.hook import Hook, read_hook, with_hook
 
-HOOK = Hook(("../démo.libs", "odd\"'name"), ("../démo.libs/a.dll",))
+HOOK = Hook(("../démo.libs", "odd\"'name"), ("../démo.libs/a.dll",), ("plugins",))
 SOURCES = [
     "",
     "# only a comment",
@@ -44,6 +44,12 @@ def test_the_package_behaves_as_before(text, encoding, line_end):
     assert with_hook(hooked, HOOK) == hooked
     if b"\n" in source or b"\r" in source:
         assert hooked.replace(line_end.encode(), b"").count(b"\n") == 0
+
+
+def test_a_hook_with_two_arguments_is_read_and_replaced():
+    old = b"# truewheel: begin.\n_truewheel_find_dlls(['../a.libs'], ['b.dll'])\n# truewheel: end\nx = 1\n"
+    assert read_hook(old) == Hook(("../a.libs",), ("b.dll",))
+    assert with_hook(old, HOOK) == with_hook(b"x = 1\n", HOOK)
 
 
 def test_the_hook_runs_before_the_first_import():

@@ -1,8 +1,10 @@
 """DLLs that are opened in ways that ignore os.add_dll_directory, or before their package is imported."""
 
+import pytest
+
 from support import sources
 from support.checking import assert_trips, findings
-from support.pe import python
+from support.pe import python, wine
 
 OPENER = "import ctypes, os; core = ctypes.CDLL(os.path.join(os.path.dirname(__file__), {!r}), {})"
 
@@ -52,3 +54,109 @@ def test_a_stale_dll_is_pointed_out(win):
     win.library("other").replace(win.libs / "dep.dll")
     repaired = win.repair(win.wheel(win.extension()))
     assert "warning: pkg/_ext.pyd: needs dep," in win.last.err and "undefined-symbol" in findings(repaired)
+
+
+def opening(flags):
+    """C source for `int run(const char *path)`, which opens a DLL and calls its `plugin`."""
+    call = "LoadLibraryA(path)" if flags is None else f"LoadLibraryExA(path, 0, {flags})"
+    return f"""#include <windows.h>
+        __declspec(dllexport) int run(const char *path) {{
+            HMODULE dll = {call};
+            return dll ? ((int (*)(void))GetProcAddress(dll, "plugin"))() : -1;
+        }}"""
+
+
+def plugin_with_a_chain(win):
+    win.library("b", value=2)
+    win.library("a", value=1, calls=["b"])
+    return win.library("plugin", value=0, calls=["a"], folder=win.build / "own")
+
+
+LOADS = {"plain": None, "altered search path": "LOAD_WITH_ALTERED_SEARCH_PATH", "as Python does": "0x1100"}
+
+
+@pytest.mark.parametrize("load", LOADS)
+def test_native_code_opens_a_plugin_by_its_path(win, load):
+    host = win.link(win.output("host.dll"), opening(LOADS[load]))
+    files = {"pkg/__init__.py": "", "pkg/host.dll": host, "pkg/plugins/plugin.dll": plugin_with_a_chain(win)}
+    repaired = win.repair(win.pack(files, "py3-none-win_amd64"))
+    assert (findings(repaired), win.repair(repaired).read_bytes()) == ({}, repaired.read_bytes())
+    code = """if True:
+        import ctypes, os, pkg
+        here = os.path.abspath(pkg.__path__[0])
+        print(ctypes.CDLL(here + "/host.dll").run(os.path.join(here, "plugins", "plugin.dll").encode()))"""
+    assert python(code, win.install(repaired)).stdout.strip() == "3"
+
+
+@pytest.mark.parametrize("folder", ["pkg/bin", "demo-1.0.data/scripts"])
+@pytest.mark.parametrize("load", LOADS)
+def test_a_program_opens_a_plugin_with_no_python_around(win, load, folder):
+    main = '\n#include <stdio.h>\nint main(int n, char **v) { printf("%d", run(v[1])); }'
+    files = {
+        "pkg/__init__.py": "",
+        f"{folder}/tool.exe": win.link(win.output("tool.exe"), opening(LOADS[load]) + main),
+        "pkg/plugins/plugin.dll": plugin_with_a_chain(win),
+    }
+    repaired = win.repair(win.pack(files, "py3-none-win_amd64"))
+    assert (findings(repaired), win.repair(repaired).read_bytes()) == ({}, repaired.read_bytes())
+    site = win.install(repaired)
+    (tool,) = site.parents[2].rglob("tool.exe")
+    assert wine(tool, f"Z:{site}/pkg/plugins/plugin.dll".replace("/", "\\")).stdout == "3"
+
+
+def test_a_plugin_that_imports_from_its_program(win):
+    main = '\n#include <stdio.h>\nint main(int n, char **v) { printf("%d", run(v[1])); }'
+    tool = win.link(
+        win.output("tool.exe"), f"{opening(None)}{main} __declspec(dllexport) int api(void) {{ return 5; }}"
+    )
+    code = sources.function("plugin", 0, ["api"])
+    plugin = win.link(win.output("plugin.dll"), code, win.import_library("tool.exe", "api"))
+    wheel = win.wheel(win.extension(calls=[]), {"pkg/bin/tool.exe": tool, "pkg/plugins/plugin.dll": plugin})
+    assert findings(wheel) == {}
+    site = win.install(win.repair(wheel))
+    assert wine(site / "pkg/bin/tool.exe", f"Z:{site}/pkg/plugins/plugin.dll".replace("/", "\\")).stdout == "5"
+
+
+@pytest.mark.parametrize("mode", ["", "winmode=0"])
+@pytest.mark.parametrize("init", [{}, {"data/__init__.py": ""}], ids=["a folder", "a package"])
+@pytest.mark.parametrize("module", ["api", "space/api"])
+def test_a_module_outside_any_package_opens_a_dll(win, module, init, mode):
+    path = "../" * module.count("/") + "data/plugin.dll"
+    files = {f"{module}.py": OPENER.format(path, mode), "data/plugin.dll": plugin_with_a_chain(win), **init}
+    repaired = win.repair(win.pack(files, "py3-none-win_amd64"))
+    assert (findings(repaired), win.repair(repaired).read_bytes()) == ({}, repaired.read_bytes())
+    code = f"import {module.replace('/', '.')} as api; print(api.core.plugin())"
+    assert python(code, win.install(repaired)).stdout.strip() == "3"
+
+
+def test_ctypes_calls_a_forwarded_export(win):
+    win.linker = "lld"
+    win.library("real")
+    files = {"pkg/core.dll": win.link(win.output("core.dll"), "", "/export:dep=real.real")}
+    repaired = win.repair(win.pack({**files, "pkg/__init__.py": OPENER.format("core.dll", "")}, "py3-none-win_amd64"))
+    assert python("import pkg; print(pkg.core.dep())", win.install(repaired)).stdout.strip() == "42"
+
+
+def test_path_is_left_alone_where_only_python_loads(win):
+    win.library()
+    code = "import os; before = os.environ['PATH']; import pkg._ext; print(os.environ['PATH'] == before)"
+    assert python(code, win.install(win.repair(win.wheel(win.extension())))).stdout.strip() == "True"
+
+
+def test_a_plain_load_that_no_hook_can_precede_is_pointed_out(win):
+    code = sources.extension('LoadLibraryA("x") != 0', "IMPORT void *LoadLibraryA(const char *);")
+    files = {"_ext.pyd": win.extension(code=code, calls=[]), "plugins/plugin.dll": plugin_with_a_chain(win)}
+    win.repair(win.pack(files))
+    assert "warning: _ext.pyd: calls LoadLibrary" in win.last.err
+
+
+def test_one_delay_loaded_dll_gives_one_finding(win):
+    win.linker = "lld"
+    files = {"pkg/dep.dll": win.library(), "pkg/a.dll": win.library("a", calls=["dep"], delayed=["dep"])}
+    files |= {f"pkg/{name}.pyd": win.extension(calls=["a"], name=name) for name in ("_x", "_y")}
+    assert findings(win.wheel(win.extension(calls=["a"]), files))["unreachable-library"].count("\n") == 1
+    files["pkg/__init__.py"] = (
+        "import os; os.environ['PATH'] += os.pathsep + os.path.dirname(os.path.abspath(__file__))"
+    )
+    wheel = win.wheel(win.extension(calls=["a"]), files)
+    assert (findings(wheel), win.value(wheel)) == ({}, 84)

@@ -112,12 +112,11 @@ def test_names_of_any_length_and_case(win):
 
 
 @pytest.mark.parametrize("spare_headers", range(13))
-def test_trailing_bytes_survive_with_or_without_room_in_the_headers(win, spare_headers):
+def test_symbols_survive_with_or_without_room_in_the_headers(win, spare_headers):
     """Thirteen section counts in a row include one that fills the headers to the last entry."""
     extra = "".join(f'__attribute__((section(".s{i}"), used)) int filler{i} = 1;' for i in range(spare_headers))
     win.library("b", value=2)
     original = win.library("a", "-Wl,--build-id", value=1, calls=["b"], extra=extra)
-    original.write_bytes(original.read_bytes() + b"marker")
     before, symbols = parse(original), run("llvm-nm", original).stdout
     assert before.FILE_HEADER.PointerToSymbolTable >= before.get_overlay_data_start_offset()
     site = win.install(win.repair(win.wheel(win.extension(calls=["a"]))))

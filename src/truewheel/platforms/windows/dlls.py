@@ -1,29 +1,32 @@
-"""Tells which DLLs Windows, CPython and device drivers provide, and whether a C++ runtime is new enough."""
+"""Tells which DLLs Windows, CPython and device drivers provide."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from truewheel.binary.image import Image, Need
-from truewheel.binary.pe.reader import PeImage
-from truewheel.errors import Finding, new_finding
-from truewheel.errors.codes import Severity
-from truewheel.graph import Graph, Node
+from truewheel.binary.pe.reader import PYTHON_DLL, PeImage
 from truewheel.results import LinkKind
 from truewheel.util.files import read_name_groups
-from truewheel.util.versions import dotted
 
 _API_SET = re.compile(r"(api|ext)-ms-.*")
-_PYTHON = re.compile(r"python\d+t?(_d)?\.dll|libpypy[\d.]*-c\.dll|python-native\.dll")
 _DRIVERS = re.compile(
     r"(nvcuda|nvcuvid|nvml|nvapi(64)?|nvencodeapi(64)?|nvofapi(64)?|amfrt(32|64)|ze_loader|opencl|vulkan-1)\.dll"
 )
-_VC_RUNTIME = re.compile(r"(msvcp|vcruntime|concrt|vcomp|vccorlib|vcamp)140[\w-]*\.dll")
+VC_RUNTIME = re.compile(r"(msvcp|vcruntime|concrt|vcomp|vccorlib|vcamp)140[\w-]*\.dll")
 _WINDOWS_FOLDER = re.compile(r"[a-z]:/windows/(?:.*/)?([^/]+)")
+PLAIN_LOADS = ("LoadLibraryA", "LoadLibraryW")
+LOADS_WITH_FLAGS = ("LoadLibraryExA", "LoadLibraryExW")
 # Windows loads its virus scanner into processes from here.
 _DEFENDER = re.compile(r"[a-z]:/(programdata/microsoft|program files( \(x86\))?)/windows defender[^/]*/")
 _BEFORE_39 = re.compile(r"cp3[0-8]")
-_VISUAL_STUDIO_2015_ON = 14  # The linker's major version.
+# Windows takes its "known DLLs" from its own folder, whatever else is on the search path.
+_KNOWN = re.compile(
+    r"(advapi32|combase|comdlg32|gdi32|gdiplus|imagehlp|imm32|kernel32|kernelbase|msvcrt|normaliz|ntdll|ole32|oleaut32"
+    r"|psapi|rpcrt4|sechost|setupapi|shcore|shell32|shlwapi|ucrtbase|user32|wldap32|ws2_32)\.dll"
+)
+# Other DLLs of these names, such as Mesa's, stand in for the user's graphics driver.
+_GRAPHICS = re.compile(r"(opengl32|glu32|dxgi|d3d\d+)\.dll")
 
 
 def as_pe(image: Image) -> PeImage:
@@ -35,7 +38,7 @@ def as_pe(image: Image) -> PeImage:
 def outside_kind(need: Need, user: PeImage, is_for_program: bool, pythons: Sequence[str]) -> LinkKind | None:
     """Return who provides a DLL that `user` imports, or None if the wheel must. `pythons` are its Python tags."""
     name = need.name.lower()
-    if _PYTHON.fullmatch(name):
+    if PYTHON_DLL.fullmatch(name):
         return "interpreter"
     # A program does not run in Python's process, so it does not get the runtime that Python ships.
     if not is_for_program and name in _shipped_with_python(user.arch, pythons):
@@ -52,6 +55,27 @@ def provided_kind(name: str, arch: str) -> LinkKind | None:
     return "system" if _API_SET.fullmatch(name) or name in _system_dlls(arch) else None
 
 
+def is_searched_for(name: str) -> bool:
+    """Return whether Windows looks in any folder but its own for a DLL. `name` is in lower case."""
+    return not (_API_SET.fullmatch(name) or _KNOWN.fullmatch(name))
+
+
+def is_replaceable(name: str) -> bool:
+    """Return whether a DLL of someone else's can be meant by this name of a system DLL, which is in lower case."""
+    return is_searched_for(name) and not _GRAPHICS.fullmatch(name)
+
+
+def is_namesake(name: str, library: PeImage, users: Iterable[PeImage]) -> bool:
+    """Return whether `library` is not a copy of the system's DLL `name`, and has all that `users` import from that."""
+    imported = [symbols for user in users for need, symbols in user.imports.items() if need.name.lower() == name]
+    return not library.is_microsofts and all(symbols <= (library.exports or set()) for symbols in imported)
+
+
+def imports_any(image: Image, functions: Iterable[str]) -> bool:
+    """Return whether an image imports one of `functions`, from whichever DLL."""
+    return any(not symbols.isdisjoint(functions) for symbols in as_pe(image).imports.values())
+
+
 def is_in_windows_folder(path: str) -> bool:
     """Return whether a file is part of Windows by its path.
 
@@ -59,33 +83,7 @@ def is_in_windows_folder(path: str) -> bool:
     """
     path = path.replace("\\", "/").lower()
     match = _WINDOWS_FOLDER.fullmatch(path)
-    return bool(_DEFENDER.match(path) or (match and not _VC_RUNTIME.fullmatch(match[1])))
-
-
-def outdated_runtime(runtime: PeImage, users: Iterable[PeImage]) -> str | None:
-    """Say so if `runtime` is a C++ runtime that is older than the compiler of one of its `users`.
-
-    Code from a newer compiler can crash on an older runtime, at its first std::mutex.
-    """
-    if not _VC_RUNTIME.fullmatch((runtime.soname or "").lower()):
-        return None
-    # The runtime's own parts are linked by a compiler a little newer than they are.
-    linkers = [user.linker_version for user in users if not _VC_RUNTIME.fullmatch((user.soname or "").lower())]
-    needed = max((linker for linker in linkers if linker[0] == _VISUAL_STUDIO_2015_ON), default=(0, 0))
-    version = runtime.file_version or runtime.linker_version
-    return f"it is version {dotted(version)}, older than the {dotted(needed)} compiler" if version < needed else None
-
-
-def outdated_runtimes(graph: Graph) -> Iterator[Finding]:
-    """Report each C++ runtime in the graph that is too old for a binary that links it."""
-    outdated: dict[Node, str] = {}
-    for node, link in graph.all_links("wheel", "host"):
-        if link.target and (reason := outdated_runtime(as_pe(link.target.images[0]), [as_pe(node.images[0])])):
-            outdated[link.target] = f"{reason} that built {node.name}, which can crash on it"
-    for runtime, cause in outdated.items():
-        hint = "Bundle the runtime from that compiler's redistributable folder, or a later one."
-        severity: Severity = "warning" if runtime.in_wheel else "error"
-        yield new_finding("old-runtime", runtime.location, cause, hint, severity=severity)
+    return bool(_DEFENDER.match(path) or (match and not VC_RUNTIME.fullmatch(match[1])))
 
 
 def _shipped_with_python(arch: str, pythons: Sequence[str]) -> tuple[str, ...]:

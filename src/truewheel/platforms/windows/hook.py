@@ -1,4 +1,4 @@
-"""Reads and writes the hook: the lines in a package's __init__.py that let Windows find DLLs in other folders."""
+"""Reads and writes the hook: the first lines of a package or module, which let Windows find DLLs in other folders."""
 
 import ast
 import io
@@ -10,12 +10,12 @@ from typing import NamedTuple
 from truewheel.errors import FormatError
 
 _BEGIN, _END = "# truewheel: begin", "# truewheel: end"
-_BLOCK = re.compile(rf"{_BEGIN}.*?{_END}(?:\r\n|\r|\n)".encode(), re.DOTALL)
+_BLOCK = re.compile(rf"{_BEGIN}(?:(?!{_BEGIN}).)*?{_END}(?:\r\n|\r|\n)".encode(), re.DOTALL)
 _ARGUMENTS = re.compile(rb"[\r\n]_truewheel_find_dlls\((.*)\)")
 # It runs on any Python 3, and leaves no name behind in the package.
 _TEMPLATE = f"""\
 {_BEGIN}. Lets Windows find the DLLs that this package needs.
-def _truewheel_find_dlls(folders, preloaded):
+def _truewheel_find_dlls(folders, preloaded, on_path):
     import os
 
     here = os.path.dirname(os.path.abspath(__file__))
@@ -26,7 +26,12 @@ def _truewheel_find_dlls(folders, preloaded):
                 os.add_dll_directory(folder)
             else:
                 os.environ["PATH"] = folder + os.pathsep + os.environ.get("PATH", "")
-    # A plain LoadLibrary does not search those folders, but it takes a DLL that is loaded already.
+    # A plain LoadLibrary does not search those folders. It searches PATH, and takes a DLL that is loaded already.
+    for folder in on_path if os.name == "nt" else ():
+        folder = os.path.normpath(os.path.join(here, folder))
+        path = os.environ.get("PATH", "")
+        if folder not in path.split(os.pathsep):
+            os.environ["PATH"] = path + os.pathsep + folder if path else folder
     for dll in preloaded if os.name == "nt" else ():
         import ctypes
 
@@ -36,7 +41,7 @@ def _truewheel_find_dlls(folders, preloaded):
             pass  # It may be optional. If it is not, its first use will say so.
 
 
-_truewheel_find_dlls({{folders!a}}, {{preloaded!a}})
+_truewheel_find_dlls({{folders!a}}, {{preloaded!a}}, {{on_path!a}})
 del _truewheel_find_dlls
 {_END}
 """
@@ -46,10 +51,11 @@ _SEPARATOR = re.compile(r"[ \t\f]*;[ \t\f]*(\\(\r\n|\r|\n)[ \t\f]*)*")
 
 
 class Hook(NamedTuple):
-    """The folders that a hook adds to the search, and the DLLs that it loads, as paths from the package's folder."""
+    """What a hook does, as paths from its module's folder."""
 
-    folders: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()  # It adds these to Python's search for DLLs.
     preloaded: tuple[str, ...] = ()
+    on_path: tuple[str, ...] = ()  # It puts these folders at the end of PATH. Older hooks lack this argument.
 
 
 def read_hook(source: bytes) -> Hook:
@@ -65,13 +71,18 @@ def read_hook(source: bytes) -> Hook:
         return Hook()
 
 
+def without_hook(source: bytes) -> bytes:
+    """Return a module's source as its author wrote it."""
+    return _BLOCK.sub(b"", source, count=1)
+
+
 def with_hook(source: bytes, hook: Hook) -> bytes:
     """Return `source` with `hook` in it, in place of any earlier one. The author's code is kept byte for byte.
 
     The hook goes after what must come first: the docstring and the __future__ imports.
     """
     line_end = match[0] if (match := re.search(rb"\r\n|\r|\n", source)) else b"\n"
-    block = _TEMPLATE.format(folders=list(hook.folders), preloaded=list(hook.preloaded))
+    block = _TEMPLATE.format(folders=list(hook.folders), preloaded=list(hook.preloaded), on_path=list(hook.on_path))
     encoded = block.encode().replace(b"\n", line_end)
     if old := _BLOCK.search(source):
         return source[: old.start()] + encoded + source[old.end() :]

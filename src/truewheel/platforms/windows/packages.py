@@ -1,31 +1,43 @@
-"""Works out which package's __init__.py runs before a binary loads, and which DLL folders it adds."""
+"""Works out which Python code runs before a binary loads, and where Windows then looks for that binary's DLLs."""
 
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
+from truewheel.binary.image import Need
 from truewheel.graph import Node
-from truewheel.platforms.windows.hook import read_hook
+from truewheel.platforms.windows.dlls import LOADS_WITH_FLAGS, PLAIN_LOADS, imports_any
+from truewheel.platforms.windows.hook import without_hook
 from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
 
+if TYPE_CHECKING:
+    from truewheel.platforms.windows.importer import Importer, WheelFiles
+    from truewheel.platforms.windows.process import Process
+
 # Several distributions ship such a file under one name, and the last one installed wins.
 _OLD_STYLE_NAMESPACE = re.compile(rb"extend_path\(|declare_namespace\(")
-_ADDS_FOLDERS = re.compile(rb"add_dll_directory|AddDllDirectory")
-_OWN_FOLDER = re.compile(rb"__file__|__path__")
-_EARLY_MODULES = ("__init__.py", "_distributor_init.py")
+_OPENS_A_LIBRARY = re.compile(rb"DLL\(|LoadLibrary|load_library\(|dlopen\(")
+_OPENS_PLAINLY = re.compile(rb"winmode|dlopen\(|LoadLibrary(Ex)?[AW]")
+_LISTS_FILES = re.compile(rb"glob\(|listdir\(|scandir\(|iterdir\(")
 
 
 class Packages:
-    """A wheel's Python packages, as far as they affect Windows's search for DLLs."""
+    """A wheel's Python packages and programs, as far as they affect Windows's search for DLLs."""
 
     def __init__(self, wheel: Wheel | None, nodes: Sequence[Node], namespaces: Sequence[str]) -> None:
         self._wheel = wheel
+        self._nodes = [node for node in nodes if node.in_wheel]
         self._sources: dict[str, bytes | None] = {}
-        self._added: dict[str, list[str]] = {}
-        self._dll_folders = sorted({node.folder for node in nodes})
+        self._hookable: dict[str, bool] = {}
+        self._importers: dict[tuple[str, bool], Importer] = {}
+        self._hosts: dict[str, tuple[Node, bool] | None] = {}
+        self._names = {node.name.lower() for node in self._nodes}
+        self._programs = {node.name.lower(): node for node in self._nodes if node.is_program}
         self._program_folders = {node.folder for node in nodes if node.is_program}
+        self._linked = {need.name.lower() for node in nodes for need in node.images[0].needs}
         # Packages whose __init__.py does not run, or is not this wheel's alone.
         self._unhookable = {node.folder for node in nodes if node.name.startswith("__init__.")}
         for name in namespaces:
@@ -38,58 +50,175 @@ class Packages:
             self._sources[place] = self._wheel.archive.read_small(member) if self._wheel and member else None
         return self._sources[place]
 
+    # Where hooks go.
+
     def hook_for(self, place: str) -> str | None:
         """Return the __init__.py to hook for the binary at `place`; None if its DLLs must lie beside it instead."""
         # A program runs no Python first, and may load any DLL of its folder.
-        if posixpath.dirname(place) in self._program_folders:
+        return None if posixpath.dirname(place) in self._program_folders else self._outermost_init(place)
+
+    @cached_property
+    def entry_modules(self) -> set[str]:
+        """The files that may be the first of the wheel's to run before one of its DLLs is opened by its path.
+
+        They are the outermost __init__.py files, and the modules below none of those that open libraries.
+        """
+        entries = set()
+        for place in self._python_files:
+            if init := self._outermost_init(place):
+                entries.add(init)
+            elif not place.endswith("/__init__.py") and _OPENS_A_LIBRARY.search(self._own_code(place)):
+                entries.add(place)
+        return entries
+
+    @cached_property
+    def opens_plainly(self) -> bool:
+        """Whether any Python code may open a DLL in a way that ignores added folders, as a `winmode` or cffi can."""
+        return any(map(_OPENS_PLAINLY.search, self._opening_code))
+
+    # Who loads what.
+
+    def is_standalone(self, node: Node) -> bool:
+        """Return whether nothing imports or links one of the wheel's DLLs, so that it must be opened by its path."""
+        is_bundled = bool(self._wheel and node.location in self._wheel.manifest.bundled)
+        is_linked = node.name.lower() in self._linked
+        return node.in_wheel and not (node.is_extension or node.is_program or is_bundled or is_linked)
+
+    def plugin_host(self, node: Node) -> tuple[Node, bool] | None:
+        """Return the program that may load `node` as a plugin, and whether it does so with a plain LoadLibrary."""
+        if not self._programs or node.folder in self._program_folders or not self.is_standalone(node):
             return None
-        for folder in _enclosing(place):
-            source = self.source(f"{folder}/__init__.py")
-            if source is not None and folder not in self._unhookable and not _OLD_STYLE_NAMESPACE.search(source):
-                return f"{folder}/__init__.py"
-        return None
+        if node.folder not in self._hosts:
+            steps = node.folder.split("/")
+            self._hosts[node.folder] = max(
+                self._loading_programs,
+                key=lambda host: len(posixpath.commonprefix([steps, host[0].folder.split("/")])),
+                default=None,
+            )
+        return self._hosts[node.folder]
 
     @cached_property
-    def outermost_hooks(self) -> set[str]:
-        """The __init__.py of every package that may be the first of the wheel's to be imported."""
-        sources = (place for place in self._python_files() if place.endswith("/__init__.py"))
-        return set(filter(None, map(self.hook_for, sources)))
+    def has_python_loaders(self) -> bool:
+        """Whether the wheel has an extension, or Python code that opens libraries."""
+        return any(node.is_extension for node in self._nodes) or bool(self._opening_code)
+
+    # Where the loader looks.
+
+    def candidates(self, need: Need, root: Node) -> Iterator[str]:
+        """Yield the places where Windows looks for `need` while it loads `root`, in order."""
+        name = need.name.lower()
+        if root.is_program:
+            yield f"{root.folder}/{need.name}"
+            return
+        for process in self._processes(root, name):
+            for search in process.searches_for(root.place.lower()):
+                if loaded := process.loaded(name, search):
+                    yield loaded
+                folders = [] if search.is_plain else [root.folder, *search.added]
+                if search.is_plain or need.delayed or (search.path and self._is_for_native_code(root)):
+                    folders += search.path
+                yield from (f"{folder}/{need.name}" for folder in folders)
+        yield from (f"{program.folder}/{need.name}" for program in self._running_programs(root))
+
+    def serves_plain_load(self, root: Node, library: Node) -> bool:
+        """Return whether a plain LoadLibrary of its name finds `library`, once the package of `root` is imported."""
+        name, place = library.name.lower(), library.place.lower()
+        if any(program.folder == library.folder for program in self._running_programs(root)):
+            return True
+        for process in self._processes(root, name):
+            search = process.searches_for("")[-1]
+            if place in (process.loaded(name, search), process.find(name, search.path)):
+                return True
+        return False
+
+    def _processes(self, root: Node, name: str) -> Iterator["Process"]:
+        """Yield the process in which `root` loads: first as a quick reading has it, then as a thorough one does.
+
+        The thorough one reads all that the packages import, so it is kept for a DLL that the wheel has.
+        """
+        quick = self._importer(root.folder, follows_imports=False)
+        is_in_wheel = name in self._names
+        if not (is_in_wheel and quick.is_order_unknown):
+            yield quick.process
+        if is_in_wheel:
+            yield self._importer(root.folder, follows_imports=True).process
+
+    def _importer(self, folder: str, *, follows_imports: bool) -> "Importer":
+        """Return the state after importing the packages that hold `folder`, and the one in it."""
+        if known := self._importers.get((folder, follows_imports)):
+            return known
+        from truewheel.platforms.windows.importer import Importer
+
+        importer = Importer(self._files, follows_imports=follows_imports)
+        for package in _enclosing(f"{folder}/"):
+            if (package, follows_imports) not in self._importers:
+                self._importers[package, follows_imports] = importer.importing(package)
+            importer = self._importers[package, follows_imports]
+        return importer
 
     @cached_property
-    def chooses_load_mode(self) -> bool:
-        """Whether any code passes ctypes a `winmode`, which can switch off the folders that a hook adds."""
-        return any(b"winmode" in (self.source(place) or b"") for place in self._python_files())
+    def _files(self) -> "WheelFiles":
+        from truewheel.platforms.windows.importer import WheelFiles
 
-    def preloaded(self, root: Node) -> set[str]:
-        """Return the places of the DLLs that a hook has loaded by the time that `root` loads."""
-        hooks = {folder: read_hook(self.source(f"{folder}/__init__.py") or b"") for folder in _enclosing(root.place)}
-        return {places.follow(folder, path) for folder, hook in hooks.items() for path in hook.preloaded}
+        return WheelFiles(self.source, {node.place.lower(): node for node in self._nodes})
 
-    def added_folders(self, root: Node) -> list[str]:
-        """Return the folders that are on the DLL search path by the time that `root` loads."""
-        if root.is_program or not root.in_wheel:
+    def _running_programs(self, root: Node) -> list[Node]:
+        """Return the programs that `root` must be a plugin of: it imports from them, or nothing else can load it."""
+        if not self._programs:
             return []
-        return [added for folder in _enclosing(root.place) for added in self._added_by(folder)]
+        names = (need.name.lower() for need in root.images[0].needs)
+        programs = [self._programs[name] for name in names if name in self._programs]
+        host, is_plain = self.plugin_host(root) or (None, False)
+        if host and is_plain and not self.has_python_loaders:
+            programs.append(host)
+        return programs
 
+    @cached_property
+    def _loading_programs(self) -> list[tuple[Node, bool]]:
+        """One program of each folder in which a binary can load plugins, and whether with a plain LoadLibrary."""
+        beside = [node for node in self._nodes if node.folder in self._program_folders and not node.is_extension]
+        plain = {node.folder for node in beside if imports_any(node.images[0], PLAIN_LOADS)}
+        loading = plain | {node.folder for node in beside if imports_any(node.images[0], LOADS_WITH_FLAGS)}
+        programs = {node.folder: node for node in beside if node.is_program and node.folder in loading}
+        return [(program, folder in plain) for folder, program in programs.items()]
+
+    def _is_for_native_code(self, root: Node) -> bool:
+        """Return whether `root` is a DLL that no Python code opens. Python's own ways of loading ignore PATH."""
+        stem = root.name.lower().partition(".")[0].encode()
+        return not root.is_extension and self._words.isdisjoint([stem, stem.removeprefix(b"lib"), b"*"])
+
+    @cached_property
+    def _words(self) -> set[bytes]:
+        """The words in the Python code that opens libraries, with "*" if it may open whatever a folder holds."""
+        words = {word for code in self._opening_code for word in re.findall(rb"[\w+-]+", code.lower())}
+        return words | {b"*"} if any(map(_LISTS_FILES.search, self._opening_code)) else words
+
+    # The Python files.
+
+    @cached_property
+    def _opening_code(self) -> list[bytes]:
+        return list(filter(_OPENS_A_LIBRARY.search, map(self._own_code, self._python_files)))
+
+    def _own_code(self, place: str) -> bytes:
+        return without_hook(self.source(place) or b"")
+
+    @cached_property
     def _python_files(self) -> list[str]:
-        """Return the places of the wheel's .py files in site-packages."""
+        """The places of the wheel's .py files in site-packages."""
         if not self._wheel:
             return []
         python_files = [self._wheel.place_of(name) for name in self._wheel.archive.members if name.endswith(".py")]
         return list(filter(places.in_site, python_files))
 
-    def _added_by(self, package: str) -> list[str]:
-        """Return the folders that importing `package` adds to the DLL search path."""
-        if package not in self._added:
-            sources = [self.source(f"{package}/{module}") or b"" for module in _EARLY_MODULES]
-            added = [places.follow(package, path) for path in read_hook(sources[0]).folders]
-            # Another tool's hook, or the author's own, names the folder that it adds.
-            for source in filter(_ADDS_FOLDERS.search, sources):
-                added += [
-                    folder for folder in self._dll_folders if _mentions_folder(source, posixpath.basename(folder))
-                ]
-            self._added[package] = added
-        return self._added[package]
+    def _outermost_init(self, place: str) -> str | None:
+        """Return the first __init__.py of this wheel's own that runs on the way to `place`."""
+        for folder in _enclosing(place):
+            if folder not in self._hookable:
+                source = None if folder in self._unhookable else self.source(f"{folder}/__init__.py")
+                self._hookable[folder] = source is not None and not _OLD_STYLE_NAMESPACE.search(source)
+            if self._hookable[folder]:
+                return f"{folder}/__init__.py"
+        return None
 
 
 def _enclosing(place: str) -> Iterator[str]:
@@ -100,12 +229,3 @@ def _enclosing(place: str) -> Iterator[str]:
     for step in places.in_site_path(place).split("/")[:-1]:
         folder = f"{folder}/{step}"
         yield folder
-
-
-def _mentions_folder(source: bytes, folder: str) -> bool:
-    """Return whether a string in `source` ends in the name of one of the wheel's folders.
-
-    A name as common as "bin" may be any SDK's folder, so its line must also use `__file__` or `__path__`.
-    """
-    lines = re.findall(rb"(?m)^.*['\"/\\]" + re.escape(folder.encode()) + rb"['\"].*", source)
-    return any(folder.endswith((".libs", "_libs")) or _OWN_FOLDER.search(line) for line in lines)

@@ -6,21 +6,26 @@ passes in Python/dynload_win.c. There are no run paths: an extension's DLLs are 
 `os.add_dll_directory` has added. A program's are found beside it.
 """
 
+import itertools
 import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from types import MappingProxyType
 
-from truewheel.binary.image import Image, Need
-from truewheel.errors import Finding, new_finding
+from truewheel.binary import read_images
+from truewheel.binary.image import Detail, Image, Need
+from truewheel.binary.pe.reader import PeImage
+from truewheel.errors import Finding, FormatError, new_finding
 from truewheel.graph import Graph, Node
 from truewheel.platforms.base import Chain, HostSearch, Placement, Platform, Relinked, Target, Verdict
-from truewheel.platforms.windows import TAGS, dlls
+from truewheel.platforms.windows import TAGS, dlls, runtimes
 from truewheel.platforms.windows.dlls import as_pe
 from truewheel.platforms.windows.packages import Packages
 from truewheel.platforms.windows.relink import relink
 from truewheel.results import LinkKind
+from truewheel.util.files import map_file
 from truewheel.util.versions import Version
 from truewheel.wheel import places
 
@@ -37,7 +42,9 @@ class Windows(Platform):
     def __init__(self, target: Target, nodes: Sequence[Node]) -> None:
         super().__init__(target)
         self.packages = Packages(target.wheel, nodes, target.bundling.namespace_packages)
-        self._own_images = [node.images[0] for node in nodes]
+        self._own_images = [as_pe(node.images[0]) for node in nodes]
+        self._host_images: dict[PeImage, None] = {}  # Those that the search has accepted so far.
+        self._namesakes: dict[str, PeImage | None] = {}
         self._listings: dict[str, dict[str, str]] = {}
 
     def normalize_name(self, name: str) -> str:
@@ -53,11 +60,19 @@ class Windows(Platform):
         pythons = self.target.wheel.name.pythons if self.target.wheel else ()
         return dlls.outside_kind(need, as_pe(image), root.is_program, pythons)
 
+    def is_overridden(self, need: Need, host: HostSearch) -> bool:
+        name = need.name.lower()
+        if name not in self._namesakes:
+            self._namesakes[name] = self._first_on_lib_path(name, host) if dlls.is_replaceable(name) else None
+        library = self._namesakes[name]
+        return library is not None and dlls.is_namesake(name, library, [*self._own_images, *self._host_images])
+
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
-        root = chain[-1][0]
-        if root.in_wheel:
-            for folder in (root.folder, *self.packages.added_folders(root)):
-                yield f"{folder}/{need.name}"
+        (user, image), (root, _) = chain[0], chain[-1]
+        if root.in_wheel and dlls.is_searched_for(need.name.lower()):
+            # A private side-by-side assembly is a folder that the manifest names.
+            yield from (f"{user.folder}/{assembly}/{need.name}" for assembly in as_pe(image).assemblies)
+            yield from self.packages.candidates(need, root)
 
     def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
         user, _ = chain[0]
@@ -69,7 +84,10 @@ class Windows(Platform):
             yield os.path.join(folder, self._listing(folder).get(need.name.lower(), need.name))
 
     def objection(self, need: Need, image: Image, chain: Chain) -> str | None:
-        return dlls.outdated_runtime(as_pe(image), map(as_pe, [*self._own_images, *(user for _, user in chain)]))
+        users = itertools.chain(self._own_images, (as_pe(user) for _, user in chain))
+        if not (reason := runtimes.outdated_runtime(as_pe(image), users)):
+            self._host_images[as_pe(image)] = None
+        return reason
 
     def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
         arch = self.target.architectures[0]
@@ -77,7 +95,7 @@ class Windows(Platform):
             cause = f"is for {arch}, for which installers know no Windows tag"
             finding = new_finding("no-policy", graph.roots[0].location, cause, "Build for x86, x64 or arm64.")
             return Verdict(tags=(), findings=(finding,))
-        return Verdict((TAGS[arch],), findings=tuple(dlls.outdated_runtimes(graph)))
+        return Verdict((TAGS[arch],), findings=tuple(runtimes.runtime_findings(graph)))
 
     def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
         return platform_part == TAGS.get(self.target.architectures[0])
@@ -85,7 +103,7 @@ class Windows(Platform):
     def audit(self, graph: Graph) -> Iterator[Finding]:
         from truewheel.platforms.windows.audit import audit
 
-        return audit(graph, self.packages)
+        return audit(graph, self.packages, self.target.wheel)
 
     def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
         from truewheel.platforms.windows.audit import undefined_symbols
@@ -99,12 +117,25 @@ class Windows(Platform):
         return "system" if dlls.is_in_windows_folder(path) else None
 
     def bundle_folder(self, node: Node, place: str) -> str:
-        return self._libs_folder() if self.packages.hook_for(place) else posixpath.dirname(place)
+        is_hooked = self.packages.hook_for(place) is not None
+        program, is_plain = self.packages.plugin_host(node) or (None, False)
+        # A plain LoadLibrary in a program searches that program's folder. Python must then be told of it by a hook.
+        if program and is_plain:
+            if (is_hooked and places.in_site(program.place)) or not self.packages.has_python_loaders:
+                return program.folder
+        elif program:
+            return posixpath.dirname(place)
+        return self._libs_folder() if is_hooked else posixpath.dirname(place)
 
     def can_reach(self, node: Node, place: str, target: str) -> bool:
         folder = posixpath.dirname(place)
+        if place == node.place and self.packages.plugin_host(node) and not self.packages.has_python_loaders:
+            return posixpath.dirname(target) == self.bundle_folder(node, place)  # No hook runs in a program.
         is_hooked = self.packages.hook_for(place) is not None or folder == self._libs_folder()
         return folder == posixpath.dirname(target) or (is_hooked and places.in_site(target))
+
+    def is_runtime(self, name: str) -> bool:
+        return runtimes.is_runtime(name)
 
     def hashed_name(self, name: str, digest: str) -> str:
         stem, suffix = posixpath.splitext(name)
@@ -116,6 +147,20 @@ class Windows(Platform):
     def _libs_folder(self) -> str:
         assert self.target.wheel
         return f"{places.SITE}/{self.target.wheel.name.distribution}{self.target.bundling.folder_suffix or '.libs'}"
+
+    def _first_on_lib_path(self, name: str, host: HostSearch) -> PeImage | None:
+        """Return the DLL that the search would find in `host.lib_path`, unless its folder is Windows's or Wine's."""
+        for folder in map(str, host.lib_path):
+            listing = self._listing(folder)
+            if name in listing:
+                if "kernel32.dll" in listing or dlls.is_in_windows_folder(os.path.abspath(f"{folder}/{name}")):
+                    return None
+                path = os.path.join(folder, listing[name])
+                with suppress(FormatError):
+                    for image in read_images(map_file(path), Detail.SYMBOLS) if os.path.isfile(path) else ():
+                        if isinstance(image, PeImage) and image.arch in self.target.architectures:
+                            return image
+        return None
 
     def _listing(self, folder: str) -> dict[str, str]:
         """Return a folder's file names by their lower case. Imports ignore case, but this machine may not."""

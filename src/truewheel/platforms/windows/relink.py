@@ -2,81 +2,132 @@
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from truewheel.binary.pe.editor import PeEdit
 from truewheel.errors import Finding, FormatError, new_finding, problem
 from truewheel.graph import Link
 from truewheel.platforms.base import Edit, Placement, Relinked
-from truewheel.platforms.windows.dlls import as_pe
+from truewheel.platforms.windows.dlls import PLAIN_LOADS, as_pe, imports_any
 from truewheel.platforms.windows.hook import Hook, read_hook, with_hook
 from truewheel.platforms.windows.packages import Packages
 from truewheel.wheel import places
 
 
+@dataclass
+class _Wanted:
+    """What a hook must do, as places."""
+
+    folders: set[str] = field(default_factory=set)
+    preloaded: set[str] = field(default_factory=set)
+    on_path: set[str] = field(default_factory=set)
+
+    def as_hook(self, module: str) -> Hook:
+        """Return the hook that does this from the file at the place `module`."""
+
+        def from_module(wanted: set[str]) -> tuple[str, ...]:
+            routes = (places.route(posixpath.dirname(module), place) for place in wanted if places.in_site(place))
+            return tuple(f".{route}".removeprefix("./") for route in routes)
+
+        return Hook(from_module(self.folders), from_module(self.preloaded), from_module(self.on_path))
+
+
 def relink(placements: Sequence[Placement], packages: Packages) -> Relinked:
-    """Return the edit for each binary that needs one, and the new source of each __init__.py that gets a hook."""
+    """Return the edit for each binary that needs one, and the new source of each module that gets a hook."""
     by_place = {placement.place: placement for placement in placements}
-    targets = {target for placement in placements for _, target in placement.links}
-    hooks: dict[str, Hook] = {}
+    by_hook: dict[str | None, list[Placement]] = {}
+    for root in placements:
+        if not root.is_copy:
+            by_hook.setdefault(packages.hook_for(root.place), []).append(root)
+    unhooked = [root for root in by_hook.pop(None, ()) if root.node.is_extension or packages.is_standalone(root.node)]
+    hooks = {module: _for_python(roots, by_place).as_hook(module) for module, roots in by_hook.items() if module}
+
+    # Any of the wheel's modules can open a DLL by its path, without importing the package that holds it.
+    opened = _for_opening(by_place, packages)
+    if opened != _Wanted():
+        for module in packages.entry_modules:
+            hooks[module] = _merged(hooks.get(module, Hook()), opened.as_hook(module))
+
     load_eagerly: dict[str, set[str]] = {}
-    findings: list[Finding] = []
-    roots = [placement for placement in placements if not placement.is_copy]
-    for root in roots:
-        hook_place = packages.hook_for(root.place)
-        closure = list(_closure(root, by_place))
-        is_opened_by_path = not (root.node.is_extension or root.node.is_program or root.place in targets)
-        if hook_place:
-            folders, preloaded = _hook_contents(root, closure, is_opened_by_path and packages.chooses_load_mode)
-            hook_places = {hook_place}
-            if is_opened_by_path and folders:
-                # Any of the wheel's packages can open a DLL by its path, without importing the one that holds it.
-                hook_places |= packages.outermost_hooks
-            for place in hook_places:
-                hooks[place] = _extended(hooks.get(place, Hook()), posixpath.dirname(place), folders, preloaded)
-        elif root.node.is_extension or is_opened_by_path:
-            for user, link, target in closure:
-                if link.need.delayed and not _is_imported_too(link, user):
-                    load_eagerly.setdefault(user.place, set()).add(link.need.name.lower())
-                if link.provider:
-                    findings.append(_no_package_finding(root, link.provider.distribution, target))
+    findings = [
+        _no_hook_finding(root)
+        for root in unhooked
+        if opened.on_path and root.node.is_extension and _loads_plainly(root)
+    ]
+    for root, user, link, target in _closure(unhooked, by_place):
+        if link.need.delayed and not _is_imported_too(link, user):
+            load_eagerly.setdefault(user.place, set()).add(link.need.name.lower())
+        if link.provider:
+            findings.append(_no_package_finding(root, link.provider.distribution, target))
 
     edits, edit_findings = _edits(placements, load_eagerly)
-    return Relinked(edits, dict(_hooked_sources(hooks, packages)), (*findings, *edit_findings))
+    return Relinked(edits, dict(_hooked_sources(hooks, packages)), (*dict.fromkeys(findings), *edit_findings))
 
 
-def _closure(root: Placement, by_place: Mapping[str, Placement]) -> Iterator[tuple[Placement, Link, str]]:
-    """Yield each link that loading `root` can lead to and whose DLL has a place, with its user and that place."""
-    included = [by_place[place] for place in root.included if place != root.place]
-    queue, seen = [root, *included], {root.place, *(placement.place for placement in included)}
-    for user in queue:
-        for link, target in user.links:
-            if target:
-                yield user, link, target
-            if target and target in by_place and target not in seen:
-                seen.add(target)
-                queue.append(by_place[target])
+def _closure(
+    roots: Sequence[Placement], by_place: Mapping[str, Placement]
+) -> Iterator[tuple[Placement, Placement, Link, str]]:
+    """Yield (root, user, link, place) for each link that loading `roots` can lead to, and whose DLL has a place.
 
-
-def _hook_contents(
-    root: Placement, closure: Sequence[tuple[Placement, Link, str]], has_plain_search: bool
-) -> tuple[set[str], set[str]]:
-    """Return the folders that a hook must add for `root`, and the DLLs that it must load beforehand.
-
-    A plain LoadLibrary ignores added folders, but takes a DLL that is loaded already.
+    A link comes for at most two roots, which lie in different folders. One of those is not its DLL's folder, if any is.
     """
-    # Python searches the folder of the file that it loads, but not for what that opens later.
-    folders = {posixpath.dirname(target) for _, _, target in closure} - {posixpath.dirname(root.place)}
-    preloaded = {target for user, link, target in closure if link.need.delayed or (has_plain_search and user is root)}
-    return {*folders, *root.run_time_folders}, {*preloaded, *root.included}
+    queue = [(root, place) for root in roots for place in (root.place, *root.included)]
+    root_folders: dict[str, set[str]] = {}
+    for root, place in queue:
+        folders, folder = root_folders.setdefault(place, set()), posixpath.dirname(root.place)
+        if place not in by_place or folder in folders or len(folders) > 1:
+            continue
+        folders.add(folder)
+        for link, target in by_place[place].links:
+            if target:
+                yield root, by_place[place], link, target
+                queue.append((root, target))
 
 
-def _extended(hook: Hook, package: str, folders: set[str], preloaded: set[str]) -> Hook:
-    """Return `hook` with these places added, as paths from the folder `package`."""
+def _for_python(roots: Sequence[Placement], by_place: Mapping[str, Placement]) -> _Wanted:
+    """Return what a hook must do for `roots` to load in Python's way, which searches their folder and added ones."""
+    wanted = _Wanted()
+    for root in roots:
+        wanted.folders.update(root.run_time_folders)
+        wanted.preloaded.update(root.included)
+    for root, _, link, target in _closure(roots, by_place):
+        if posixpath.dirname(target) != posixpath.dirname(root.place):
+            wanted.folders.add(posixpath.dirname(target))
+        if link.need.delayed:
+            wanted.preloaded.add(target)  # Its first use is a plain LoadLibrary.
+    return wanted
 
-    def from_package(wanted: set[str]) -> tuple[str, ...]:
-        return tuple(f".{places.route(package, place)}".removeprefix("./") for place in wanted)
 
-    return _merged(hook, Hook(from_package(folders), from_package(preloaded)))
+def _for_opening(by_place: Mapping[str, Placement], packages: Packages) -> _Wanted:
+    """Return what a hook must do for the DLLs that code may open by their paths, in whatever way.
+
+    A plain LoadLibrary searches neither added folders nor the DLL's own. The build machine served it through PATH.
+    """
+    own = [root for root in by_place.values() if not root.is_copy and _has_targets(root)]
+    standalone = [root for root in own if packages.is_standalone(root.node)]
+    wanted = _for_python([root for root in standalone if packages.hook_for(root.place)], by_place)
+    roots = [root for root in own if not (root.node.is_extension or root.node.is_program)]
+    if roots and packages.opens_plainly:
+        # Unlike PATH, this leaves no other DLL of the name a chance.
+        wanted.preloaded.update(target for root in standalone for _, target in root.links if target)
+        wanted.folders.update(posixpath.dirname(target) for *_, target in _closure(standalone, by_place))
+        has_plain_load = True
+    else:
+        roots = standalone
+        has_plain_load = any(_loads_plainly(binary) for binary in by_place.values())
+    for _, _, link, target in _closure(roots, by_place):
+        # Code of another distribution may open it too, so what is newly linked always goes on PATH.
+        if has_plain_load or link.kind != "wheel" or not link.reachable:
+            wanted.on_path.add(posixpath.dirname(target))
+    return wanted
+
+
+def _loads_plainly(placement: Placement) -> bool:
+    return not placement.node.is_program and imports_any(placement.node.images[0], PLAIN_LOADS)
+
+
+def _has_targets(placement: Placement) -> bool:
+    return any(target for _, target in placement.links)
 
 
 def _merged(one: Hook, other: Hook) -> Hook:
@@ -84,7 +135,7 @@ def _merged(one: Hook, other: Hook) -> Hook:
 
 
 def _hooked_sources(hooks: Mapping[str, Hook], packages: Packages) -> Iterator[tuple[str, bytes]]:
-    """Yield the place and the new source of each __init__.py whose hook changes."""
+    """Yield the place and the new source of each module whose hook changes."""
     for place, hook in sorted(hooks.items()):
         source = packages.source(place) or b""
         old = read_hook(source)
@@ -106,7 +157,7 @@ def _is_imported_too(link: Link, user: Placement) -> bool:
 def _edits(
     placements: Sequence[Placement], load_eagerly: Mapping[str, set[str]]
 ) -> tuple[dict[str, Edit], list[Finding]]:
-    """Return the edits by place, with their findings. `load_at_once` has the delay-loads to make ordinary imports."""
+    """Return the edits by place, with their findings. `load_eagerly` has the delay-loads to make ordinary imports."""
     edits: dict[str, Edit] = {}
     findings: list[Finding] = []
     for placement in placements:
@@ -136,6 +187,14 @@ def _edit_findings(placement: Placement, edit: PeEdit) -> Iterator[Finding]:
     for name in sorted(edit.load_eagerly):
         cause = f"now loads {name} at once instead of at first use, as no package's __init__.py can load it beforehand"
         yield new_finding("delay-load", file, cause)
+
+
+def _no_hook_finding(root: Placement) -> Finding:
+    cause = (
+        "calls LoadLibrary; if that is for one of the wheel's DLLs, Windows will not find the DLLs that this one needs"
+    )
+    hint = "Move it into a regular package, or call LoadLibraryEx with `LOAD_WITH_ALTERED_SEARCH_PATH`."
+    return new_finding("unreachable-library", root.node.location, cause, hint, severity="warning")
 
 
 def _no_package_finding(root: Placement, distribution: str, target: str) -> Finding:
