@@ -27,6 +27,11 @@ class Layout:
     tags: dict[int, int]
     strings: Span
 
+    @property
+    def largest_page(self) -> int:
+        """The largest page size that the machine's kernels use."""
+        return elf.LARGE_PAGE if self.header.machine in elf.LARGE_PAGE_MACHINES else elf.SMALL_PAGE
+
     def segment(self, kind: int) -> elf.Segment | None:
         """Return the first segment of a type, or None."""
         return next((segment for segment in self.segments if segment.type == kind), None)
@@ -119,16 +124,30 @@ def read_version_needs(layout: Layout) -> Iterator[VersionNeed]:
         offset += record.next
 
 
-def read_defined_versions(layout: Layout) -> frozenset[str]:
-    """Read the names of the symbol versions that the file defines."""
+def read_defined_versions(layout: Layout) -> dict[int, str]:
+    """Read the names of the symbol versions that the file defines, by index."""
+    numbers: list[int] = []
     names: list[int] = []
     offset = layout.offset_of(elf.DT_VERDEF) if elf.DT_VERDEF in layout.tags else None
     while offset is not None:
         record = layout.encoding.verdef.read(layout.data, offset)
+        numbers.append(record.number & elf.VERSYM_INDEX_MASK)
         names.append(layout.encoding.verdaux.read(layout.data, offset + record.aux).name)
         require_count(len(names), limits.TABLE_ENTRIES, "version definitions")
         offset = offset + record.next if record.next else None
-    return frozenset(layout.strings_at(names))
+    return dict(zip(numbers, layout.strings_at(names), strict=True))
+
+
+def trailer_size(layout: Layout) -> int:
+    """Return how many bytes follow all that the headers describe, as when a program carries a payload at its end."""
+    sections = read_sections(layout)
+    ends = [segment.offset + segment.filesz for segment in layout.segments]
+    ends += [section.offset + section.size for section in sections if section.type != elf.SHT_NOBITS]
+    if sections:
+        ends.append(layout.header.shoff + len(sections) * layout.header.shentsize)
+    size = len(layout.data) - max(ends)
+    is_padding = size < elf.SMALL_PAGE and not any(layout.data[max(ends) :])
+    return 0 if is_padding else size
 
 
 def pack_segments(encoding: elf.Encoding, segments: Iterable[elf.Segment]) -> bytes:

@@ -5,13 +5,16 @@ GNU symbol versions: https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-gen
 Other GNU extensions: https://gitlab.com/x86-psABIs/Linux-ABI
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 from truewheel.binary.elf import structures as elf
-from truewheel.binary.elf.layout import Layout, read_defined_versions, read_layout, read_version_needs
+from truewheel.binary.elf.layout import Layout, read_defined_versions, read_layout, read_version_needs, trailer_size
 from truewheel.binary.elf.notes import needed_cpu_level, read_notes
-from truewheel.binary.elf.symbols import exported, imported, read_symbols
+from truewheel.binary.elf.relocations import has_android_packing, read_relocations
+from truewheel.binary.elf.symbols import Definitions, Symbols, defined, has_unique, imported, read_symbols
 from truewheel.binary.image import Detail, Image, Need
 from truewheel.binary.records import module_names, string_at
 from truewheel.util.pieces import Buffer
@@ -33,6 +36,18 @@ _X86 = (elf.EM_386, elf.EM_X86_64)
 _ANDROID = b"Android\0"  # The owner of the note that the NDK puts into every binary.
 
 
+class ThreadLocal(NamedTuple):
+    """A file's thread-local storage, and whose it reaches by the initial-exec model.
+
+    Such storage must lie in the block that each thread gets when it starts.
+    """
+
+    size: int
+    alignment: int
+    is_initial_exec: bool  # Whether it reaches its own storage that way.
+    initial_exec_imports: frozenset[str]  # Other files' variables that it reaches that way.
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ElfImage(Image):
     """An image with the facts that only ELF has."""
@@ -44,7 +59,18 @@ class ElfImage(Image):
     version_needs: Mapping[str, tuple[str, ...]]  # Library → the versions that it must define.
     defined_versions: frozenset[str]
     imports: Mapping[str, str]  # Symbol → version, or "".
-    weak_imports: frozenset[str]
+    weak_imports: frozenset[str]  # Those that it loads without.
+    definitions: Definitions | None  # `exports` in detail.
+    has_symbol_versions: bool  # Whether it has a table of versions, for its imports or its exports.
+    has_unique_symbols: bool
+    thread_local: ThreadLocal
+    has_indirect_functions: bool  # Whether the loader must call its IFUNC resolvers.
+    forbids_dlopen: bool
+    page_size: int  # The largest with which its segments can be mapped.
+    declared_page_size: int  # The smallest p_align of its segments.
+    needed_page_size: int  # The largest that its architecture's kernels use.
+    trailer_size: int  # The bytes that a program carries after its ELF content.
+    android_relocations: bool
     executable_stack: bool
     cpu_level: int  # The x86-64 level that a note asks for; 1 is the baseline.
     packed_relocations: bool
@@ -61,7 +87,11 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
     tags = layout.tags
     version_needs, version_names = _versions(layout)
     symbols = read_symbols(layout)
-    imports, weak_imports = imported(layout, symbols, version_names)
+    relocations = read_relocations(layout)
+    imports, weak_imports = imported(layout, symbols, version_names, relocations)
+    defined_versions = read_defined_versions(layout)
+    definitions = defined(layout, symbols, defined_versions, relocations.copied) if detail >= Detail.SYMBOLS else None
+    loads = [segment for segment in layout.segments if segment.type == elf.PT_LOAD]
     libraries = [entry for entry in layout.entries if entry.tag in elf.LIBRARY_TAGS]
     names = layout.strings_at(entry.value for entry in libraries)
     interpreter = layout.segment(elf.PT_INTERP)
@@ -77,15 +107,26 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
             Need(name, optional=entry.tag == elf.DT_AUXILIARY) for name, entry in zip(names, libraries, strict=True)
         ),
         modules=module_names(data, layout.strings.start, layout.strings.start + layout.strings.size),
-        exports=exported(layout, symbols) if detail >= Detail.SYMBOLS else None,
+        exports=frozenset(definitions.names) if definitions else None,
         rpath=_path_list(layout, elf.DT_RPATH),
         runpath=_path_list(layout, elf.DT_RUNPATH),
         skips_default_folders=bool(tags.get(elf.DT_FLAGS_1, 0) & elf.DF_1_NODEFLIB),
         interpreter=string_at(data, interpreter.offset, len(data)) if interpreter else None,
         version_needs=version_needs,
-        defined_versions=read_defined_versions(layout),
+        defined_versions=frozenset(defined_versions.values()),
         imports=imports,
         weak_imports=weak_imports,
+        definitions=definitions,
+        has_symbol_versions=elf.DT_VERSYM in tags,
+        has_unique_symbols=has_unique(symbols),
+        thread_local=_thread_local(layout, symbols, relocations.initial_exec),
+        has_indirect_functions=relocations.has_indirect,
+        forbids_dlopen=bool(tags.get(elf.DT_FLAGS_1, 0) & elf.DF_1_NOOPEN),
+        page_size=_page_size(loads, layout.largest_page),
+        declared_page_size=min(load.align for load in loads),
+        needed_page_size=layout.largest_page,
+        trailer_size=trailer_size(layout) if is_program(layout) else 0,
+        android_relocations=has_android_packing(layout),
         executable_stack=_has_executable_stack(layout),
         cpu_level=needed_cpu_level(layout, notes),
         packed_relocations=elf.DT_RELR in tags,
@@ -139,3 +180,36 @@ def _has_executable_stack(layout: Layout) -> bool:
     stack = layout.segment(elf.PT_GNU_STACK)
     # On x86, saying nothing about the stack means asking for an executable one.
     return bool(stack.flags & elf.PF_X) if stack else layout.header.machine in _X86
+
+
+def _thread_local(layout: Layout, symbols: Symbols, initial_exec: set[int]) -> ThreadLocal:
+    segment = layout.segment(elf.PT_TLS)
+    foreign = [row for row in initial_exec if 0 < row < len(symbols.names) and not symbols.sections[row]]
+    return ThreadLocal(
+        size=segment.memsz if segment else 0,
+        alignment=segment.align if segment else 1,
+        is_initial_exec=bool(segment) and len(foreign) < len(initial_exec),
+        initial_exec_imports=frozenset(layout.strings_at([symbols.names[row] for row in foreign])),
+    )
+
+
+def _page_size(loads: Sequence[elf.Segment], largest: int) -> int:
+    """Return the largest page size, up to `largest`, for which each segment's address and offset agree.
+
+    No page may hold code together with a later segment, whose permissions it would get.
+    """
+
+    def fits(page: int) -> bool:
+        if any((load.vaddr - load.offset) % page for load in loads):
+            return False
+        return page <= elf.SMALL_PAGE or not any(
+            first.flags & ~second.flags
+            and first.memsz
+            and (first.vaddr + first.memsz - 1) // page == second.vaddr // page
+            for first, second in pairwise(loads)
+        )
+
+    page = largest
+    while not fits(page):
+        page //= 2
+    return page

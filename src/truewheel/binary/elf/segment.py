@@ -17,8 +17,6 @@ from truewheel.binary.elf.symbols import largest_symbol_size, shift_symbols
 from truewheel.binary.records import align_up, require_count
 from truewheel.util.pieces import Patches, Piece, Span, Zeros, patched
 
-_SMALL_PAGE, _LARGE_PAGE = 0x1000, 0x10000
-_LARGE_PAGE_MACHINES = (elf.EM_AARCH64, elf.EM_PPC, elf.EM_PPC64, elf.EM_LOONGARCH)
 _MOST_PADDING = 1 << 28
 _TABLE_ALIGNMENT = 16
 _SPARE_DYNAMIC_SLOTS = 3
@@ -172,7 +170,7 @@ def _in_the_way(layout: Layout, sections: list[elf.Section], headers_end: int) -
 def _choose_start(layout: Layout, *, holds_headers: bool, is_writable: bool) -> tuple[_Region, int]:
     """Return the new segment's start and alignment."""
     loads = [segment for segment in layout.segments if segment.type == elf.PT_LOAD]
-    page = _LARGE_PAGE if layout.header.machine in _LARGE_PAGE_MACHINES else _SMALL_PAGE
+    page = layout.largest_page
     alignment = max(page, *(load.align for load in loads))
     memory_end = max(load.vaddr + load.memsz for load in loads)
     # A page of its own, in the file too: glibc looks for the headers in the first segment whose pages cover

@@ -22,7 +22,10 @@ EM_386, EM_PPC, EM_PPC64, EM_S390, EM_ARM, EM_X86_64 = 3, 20, 21, 22, 40, 62
 EM_AARCH64, EM_RISCV, EM_LOONGARCH = 183, 243, 258
 EF_ARM_EABIMASK, EF_ARM_EABI_VER5, EF_ARM_ABI_FLOAT_SOFT = 0xFF000000, 0x05000000, 0x200
 
-PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR = 1, 2, 3, 4, 6
+SMALL_PAGE, LARGE_PAGE = 0x1000, 0x10000
+LARGE_PAGE_MACHINES = (EM_AARCH64, EM_PPC, EM_PPC64, EM_LOONGARCH)  # Their kernels may use pages of up to 64 KiB.
+
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR, PT_TLS = 1, 2, 3, 4, 6, 7
 PT_GNU_STACK, PT_GNU_PROPERTY = 0x6474E551, 0x6474E553
 PF_X, PF_W, PF_R = 1, 2, 4
 
@@ -37,14 +40,18 @@ DT_SONAME, DT_RPATH, DT_REL, DT_DEBUG, DT_JMPREL, DT_RUNPATH, DT_RELR = 14, 15, 
 DT_GNU_HASH, DT_VERSYM, DT_FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
 DT_VERDEF, DT_VERNEED, DT_VERNEEDNUM = 0x6FFFFFFC, 0x6FFFFFFE, 0x6FFFFFFF
 DT_AUXILIARY, DT_FILTER = 0x7FFFFFFD, 0x7FFFFFFF
-DF_1_NODEFLIB, DF_1_PIE = 0x800, 0x08000000
+DT_PLTRELSZ, DT_RELASZ, DT_SYMENT, DT_RELSZ, DT_PLTREL = 2, 8, 11, 18, 20
+DT_RELACOUNT, DT_RELCOUNT = 0x6FFFFFF9, 0x6FFFFFFA
+DT_ANDROID_REL, DT_ANDROID_RELA, DT_ANDROID_RELR = 0x6000000F, 0x60000011, 0x6FFFE000
+DF_1_NOOPEN, DF_1_NODEFLIB, DF_1_PIE = 0x40, 0x800, 0x08000000
 LIBRARY_TAGS = (DT_NEEDED, DT_FILTER, DT_AUXILIARY)
 
-STB_LOCAL, STB_WEAK = 0, 2
+STB_LOCAL, STB_GLOBAL, STB_WEAK, STB_GNU_UNIQUE = 0, 1, 2, 10
 STB_SHIFT = 4
+STT_MASK, STT_GNU_IFUNC = 0xF, 10
 VER_FLG_WEAK = 2
 VER_NDX_GLOBAL = 1
-VERSYM_INDEX_MASK = 0x7FFF
+VERSYM_INDEX_MASK, VERSYM_HIDDEN = 0x7FFF, 0x8000
 
 NT_GNU_PROPERTY_TYPE_0 = 5
 GNU_PROPERTY_X86_ISA_1_NEEDED = 0xC0008002
@@ -138,8 +145,9 @@ class Vernaux(NamedTuple):
 
 
 class Verdef(NamedTuple):
-    """The two offsets at the end of a version definition (`Elf_Verdef`)."""
+    """The index of a version definition, and its two offsets (from `Elf_Verdef`)."""
 
+    number: int
     aux: int  # Leads to the offset of its name.
     next: int
 
@@ -225,7 +233,7 @@ def encoding(is_64_bit: bool, is_little_endian: bool) -> Encoding:
         dynamic=Record(Dynamic, f"{order}2{word}", "dynamic table"),
         verneed=Record(Verneed, f"{order}2H3I", "version needs"),
         vernaux=Record(Vernaux, f"{order}I2H2I", "version needs"),
-        verdef=Record(Verdef, f"{order}12x2I", "version definitions"),
+        verdef=Record(Verdef, f"{order}4xH6x2I", "version definitions"),
         verdaux=Record(Verdaux, f"{order}I", "version definitions"),
         gnu_hash=Record(GnuHash, f"{order}4I", "hash table"),
         note=Record(Note, f"{order}3I", "notes"),

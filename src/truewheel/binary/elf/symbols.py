@@ -4,19 +4,28 @@ The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
 GNU symbol versions: https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-generic/LSB-Core-generic/symversion.html
 """
 
+import re
 import sys
 from array import array
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
-from itertools import compress
+from functools import cached_property
+from itertools import accumulate, compress
 
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, read_sections
+from truewheel.binary.elf.relocations import Relocations
 from truewheel.binary.records import read_bytes, require_count
 from truewheel.util import limits
 from truewheel.util.pieces import Patches
 
 _HASH_WORD = 4
+_LARGEST_SPLIT_TABLE = 16 << 20
+_LONG_NAME = 400
+# Tables for `bytes.translate`, which give 1 for each st_info that is of the kind.
+_IS_LOCAL = bytes(info >> elf.STB_SHIFT == elf.STB_LOCAL for info in range(256))
+_IS_UNIQUE = bytes(info >> elf.STB_SHIFT == elf.STB_GNU_UNIQUE for info in range(256))
+_IS_INDIRECT = bytes(info & elf.STT_MASK == elf.STT_GNU_IFUNC for info in range(256))
 _TABLE_TAGS = (
     elf.DT_STRTAB,
     elf.DT_VERSYM,
@@ -39,6 +48,49 @@ class Symbols:
     versions: "array[int] | None"
 
 
+@dataclass(frozen=True, eq=False)
+class Definitions:
+    """The symbols that a file exports. A name comes once for each version that it has."""
+
+    names: Sequence[str]
+    infos: bytes
+    versions: "array[int] | None"  # None if the file defines no versions.
+    version_names: Mapping[int, str]
+
+    @cached_property
+    def by_version(self) -> Mapping[str, Set[str]]:
+        """The names in each version that the file defines, with those that have none under ""."""
+        if self.versions is None:
+            return {"": frozenset(self.names)}
+        by_number: dict[int, set[str]] = {number: set() for number in set(self.versions)}
+        for name, number in zip(self.names, self.versions, strict=True):
+            by_number[number].add(name)
+        groups: dict[str, set[str]] = {}
+        for number, names in by_number.items():
+            index = number & elf.VERSYM_INDEX_MASK
+            version = self.version_names.get(index, "") if index > elf.VER_NDX_GLOBAL else ""
+            groups.setdefault(version, set()).update(names)
+        return groups
+
+    @cached_property
+    def hidden(self) -> Set[str]:
+        """The names that have only old versions, kept for the files that ask for those."""
+        if not self.versions or max(self.versions) < elf.VERSYM_HIDDEN:
+            return frozenset()
+        current = compress(self.names, map(elf.VERSYM_HIDDEN.__gt__, self.versions))
+        return set(self.names).difference(current)
+
+    @property
+    def oldest(self) -> Set[str]:
+        """The names in the first version that the file defines."""
+        return self.by_version.get(self.version_names.get(elf.VER_NDX_GLOBAL + 1, ""), frozenset())
+
+    @cached_property
+    def indirect(self) -> Set[str]:
+        """The names of the indirect functions (STT_GNU_IFUNC)."""
+        return set(compress(self.names, self.infos.translate(_IS_INDIRECT)))
+
+
 def read_symbols(layout: Layout) -> Symbols:
     """Read the dynamic symbol table, with each symbol's version index if the file has those."""
     shape = layout.encoding.symbol
@@ -56,13 +108,19 @@ def read_symbols(layout: Layout) -> Symbols:
 
 
 def imported(
-    layout: Layout, symbols: Symbols, version_names: Mapping[int, str]
+    layout: Layout, symbols: Symbols, version_names: Mapping[int, str], relocations: Relocations
 ) -> tuple[dict[str, str], frozenset[str]]:
-    """Return each undefined symbol with the version that it asks for ("" for none), and the set of weak ones."""
-    rows = _undefined_rows(symbols)
+    """Return each symbol that other files must define with the version that it asks for ("" for none).
+
+    Second comes the set of those that the file loads without: the weak ones, and those that no relocation uses.
+    """
+    rows = _undefined_rows(symbols) + sorted(row for row in relocations.copied if 0 < row < len(symbols.names))
     names = layout.strings_at([symbols.names[row] for row in rows])
+    infos, used = symbols.infos, relocations.used
     weak = frozenset(
-        name for name, row in zip(names, rows, strict=True) if symbols.infos[row] >> elf.STB_SHIFT == elf.STB_WEAK
+        name
+        for name, row in zip(names, rows, strict=True)
+        if infos[row] >> elf.STB_SHIFT == elf.STB_WEAK or (used is not None and row not in used)
     )
     if (versions := symbols.versions) is None:
         return dict.fromkeys(names, ""), weak
@@ -70,11 +128,40 @@ def imported(
     return dict(zip(names, wanted, strict=True)), weak
 
 
-def exported(layout: Layout, symbols: Symbols) -> frozenset[str]:
-    """Return the names of the symbols that are defined and not local."""
-    rows = zip(symbols.names, symbols.infos, symbols.sections, strict=True)
-    offsets = [name for name, info, section in rows if section and info >> elf.STB_SHIFT != elf.STB_LOCAL]
-    return frozenset(layout.strings_at(offsets))
+def defined(layout: Layout, symbols: Symbols, version_names: Mapping[int, str], copied: Set[int]) -> Definitions:
+    """Return the symbols that are defined and not local, apart from the rows that are `copied` from a library.
+
+    `version_names` has the file's own versions, by index.
+    """
+    is_defined = list(map(bool, symbols.sections))
+    if (first_global := symbols.infos.translate(_IS_LOCAL).rfind(1) + 1) > 1:
+        is_defined[:first_global] = [
+            is_here and info >> elf.STB_SHIFT != elf.STB_LOCAL
+            for is_here, info in zip(is_defined[:first_global], symbols.infos, strict=False)
+        ]
+    for row in copied:
+        if row < len(is_defined):
+            is_defined[row] = False
+    names = _names_at(layout, list(compress(symbols.names, is_defined)))
+    versions = array("H", compress(symbols.versions, is_defined)) if symbols.versions and version_names else None
+    return Definitions(names, bytes(compress(symbols.infos, is_defined)), versions, version_names)
+
+
+def has_unique(symbols: Symbols) -> bool:
+    """Return whether any symbol is STB_GNU_UNIQUE, of which glibc keeps one definition for the whole process."""
+    return 1 in symbols.infos.translate(_IS_UNIQUE)
+
+
+def demote_unique(layout: Layout, pattern: re.Pattern[str]) -> Patches:
+    """Return patches that make the STB_GNU_UNIQUE symbols whose names match `pattern` ordinary global ones."""
+    symbols, shape = read_symbols(layout), layout.encoding.symbol
+    rows = list(compress(range(len(symbols.infos)), symbols.infos.translate(_IS_UNIQUE)))
+    patches: Patches = {}
+    for row, name in zip(rows, layout.strings_at([symbols.names[row] for row in rows]), strict=True):
+        if pattern.match(name):
+            info = elf.STB_GLOBAL << elf.STB_SHIFT | symbols.infos[row] & elf.STT_MASK
+            patches[layout.offset_of(elf.DT_SYMTAB) + row * shape.size + shape.info] = bytes([info])
+    return patches
 
 
 def largest_symbol_size(layout: Layout) -> int:
@@ -105,6 +192,20 @@ def undefine_symbols(layout: Layout, names: Collection[str]) -> dict[int, bytes]
             patches[table + row * shape.size + shape.section] = bytes(2)
             patches[table + row * shape.size + shape.value] = bytes(layout.encoding.word_size)
     return patches
+
+
+def _names_at(layout: Layout, offsets: Sequence[int]) -> list[str]:
+    """Read many names. Splitting the whole table finds all but those that share the end of another."""
+    if layout.strings.size > min(_LARGEST_SPLIT_TABLE, _LONG_NAME * len(offsets)):
+        return layout.strings_at(offsets)
+    table = read_bytes(layout.data, *layout.strings, "string table")
+    if not table.isascii():
+        return layout.strings_at(offsets)
+    names = table.decode().split("\0")[:-1]
+    by_offset = dict(zip(accumulate(map((1).__add__, map(len, names)), initial=0), names, strict=False))
+    shared = list(set(offsets).difference(by_offset))
+    by_offset.update(zip(shared, layout.strings_at(shared), strict=True))
+    return list(map(by_offset.__getitem__, offsets))
 
 
 def _dynamic_table(layout: Layout) -> bytes:
