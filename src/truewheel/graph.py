@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from truewheel.binary import read_images
@@ -37,12 +37,14 @@ class Node:
         return next((image for image in self.images if image.arch == arch), None)
 
     def exports(self, arch: str) -> frozenset[str] | None:
-        """Return the symbols that the image for `arch` exports, or None if they are not known.
+        """Return the symbols that the image for `arch` exports, or None if they are not known."""
+        image = self.with_symbols(arch)
+        return image.exports if image else None
 
-        This machine's libraries are many, so theirs are read only when asked for.
-        """
+    def with_symbols(self, arch: str) -> Image | None:
+        """Return the image for `arch` with its exports. This machine's libraries are many, so they are read on use."""
         images = self.images if self.in_wheel else self._with_symbols
-        return next((image.exports for image in images if image.arch == arch), None)
+        return next((image for image in images if image.arch == arch), None)
 
     @cached_property
     def _with_symbols(self) -> tuple[Image, ...]:
@@ -79,8 +81,9 @@ class Link:
     need: Need
     arch: str
     kind: LinkKind
-    target: Node | None = None
-    reachable: bool = True  # False if it is in the wheel, but the loader would not find it there.
+    target: Node | None = None  # For an external or provided library, only if `check --with` has shown it.
+    reachable: bool = True  # False if the loader would not find `target` where it is,
+    entry: Node | None = None  # when loading starts at this root.
     provider: Provider | None = None
     searched: tuple[str, ...] = ()  # For a library that was not found: the folders tried,
     rejected: tuple[str, ...] = ()  # and the files of that name that would not do.
@@ -94,6 +97,14 @@ class Graph:
     roots: tuple[Node, ...]
     included: tuple[Node, ...]  # Libraries that are opened by name at run time.
     parents: Mapping[Node, Node]  # For each node, the one that first loads it.
+    # The other distributions' binaries that `links` leads to, with their own links.
+    beside: Mapping[Node, tuple[Link, ...]] = field(default_factory=dict)
+    # Further names under which included libraries are opened.
+    aliases: Mapping[str, Node] = field(default_factory=dict)
+
+    def with_beside(self) -> Mapping[Node, tuple[Link, ...]]:
+        """Return the links of every binary that could be read."""
+        return {**self.links, **self.beside} if self.beside else self.links
 
     def chain(self, node: Node) -> tuple[str, ...]:
         """Return the names on the way from a root to `node`."""

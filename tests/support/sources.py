@@ -47,3 +47,15 @@ def function(name, value=42, calls=()):
     """`int name(void)`, which returns `value` plus the results of the functions that it calls."""
     declarations = "".join(f"int {callee}(void);\n" for callee in calls)
     return f"{declarations}int {name}(void) {{ return {' + '.join([str(value), *(f'{c}()' for c in calls)])}; }}\n"
+
+
+# It crashes if two C++ runtimes share the numbers of their locale facets.
+USES_LOCALES = """#include <locale>
+#include <sstream>
+extern "C" int f() {
+  std::ostringstream stream;
+  stream << 7.5;
+  const char *text = "a";
+  return std::use_facet<std::collate<char>>(stream.getloc()).transform(text, text + 1).size() + stream.str().size();
+}
+"""

@@ -6,6 +6,8 @@ from dataclasses import InitVar, dataclass, replace
 from truewheel.errors.codes import CODES, Severity
 from truewheel.errors.hints import Hint
 
+_FILES_NAMED = 3
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -80,3 +82,16 @@ def weighed_for_repair(findings: Iterable[Finding]) -> list[Finding]:
 def as_warnings(findings: Iterable[Finding]) -> list[Finding]:
     """Turn findings into warnings, for a command that reports them and goes on."""
     return [replace(finding, severity="warning") for finding in findings]
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """Make one finding of those that say the same of several files, since they have one cause."""
+    groups: dict[tuple[str, str, str, str], list[Finding]] = {}
+    for finding in dict.fromkeys(findings):
+        groups.setdefault((finding.code, finding.severity, finding.message, finding.hint), []).append(finding)
+    results = []
+    for first, *others in groups.values():
+        named = ", ".join(other.file for other in others[:_FILES_NAMED])
+        more = f" and {len(others) - _FILES_NAMED} more" if len(others) > _FILES_NAMED else ""
+        results.append(replace(first, message=f"{first.message}\nthe same goes for {named}{more}") if others else first)
+    return results

@@ -37,7 +37,7 @@ _TAG = {
         " slice",
         in_repair="warning",
     ),
-    "support": Code("error", "A binary misses a floor that `support` declares", is_declared_limit=True),
+    "support": Code("error", "A binary, or the tag, misses a floor that `support` declares", is_declared_limit=True),
     "wrong-arch": Code("error", "An extension, or all of the code, is for another system or architecture"),
     "wrong-platform": Code(
         "error", "A binary is for a related system: iOS or a simulator in a macOS wheel, or Android in a Linux wheel"
@@ -60,9 +60,12 @@ _TAG = {
     ),
     "python-tag": Code(
         "error",
-        "A claimed Python cannot import an extension, going by its suffix, the Python DLL that it links or, under "
+        "A claimed Python cannot import an extension, going by its suffix, the Python library that it links or, under "
         "`py3`, the C API that it uses",
-        also={"warning": "if a word precedes a good suffix, as in `MPI.mpich.abi3.so`"},
+        also={
+            "warning": "if a word precedes a good suffix, as in `MPI.mpich.abi3.so`, or for a spare file that no"
+            " claimed Python imports"
+        },
         in_repair="warning",
     ),
     "abi3": Code("error", "A binary uses more than the stable ABI of the tagged version"),
@@ -70,6 +73,7 @@ _TAG = {
         "warning",
         "A file is named like an extension and exports no init function for that name, or is an extension that kept"
         " its `lib` prefix",
+        also={"note": "for a library that uses nothing of Python, in a package that opens libraries"},
     ),
     "system-name": Code(
         "warning",
@@ -96,10 +100,10 @@ _SELF_CONTAINED = {
     "missing-library": Code("error", "A needed library is not in the wheel, of the system, or recorded as external"),
     "unreachable-library": Code(
         "error",
-        "A needed library is in the wheel, where the loader does not look",
+        "A needed library is in the wheel or in a dependency, where the loader does not look",
         also={
-            "warning": "if the package may load it by hand, or if it is delay-loaded",
-            "note": "when `repair` has linked it",
+            "warning": "if the package may load it by hand, if a plugin needs it, or if it is delay-loaded",
+            "note": "if the package loads it beforehand, or when `repair` has linked it",
         },
     ),
     "undefined-symbol": Code(
@@ -112,7 +116,13 @@ _SELF_CONTAINED = {
         "A library is recorded as another distribution's, which is not required on this system",
         also={"warning": "if only an extra requires it"},
     ),
-    "unknown-library": Code("warning", "A missing library plausibly comes from a dependency that is always installed"),
+    "unpinned-provider": Code(
+        "warning", "A library has a name that another distribution's repair gave it, and any release of that will do"
+    ),
+    "shared-name": Code("warning", "Different libraries in the wheel are linked under one name"),
+    "unknown-library": Code(
+        "warning", "A library is not in the wheel, and a run path leads into a dependency that was not looked into"
+    ),
     "unknown-symbol": Code("warning", "A symbol may come from an external library, or from one with no export list"),
     "old-runtime": Code(
         "warning",
@@ -133,6 +143,25 @@ _CLEAN = {
         "A library asks for an executable stack, so glibc 2.41 and later refuse to load it",
         also={"warning": "when `repair` has cleared the flag"},
     ),
+    "thread-local": Code(
+        "error",
+        "A library that is opened at run time has initial-exec thread-local storage: any on musl, or more than glibc"
+        " keeps room for",
+        also={"warning": "if it is too much only when several of the wheel's libraries are in one process"},
+    ),
+    "relocations": Code(
+        "error",
+        "The loader does not apply a binary's relocations: IFUNC on musl, RELR without its glibc version, or Android's"
+        " packing",
+        also={"warning": "for RELR on musl, which has it from 1.2.4"},
+    ),
+    "page-size": Code(
+        "error",
+        "A binary's segments are not aligned for the pages of every kernel of its architecture",
+        works_locally=True,
+    ),
+    "not-loadable": Code("error", "A program is used as a library, or a library forbids being opened at run time"),
+    "cxx-runtime": Code("warning", "A library exports a statically linked libstdc++, which clashes with the system's"),
     "libpython": Code(
         "error",
         "An extension, or a macOS program, links Python's own library",
@@ -178,7 +207,9 @@ _PACKAGING = {
         also={"warning": "when `repair` has written RECORD anew, or for a fault that only PyPI minds"},
     ),
     "unrecorded": Code("error", "A file has no strong hash in RECORD", in_repair="warning"),
-    "symlink": Code("error", "A member is a symlink", in_repair="warning"),
+    "symlink": Code(
+        "error", "A member is a symlink", also={"warning": "for one that has become a text file"}, in_repair="warning"
+    ),
     "bad-binary": Code(
         "error", "A binary is truncated or nonsensical, or a file with a binary's name is empty or a Git LFS pointer"
     ),

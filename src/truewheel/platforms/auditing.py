@@ -7,20 +7,28 @@ from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph, Link, Node
 from truewheel.util.text import abbreviate
 
-_PYTHON_SYMBOL = re.compile(r"_{0,2}(Py|HPy|GraalPy)")
+_PYTHON_SYMBOL = re.compile(r"_{0,2}(Py|HPy|GraalPy)[A-Z_]|PY_TIMEOUT_MAX")
+_OPENING_FUNCTIONS = frozenset(
+    ["dlopen", "dlmopen", "g_module_open", "LoadLibraryA", "LoadLibraryW", "LoadLibraryExA", "LoadLibraryExW"]
+)
 _SYMBOLS_SHOWN = 5
 
 
 def is_python_symbol(symbol: str) -> bool:
-    """Return whether a symbol is part of Python's C API, which the interpreter provides."""
+    """Return whether a symbol is named as those of Python's C API are. analysis/python_api.py judges these."""
     return bool(_PYTHON_SYMBOL.match(symbol))
+
+
+def opens_libraries(node: Node) -> bool:
+    """Return whether a binary calls the system's function for opening a library at run time."""
+    return not _OPENING_FUNCTIONS.isdisjoint(node.images[0].imported_symbols())
 
 
 def loaded_with(graph: Graph, root: Node, arch: str) -> Iterator[tuple[Node, Link]]:
     """Yield every link that loading `root` follows, with the node that has it."""
     queue, seen = [root], {root}
     for node in queue:
-        for link in graph.links[node]:
+        for link in graph.links.get(node, ()):
             if link.arch == arch:
                 yield node, link
                 if link.target and link.target not in seen:

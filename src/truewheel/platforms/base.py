@@ -8,8 +8,9 @@ import copy
 import posixpath
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -22,6 +23,7 @@ from truewheel.results import LinkKind, Reason
 from truewheel.util.pieces import Buffer, Piece
 from truewheel.util.versions import Version
 from truewheel.wheel import places
+from truewheel.wheel.python_code import PythonCode
 from truewheel.wheel.wheelfile import Wheel
 
 # The images on the way to a need. The first has the need, the next one loaded that, and the last is the root.
@@ -63,8 +65,19 @@ class Target:
     wheel: Wheel | None  # None for a bare library.
     bundling: Bundling
 
+    @cached_property
+    def python_code(self) -> PythonCode:
+        """The wheel's Python files."""
+        return PythonCode(self.wheel)
+
     def can_follow(self, folder: str, path: str) -> bool:
-        """Return whether every folder that the relative `path` enters and leaves by ".." is in the wheel."""
+        """Return whether the relative `path` leads where it seems to, in every environment that takes the wheel.
+
+        Each folder that it enters and leaves by ".." must be in the wheel, and one such as python3.12 must be that of
+        the only Python that the wheel is for.
+        """
+        if (abi := places.python_in(folder, path)) and not (self.wheel and self.wheel.name.abis == (abi,)):
+            return False
         return all(self.wheel and self.wheel.has_folder(detour) for detour in places.detours(folder, path))
 
 
@@ -92,6 +105,7 @@ class Verdict:
     reasons: tuple[Reason, ...] = ()  # What rules out an older tag.
     false_claims: tuple[FalseClaim, ...] = ()
     findings: tuple[Finding, ...] = ()
+    narrow_claims: tuple[Finding, ...] = ()  # True tags that shut out a declared floor. A repair replaces them.
 
 
 @dataclass(frozen=True)
@@ -194,6 +208,17 @@ class Platform(ABC):
     def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
         """Return the names under which later needs get `image` with no search, once it is loaded for `need`."""
 
+    def preloaded_names(self, node: Node, image: Image) -> Iterable[str]:
+        """Return the names under which later needs get `image` with no search, once it was opened by its path."""
+        return self.loaded_names(Need(node.name), image)
+
+    def search_context(self, chain: Chain) -> Hashable:
+        """Return all that the search for the first image's needs, and for theirs, takes from the rest of `chain`.
+
+        What was resolved under one root is not resolved again under another with an equal context.
+        """
+        return chain
+
     @abstractmethod
     def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
         """Return who provides a library that is never bundled: "system", "interpreter" or "external".
@@ -247,6 +272,10 @@ class Platform(ABC):
     @abstractmethod
     def audit(self, graph: Graph) -> Iterator[Finding]:
         """Report the faults that are particular to this system, such as a bad signature. Symbols are not among them."""
+
+    def refusals(self, graph: Graph) -> Iterator[Finding]:
+        """Report what the loader objects to in the binaries, and a repair cannot mend."""
+        return iter(())
 
     @abstractmethod
     def audit_symbols(self, graph: Graph) -> Iterator[Finding]:

@@ -60,6 +60,23 @@ def choose_platform(file: str, nodes: Sequence[Node], wheel: Wheel | None, bundl
     return Choice(system.platform(target, native), native, findings)
 
 
+def choose_each_platform(nodes: Sequence[Node], wheel: Wheel) -> list[Choice]:
+    """Return a choice for each platform that some of `nodes` are for, with whichever claims are for that one.
+
+    It is for a wheel that has no one platform, so that its binaries are examined all the same.
+    """
+    groups: dict[_SystemArch, list[Node]] = {}
+    for node in nodes:
+        for image in node.images:
+            if system := SYSTEMS.get(image.system):
+                groups.setdefault(_SystemArch(system, image.arch), []).append(replace(node, images=(image,)))
+    choices = []
+    for (system, arch), own in groups.items():
+        claims = tuple(tag for tag in wheel.name.platforms if system.architectures_of(tag) == (arch,))
+        choices.append(Choice(system.platform(Target(system, (arch,), claims, wheel, Bundling()), own), own, []))
+    return choices
+
+
 def platform_of(machine: Machine, wheel: Wheel) -> Platform:
     """Return a machine's platform, for a wheel that has no binaries to tell."""
     # The machine's own tags stand in for the claims, from which Linux learns its C library.

@@ -19,7 +19,7 @@ _SCHEMES = {
     "headers": f"{ROOT}/include/site",
     "data": ROOT,
 }
-_VERSIONED_LIB = re.compile(rf"^{ROOT}/lib/python3\.\d+t?(?=/)")
+_VERSIONED_LIB = re.compile(rf"^{ROOT}/lib/python3\.(\d+t?)(?=/|$)")
 
 
 def place_of(member: str, data_folder: str) -> str | None:
@@ -57,6 +57,12 @@ def is_script(place: str) -> bool:
 def follow(folder: str, path: str) -> str:
     """Return the place that a relative `path` leads to from `folder`."""
     return _VERSIONED_LIB.sub(f"{ROOT}/lib/python", posixpath.normpath(f"{folder}/{path}"))
+
+
+def python_in(folder: str, path: str) -> str | None:
+    """Return the ABI tag of the one Python whose folder a relative `path` leads into, if it names one."""
+    match = "python3." in path and _VERSIONED_LIB.match(posixpath.normpath(f"{folder}/{path}"))
+    return f"cp3{match[1]}" if match else None
 
 
 def detours(folder: str, path: str) -> list[str]:

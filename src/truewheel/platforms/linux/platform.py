@@ -1,7 +1,7 @@
 """The `Platform` for Linux: what the system provides, and where a repair puts libraries."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
 from truewheel.binary.image import Image, Need
@@ -12,6 +12,7 @@ from truewheel.platforms.base import Chain, HostSearch, Placement, Platform, Rel
 from truewheel.platforms.linux import libc as libcs
 from truewheel.platforms.linux.libc import Libc, as_elf
 from truewheel.platforms.linux.policy import policies
+from truewheel.platforms.linux.refusals import refusals
 from truewheel.platforms.linux.relink import relink
 from truewheel.platforms.linux.search import Search, triplet_cpu
 from truewheel.platforms.linux.symbols import undefined_symbols
@@ -20,7 +21,6 @@ from truewheel.results import LinkKind
 from truewheel.util.versions import Version
 from truewheel.wheel import places
 
-_LIBPYTHON = re.compile(r"libpython\d+(\.\d+)?[a-z]*\.so(\.\d+)*")
 # The user-space half of a GPU or NPU driver must match the user's kernel module.
 _DRIVERS = re.compile(r"lib(cuda|nvcuvid|nvoptix|nvidia-[\w-]+|(EGL|GLX)_nvidia|dxcore|ascend_hal)\.so(\.\d+)*")
 _DESKTOP = re.compile(r"lib(GL|X11|Xext|Xrender|ICE|SM|(glib|gobject|gthread)-2\.0)\.so")
@@ -45,7 +45,7 @@ class Linux(Platform):
         self._search = Search(self.libc, target)
 
     def informed_by(self, graph: Graph) -> Platform:
-        libc = libcs.libc_of_nodes(list(graph.links))
+        libc = libcs.libc_of_nodes(list(graph.links), self.target.claims)
         if libc == self.libc:
             self.proven_libc = libc
         return self if libc in (None, self.libc) else Linux(self.target, libc)
@@ -55,9 +55,15 @@ class Linux(Platform):
         # musl never reads a soname.
         return [*names, image.soname] if image.soname and self.libc == "glibc" else names
 
+    def preloaded_names(self, node: Node, image: Image) -> Iterable[str]:
+        return self.loaded_names(Need(f"./{node.name}"), image)
+
+    def search_context(self, chain: Chain) -> Hashable:
+        return self._search.inherited(chain[1:])
+
     def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
         name = self.file_name(need)
-        if _LIBPYTHON.fullmatch(name):
+        if libcs.LIBPYTHON.fullmatch(name):
             return "external" if root.is_program else "interpreter"
         if _DRIVERS.fullmatch(name):
             return "external"
@@ -79,7 +85,7 @@ class Linux(Platform):
     def objection(self, need: Need, image: Image, chain: Chain) -> str | None:
         if image.system != "linux":
             return f"it is for {image.system_title}, not Linux"
-        libc = libcs.libc_of(as_elf(image))
+        libc = libcs.bound_libc(as_elf(image))
         if self.proven_libc and libc and libc != self.proven_libc:
             return f"it is for {libc}, not {self.proven_libc}"
         return "it is a program, not a library" if image.is_program else None
@@ -99,8 +105,11 @@ class Linux(Platform):
 
         return audit(graph, self.libc)
 
+    def refusals(self, graph: Graph) -> Iterator[Finding]:
+        return refusals(graph, self.libc)
+
     def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
-        return undefined_symbols(graph, self.libc)
+        return undefined_symbols(graph, self.target, self.libc)
 
     def loaded_kind(self, path: str, names: Iterable[str]) -> LinkKind | None:
         if any(map(_DRIVERS.fullmatch, names)):

@@ -75,6 +75,14 @@ class Search:
         for folder in self._folders(chain, host):
             yield os.path.join(folder, name)
 
+    def inherited(self, chain: Chain) -> frozenset[str]:
+        """Return the folders that the files of `chain` make the libraries that they load search."""
+        folders = set()
+        for owner, entry in self._passed_on(chain):
+            rest = after_origin(entry)
+            folders.add(entry if rest is None else places.follow(owner.folder, rest))
+        return frozenset(folders)
+
     def _folders(self, chain: Chain, host: HostSearch) -> Iterator[str]:
         early, late = self._run_paths(chain)
         yield from map(str, host.lib_path)
@@ -89,21 +97,24 @@ class Search:
 
     def _run_paths(self, chain: Chain) -> tuple[RunPath, RunPath]:
         """Return the run path entries that come before LD_LIBRARY_PATH, and those that come after it."""
-        images = [(node, as_elf(image)) for node, image in chain]
-        inherited: RunPath = []
+        node, image = chain[0][0], as_elf(chain[0][1])
         if self._libc == "musl":
-            for node, image in images:
+            return [], self._passed_on(chain)
+        if image.runpath is not None:
+            return [], [(node, entry) for entry in image.runpath]
+        return self._passed_on(chain), []
+
+    def _passed_on(self, chain: Chain) -> RunPath:
+        """Return the run path entries of the files in `chain` that also serve the libraries that those load."""
+        inherited: RunPath = []
+        for node, image in ((node, as_elf(image)) for node, image in chain):
+            if self._libc == "musl":
                 entries = image.runpath or image.rpath or ()
                 if not is_ignored_run_path(entries, "musl"):
                     inherited += [(node, entry) for entry in entries]
-            return [], inherited
-        node, image = images[0]
-        if image.runpath is not None:
-            return [], [(node, entry) for entry in image.runpath]
-        for node, image in images:
-            if image.runpath is None and image.rpath:
+            elif image.runpath is None and image.rpath:
                 inherited += [(node, entry) for entry in image.rpath]
-        return inherited, []
+        return inherited
 
 
 def _expand(entries: RunPath, sysroot: Path | None) -> Iterator[str]:

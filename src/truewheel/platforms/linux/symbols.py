@@ -1,116 +1,167 @@
-"""Finds what defines the symbols that an ELF file imports.
-
-An ELF import names no library, so anything in the process may define it.
-"""
+"""Holds the symbols that ELF files import against what defines them: the graph's binaries, or the system's."""
 
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping, Set
+from functools import cache, partial
 
 from truewheel.errors import Finding
-from truewheel.graph import Graph, Link, Node
-from truewheel.platforms import auditing
-from truewheel.platforms.linux.libc import Libc, as_elf, is_part_of_libc
-from truewheel.util.files import read_name_groups
+from truewheel.graph import Graph, Node
+from truewheel.platforms import auditing, reach
+from truewheel.platforms.base import Requirement, Target
+from truewheel.platforms.linux import exports
+from truewheel.platforms.linux.libc import LIBPYTHON, Libc, as_elf, is_part_of_libc
+from truewheel.platforms.linux.lookup import Unresolved, Wanted, unresolved
+from truewheel.platforms.linux.policy import NEVER, Policies
 from truewheel.util.versions import Version
 
-_EXPORTS = "exports.txt"  # Written by scripts/update-exports.
-_GLIBC_PARTS = tuple(
-    f"lib{part}." for part in ("c", "m", "mvec", "dl", "rt", "pthread", "util", "nsl", "resolv", "anl")
-)
 
+def unlabelled_requirements(graph: Graph, rules: Policies) -> Iterator[Requirement]:
+    """Yield what the binaries need of a glibc system that their symbol versions do not show.
 
-def unversioned_from_glibc(graph: Graph, node: Node, oldest: Version) -> list[tuple[Version, str]]:
-    """Return the unversioned imports that only a glibc newer than `oldest` has, each with the first that does.
-
-    A file that was linked without -lm asks for no version of libm's symbols, and needs them all the same.
+    A file that was linked without -lm or -lstdc++ asks for no version of those libraries' symbols, and needs them all
+    the same. One that was linked without -lrt finds librt's functions only in a glibc that has them in libc.
     """
-    image, first_glibc = as_elf(node.images[0]), _first_glibc_with()
-    from_glibc = first_glibc.keys() & image.imports
-    remaining = {symbol for symbol in from_glibc if not image.imports[symbol] and first_glibc[symbol] > oldest}
-    remaining -= image.weak_imports
-    if remaining:
-        remaining = _undefined_in([*_scope(node, _links_from(graph, node)), *graph.links], remaining)
-    return [(first_glibc[symbol], symbol) for symbol in sorted(remaining)]
+    linked = (posixpath.basename(link.need.name) for _, link in graph.all_links("system"))
+    libraries = exports.with_dependencies([exports.LIBC, *exports.LOADED_BY_PYTHON, *linked])
+    first_with = partial(_first_with, rules)
+    wanted = {node: {"": names} for node in graph.links if (names := _maybe_late(node, libraries))}
+    results = list(unresolved(graph, "glibc", wanted))
+    # A plugin's symbols may come from whatever opens it.
+    defined = _defined_anywhere(graph, results)
+    for result in results:
+        if result.unreadable or result.lacks_a_library:
+            continue
+        for symbol in sorted(result.symbols[""] - defined):
+            offers = [first_with(library, symbol) for library in result.system if symbol in exports.exports_of(library)]
+            if offers and min(offers) > rules.versions[0]:
+                yield Requirement(min(offers), result.node, _described(symbol, result.system))
 
 
-def undefined_symbols(graph: Graph, libc: Libc) -> Iterator[Finding]:
-    """Report the imports of the wheel's binaries that nothing loaded along with the same root defines."""
-    wanted = {node: _needing_a_provider(node, links) for node, links in graph.links.items() if node.in_wheel}
-    for root in graph.roots:
-        links = _links_from(graph, root)
-        scope = _scope(root, links)
-        for node in scope:
-            remaining = _undefined_in(scope, wanted.get(node, set()))
-            if remaining and (finding := _finding_for(graph, node, remaining, links, libc)):
-                del wanted[node]
-                yield finding
+def undefined_symbols(graph: Graph, target: Target, libc: Libc) -> Iterator[Finding]:
+    """Report the imports that nothing loaded along with the same root defines."""
+    programs = (root for root in graph.roots if root.is_program)
+    without_python = set(reach.reached(reach.downward(graph), programs))
+    wanted = {node: _needing_a_provider(graph, node, libc, node in without_python) for node in graph.links}
+    # A missing library is reported already, and is the likely provider.
+    results = [result for result in unresolved(graph, libc, wanted) if not result.lacks_a_library]
+    defined = _defined_anywhere(graph, results)
+    can_share = cache(partial(_can_share_symbols, graph, target))
+    findings: dict[Node, Finding] = {}
+    for result in results:
+        earlier = findings.get(result.node)
+        if (not earlier or earlier.severity != "error") and (finding := _finding(result, libc, defined, can_share)):
+            findings[result.node] = finding
+    return iter(findings.values())
 
 
-def _links_from(graph: Graph, root: Node) -> list[Link]:
-    return [link for _, link in auditing.loaded_with(graph, root, root.images[0].arch)]
+def _first_with(rules: Policies, library: str, symbol: str) -> Version:
+    """Return the first policy under which a system library has a symbol."""
+    first = rules.first_with(exports.exports_of(library)[symbol])
+    # The lists mix architectures, so a version may be one that this architecture names otherwise.
+    return rules.versions[0] if first is None or first == NEVER else max(first, rules.versions[0])
 
 
-def _scope(root: Node, links: Sequence[Link]) -> list[Node]:
-    """Return the files in which the loader looks up symbols: `root`, and all that it loads."""
-    return list(dict.fromkeys([root, *(link.target for link in links if link.target)]))
-
-
-def _undefined_in(providers: Iterable[Node], symbols: set[str]) -> set[str]:
-    """Return those of `symbols` that none of `providers` exports."""
-    for provider in providers:
-        if not symbols:
-            break
-        symbols = symbols - (symbols & (provider.exports(provider.images[0].arch) or set()))
-    return symbols
-
-
-def _needing_a_provider(node: Node, links: Sequence[Link]) -> set[str]:
-    """Return the imports to look up: those that are not weak, Python's, or vouched for by the tag."""
+def _maybe_late(node: Node, libraries: Set[str]) -> set[str]:
+    """Return the imports that carry no version, or too old a one, and that one of `libraries` has from some version."""
     image = as_elf(node.images[0])
-    # A symbol with a system library's version was seen there by the linker, and the tag vouches for the version.
-    settled = {v for link in links if link.kind == "system" for v in image.version_needs.get(link.need.name, ())}
-    wanted = {symbol for symbol, version in image.imports.items() if version not in settled} - image.weak_imports
-    return wanted if image.is_program else {symbol for symbol in wanted if not auditing.is_python_symbol(symbol)}
+    unversioned = {symbol for symbol, version in image.imports.items() if not version}
+    late: set[str] = set()
+    for library in libraries:
+        listed = exports.exports_of(library)
+        late.update(symbol for symbol in listed.keys() & unversioned if listed[symbol])
+    # `.symver` can give a function of libc the version that it had in the library that it has moved from.
+    from_libc = image.version_needs.get(exports.LIBC, ())
+    for symbol in image.imports.keys() & _moved_into_libc().keys():
+        if image.imports[symbol] in from_libc and _number(image.imports[symbol]) < _moved_into_libc()[symbol]:
+            late.add(symbol)
+    return late - image.weak_imports
 
 
-def _finding_for(graph: Graph, node: Node, remaining: set[str], links: Sequence[Link], libc: Libc) -> Finding | None:
-    """Report those of the `remaining` symbols that the system's libraries do not define either."""
-    export_lists = _export_lists()
-    system = {posixpath.basename(link.need.name) for link in links if link.kind == "system"}
-    system = {name for name in system if not is_part_of_libc(name, libc) and not name.startswith(_GLIBC_PARTS)}
-    # The interpreter has the C library loaded, whether or not the file asks for it.
-    for group in (*system, *(group for group in export_lists if group.startswith(libc))):
-        remaining = remaining - (remaining & export_lists.get(group, frozenset()))
-    if not remaining or any(link.kind == "missing" for link in links):
-        return None  # A missing library is reported already, and is the likely provider.
-    unlisted = [link.need.name for link in links if link.kind in ("external", "provided")]
-    unlisted = [*dict.fromkeys(unlisted), *sorted(system - export_lists.keys())]
-    if unlisted:
-        return auditing.unknown_symbols(node, remaining, f"{', '.join(unlisted)} cannot be looked into here")
-    if not _undefined_in(graph.links, remaining):
+@cache
+def _moved_into_libc() -> Mapping[str, Version]:
+    """Return the functions that libc has taken over from other libraries, with the glibc in which it did."""
+    in_libc = exports.exports_of(exports.LIBC)
+    moved = (symbol for library in exports.MERGED_INTO_LIBC for symbol in exports.exports_of(library))
+    return {symbol: _number(in_libc[symbol]) for symbol in moved if symbol in in_libc}
+
+
+def _number(symbol_version: str) -> Version:
+    return tuple(int(part) for part in symbol_version.rpartition("_")[2].split(".")[:2] if part.isdecimal())
+
+
+def _described(symbol: str, loaded: Set[str]) -> str:
+    for library in exports.MERGED_INTO_LIBC:
+        if library not in loaded and symbol in exports.exports_of(library):
+            return f"{symbol} without linking {library}"
+    return symbol
+
+
+def _needing_a_provider(graph: Graph, node: Node, libc: Libc, runs_without_python: bool) -> Wanted:
+    """Return the imports to look up: those that are not weak, Python's, or seen by the linker where we cannot look."""
+    image = as_elf(node.images[0])
+    settled: set[str] = set()
+    for link in graph.links[node]:
+        needed = image.version_needs.get(link.need.name, ())
+        if not link.target:
+            settled.update(needed)
+        elif defined := as_elf(link.target.images[0]).defined_versions:
+            settled.update(set(needed) - defined)  # The tag's verdict reports these.
+    if libc == "musl":
+        settled.clear()
+    wanted: dict[str, set[str]] = {}
+    for symbol, version in image.imports.items():
+        if version not in settled and symbol not in image.weak_imports:
+            wanted.setdefault(version if libc == "glibc" else "", set()).add(symbol)
+    if unversioned := wanted.get(""):
+        system = {posixpath.basename(link.need.name) for link in graph.links[node] if link.kind == "system"}
+        if libc == "musl":
+            system = {exports.MUSL, *(name for name in system if not is_part_of_libc(name, libc))}
+        unversioned = _not_in_system(unversioned, system, image.arch)
+        if not runs_without_python:
+            unversioned = {symbol for symbol in unversioned if not auditing.is_python_symbol(symbol)}
+        wanted[""] = unversioned
+    return wanted
+
+
+def _not_in_system(symbols: Set[str], libraries: Set[str], arch: str) -> set[str]:
+    left = set(symbols)
+    for library in libraries:
+        found = exports.exports_of(library).keys() & left
+        left -= found if library == exports.MUSL else found - exports.withdrawn(arch)
+    return left
+
+
+def _defined_anywhere(graph: Graph, results: list[Unresolved]) -> set[str]:
+    """Return those of the unresolved, unversioned symbols that some binary of the graph exports."""
+    names = {name for result in results for name in result.symbols.get("", ())}
+    if not names:
+        return set()
+    return {name for node in graph.links for name in names & (node.exports(node.images[0].arch) or set())}
+
+
+def _can_share_symbols(graph: Graph, target: Target) -> bool:
+    """Return whether anything could put a library's symbols where files that do not link it find them."""
+    if not target.wheel or any(map(auditing.opens_libraries, graph.links)):
+        return True
+    return target.python_code.loads_globally
+
+
+def _finding(result: Unresolved, libc: Libc, defined: Set[str], can_share: Callable[[], bool]) -> Finding | None:
+    """Report those of the unresolved symbols that the system's libraries, and Python, do not define either."""
+    node, arch = result.node, result.node.images[0].arch
+    unreadable = [name for name in result.unreadable if not LIBPYTHON.fullmatch(name)]
+    remaining = _not_in_system(result.symbols.get("", set()), result.system, arch)
+    if not result.root.is_program or len(unreadable) < len(result.unreadable):
+        remaining = {symbol for symbol in remaining if not auditing.is_python_symbol(symbol)}
+    if versioned := {f"{name}@{version}" for version, names in result.symbols.items() if version for name in names}:
+        return auditing.undefined_finding(node, versioned if unreadable else versioned | remaining)
+    if not remaining:
+        return None
+    unreadable += sorted(library for library in result.system if not exports.exports_of(library))
+    if unreadable:
+        return auditing.unknown_symbols(node, remaining, f"{', '.join(unreadable)} cannot be looked into here")
+    if remaining <= defined and not result.root.is_program and can_share():
         return auditing.unknown_symbols(node, remaining, "it is defined only in a file that this one does not link")
-    if libc == "musl" and node.images[0].arch != "x86_64" and all(symbol.startswith("_") for symbol in remaining):
-        why = f"there is no list of musl's own symbols for {node.images[0].arch}"
-        return auditing.unknown_symbols(node, remaining, why)
+    if libc == "musl" and arch != "x86_64" and all(symbol.startswith("_") for symbol in remaining):
+        return auditing.unknown_symbols(node, remaining, f"there is no list of musl's own symbols for {arch}")
     return auditing.undefined_finding(node, remaining)
-
-
-@cache
-def _first_glibc_with() -> Mapping[str, Version]:
-    """Return, for each of glibc's symbols, the first version that has it."""
-    first: dict[str, Version] = {}
-    for group, names in read_name_groups(__file__, _EXPORTS):
-        if not group.startswith("glibc "):
-            break  # They come first, and the rest is ten times as long.
-        first |= dict.fromkeys(names, tuple(map(int, group.removeprefix("glibc ").split("."))))
-    return first
-
-
-@cache
-def _export_lists() -> Mapping[str, set[str]]:
-    """Return the symbols of each system library, and of each version of the C libraries."""
-    export_lists: dict[str, set[str]] = {}
-    for group, names in read_name_groups(__file__, _EXPORTS):
-        export_lists.setdefault(group, set()).update(names)
-    return export_lists

@@ -15,9 +15,9 @@ from truewheel.errors import Finding, new_finding
 from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Node
 from truewheel.platforms.base import FalseClaim, Requirement, Target, Verdict, explain, reasons_for
-from truewheel.platforms.linux.libc import Libc, as_elf, is_loader, libc_of, libc_of_claims
+from truewheel.platforms.linux.libc import Libc, as_elf, is_loader, libc_of_claims, libc_users, mixed_libc
 from truewheel.platforms.linux.policy import NEVER, Policies, policies
-from truewheel.platforms.linux.symbols import unversioned_from_glibc
+from truewheel.platforms.linux.symbols import unlabelled_requirements
 from truewheel.util.versions import Version, dotted
 
 _ALIASES: dict[Version, str] = {(2, 5): "manylinux1", (2, 12): "manylinux2010", (2, 17): "manylinux2014"}
@@ -58,6 +58,7 @@ def judge(graph: Graph, target: Target, proven_libc: Libc | None, support: Mappi
         return Verdict(tags=(), findings=(finding,))
     declared = support.get(libc)
     findings = (
+        *mixed_libc(list(graph.links)),
         *_blockers(graph, floor, declared),
         *_unusual_loaders(graph),
         *_undefined_versions(graph, libc),
@@ -84,7 +85,9 @@ def judge(graph: Graph, target: Target, proven_libc: Libc | None, support: Mappi
 
     older = [policy for policy in floor.policies.versions if policy < version]
     causes = floor.above(older[-1]) if older else []
-    return Verdict(tuple(tags), reasons_for(graph, causes, f"{libc} {dotted(version)}"), false_claims, findings)
+    reasons = reasons_for(graph, causes, f"{libc} {dotted(version)}")
+    narrow_claims = () if floor.above(declared or NEVER) else tuple(_narrow_claims(target, libc, declared))
+    return Verdict(tuple(tags), reasons, false_claims, findings, narrow_claims)
 
 
 def parse_claim(tag: str) -> tuple[Libc, Version] | None:
@@ -116,7 +119,7 @@ def _check_claims(
         libc, version = claim
         floor = own_floor if libc == own_floor.libc else _floor(graph, libc, target.architectures[0])
         if proven_libc and libc != proven_libc:
-            user = next(node for node in graph.links if libc_of(as_elf(node.images[0])))
+            user = libc_users(list(graph.links))[proven_libc]
             false_claims.append(FalseClaim(tag, f"{user.location} is for {proven_libc}", f"Build it for {libc}."))
         elif unmet := floor.above(version):
             false_claims.append(FalseClaim(tag, explain(graph, unmet[0]), _older_build_hint(libc, version)))
@@ -132,6 +135,8 @@ def _floor(graph: Graph, libc: Libc, arch: str) -> _Floor:
     rules = policies(libc, arch)
     oldest = rules.versions[0] if rules.versions else NEVER
     requirements = [r for node in graph.links for r in _requirements(graph, node, libc, rules, oldest)]
+    if libc == "glibc" and rules.versions:
+        requirements += dict.fromkeys(unlabelled_requirements(graph, rules))
     # Among equals, the C library's own symbols explain a glibc tag best, and a short chain is easiest to act on.
     requirements.sort(key=lambda r: ("GLIBC_" not in r.needs, len(graph.chain(r.node)), r.needs))
     requirements.sort(key=lambda r: r.version, reverse=True)
@@ -157,8 +162,6 @@ def _requirements(graph: Graph, node: Node, libc: Libc, rules: Policies, oldest:
             if symbol in image.imports and symbol not in image.weak_imports:
                 demands.append((first, f"{symbol} from {library}"))
     demands += _other_demands(image, libc)
-    if libc == "glibc":
-        demands += unversioned_from_glibc(graph, node, oldest)
     return (Requirement(version, node, needs) for version, needs in demands if version > oldest)
 
 
@@ -195,18 +198,29 @@ def _blockers(graph: Graph, floor: _Floor, declared: Version | None) -> Iterator
         yield new_finding("support", "support", cause, f"Declare {dotted(oldest)} or later.")
 
 
+def _narrow_claims(target: Target, libc: Libc, declared: Version | None) -> Iterator[Finding]:
+    """Report a wheel that no machine with the declared C library installs, though its binaries would run there."""
+    claims = [(claim[1], tag) for tag in target.claims if (claim := parse_claim(tag)) and claim[0] == libc]
+    if declared and claims and target.wheel and min(claims)[0] > declared:
+        cause = f"is tagged {min(claims)[1]}, which no machine with the declared {libc} {dotted(declared)} installs"
+        yield new_finding(
+            "support", target.wheel.archive.path.name, cause, "`truewheel repair` gives it the older tag."
+        )
+
+
 def _undefined_versions(graph: Graph, libc: Libc) -> Iterator[Finding]:
     """Report symbol versions that a linked library lacks, as an older build with the same soname may."""
     if libc != "glibc":
         return  # musl ignores symbol versions.
-    for node, link in graph.all_links("wheel", "host"):
+    for node, link in graph.all_links("wheel", "host", "provided", "external"):
         if not link.target:
             continue
-        defined = as_elf(link.target.images[0]).defined_versions
-        if not defined:
-            continue  # glibc accepts a library that has no versions at all.
+        library = as_elf(link.target.images[0])
+        # glibc accepts a library that defines no versions, but aborts on one that has no table of them at all.
+        if not library.defined_versions and library.has_symbol_versions:
+            continue
         needed = set(as_elf(node.images[0]).version_needs.get(link.need.name, ()))
-        if lacking := sorted(needed - defined):
+        if lacking := sorted(needed - library.defined_versions):
             cause = f"needs version {', '.join(lacking)} of {link.need.name}, which {link.target.location} lacks"
             hint = "Ship the build of that library that it was linked against."
             yield new_finding("undefined-symbol", node.location, cause, hint)

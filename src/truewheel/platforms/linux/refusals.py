@@ -1,0 +1,153 @@
+"""Reports what glibc's and musl's loaders refuse in an ELF file, or get wrong, apart from libraries and symbols.
+
+glibc: elf/dl-load.c, dl-reloc.c, dl-tls.c and dl-version.c in https://sourceware.org/git/?p=glibc.git
+musl: https://git.musl-libc.org/cgit/musl/tree/ldso/dynlink.c
+"""
+
+from collections.abc import Iterator, Sequence
+
+from truewheel.binary.elf.reader import ElfImage
+from truewheel.binary.elf.structures import SMALL_PAGE
+from truewheel.errors import Finding, new_finding
+from truewheel.graph import Graph, Node
+from truewheel.platforms import reach
+from truewheel.platforms.linux.libc import Libc, as_elf
+from truewheel.util.text import abbreviate
+
+# glibc keeps this many bytes in each thread for the initial-exec storage of all libraries that are opened later.
+# Rounding can add up to one alignment.
+_SPARE_TLS, _TLS_ALIGNMENT = 1664, 64
+_TLS_HINT = "Compile it with `-fPIC` and `-ftls-model=global-dynamic`, and without the attribute `tls_model`."
+_CXX_RUNTIME_SYMBOL = "_ZNSt6locale5_Impl16_M_install_facetEPKNS_2idEPKNS_5facetE"
+
+
+def refusals(graph: Graph, libc: Libc) -> Iterator[Finding]:
+    """Report every fault of this module's kinds."""
+    edges = reach.downward(graph)
+    opened = reach.reached(edges, (root for root in graph.roots if not root.is_program))
+    opened = [node for node in opened if node in graph.links]
+    yield from _thread_local_storage(graph, opened, libc)
+    yield from _not_for_dlopen(graph, opened, libc)
+    for node in graph.links:
+        image = as_elf(node.images[0])
+        yield from _page_size(node, image, libc)
+        # A static program relocates itself.
+        if image.interpreter or not image.is_program:
+            yield from _relocations(node, image, libc)
+        if libc == "glibc":
+            yield from _exported_cxx_runtime(node, image)
+
+
+def _thread_local_storage(graph: Graph, opened: Sequence[Node], libc: Libc) -> Iterator[Finding]:
+    """Report initial-exec storage in the libraries that are `opened` at run time.
+
+    musl has no room for it, and glibc has little.
+    """
+    wanted = {name for node in opened for name in as_elf(node.images[0]).thread_local.initial_exec_imports}
+    users = []
+    for node in opened:
+        image = as_elf(node.images[0])
+        is_reached = wanted and image.thread_local.size and not wanted.isdisjoint(node.exports(image.arch) or ())
+        if image.thread_local.is_initial_exec or is_reached:
+            users.append(node)
+    if libc == "musl":
+        cause = "has thread-local storage of the initial-exec model, so musl refuses to open it"
+        yield from (new_finding("thread-local", node.location, cause, _TLS_HINT) for node in users)
+        return
+    for node in users:
+        if (alignment := as_elf(node.images[0]).thread_local.alignment) > _TLS_ALIGNMENT:
+            cause = f"has initial-exec thread-local storage aligned to {alignment} bytes, so glibc refuses to open it"
+            yield new_finding("thread-local", node.location, cause, _TLS_HINT)
+    if _tls_size(users) <= _SPARE_TLS - _TLS_ALIGNMENT:
+        return
+    loaded = reach.gathered(reach.downward(graph), {node: 1 << index for index, node in enumerate(users)})
+    sets = dict.fromkeys(loaded[root] for root in graph.roots if not root.is_program)
+    together = max((list(reach.chosen(users, bits)) for bits in sets), key=_tls_size)
+    is_certain = _tls_size(together) > _SPARE_TLS + _TLS_ALIGNMENT
+    largest, *others = sorted(together if is_certain else users, key=lambda node: -_tls_size([node]))
+    cause = f"needs {_tls_size([largest, *others]):,} bytes of initial-exec thread-local storage"
+    if others:
+        cause += f" together with {abbreviate([node.name for node in others])}"
+    cause += f", and glibc keeps about {_SPARE_TLS:,} for all that a process opens"
+    yield new_finding("thread-local", largest.location, cause, _TLS_HINT, severity="error" if is_certain else "warning")
+
+
+def _tls_size(nodes: Sequence[Node]) -> int:
+    return sum(as_elf(node.images[0]).thread_local.size for node in nodes)
+
+
+def _not_for_dlopen(graph: Graph, opened: Sequence[Node], libc: Libc) -> Iterator[Finding]:
+    """Report programs that are used as libraries, and libraries that forbid being opened."""
+    if libc == "musl":
+        return
+    linked = {link.target for _, link in graph.all_links("wheel")}
+    for node in graph.links:
+        is_imported = node.is_extension and node.name.endswith(".so")
+        if node.is_program and (node in linked or is_imported):
+            cause = "is a program, which glibc refuses to load as a library"
+            yield new_finding("not-loadable", node.location, cause, "Link it with `-shared`, and without `-pie`.")
+    for node in opened:
+        if as_elf(node.images[0]).forbids_dlopen:
+            cause = "is marked as not to be opened at run time, so glibc refuses it to Python"
+            yield new_finding("not-loadable", node.location, cause, "Link it without `-z nodlopen`.")
+
+
+def _page_size(node: Node, image: ElfImage, libc: Libc) -> Iterator[Finding]:
+    """Report segments that cannot be mapped with the largest pages that the architecture's kernels use."""
+    if image.page_size < SMALL_PAGE:
+        cause = "has a segment whose address and offset are not aligned alike, so no loader can map it"
+        hint = "Link it again. If it is stripped and edited afterwards, strip it first."
+        yield new_finding("page-size", node.location, cause, hint)
+        return
+    page_size = image.page_size
+    # Before 2.35, glibc also goes by what the segments declare. The kernel, which maps programs, does not.
+    if libc == "glibc" and not image.is_program:
+        page_size = min(page_size, image.declared_page_size)
+    if page_size < image.needed_page_size:
+        needed = image.needed_page_size
+        cause = (
+            f"is aligned for pages of {_kib(page_size)}, so it does not load on {image.arch} kernels with larger "
+            f"pages, which go up to {_kib(needed)}"
+        )
+        yield new_finding("page-size", node.location, cause, f"Link it with `-Wl,-z,max-page-size={needed}`.")
+
+
+def _kib(size: int) -> str:
+    return f"{size // 1024} KiB" if size >= 1024 else f"{size} bytes"
+
+
+def _relocations(node: Node, image: ElfImage, libc: Libc) -> Iterator[Finding]:
+    """Report relocations that the loader does not apply."""
+    if image.android_relocations:
+        cause = "has relocations in Android's packed form, which no other loader applies"
+        yield new_finding("relocations", node.location, cause, "Link it without `--pack-dyn-relocs=android`.")
+    if libc == "musl" and image.has_indirect_functions:
+        cause = "uses indirect functions (IFUNC), which musl does not support"
+        hint = "Build it without the attributes `ifunc` and `target_clones`."
+        yield new_finding("relocations", node.location, cause, hint)
+    if not image.packed_relocations:
+        return
+    if libc == "musl":
+        cause = "has packed relocations (RELR), which musl before 1.2.4 passes over, so it crashes there"
+        hint = "Link it with `-Wl,-z,nopack-relative-relocs`, or tell users that they need Alpine 3.18 or later."
+        yield new_finding("relocations", node.location, cause, hint, severity="warning")
+        return
+    is_marked = any("GLIBC_ABI_DT_RELR" in versions for versions in image.version_needs.values())
+    if image.version_needs and not is_marked and any(need.name.startswith("libc.so.") for need in image.needs):
+        cause = "has packed relocations (RELR) and does not ask for GLIBC_ABI_DT_RELR, so glibc refuses it"
+        hint = "Link it with `-Wl,-z,pack-relative-relocs` in place of `--pack-dyn-relocs=relr`, or with neither."
+        yield new_finding("relocations", node.location, cause, hint)
+
+
+def _exported_cxx_runtime(node: Node, image: ElfImage) -> Iterator[Finding]:
+    """Report a library that has libstdc++ linked in and exports it.
+
+    glibc keeps one definition of each unique symbol for the whole process, so two runtimes share half of their state.
+    """
+    is_the_runtime = (image.soname or "").startswith("libstdc++")
+    if image.is_program or is_the_runtime or not image.has_unique_symbols:
+        return
+    if _CXX_RUNTIME_SYMBOL in (node.exports(image.arch) or ()):
+        cause = "exports a C++ runtime of its own, which can crash in a process that has loaded the system's libstdc++"
+        hint = "Link it with `-Wl,--exclude-libs,ALL`, or without `-static-libstdc++`."
+        yield new_finding("cxx-runtime", node.location, cause, hint)

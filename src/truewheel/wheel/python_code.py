@@ -1,0 +1,137 @@
+"""Reads from a wheel's Python files how they load libraries. The code is searched as text, and never run."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from truewheel.wheel import places
+from truewheel.wheel.wheelfile import Wheel
+
+_OPENS_A_LIBRARY = (b"DLL(", b"LoadLibrary", b"load_library(", b"dlopen(", b"cdll.", b"windll.")
+_LISTS_FILES = re.compile(rb"glob\(|listdir\(|scandir\(|iterdir\(|walk\(")
+_LOADS_GLOBALLY = re.compile(rb"RTLD_GLOBAL|setdlopenflags|DLL\([^\n]*,")
+_SETS_SEARCH_PATH = re.compile(rb"""['"](LD_LIBRARY_|DYLD_\w+_)?PATH['"]|LIBRARY_PATH=""")
+# A string, or the last part of a path in one.
+_WORD_IN_STRING = re.compile(rb"""['"/\\]([\w+-]{1,200})(?=['".])""")
+_LIBRARY_IN_STRING = re.compile(rb"""['"/\\]([\w+-]{1,200})[\w.]{0,40}?\.(?:so|dll|dylib)\b""", re.IGNORECASE)
+_WHOLE_STRING = re.compile(rb"""['"]([\w.+-]{1,200})(?=['"])""")
+_OPENED_BY_NAME = re.compile(rb"""(?:DLL|LoadLibrary|dlopen)\(\s*['"]([\w.+-]{1,200})['"]""")
+_IMPORT = re.compile(rb"\b(?:from [\w. ]{1,200})?import(?: \([^)]{0,2000}|_module\([^)]{0,200}| [^\n]{1,500})")
+_EARLY_MODULES = ("__init__.py", "_distributor_init.py")
+
+
+class Mention(NamedTuple):
+    """The first place in a file at which a name comes up."""
+
+    member: str
+    offset: int
+
+
+def stem_of(file_name: str) -> str:
+    """Return what code may call a library, whichever system it is on: `foo` for `libfoo.so.1` and `Foo.dll`."""
+    return file_name.partition(".")[0].lower().removeprefix("lib")
+
+
+class PythonCode:
+    """The .py and .pth files of a wheel. They are read at the first question."""
+
+    def __init__(self, wheel: Wheel | None) -> None:
+        self._wheel = wheel
+
+    @cached_property
+    def sources(self) -> Mapping[str, bytes]:
+        """Each file's bytes, by member."""
+        if not self._wheel:
+            return {}
+        archive = self._wheel.archive
+        return {name: archive.read_small(name) for name in archive.members if name.endswith((".py", ".pth"))}
+
+    @cached_property
+    def openers(self) -> Mapping[str, bytes]:
+        """The files that open libraries with ctypes or cffi."""
+        return {name: text for name, text in self.sources.items() if any(sign in text for sign in _OPENS_A_LIBRARY)}
+
+    @cached_property
+    def opener_of_listed_files(self) -> str | None:
+        """A file that may open every library in a folder."""
+        return next((name for name, text in self.openers.items() if _LISTS_FILES.search(text)), None)
+
+    @cached_property
+    def loads_globally(self) -> bool:
+        """Whether any file may make a library's symbols visible to those that are loaded later."""
+        return self.first_matching(_LOADS_GLOBALLY) is not None
+
+    @cached_property
+    def setter_of_search_path(self) -> str | None:
+        """A file that may set the library search path of the programs that it starts."""
+        return self.first_matching(_SETS_SEARCH_PATH)
+
+    def first_matching(self, pattern: re.Pattern[bytes]) -> str | None:
+        """Return the first file in which `pattern` is found."""
+        return next((name for name, text in self.sources.items() if pattern.search(text)), None)
+
+    def openings_of(self, file_name: str) -> list[Mention]:
+        """Return where the files that open libraries name this one."""
+        return self._names_in_openers.get(stem_of(file_name), [])
+
+    def names(self, file_name: str) -> bool:
+        """Return whether any file names this library, as code that opens it or a table of its names would."""
+        return bool(self.openings_of(file_name)) or stem_of(file_name) in self._library_names
+
+    def may_open_by_name(self, file_name: str) -> bool:
+        """Return whether the wheel opens libraries, and has this file name as a whole string."""
+        return bool(self.openers) and file_name in self._whole_strings
+
+    def opener_by_name(self, file_name: str) -> str | None:
+        """Return a file that hands the loader this very file name, with no folder."""
+        found = (name for name, text in self.openers.items() if file_name.encode() in _OPENED_BY_NAME.findall(text))
+        return next(found, None)
+
+    def imports_of(self, module: str) -> list[Mention]:
+        """Return where a module or package of this name is imported."""
+        return self._imported.get(module, [])
+
+    def runs_before(self, member: str, place: str) -> bool:
+        """Return whether the Python file `member` has run by the time that anything imports the file at `place`."""
+        assert self._wheel
+        folder, name = posixpath.split(self._wheel.place_of(member))
+        if name.endswith(".pth"):
+            return folder == places.SITE
+        return name in _EARLY_MODULES and place.startswith(f"{folder}/")
+
+    @cached_property
+    def _names_in_openers(self) -> Mapping[str, list[Mention]]:
+        return _first_mentions(
+            (stem_of(match[1].decode()), Mention(name, match.start()))
+            for name, text in self.openers.items()
+            for match in _WORD_IN_STRING.finditer(text)
+        )
+
+    @cached_property
+    def _library_names(self) -> set[str]:
+        return {stem_of(name.decode()) for text in self.sources.values() for name in _LIBRARY_IN_STRING.findall(text)}
+
+    @cached_property
+    def _whole_strings(self) -> set[str]:
+        return {word.decode() for text in self.sources.values() for word in _WHOLE_STRING.findall(text)}
+
+    @cached_property
+    def _imported(self) -> Mapping[str, list[Mention]]:
+        return _first_mentions(
+            (word.decode(), Mention(name, match.start()))
+            for name, text in self.sources.items()
+            for match in _IMPORT.finditer(text)
+            for word in re.findall(rb"\w+", match[0])
+        )
+
+
+def _first_mentions(mentions: Iterator[tuple[str, Mention]]) -> dict[str, list[Mention]]:
+    """Group mentions by name, keeping only the first in each file."""
+    groups: dict[str, list[Mention]] = {}
+    for name, mention in mentions:
+        group = groups.setdefault(name, [])
+        if not group or group[-1].member != mention.member:
+            group.append(mention)
+    return groups
