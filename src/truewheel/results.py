@@ -108,12 +108,21 @@ class RepairResult:
 
 
 @dataclass(frozen=True)
+class Unexamined:
+    """Something that a verdict does not cover."""
+
+    what: str  # A file, a module, or a kind of fault.
+    why: str  # The reason that it was left out.
+
+
+@dataclass(frozen=True)
 class CheckedFile:
     """What `check` found in one wheel or sdist."""
 
     path: Path  # The file that was checked.
     ok: bool  # Whether it has no errors, nor warnings under `strict`.
     findings: tuple[Finding, ...]  # All but those whose codes are ignored.
+    not_examined: tuple[Unexamined, ...] = ()  # What `ok` does not cover.
 
 
 @dataclass(frozen=True)
@@ -130,14 +139,6 @@ class Loaded:
 
     path: str  # The file that was loaded.
     origin: Origin  # Who supplied it.
-
-
-@dataclass(frozen=True)
-class Unexamined:
-    """Something that a verdict does not cover."""
-
-    what: str  # A file, a module, or a kind of fault.
-    why: str  # The reason that it was left out.
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,18 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from truewheel.errors import Finding, new_finding
+from truewheel.errors import Finding, merged, new_finding
 from truewheel.graph import EXTENSION_NAME, Graph, Node
+from truewheel.platforms.auditing import is_python_symbol
 from truewheel.platforms.base import Platform
+from truewheel.wheel.python_code import PythonCode
 from truewheel.wheel.wheelfile import WheelName
 
 _CPYTHON_SUFFIX = re.compile(r"\.(?:cpython-|cp)(3\d+)([a-z]*)(?:-([\w-]+))?\.(?:so|pyd)")
 _LIKE_A_PYTHON_TAG = re.compile(r"\.(abi3|cp\d|cpython)")
 _PYPY_SUFFIX = re.compile(r"\.pypy(3\d+)-")
 _PYTHON_DLL = re.compile(r"python(3\d+)(t?)(?:_d)?\.dll")
+_LIBPYTHON = re.compile(r"libpython3\.(\d+)(t?)")
 _STABLE_ABIS = ("abi3", "abi3t")
 
 
@@ -31,7 +34,7 @@ class _Interpreter(NamedTuple):
 
 def python_tag_findings(name: WheelName, graph: Graph, platform: Platform) -> Iterator[Finding]:
     """Report the extension modules that one of the claimed Pythons cannot import."""
-    yield from misnamed_extensions(graph)
+    yield from misnamed_extensions(graph, platform.target.python_code)
     modules: dict[str, list[Node]] = {}
     for node in graph.links:
         if node.in_wheel and node.is_extension:
@@ -44,35 +47,66 @@ def python_tag_findings(name: WheelName, graph: Graph, platform: Platform) -> It
             if files[0] not in linked:
                 yield _unimportable(files[0], platform)
             continue
+        unused = dict.fromkeys(importable, "")
         for python, abi in itertools.product(name.pythons, name.abis):
             causes = [_version_mismatch(node, python, abi) or _platform_mismatch(node, platform) for node in importable]
+            unused = {node: cause for node, cause in zip(importable, causes, strict=True) if cause and node in unused}
             if all(causes):
                 cause = f"{causes[0]}, but the wheel claims {python}-{abi}"
                 hint = "Build with the interpreter that the tag names, and let the build backend set the tag."
                 yield new_finding("python-tag", importable[0].location, cause, hint)
                 break
+        else:
+            for node, cause in unused.items():
+                cause += ", so no Python that installs the wheel imports it"
+                hint = "It may be left over from another build. Build in a clean folder."
+                yield new_finding("python-tag", node.location, cause, hint, severity="warning")
 
 
-def misnamed_extensions(graph: Graph) -> Iterator[Finding]:
+def misnamed_extensions(graph: Graph, python_code: PythonCode) -> Iterator[Finding]:
     """Report files whose name and module init function disagree.
 
-    It is only a warning, because setuptools gives plain ctypes libraries an extension's name too.
+    It is only a warning, because setuptools gives plain ctypes libraries an extension's name too. Where the package
+    does open libraries, those that know nothing of Python get one note.
     """
     linked = _linked(graph)
+    plain = []
     for node in graph.links:
         if not node.in_wheel or node.is_extension:
             continue
-        module = node.name.partition(".")[0]
+        module, image = node.name.partition(".")[0], node.images[0]
         # For PyPy, cffi gives a module an init function of another name.
         if EXTENSION_NAME.search(node.name) and ".pypy" not in node.name:
+            uses_python = image.modules or any(map(is_python_symbol, image.imported_symbols()))
+            if node in linked or (not uses_python and python_code.openers):
+                plain.append(node.location)
+                continue
             cause = f"is named like an extension, but cannot be imported: it exports no PyInit_{module}"
             hint = "Name the file after its `PyInit_` function, and make sure that the function is exported."
-        elif node not in linked and (meant := module.removeprefix("lib")) in node.images[0].modules:
+        elif node not in linked and (meant := module.removeprefix("lib")) in image.modules:
             cause = f"is the extension {meant}, but cannot be imported under the name that its linker gave it"
             hint = "Drop the lib prefix from its file name."
         else:
             continue
         yield new_finding("no-module-init", node.location, cause, hint)
+    cause = "is named like an extension, and is taken for a plain library, which is linked or opened and not imported"
+    yield from merged(new_finding("no-module-init", file, cause, severity="note") for file in plain)
+
+
+def other_pythons(name: WheelName, graph: Graph) -> Iterator[Finding]:
+    """Report extensions that link the library of another CPython than the wheel's, and so were compiled for it.
+
+    This stops a repair, which would remove the link, and with it the only sign of the mistake.
+    """
+    if not all(re.fullmatch(r"cp3\d+[a-z]*", abi) for abi in name.abis):
+        return
+    claimed = {re.sub("[dmu]", "", abi) for abi in name.abis}
+    for node, link in graph.all_links("interpreter"):
+        match = _LIBPYTHON.search(link.need.name)
+        if match and f"cp3{match[1]}{match[2]}" not in claimed and ".abi3" not in node.name:
+            cause = f"was built against {link.need.name}, but the wheel claims {'.'.join(name.abis)}"
+            hint = "Build with the headers and the library of the interpreter that the tag names."
+            yield new_finding("python-tag", node.location, cause, hint)
 
 
 def _linked(graph: Graph) -> set[Node | None]:

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from truewheel.analysis.resolver import invalid_binary_error
+from truewheel.analysis.host import invalid_binary_error
 from truewheel.binary import MAGIC_SIZE, looks_like_binary, read_images
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
@@ -29,6 +29,8 @@ _PLACEHOLDER_HINT = Hint(
 _LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
 _LFS_POINTER = b"version https://git-lfs"
 _WEBASSEMBLY = b"\0asm"
+_LINKER_SCRIPT = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)")
+_LONGEST_LINK = 1024
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Scan:
     payload: tuple[str, ...]  # The binaries that --data covers.
     hashes: Mapping[str, str]  # RECORD's form of each member's SHA-256, if they were verified.
     findings: tuple[Finding, ...]
+    webassembly: tuple[str, ...] = ()  # The libraries in that format, which is not read.
+    unknown: tuple[str, ...] = ()  # The files with a library's name, in no known format.
 
 
 class _MemberScan(NamedTuple):
@@ -46,6 +50,7 @@ class _MemberScan(NamedTuple):
     is_payload: bool = False
     hash: str = ""
     findings: tuple[Finding, ...] = ()
+    unread_format: Literal["WebAssembly", "unknown"] | None = None
 
 
 def scan(
@@ -86,6 +91,8 @@ def scan(
         payload=tuple(name for name, result in ordered if result.is_payload),
         hashes={name: result.hash for name, result in ordered},
         findings=tuple(findings),
+        webassembly=tuple(name for name, result in ordered if result.unread_format == "WebAssembly"),
+        unknown=tuple(name for name, result in ordered if result.unread_format == "unknown"),
     )
 
 
@@ -107,6 +114,7 @@ def _scan_member(
     is_binary = looks_like_binary(head)
     node, digest = None, ""
     findings: list[Finding] = []
+    unread_format: Literal["WebAssembly", "unknown"] | None = None
     if is_binary and not is_payload:
         data = archive.read(member) if data is None else data
         try:
@@ -119,6 +127,13 @@ def _scan_member(
     elif not is_payload and (kind := _placeholder_kind(name, head)):
         cause = f"is named like native code, but is {kind}"
         findings.append(new_finding("bad-binary", name, cause, _PLACEHOLDER_HINT))
+    elif not is_payload and _LIBRARY_NAME.search(name):
+        if head.startswith(_WEBASSEMBLY):
+            unread_format = "WebAssembly"
+        elif finding := _flattened_symlink(wheel, member):
+            findings.append(finding)
+        elif not _LINKER_SCRIPT.match(head):
+            unread_format = "unknown"
     if record is not None:
         try:
             digest, finding = _check_record(wheel, member, record.get(name), data)
@@ -126,7 +141,7 @@ def _scan_member(
                 findings.append(finding)
         except TruewheelError as error:
             findings += error.findings
-    return _MemberScan(node, is_binary and is_payload, digest, tuple(findings))
+    return _MemberScan(node, is_binary and is_payload, digest, tuple(findings), unread_format)
 
 
 def _placeholder_kind(name: str, head: bytes) -> str | None:
@@ -139,6 +154,18 @@ def _placeholder_kind(name: str, head: bytes) -> str | None:
         return "a Git LFS pointer"
     # Other text under a plain library's name may be a linker script, which has its uses.
     return "not a binary" if EXTENSION_NAME.search(name) else None
+
+
+def _flattened_symlink(wheel: Wheel, member: Member) -> Finding | None:
+    """Report a text file that holds only the path of another member, as a badly copied symlink does."""
+    if member.file_size > _LONGEST_LINK or is_symlink(member):
+        return None
+    text = bytes(wheel.archive.read(member)).decode(errors="replace").strip()
+    if posixpath.normpath(posixpath.join(posixpath.dirname(member.filename), text)) not in wheel.archive.members:
+        return None
+    cause = f"is a text file that says `{text}`: it was a symlink, and cannot be loaded"
+    hint = "Store the real file under the name that is loaded, and leave the other names out."
+    return new_finding("symlink", member.filename, cause, hint, severity="warning")
 
 
 def _check_record(wheel: Wheel, member: Member, row: Row | None, data: Buffer | None) -> tuple[str, Finding | None]:

@@ -7,6 +7,8 @@ and each command weighs the findings in its own way.
 
 import logging
 import os
+import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,16 +16,23 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from truewheel.analysis.cpu import cpu_findings
-from truewheel.analysis.resolver import host_node, resolve
+from truewheel.analysis.host import host_node
+from truewheel.analysis.neighbours import Dependencies
+from truewheel.analysis.python_tags import other_pythons
+from truewheel.analysis.resolver import resolve
 from truewheel.config import Settings
-from truewheel.errors import Finding, TruewheelError, as_warnings, new_finding
+from truewheel.errors import Finding, TruewheelError, as_warnings, merged, new_finding
 from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms.base import Bundling, HostSearch, Platform, Verdict
-from truewheel.platforms.choose import choose_platform
+from truewheel.platforms.choose import Choice, choose_platform
 from truewheel.util.text import abbreviate
+from truewheel.wheel.headers import metadata_values
 from truewheel.wheel.requirements import requirements
 from truewheel.wheel.wheelfile import Wheel
+
+_HASHED_NAME = re.compile(r"-[0-9a-f]{8,}\.")
+_PIN = re.compile(r"([\w.-]+)\s*(?:\[[^\]]*\])?\s*\(?\s*===?\s*[\w.!+]+\s*(?:[,;)]|$)")
 
 
 class NotABinaryError(TruewheelError):
@@ -57,15 +66,23 @@ def survey(
 
     With no `host`, the wheel is taken as its users get it, and nothing on this machine is looked at.
     """
-    platform, nodes, findings = choose_platform(file, nodes, wheel, bundling or Bundling())
-    graph = resolve(nodes, platform, settings.external, host)
+    return survey_choice(choose_platform(file, nodes, wheel, bundling or Bundling()), settings, host)
+
+
+def survey_choice(
+    choice: Choice, settings: Settings, host: HostSearch | None, dependencies: Dependencies | None = None
+) -> Survey:
+    """Resolve the graph of a platform's binaries and judge its tag."""
+    platform, nodes, wheel = choice.platform, choice.nodes, choice.platform.target.wheel
+    graph = resolve(nodes, platform, settings.external, host, dependencies)
     if (informed := platform.informed_by(graph)) is not platform:
         logging.getLogger("truewheel.search").debug("what was found calls for other rules, so the search starts again")
-        platform, graph = informed, resolve(nodes, informed, settings.external, host)
+        platform, graph = informed, resolve(nodes, informed, settings.external, host, dependencies)
     verdict = platform.judge(graph, settings.support)
-    return Survey(
-        platform, graph, verdict, (*findings, *verdict.findings, *cpu_findings(graph, wheel, settings.support))
-    )
+    findings = [*choice.findings, *verdict.findings, *cpu_findings(graph, wheel, settings.support)]
+    if wheel:
+        findings += other_pythons(wheel.name, graph)
+    return Survey(platform, graph, verdict, tuple(findings))
 
 
 def survey_library(path: Path, settings: Settings, host: HostSearch, arch: str | None = None) -> Survey:
@@ -113,12 +130,12 @@ def absent_optional_libraries(surveyed: Survey) -> Iterator[Finding]:
 
 
 def symbol_warnings(surveyed: Survey) -> list[Finding]:
-    """Return, as warnings, the undefined symbols that `check` will fail.
+    """Return, as warnings, the undefined symbols and the loader's other refusals, which `check` will fail.
 
-    They do not stop a repair, because a plugin's symbols may come from whatever loads it.
+    They do not stop a repair, because what loads a plugin may make up for them, and `check` can be told to ignore them.
     """
-    findings = surveyed.platform.audit_symbols(surveyed.graph)
-    return as_warnings(finding for finding in findings if finding.severity == "error")
+    findings = [*surveyed.platform.audit_symbols(surveyed.graph), *surveyed.platform.refusals(surveyed.graph)]
+    return as_warnings(merged(finding for finding in findings if finding.severity == "error"))
 
 
 def undeclared_providers(surveyed: Survey, provided_by: Sequence[str] = ()) -> Iterator[Finding]:
@@ -131,8 +148,11 @@ def undeclared_providers(surveyed: Survey, provided_by: Sequence[str] = ()) -> I
     declared |= {provider.distribution for provider in wheel.manifest.provided.values()}
     required = requirements(wheel, surveyed.platform.markers)
     for name, users in provided.items():
-        distribution = next(link.provider.distribution for _, link in users if link.provider)
-        if distribution not in declared:
+        provider, is_seen = next((link.provider, bool(link.target)) for _, link in users if link.provider)
+        distribution = provider.distribution
+        if is_seen and distribution not in required:
+            continue  # `check --with` has found it in a dependency's dependency.
+        if distribution not in declared and not is_seen:
             cause = (
                 f"belongs to the installed distribution {distribution}, and a private copy would be loaded "
                 f"beside that one; it is needed by {name_users(surveyed.graph, users)}"
@@ -148,6 +168,16 @@ def undeclared_providers(surveyed: Survey, provided_by: Sequence[str] = ()) -> I
             cause = f"is provided by {distribution}, which only an extra installs"
             hint = f"Make {distribution} a plain dependency, unless the package works without this library."
             yield new_finding("undeclared-provider", name, cause, hint, severity="warning")
+        elif _HASHED_NAME.search(posixpath.basename(provider.path)) and not _is_pinned(wheel, distribution):
+            cause = f"has a name that the repair of {distribution} gave it, and that its next release may not have"
+            hint = f"Require exactly the release of {distribution} that this was built against, with `==`."
+            yield new_finding("unpinned-provider", name, cause, hint)
+
+
+def _is_pinned(wheel: Wheel, distribution: str) -> bool:
+    """Return whether the wheel requires one exact version of a distribution."""
+    pins = map(_PIN.match, metadata_values(wheel.metadata_text(), "Requires-Dist"))
+    return any(pin and canonicalize_name(pin[1]) == distribution for pin in pins)
 
 
 def by_library(surveyed: Survey, links: Iterator[tuple[Node, Link]]) -> dict[str, list[tuple[Node, Link]]]:

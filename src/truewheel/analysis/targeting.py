@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from truewheel.analysis.resolver import host_node
+from truewheel.analysis.host import host_node
 from truewheel.analysis.scan import scan
 from truewheel.binary.image import Detail
 from truewheel.config import Settings

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from truewheel.errors import Finding
 from truewheel.report.terminal import Line, count, finding_lines
-from truewheel.results import CheckResult
+from truewheel.results import CheckedFile, CheckResult, Unexamined
+from truewheel.util.text import abbreviate
 
 _SHOWN_PER_CODE = 5
 _ANNOTATION_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
@@ -19,9 +20,11 @@ def check_lines(result: CheckResult, verbosity: int) -> Iterator[Line]:
                 ("ok    ", "ok") if file.ok else ("FAILED", "error"),
                 " ",
                 (str(file.path), "bold"),
-                _totals(file.findings),
+                _totals(file),
             ]
             yield from (["  ", *line] for line in _findings(file.findings, verbosity))
+            if verbosity >= 0:
+                yield from _unexamined(file.not_examined, verbosity)
 
 
 def annotations(result: CheckResult) -> Iterator[str]:
@@ -48,9 +51,20 @@ def _findings(findings: Sequence[Finding], verbosity: int) -> Iterator[Line]:
             yield [(f"and {number - _SHOWN_PER_CODE} more of {code}; -v lists them", "dim")]
 
 
-def _totals(findings: Sequence[Finding]) -> str:
-    totals = Counter(finding.severity for finding in findings)
-    return f": {', '.join(count(number, severity) for severity, number in totals.items())}" if totals else ""
+def _unexamined(items: Sequence[Unexamined], verbosity: int) -> Iterator[Line]:
+    by_reason: dict[str, list[str]] = {}
+    for item in items:
+        by_reason.setdefault(item.why, []).append(item.what)
+    for why, names in by_reason.items():
+        yield ["  ", ("not examined: ", "dim"), f"{', '.join(names) if verbosity else abbreviate(names)}: {why}"]
+
+
+def _totals(file: CheckedFile) -> str:
+    totals = Counter(finding.severity for finding in file.findings)
+    parts = [count(number, severity) for severity, number in totals.items()]
+    if file.not_examined:
+        parts.append(f"{count(len(file.not_examined), 'thing')} not examined")
+    return f": {', '.join(parts)}" if parts else ""
 
 
 def _escaped(text: str) -> str:

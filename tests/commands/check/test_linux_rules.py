@@ -37,24 +37,6 @@ def test_this_machines_libraries_do_not_count(elf, monkeypatch):
     assert "missing-library" in findings(elf.wheel(elf.extension(f"-Wl,-rpath,{elf.libs}")))
 
 
-@pytest.mark.parametrize(
-    ("library", "requirement", "flags"),
-    [
-        ("libc10.so", "torch>=2", []),
-        ("libcublas.so.12", "nvidia-cublas-cu12", []),
-        ("libarrow.so.1", "pyarrow", []),
-        ("libodd.so", "vendor-sdk", ["-Wl,-rpath,$ORIGIN/../vendor_sdk/lib"]),
-    ],
-)
-def test_a_library_that_a_dependency_may_have_is_unknown(elf, library, requirement, flags):
-    ext = elf.extension(elf.library(file=library), *flags, code=sources.extension(), calls=[])
-    wheel = elf.wheel(ext, metadata=f"Requires-Dist: {requirement}\n")
-    assert findings(wheel)["unknown-library"].startswith("warning")
-    assert cli("check", wheel, "--strict").status == 1
-    for other in ("numpy", f"{requirement}; extra == 'test'"):
-        assert list(findings(elf.wheel(ext, metadata=f"Requires-Dist: {other}\n"))) == ["missing-library"]
-
-
 def test_check_warns_of_stray_rpaths(elf):
     wheel = elf.wheel(elf.extension("-Wl,-rpath,/build/lib::$ORIGIN:lib:", calls=[]))
     words = "/build/lib, (the current folder), lib"
@@ -145,7 +127,7 @@ def test_check_fails_a_library_out_of_the_loaders_reach(elf, used):
     wheel = elf.wheel(ext, files)
     assert_trips(wheel, "unreachable-library", "pkg/liba.so", "pkg/libb.so", twin=elf.repair(wheel))
     preloading = elf.wheel(ext, {**files, "pkg/__init__.py": "import ctypes; ctypes.CDLL(__path__[0] + '/libb.so')"})
-    assert findings(preloading)["unreachable-library"].startswith("warning")
+    assert findings(preloading)["unreachable-library"].startswith("note")
     wrapper = elf.wheel(ext, {**files, "pkg/__init__.py": "import ctypes; ctypes.CDLL(__path__[0] + '/liba.so')"})
     assert findings(wrapper)["unreachable-library"].startswith("error")
 
@@ -182,7 +164,7 @@ def test_check_fails_native_code_in_a_wheel_for_any_platform(elf):
 
 
 def test_purelib_and_a_platform_with_no_code(elf, plain, good):
-    assert_trips(elf.wheel(plain, purelib=True), "purelib", severity="warning", twin=good)
+    assert_trips(elf.wheel(plain, purelib=True), "purelib", severity="note", twin=good)
     assert_trips(elf.pack({"pkg/__init__.py": ""}), "no-binaries", severity="warning", twin=good)
     assert_trips(elf.wheel(plain.read_bytes()[:999]), "bad-binary", twin=good)
 

@@ -10,24 +10,30 @@ To add a rule:
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from packaging.utils import canonicalize_name, canonicalize_version
 
+from truewheel.analysis.neighbours import Dependencies, Neighbours, requirement_name
 from truewheel.analysis.scan import scan
-from truewheel.analysis.survey import survey
+from truewheel.analysis.survey import survey_choice
 from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
-from truewheel.commands.check import archive, credits, metadata, native, python_api, release, sdist
+from truewheel.commands.check import archive, credits, libraries, metadata, native, python_api, release, sdist
 from truewheel.commands.check.subject import Distribution, SurveyedWheel, WheelSubject
+from truewheel.commands.check.unexamined import unexamined
 from truewheel.config import Settings, unknown_key
-from truewheel.errors import Finding, TruewheelError, new_finding, problem, usage_error
+from truewheel.errors import Finding, TruewheelError, merged, new_finding, problem, usage_error
 from truewheel.errors.codes import IGNORABLE
-from truewheel.results import CheckedFile, CheckResult
+from truewheel.platforms.base import Bundling
+from truewheel.platforms.choose import Choice, choose_each_platform, choose_platform
+from truewheel.platforms.registry import system_of_tag
+from truewheel.results import CheckedFile, CheckResult, Unexamined
 from truewheel.util.parallel import run_in_order
-from truewheel.wheel.wheelfile import open_wheel
+from truewheel.wheel.wheelfile import open_wheel, parse_name
 
 T = TypeVar("T")
 
@@ -36,40 +42,86 @@ _USUAL_EXPANSION = 4  # Unpacked size over packed size.
 _DISTRIBUTION_NAME = re.compile(r".*\.(whl|tar\.gz)|.+-\d[\w.!+]*\.(zip|tgz|tar\.bz2|tar\.xz)", re.DOTALL)
 
 
+class _Checked(NamedTuple):
+    """What the rules found in one file."""
+
+    distribution: Distribution | None  # None if an error stopped the check.
+    findings: list[Finding]
+    not_examined: list[Unexamined]
+
+
 def check(
     paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: bool, beside: Sequence[Path] = ()
 ) -> CheckResult:
-    """Check wheels and sdists as one release. With `strict`, a warning fails a file too."""
-    return examine(paths, settings, for_pypi=for_pypi, strict=strict)[0]
+    """Check wheels and sdists as one release, with any of its dependencies. With `strict`, a warning fails a file too.
+
+    `beside` has further dependencies' wheels and folders, which are only looked into.
+    """
+    return examine(paths, settings, for_pypi=for_pypi, strict=strict, beside=beside, allows_dependencies=True)[0]
 
 
 def examine(
-    paths: Sequence[Path], settings: Settings, *, for_pypi: bool, strict: bool, several_releases: bool = False
+    paths: Sequence[Path],
+    settings: Settings,
+    *,
+    for_pypi: bool,
+    strict: bool,
+    several_releases: bool = False,
+    beside: Sequence[Path] = (),
+    allows_dependencies: bool = False,
 ) -> tuple[CheckResult, list[Distribution]]:
     """Check the files, and return the result together with what was read of each.
 
-    With `several_releases`, a file is compared only with others of the same name and version.
+    With `several_releases`, a file is compared only with others of the same name and version. With
+    `allows_dependencies`, a project that another in the batch requires counts as a release of its own.
     """
     ignored = set(settings.ignore).union(*(table.get("ignore", ()) for table in settings.overrides.values()))
     if unknown := sorted(ignored - IGNORABLE):
         raise unknown_key("ignore", unknown[0], IGNORABLE, "code")
     files = distribution_files(paths)
     by_file = {file: settings_for_file(file, settings) for file in files}
-    jobs = ((_weight(file), partial(_check_file, file, by_file[file], for_pypi)) for file in files)
-    checked = list(run_in_order(jobs, settings.jobs))
-    distributions = [distribution for distribution, _ in checked if distribution]
-    batches = _by_release(distributions) if several_releases else [distributions]
+    with ExitStack() as stack:
+        neighbours = Neighbours(beside, list(filter(_is_wheel, files)), stack)
+        jobs = ((_weight(file), partial(_check_file, file, by_file[file], for_pypi, neighbours)) for file in files)
+        checked = list(run_in_order(jobs, settings.jobs))
+    distributions = [one.distribution for one in checked if one.distribution]
+    batches = [distributions]
+    if several_releases:
+        batches = _by_release(distributions)
+    elif allows_dependencies:
+        batches = _apart_from_dependencies(distributions)
     disagreements: dict[Path, list[Finding]] = {}
     for batch in batches:
         disagreements |= release.disagreements(batch)
     reports = []
-    for file, (_, findings) in zip(files, checked, strict=True):
+    for file, (_, findings, not_examined) in zip(files, checked, strict=True):
         distinct = dict.fromkeys([*findings, *disagreements.get(file, ())])
         kept = [finding for finding in distinct if finding.code not in by_file[file].ignore]
         kept.sort(key=lambda finding: ("error", "warning", "note").index(finding.severity))
         failing = ("error", "warning") if strict else ("error",)
-        reports.append(CheckedFile(file, not any(finding.severity in failing for finding in kept), tuple(kept)))
+        is_ok = not any(finding.severity in failing for finding in kept)
+        reports.append(CheckedFile(file, is_ok, tuple(kept), tuple(dict.fromkeys(not_examined))))
     return CheckResult(all(report.ok for report in reports), tuple(reports)), distributions
+
+
+def _is_wheel(file: Path) -> bool:
+    try:
+        return file.suffix == ".whl" and bool(parse_name(file))
+    except TruewheelError:
+        return False  # Its own check says what is wrong with the name.
+
+
+def _apart_from_dependencies(distributions: Sequence[Distribution]) -> list[list[Distribution]]:
+    """Group the files of each project that another one requires, and all the others."""
+    required = set()
+    for dist in distributions:
+        names = {requirement_name(line) for line in dist.metadata.get("requires_dist", ())}
+        required |= names - {canonicalize_name(dist.name)}
+    batches: dict[str, list[Distribution]] = {}
+    for dist in distributions:
+        name = canonicalize_name(dist.variant_of or dist.name)
+        batches.setdefault(name if name in required else "", []).append(dist)
+    return list(batches.values())
 
 
 def _by_release(distributions: Iterable[Distribution]) -> list[list[Distribution]]:
@@ -97,12 +149,13 @@ def distribution_files(paths: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def _check_file(path: Path, settings: Settings, for_pypi: bool) -> tuple[Distribution | None, list[Finding]]:
-    """Apply the rules to one file. The distribution is None if an error stopped the check."""
+def _check_file(path: Path, settings: Settings, for_pypi: bool, neighbours: Neighbours) -> _Checked:
+    """Apply the rules to one file."""
     findings: list[Finding] = []
+    not_examined: list[Unexamined] = []
     try:
         if path.name.endswith(".whl"):
-            distribution = _check_wheel(path, settings, for_pypi, findings)
+            distribution, not_examined = _check_wheel(path, settings, for_pypi, neighbours, findings)
         else:
             distribution = sdist.read_sdist(path, settings, for_pypi, findings)
     except TruewheelError as error:
@@ -113,24 +166,40 @@ def _check_file(path: Path, settings: Settings, for_pypi: bool) -> tuple[Distrib
             codes = ", ".join(sorted({f"`{finding.code}`" for finding in error.findings}))
             hint = f"Stop ignoring {codes} to see the error, and fix it."
             findings.append(new_finding("unchecked", path.name, cause, hint))
-        return None, findings
-    return distribution, [*findings, *_apply(metadata.RULES, distribution)]
+        return _Checked(None, findings, [Unexamined("the rest of the file", "an error ended its check")])
+    return _Checked(distribution, [*findings, *_apply(metadata.RULES, distribution)], not_examined)
 
 
-def _check_wheel(path: Path, settings: Settings, for_pypi: bool, findings: list[Finding]) -> Distribution:
+def _check_wheel(
+    path: Path, settings: Settings, for_pypi: bool, neighbours: Neighbours, findings: list[Finding]
+) -> tuple[Distribution, list[Unexamined]]:
     """Apply the rules for wheels. They add to `findings`, so that an error loses none of the earlier ones."""
     with open_wheel(path) as wheel:
         scanned = scan(wheel, settings, verify=True, detail=Detail.SIGNATURES)
         distribution = metadata.from_wheel(wheel, settings, for_pypi)
         subject = WheelSubject(wheel, scanned, distribution)
         findings += _apply((*archive.RULES, *credits.RULES), subject)
-        try:
-            if scanned.nodes:
-                surveyed = survey(path.name, scanned.nodes, wheel, settings, host=None)
-                findings += _apply((*native.RULES, *python_api.RULES), SurveyedWheel(subject, surveyed))
-        except TruewheelError as error:
-            findings += native.survey_failure(subject, error)
-    return distribution
+        findings += merged(_apply(native.SCAN_RULES, subject))
+        dependencies, surveys = Dependencies(neighbours, wheel), []
+        for choice in _choices(subject, findings):
+            surveys.append(survey_choice(choice, settings, host=None, dependencies=dependencies))
+            rules = (*native.RULES, *libraries.RULES, *python_api.RULES)
+            findings += merged(_apply(rules, SurveyedWheel(subject, surveys[-1], dependencies)))
+        return distribution, list(unexamined(subject, surveys, findings))
+
+
+def _choices(subject: WheelSubject, findings: list[Finding]) -> list[Choice]:
+    """Return the wheel's platform. If it has no one, add why to `findings`, and return each that its binaries have."""
+    wheel, nodes = subject.wheel, subject.scan.nodes
+    if not nodes:
+        return []
+    try:
+        return [choose_platform(wheel.archive.path.name, nodes, wheel, Bundling())]
+    except TruewheelError as error:
+        findings += merged(native.survey_failure(error))
+    # Another system may have binaries of the same format, and other rules for them.
+    is_known = any(tag == "any" or system_of_tag(tag) for tag in wheel.name.platforms)
+    return choose_each_platform(nodes, wheel) if is_known else []
 
 
 def _all_ignored(error: TruewheelError, settings: Settings) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from packaging.metadata import RawMetadata
 
+from truewheel.analysis.neighbours import Dependencies
 from truewheel.analysis.scan import Scan
 from truewheel.analysis.survey import Survey
 from truewheel.errors.codes import Severity
@@ -51,3 +52,4 @@ class SurveyedWheel:
 
     subject: WheelSubject
     survey: Survey
+    dependencies: Dependencies

@@ -1,8 +1,9 @@
 """Finds what is wrong with a wheel and will still be wrong after its repair."""
 
+from truewheel.analysis.python_api import python_api_findings
 from truewheel.analysis.python_tags import python_tag_findings
 from truewheel.analysis.survey import Survey, symbol_warnings
-from truewheel.errors import Finding, new_finding, weighed_for_repair
+from truewheel.errors import Finding, as_warnings, merged, new_finding, weighed_for_repair
 from truewheel.wheel.wheelfile import Wheel
 
 
@@ -14,4 +15,9 @@ def remaining_faults(wheel: Wheel, surveyed: Survey) -> list[Finding]:
         dropped.append(new_finding("false-tag", wheel.archive.path.name, cause))
     # The platform tag is ours to set. The Python tag is the build's, so a wrong one can only be pointed out.
     python_tags = python_tag_findings(wheel.name, surveyed.graph, surveyed.platform)
-    return [*weighed_for_repair([*dropped, *python_tags]), *symbol_warnings(surveyed)]
+    c_api = (finding for finding in python_api_findings(wheel.name, surveyed.graph) if finding.severity == "error")
+    return [
+        *weighed_for_repair([*dropped, *merged(python_tags)]),
+        *as_warnings(merged(c_api)),
+        *symbol_warnings(surveyed),
+    ]

@@ -54,7 +54,7 @@ def conclude(installation: Installation, *, is_tested: bool, why_unsealed: str) 
     if survey:
         # An extension for another architecture is not in the graph, so nothing has tried it.
         findings += [finding for finding in survey.findings if finding.code == "wrong-arch"]
-        findings += misnamed_extensions(survey.graph)
+        findings += misnamed_extensions(survey.graph, survey.platform.target.python_code)
     if skipped := installation.targets.skipped:
         findings.append(new_finding("skipped", abbreviate(skipped), "was not loaded, as `--skip` asks"))
     findings += _often_absent(installation)

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from truewheel.analysis.resolver import host_node, is_external
+from truewheel.analysis.host import host_node
+from truewheel.analysis.resolver import is_external
 from truewheel.binary.image import Need
 from truewheel.commands.verify.interpreter import Interpreter
 from truewheel.commands.verify.reports import Report

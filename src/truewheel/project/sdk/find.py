@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from truewheel.analysis.resolver import host_node
+from truewheel.analysis.host import host_node
 from truewheel.config.libraries import LibraryConfig
 from truewheel.errors import TruewheelError, problem
 from truewheel.platforms.architectures import ARCHITECTURES
