@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: published demo test lint bench fuzz real-world corpus example-inspireface example-opencv self-check pins lock rigs demo-rigs
+.PHONY: published demo test lint bench fuzz differential real-world corpus example-inspireface example-opencv self-check pins lock rigs demo-rigs
 
 demo: .venv/ready
 	examples/cvdemo/demo build/demo
@@ -25,6 +25,10 @@ real-world: rigs .venv/ready
 
 fuzz: rigs
 	$(BIN)/python scripts/fuzz
+
+differential: rigs
+	$(BIN)/python scripts/differential $(if $(COUNT),--count $(COUNT)) $(if $(SEED),--seed $(SEED)) \
+		$(if $(TARGET),--target $(TARGET)) $(if $(AGAINST),--against $(AGAINST))
 
 example-inspireface: rigs
 	$(BIN)/python scripts/rebuild-inspireface

@@ -164,7 +164,11 @@ def _link(built, binary, output, *, as_linked):
             command = [tools.find("g++"), "-c", "-fPIC", "IN", "-o", "OUT"]
             objects.append(tools.cached(built.cache, command, sources.cxx_source(trait), ".cc", ".o"))
 
-    command = [*tools.gcc(target), *objects, "-o", output, *_words(trait.ldflags for trait in traits)]
+    command = tools.gcc(target)
+    if project.is_windows and binary.has("lld"):
+        # MinGW's GCC uses GNU ld whatever it is told.
+        command = [*tools.clang(target), f"-L{tools.file_of(target, 'libgcc.a').parent}"]
+    command += [*objects, "-o", output, *_words(trait.ldflags for trait in traits)]
     if binary.kind != "program":
         command.append("-shared")
     command += _windows_flags(built, binary) if project.is_windows else _elf_flags(built, binary, as_linked)

@@ -79,8 +79,10 @@ def admitted(project, wheel):
     if floors := [int(minor) for minor in re.findall(r"manylinux_2_(\d+)", platform)]:
         available = _GLIBCS["aarch64" if project.target == "aarch64" else "x86_64"]
         glibc = next((minor for minor in available if minor >= min(floors)), NEWEST_GLIBC)
-    for version in ("3.11",) if python == "cp311" else ("3.8", "3.14"):
-        machines.append(Machine(glibc, version, has_large_pages=project.target == "aarch64"))
+    machines += [Machine(glibc, version) for version in (("3.11",) if python == "cp311" else ("3.8", "3.14"))]
+    if project.target == "aarch64":
+        # Not with the older glibc, on which every program crashes when QEMU has large pages.
+        machines.append(Machine(has_large_pages=True))
     if any(TRAITS[name].group == "cpu" for binary in project.binaries for name in binary.traits):
         machines.append(Machine(has_old_cpu=True))
     return list(dict.fromkeys(machines))
@@ -138,7 +140,7 @@ def _run_on_linux(built, environment, machine, jobs):
     (environment / "pyvenv.cfg").write_text("home = /python/bin\ninclude-system-site-packages = false\n")
     variables = sources.plugin_variables(project, environment, machine.python)
     variables |= {"LD_LIBRARY_PATH": ":".join(map(str, _library_path(built, environment, machine)))}
-    command = [tools.find("bwrap"), "--unshare-all", "--die-with-parent", "--proc", "/proc", "--dev", "/dev"]
+    command = [tools.find("bwrap"), "--die-with-parent", "--proc", "/proc", "--dev", "/dev"]
     command += [*_system_mounts(built, machine), *_python_mounts(machine.python), *_mount(_DRIVER, "/driver.py")]
     for folder in (environment, built.folder_of("external"), *([built.root] if machine.is_build_machine else [])):
         command += ["--ro-bind-try", folder, folder]

@@ -42,7 +42,7 @@ class Outcome:
             self.disagreements.append(found)
 
 
-def examine(project, folder, cache):
+def examine(project, folder, cache, subjects=(AS_BUILT, REPAIRED)):
     """Return the disagreements over a project, which is built in `folder`, and counts of what happened."""
     outcome = Outcome()
     try:
@@ -53,18 +53,22 @@ def examine(project, folder, cache):
         return outcome
     failures = functools.cache(functools.partial(machines.failures, built))
     claimed = builder.wheel(built, "as-built", builder.claimed_platform(project))
-    try:
-        findings = _check(built, claimed)
-        _hold_check(outcome, built, claimed, AS_BUILT, findings, failures)
-        _hold_ignoring(outcome, built, claimed, findings)
-        _hold_repair(outcome, built, claimed, failures)
-    except _Crash as crash:
-        outcome.add("crash", "truewheel", *crash.args)
+    for subject in subjects:
+        try:
+            (_hold_as_built if subject == AS_BUILT else _hold_repair)(outcome, built, claimed, failures)
+        except _Crash as crash:
+            outcome.add("crash", subject, *crash.args)
     for found in list(outcome.disagreements):
         if exemption := next((each for each in EXCEPTIONS if each.applies(project, found)), None):
             outcome.disagreements.remove(found)
             outcome.counts[f"exception: {exemption.name}"] += 1
     return outcome
+
+
+def _hold_as_built(outcome, built, wheel, failures):
+    findings = _check(built, wheel)
+    _hold_check(outcome, built, wheel, AS_BUILT, findings, failures)
+    _hold_ignoring(outcome, built, wheel, findings)
 
 
 def _hold_check(outcome, built, wheel, subject, findings, failures):
@@ -105,7 +109,7 @@ def _hold_repair(outcome, built, claimed, failures):
     for job, symptom in failures(result.output, machine).items():
         if job not in before:
             outcome.add("made-worse", REPAIRED, _general(symptom), f"on {machine}: {job}: {symptom}")
-            break
+            return
     findings = _check(built, result.output)
     for finding in findings:
         if finding.severity == "error" and finding.code not in {other.code for other in said}:

@@ -10,25 +10,28 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from differential.project import describe, features, to_json
-from differential.properties import PROPERTIES, examine
+from differential.properties import AS_BUILT, PROPERTIES, REPAIRED, examine
 from differential.shrinker import shrink
 
 
-def examine_and_forget(project, scratch):
+def examine_and_forget(project, scratch, subjects=(AS_BUILT, REPAIRED)):
     """Examine a project, and remove its files."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        return examine(project, Path(folder), scratch / f"cache-{os.getpid()}")
+        return examine(project, Path(folder), scratch / f"cache-{os.getpid()}", subjects)
 
 
 def shrunk(project, disagreement, scratch):
-    return shrink(project, lambda simpler: disagreement in examine_and_forget(simpler, scratch).disagreements)
+    def still_fails(simpler):
+        return disagreement in examine_and_forget(simpler, scratch, [disagreement.subject]).disagreements
+
+    return shrink(project, still_fails)
 
 
 def report(label, project, disagreement, folder):
     """Build a project in `folder`, to be kept, and return what a person needs to see its fault again."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    again = examine(project, folder, folder / "objects").disagreements
+    again = examine(project, folder, folder / "objects", [disagreement.subject]).disagreements
     detail = again[again.index(disagreement)].detail if disagreement in again else f"{disagreement.detail} (only once)"
     lines = [
         f"{disagreement.subject}: {detail}",

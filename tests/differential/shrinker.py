@@ -22,10 +22,10 @@ def shrink(project, still_fails):
 
 def _simpler(project):
     """Yield projects that are one step simpler, the longest steps first."""
-    for binary in project.binaries:
-        yield _without(project, binary)
     yield replace(project, binaries=tuple(replace(binary, traits=()) for binary in project.binaries))
     yield replace(project, options=())
+    for binary in project.binaries:
+        yield _without(project, binary)
     for binary in project.binaries:
         yield project.with_binary(replace(binary, traits=()))
     for binary in project.binaries:

@@ -38,12 +38,13 @@ class Trait:
 _TOOLS = (
     Trait("clang", 0.15, TARGETS),
     Trait("gold", 0.12, LINUX, group="linker", ldflags="-fuse-ld=gold"),
-    Trait("lld", 0.2, TARGETS, group="linker", ldflags="-fuse-ld=lld -fno-use-linker-plugin"),
+    Trait("lld", 0.2, TARGETS, group="linker", ldflags="-fuse-ld=lld"),
     Trait("other-libc", 0.01, ("glibc", "musl"), SHARED, group="libc"),
     Trait("no-libc", 0.05, LINUX, SHARED, group="libc", ldflags="-nostdlib"),
     Trait("glibc-in-name-only", 0.03, ("musl",), SHARED, group="libc", ldflags="-nostdlib"),
 )
 
+_PAGES = "-Wl,-z,max-page-size=%d,-z,common-page-size=4096"
 _FLAGS = (
     Trait("optimised", 0.3, TARGETS, cflags="-O2"),
     Trait("debug", 0.1, TARGETS, cflags="-g"),
@@ -61,8 +62,9 @@ _FLAGS = (
     Trait("both-hashes", 0.05, group="hash", ldflags="-Wl,--hash-style=both"),
     Trait("no-build-id", 0.04, ldflags="-Wl,--build-id=none"),
     Trait("one-code-segment", 0.05, ldflags="-Wl,-z,noseparate-code", excludes=("gold",)),
-    Trait("4k-pages", 0.04, ("aarch64",), group="pages", ldflags="-Wl,-z,max-page-size=4096,-z,common-page-size=4096"),
-    Trait("16k-pages", 0.02, group="pages", ldflags="-Wl,-z,max-page-size=16384,-z,common-page-size=4096"),
+    # Not for programs: QEMU maps those itself, and takes alignments that a kernel does not.
+    Trait("4k-pages", 0.04, ("aarch64",), SHARED, "pages", ldflags=_PAGES % 4096),
+    Trait("16k-pages", 0.02, LINUX, SHARED, "pages", ldflags=_PAGES % 16384),
     Trait("64k-pages", 0.03, X86_LINUX, group="pages", ldflags="-Wl,-z,max-page-size=65536"),
     Trait("relr", 0.02, X86_LINUX, ldflags="-Wl,-z,pack-relative-relocs", excludes=("gold", "lld")),
     Trait("lld-relr", 0.06, ldflags="-Wl,--pack-dyn-relocs=relr", requires=("lld",)),
