@@ -42,6 +42,8 @@ def repair(
     support: Mapping[str, str] | None = None,
     max_size: int | str | None = None,
     strip: Literal["all", "debug"] | None = None,
+    rewrite_record: bool | None = None,
+    keep_metadata_version: bool | None = None,
     jobs: int | None = None,
     dry_run: bool = False,
     keep: Sequence[StrPath] = (),
@@ -62,6 +64,8 @@ def repair(
     :param support: The oldest systems to run on, such as `{"glibc": "2.28"}`.
     :param max_size: The largest wheel to accept, in bytes or as a string such as `"15 MB"`.
     :param strip: Remove `"all"` symbols from the binaries, or only `"debug"` information.
+    :param rewrite_record: Accept a wheel that was edited after it was built, and so no longer matches its RECORD.
+    :param keep_metadata_version: Do not raise Metadata-Version to 2.4 to list the bundled libraries' licence files.
     :param jobs: The number of threads, by default one for each core.
     :param dry_run: Plan the repair, and write nothing.
     :param keep: Files that the output must not replace.
@@ -86,6 +90,8 @@ def repair(
         support=support,
         max_size=max_size,
         strip=strip,
+        rewrite_record=rewrite_record,
+        keep_metadata_version=keep_metadata_version,
         jobs=jobs,
     )
     kept = [Path(path) for path in keep]
@@ -277,6 +283,7 @@ def build(
     support: Mapping[str, str] | None = None,
     max_size: int | str | None = None,
     strip: Literal["all", "debug"] | None = None,
+    keep_metadata_version: bool | None = None,
     jobs: int | None = None,
     ignore: Sequence[str] = (),
     skip: Sequence[str] = (),
@@ -307,6 +314,7 @@ def build(
     :param support: The oldest systems to run on, such as `{"glibc": "2.28"}`.
     :param max_size: The largest wheel to accept, in bytes or as a string such as `"15 MB"`.
     :param strip: Remove `"all"` symbols from the binaries, or only `"debug"` information.
+    :param keep_metadata_version: Do not raise Metadata-Version to 2.4 to list the bundled libraries' licence files.
     :param jobs: The number of threads, by default one for each core.
     :param ignore: Finding codes for the check to drop.
     :param skip: Globs for modules or files in the wheel that are not to be imported or loaded.
@@ -337,6 +345,7 @@ def build(
         support=support,
         max_size=max_size,
         strip=strip,
+        keep_metadata_version=keep_metadata_version,
         jobs=jobs,
         ignore=ignore,
         skip=skip,
@@ -564,7 +573,6 @@ def publish(
         test_requires=test_requires,
         jobs=jobs,
     )
-    is_unattended = os.environ.get("TWINE_NON_INTERACTIVE", "").lower() not in ("", "0", "false", "no")
     request = release.PublishRequest(
         paths=files,
         digests=digests,
@@ -583,7 +591,7 @@ def publish(
         ),
         rehearse=rehearse,
         trusted=trusted_publishing,
-        may_prompt=interactive and not is_unattended,
+        may_prompt=interactive and not release.is_unattended(),
         send_attestations=attestations,
         comment=comment,
         dry_run=dry_run,

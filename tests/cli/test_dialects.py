@@ -35,11 +35,8 @@ def bundle(wheel):
             for flag in ("--no-update-tags", "--patcher=none", "--plat=linux_x86_64", "--unheard-of")
         ),
         *(f"auditwheel repair --plat={tag}" for tag in ("manylinux_2_82_x86_64", "manylinux_2_28_x86", "manylinux")),
-        *(f"delocate-wheel {flag}" for flag in ("-d", "--dylibs-only", "--executable-path=x", "--no-sanitize-rpaths")),
-        *(
-            f"delvewheel repair {flag}"
-            for flag in ("--extract-dir=x", "--custom-patch", "--include-symbols", "--include-imports")
-        ),
+        *(f"delocate-wheel {flag}" for flag in ("--executable-path=x", "--no-sanitize-rpaths")),
+        *(f"delvewheel repair {flag}" for flag in ("--custom-patch", "--include-symbols", "--include-imports")),
         *(f"twine upload {flag}" for flag in ("-s", "--sign", "--sign-with=gpg", "--identity=x")),
     ],
 )
@@ -141,6 +138,57 @@ class TestAuditwheel:
         site = elf.install(wheel)
         assert ".symtab" not in run("readelf", "-S", site / "pkg/_ext.so").stdout and value_in(site) == 42
 
+    def test_flags_that_change_nothing_here_and_abbreviations(self, repair, monkeypatch):
+        plain = repair().read_bytes()
+        monkeypatch.setenv("AUDITWHEEL_PATCHER", "lief-patchelf")
+        assert repair().read_bytes() == repair("--patcher", "patchelf", "--wheel", "out").read_bytes() == plain
+
+    @pytest.mark.parametrize(
+        ("changes", "extra", "text"),
+        [
+            ({"pkg/__init__.py": "edited = 1"}, [], b"edited = 1"),
+            ({}, [("pkg/__init__.py", "appended = 1")], b"appended = 1"),
+            ({}, [("./", ""), ("./pkg//__init__.py", "spelt = 1")], b"spelt = 1"),
+            ({"pkg/__init__.py": None}, [("pkg/other/__init__.py", "moved = 1")], b"moved = 1"),
+            ({"demo-1.0.dist-info/RECORD": "one,two"}, [], b""),
+            ({"demo-1.0.dist-info/RECORD": None}, [], b""),
+        ],
+    )
+    def test_a_wheel_that_was_edited_after_the_build(self, elf, simple, repair, changes, extra, text):
+        elf.refusal(wheels.tamper(simple, changes, extra))
+        assert elf.repair(simple, "--rewrite-record").read_bytes() == (wheel := repair()).read_bytes()
+        assert "If the wheel was not edited on purpose" in elf.last.err
+        assert wheels.read(wheel, "/__init__.py") == text and elf.value(wheel) == 42
+
+    @pytest.mark.parametrize("name", ["./../evil", ".//../evil", "//etc/evil", "pkg/./../../evil"])
+    def test_a_member_that_escapes_is_still_refused(self, simple, name):
+        outcome = cli("auditwheel", "repair", wheels.tamper(simple, extra=[(name, "")]))
+        assert outcome.status == 1 and "is not a plain relative path" in outcome.err
+
+    def test_a_damaged_member_is_not_taken_for_an_edited_one(self, elf):
+        files = {"pkg/_ext.so": elf.extension(calls=[]), "pkg/a.txt": "original"}
+        wheel = elf.pack(files, method=zipfile.ZIP_STORED)
+        wheel.write_bytes(wheel.read_bytes().replace(b"original", b"0riginal"))
+        outcome = cli("auditwheel", "repair", wheel)
+        assert outcome.status == 1 and "size and checksum" in outcome.err
+
+    def test_the_configuration_can_hold_a_wheel_to_its_record(self, simple):
+        Path("pyproject.toml").write_text("[tool.truewheel]\nrewrite-record = false\n")
+        outcome = cli("auditwheel", "repair", wheels.tamper(simple, {"pkg/__init__.py": "edited = 1"}))
+        assert outcome.status == 1 and "`rewrite-record = true` in [tool.truewheel]" in outcome.err
+
+    @pytest.mark.parametrize("version", ["2.1", "2.4"])
+    def test_the_metadata_version_is_kept(self, elf, version):
+        metadata = f"Metadata-Version: {version}\nName: demo\nVersion: 1.0\n".encode()
+        library = elf.library("x", "int x;", "-Wl,--no-as-needed", "-l:libbz2.so.1.0")
+        wheel = elf.pack({"pkg/libx.so": library, "demo-1.0.dist-info/METADATA": metadata})
+        repaired = output("auditwheel", "repair", "-w", "out", wheel)
+        assert repaired.read_bytes() == elf.repair(wheel, "--keep-metadata-version").read_bytes()
+        kept = wheels.read(repaired, "/METADATA")
+        assert kept.startswith(metadata) and (b"License-File: third-party/" in kept) == (version == "2.4")
+        assert any("licenses/third-party/" in name for name in wheels.members(repaired))
+        assert cli("check", "--strict", "--for", "pypi", repaired).status == 0
+
     def test_strip(self, elf, repair):
         assert b".symtab" in (elf.libs / "libdep.so").read_bytes()
         site = elf.install(repair("--strip"))
@@ -213,6 +261,13 @@ class TestDelocate:
         repaired = output("delocate-wheel", "-w", "out", "-e", text, wheel)
         assert bool(bundle(repaired)) == is_bundled and cli("check", repaired).status == 0
 
+    def test_dylibs_only(self, mac):
+        mac.library()
+        wheel = mac.pack({"pkg/_ext.so": mac.extension(calls=[]).read_bytes(), "pkg/a[1].other": mac.extension()})
+        assert bundle(output("delocate-wheel", "-w", "all", wheel, folder="all"))
+        repaired = output("delocate-wheel", "-d", "-w", "out", wheel)
+        assert bundle(repaired) == {} and wheels.read(repaired, ".other") == wheels.read(wheel, ".other")
+
     def test_listdeps(self, mac, wheel):
         library = mac.libs / "libdep.dylib"
         assert cli("delocate-listdeps", "-v", wheel).out == f"{library}\n"
@@ -235,7 +290,7 @@ class TestDelvewheel:
         ("options", "members"),
         [
             ("--no-mangle DEP.dll --add-dll extra.dll", ["demo.libs/dep.dll", "demo.libs/extra.dll"]),
-            ("--no-mangle-all -L .dlls --strip --no-diagnostic", ["demo.dlls/dep.dll"]),
+            ("--no-mangle-all -L .dlls --strip --no-diagnostic --extract-dir x", ["demo.dlls/dep.dll"]),
             ("--no-mangle-all --namespace-pkg pkg", ["pkg/dep.dll"]),
             (
                 "--no-dll other.dll;de*.dll --ignore-existing --with-mangle --analyze-existing --analyze-existing-exes",
@@ -278,6 +333,30 @@ class TestTwine:
             cli("twine", "check", *options).status for options in ([bare], ["--strict", bare], ["--strict", described])
         ]
         assert statuses == [0, 1, 0]
+
+    def test_a_stale_record_is_a_warning(self):
+        wheel = wheels.tamper(wheels.pack("dist", {"a.py": ""}, "py3-none-any"), {"a.py": "edited = 1"})
+        outcome = cli("twine", "check", wheel)
+        assert outcome.status == 0 and "warning[record]" in outcome.out
+        with mock_index() as index:
+            access = ("--repository-url", index.url, "-u", "al", "-p", "pw")
+            assert cli("publish", *access, wheel).status == 1
+            outcome = cli("twine", "upload", *access, wheel)
+        assert "warning: " in outcome.err and list(index.files) == [wheel.name]
+
+    def test_a_wheel_that_cannot_load_is_not_uploaded(self, simple):
+        with mock_index() as index:
+            outcome = cli("twine", "upload", "--repository-url", index.url, "-u", "al", "-p", "pw", simple)
+        assert outcome.status == 1 and "libdep.so" in outcome.err and not index.files
+
+    @pytest.mark.parametrize("answer", [(401, {}), (403, {}), (200, {}, b"<input type=password>")])
+    def test_credentials_that_may_only_upload(self, answer):
+        wheel = wheels.pack("dist", {"a.py": ""}, "py3-none-any")
+        with mock_index() as index:
+            index.list_answers = [answer] * 20
+            outcome = cli("twine", "upload", "--repository-url", index.url, "-u", "al", "-p", "pw", wheel)
+        assert outcome.status == 0 and list(index.files) == [wheel.name]
+        assert "an upload cannot be confirmed" in outcome.err and "simple/demo/" in outcome.err
 
     def test_upload(self, monkeypatch):
         wheel = wheels.pack("dist", {"a.py": ""}, "py3-none-any")

@@ -1,5 +1,6 @@
 """Kills, interrupts and starves the commands at many points. Nothing may be lost, and the next run must succeed."""
 
+import os
 import shutil
 import signal
 import struct
@@ -110,6 +111,59 @@ def test_several_at_once_into_one_folder(elf, simple):
     command = [sys.executable, "-m", "truewheel", "repair", "-q", str(simple), "-L", str(elf.libs), "-w", "out"]
     assert [process.wait() for process in [subprocess.Popen(command) for _ in range(4)]] == [0] * 4
     assert [path.read_bytes() for path in Path("out").iterdir()] == [elf.repair(simple).read_bytes()]
+
+
+@pytest.mark.parametrize(("redirect", "status"), [(">&-", 0), ("2>&-", 0), ("<&- >&- 2>&-", 0), (">/dev/full", 1)])
+@pytest.mark.parametrize("command", ["--version", "check dist", "check --json dist"])
+def test_standard_streams_that_are_closed_or_full(command, redirect, status):
+    wheels.pack("dist", {"a.py": ""}, "py3-none-any")
+    result = run("sh", "-c", f'exec "$0" -m truewheel {command} {redirect}', sys.executable, check=False)
+    assert result.returncode == status and "Traceback" not in result.stderr
+
+
+# Runs a repair, and changes a file just as the writing starts, or just as a library is about to be edited.
+MEDDLER = """
+import os, sys, truewheel.cli
+from truewheel.commands import repair
+from truewheel.commands.repair import write
+from truewheel.wheel import codec
+path, change, when, codec.WHOLE_FILE_BYTES = *(sys.argv.pop(1) for _ in range(3)), int(sys.argv.pop(1))
+def meddle():
+    with open(path, "r+b") as file:
+        file.truncate(10) if change == "truncate" else (file.seek(200), file.write(b"changed"))
+write_wheel, read_unchanged = repair.write_wheel, write.read_unchanged
+if when == "before":
+    repair.write_wheel = lambda *arguments: (meddle(), write_wheel(*arguments))[1]
+else:
+    write.read_unchanged = lambda *arguments: (read_unchanged(*arguments), meddle())[0]
+truewheel.cli.run()
+"""
+
+
+def meddled_repair(elf, wheel, path, change, when, whole_file_bytes):
+    os.utime(path, (0, 0))  # So that the change shows on a file system with a coarse clock.
+    arguments = (path, change, when, whole_file_bytes, "repair", wheel, "-L", elf.libs, "-w", "out")
+    return run(sys.executable, "-c", MEDDLER, *arguments, check=False)
+
+
+@pytest.mark.parametrize("whole_file_bytes", [1 << 20, 1])
+@pytest.mark.parametrize("change", ["truncate", "overwrite"])
+@pytest.mark.parametrize("victim", ["wheel", "library"])
+def test_an_input_that_changes_during_a_repair(elf, victim, change, whole_file_bytes):
+    library = elf.library()
+    wheel = elf.pack({"pkg/a.bin": bytes(1000), "pkg/_ext.so": elf.extension()}, method=zipfile.ZIP_STORED)
+    path = wheel if victim == "wheel" else library
+    result = meddled_repair(elf, wheel, path, change, "before", whole_file_bytes)
+    assert result.returncode == 1 and f"{path}: changed while it was being read" in result.stderr
+    assert not list(Path("out").iterdir())
+
+
+@pytest.mark.parametrize("whole_file_bytes", [1 << 20, 1])
+@pytest.mark.parametrize("change", ["truncate", "overwrite"])
+def test_a_library_that_changes_once_it_has_been_read_does_no_harm(elf, simple, change, whole_file_bytes):
+    result = meddled_repair(elf, simple, elf.libs / "libdep.so", change, "after", whole_file_bytes)
+    assert result.returncode == 0, result.stderr
+    assert elf.value(*Path("out").iterdir()) == 42
 
 
 def test_ctrl_c_ends_the_programs_that_were_started(elf, index):

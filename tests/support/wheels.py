@@ -56,6 +56,15 @@ def tamper(wheel, changes=None, extra=()):
     return wheel
 
 
+def with_symlinks(wheel, links):
+    """Turn members into symlinks, or add them as such. `links` maps each name to its target."""
+    entries = []
+    for name, target in links.items():
+        entries.append((zipfile.ZipInfo(name), target))
+        entries[-1][0].external_attr = 0o120777 << 16
+    return tamper(wheel, dict.fromkeys(links), entries)
+
+
 def record_hash(data):
     return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
 

@@ -56,6 +56,20 @@ def test_two_members_for_one_installed_file(elf):
     assert "would be installed over pkg/__init__.py" in elf.refusal(wheel)
 
 
+@pytest.mark.parametrize(
+    ("content", "is_noticed_by_size"), [("longer than before", True), (None, True), ("BEFORE", False)]
+)
+def test_show_fails_a_wheel_that_does_not_match_its_record(elf, monkeypatch, content, is_noticed_by_size):
+    wheel = elf.wheel(elf.extension(calls=[]), {"pkg/a.txt": "before"})
+    assert cli("show", wheel).status == 0
+    outcome = cli("show", wheels.tamper(wheel, {"pkg/a.txt": content}))
+    assert outcome.status == 1 and "error: pkg/a.txt: " in outcome.err and "earns" in outcome.out
+    assert cli("auditwheel", "show", wheel).status == 0
+    monkeypatch.setattr("truewheel.commands.show._HASHED_UP_TO", 0)
+    assert cli("show", wheel).status == is_noticed_by_size
+    assert cli("show", wheel, "--why", "_ext.so").status == 1
+
+
 def test_a_member_that_record_lacks_is_added_with_a_warning(elf, simple):
     repaired = elf.repair(wheels.tamper(simple, extra=[("pkg/new.py", "")]))
     assert "warning: pkg/new.py: is not listed in RECORD" in elf.last.err

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from truewheel.config import KEYS
+from truewheel.config.values import boolean_value
 from truewheel.errors import Finding, TruewheelError, hint_with_options
 from truewheel.errors.hints import Option, respell
 
@@ -41,6 +42,8 @@ def _spell(spellings: Spellings, option: Option) -> str:
 
 
 def _as_toml(key: str, value: str) -> str:
+    if KEYS[key].read is boolean_value:
+        return f"{key} = true"
     if not value:
         return key
     if key == "support":

@@ -33,6 +33,16 @@ _SHARED: dict[str, dict[str, Any]] = {
     "support": repeatable("KEY=VERSION", f"the oldest system that the wheel must run on: {_SUPPORT_EXAMPLES}"),
     "max_size": {"metavar": "SIZE", "help": "fail if a wheel is larger than this, such as '15 MB'"},
     "strip": {"choices": ["all", "debug"], "help": "remove all symbols from the binaries, or only debug information"},
+    "rewrite_record": {
+        "action": "store_true",
+        "default": None,
+        "help": "accept a wheel that was edited after it was built, and so no longer matches its RECORD",
+    },
+    "keep_metadata_version": {
+        "action": "store_true",
+        "default": None,
+        "help": "do not raise Metadata-Version to 2.4 to list the bundled libraries' licence files",
+    },
     "ignore": repeatable("CODE", "do not report findings with this code, which `check` prints in brackets"),
     "skip": repeatable("GLOB", "modules or files in the wheel not to import or load"),
     "test": {

@@ -2,7 +2,6 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 from truewheel import api
 from truewheel.cli.options import Command, add_shared, expand, shared_arguments, verbosity
@@ -17,7 +16,6 @@ ACCESS_OPTIONS = (
     "cert",
     "client_cert",
     "config_file",
-    "comment",
 )
 
 
@@ -39,13 +37,6 @@ def add_access_options(parser: ArgumentParser) -> None:
     parser.add_argument("--non-interactive", action="store_true", help="never ask for credentials")
     parser.add_argument("--attestations", action="store_true", help="require and send the files' attestations")
     parser.add_argument("-c", "--comment", help="a comment to store with each file")
-
-
-def upload(args: Namespace, level: int, **options: Any) -> PublishResult:
-    """Call `publish` with the options that twine has too, and with `options`. `level` is the verbosity."""
-    options |= {name: getattr(args, name) for name in (*ACCESS_OPTIONS, "attestations")}
-    with progress_bar(level, starts_at="Uploading") as progress:
-        return api.publish(*expand(args.paths), interactive=not args.non_interactive, progress=progress, **options)
 
 
 def report(result: PublishResult, level: int) -> int:
@@ -84,8 +75,10 @@ def _arguments(parser: ArgumentParser) -> None:
 
 def _publish(args: Namespace) -> int:
     names = ("index_url", "rehearse", "trusted_publishing", "allow_http", "several_releases", "dry_run")
-    options = {name: getattr(args, name) for name in names}
-    result = upload(args, verbosity(args), **options, **shared_arguments(args))
+    options = {name: getattr(args, name) for name in (*ACCESS_OPTIONS, "attestations", "comment", *names)}
+    options |= shared_arguments(args)
+    with progress_bar(verbosity(args), starts_at="Uploading") as progress:
+        result = api.publish(*expand(args.paths), interactive=not args.non_interactive, progress=progress, **options)
     return report(result, verbosity(args))
 
 

@@ -1,6 +1,7 @@
 """The `show` command, which returns the graph and the verdict as plain data."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,35 +10,55 @@ from truewheel.analysis.scan import scan
 from truewheel.analysis.survey import Survey, host_search, survey, survey_library, symbol_warnings, unresolved_libraries
 from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
+from truewheel.commands.repair.mending import input_findings
 from truewheel.config import Settings
 from truewheel.config.component import Component
-from truewheel.errors import new_finding, raise_errors, weighed_for_repair
+from truewheel.errors import Finding, new_finding, raise_errors, weighed_for_repair
 from truewheel.graph import Graph, Link, Node
 from truewheel.provenance.owners import find_owners
 from truewheel.provenance.sbom import recorded_owners
 from truewheel.results import Dependency, Library, Share, ShowResult
-from truewheel.util.files import map_file
+from truewheel.util.files import read_chunks
+from truewheel.util.limits import MIB
 from truewheel.util.parallel import run_in_order
-from truewheel.util.pieces import Span, stream
 from truewheel.wheel import codec
 from truewheel.wheel.archive import Member
-from truewheel.wheel.wheelfile import Wheel, open_wheel
+from truewheel.wheel.wheelfile import Wheel, open_for_repair
 
 _CHUNK_BYTES = 4 << 20
+# Hashing would double the time for a large wheel, so above this unpacked size only RECORD's sizes are compared.
+_HASHED_UP_TO = 16 * MIB
 
 
 def show(path: Path, settings: Settings, *, detailed: bool = False, uses_system_folders: bool = True) -> ShowResult:
-    """Describe a wheel or a bare library. `detailed` adds what takes time: owners and compressed sizes."""
+    """Describe a wheel or a bare library. `detailed` adds what takes time: owners, compressed sizes and all hashes."""
     settings = settings_for_file(path, settings)
     host = host_search(settings, uses_system_folders=uses_system_folders)
     if path.suffix == ".whl" or (path.exists() and not path.is_file()):
-        with open_wheel(path) as wheel:
-            scanned = scan(wheel, settings, verify=False, detail=Detail.SYMBOLS)
-            raise_errors(scanned.findings)
-            if not scanned.nodes:
-                return _pure_result(path, wheel)
-            return _result(path, survey(str(path), scanned.nodes, wheel, settings, host), wheel, settings, detailed)
+        rewrites_record = bool(settings.rewrite_record)
+        with open_for_repair(path, rewrites_record=rewrites_record) as wheel:
+            hashes = detailed or sum(member.file_size for member in wheel.archive.members.values()) <= _HASHED_UP_TO
+            scanned = scan(wheel, settings, verify=hashes, detail=Detail.SYMBOLS)
+            found = scanned.findings if hashes else (*scanned.findings, *_size_mismatches(wheel))
+            findings = input_findings(wheel, found, rewrites_record=rewrites_record)
+            raise_errors(finding for finding in findings if finding.code != "record")
+            if scanned.nodes:
+                surveyed = survey(str(path), scanned.nodes, wheel, settings, host)
+                result = _result(path, surveyed, wheel, settings, detailed)
+            else:
+                result = _pure_result(path, wheel)
+            return replace(result, findings=(*findings, *result.findings))
     return _result(path, survey_library(path, settings, host), None, settings, detailed)
+
+
+def _size_mismatches(wheel: Wheel) -> Iterator[Finding]:
+    """Report the rows of RECORD whose file is absent or has another size, which needs no member to be read."""
+    for name, row in wheel.record().items():
+        if member := wheel.archive.members.get(name):
+            if row.hash and row.size not in ("", str(member.file_size)) and name != f"{wheel.dist_info}/RECORD":
+                yield new_finding("record", name, "does not match its size in RECORD")
+        elif not name.endswith("/"):
+            yield new_finding("record", name, "is listed in RECORD but is not in the wheel")
 
 
 def _pure_result(path: Path, wheel: Wheel) -> ShowResult:
@@ -105,8 +126,7 @@ def _result(path: Path, surveyed: Survey, wheel: Wheel | None, settings: Setting
 
 
 def _compressed_size(node: Node) -> int:
-    chunks = stream(map_file(node.location), [Span(0, node.size)], _CHUNK_BYTES)
-    return sum(len(codec.compress(chunk)) for chunk in chunks)
+    return sum(len(codec.compress(chunk)) for chunk in read_chunks(node.location, _CHUNK_BYTES))
 
 
 def _savings(graph: Graph, compressed: Mapping[Node, int]) -> dict[Node, Share]:

@@ -38,6 +38,9 @@ class Settings:
     support: Mapping[str, Version] = field(default_factory=dict)
     max_size: int | None = None
     strip: str | None = None
+    # These two are None unless they were set, because the other tools' command lines have other defaults.
+    rewrite_record: bool | None = None
+    keep_metadata_version: bool | None = None
     ignore: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     test: str | None = None
@@ -94,6 +97,8 @@ KEYS = {
     "support": Key(values.support_value, ("repair", "show", "check", "verify", "build", "develop", "env", "publish")),
     "max-size": Key(values.size_value, ("repair", "check", "build", "publish")),
     "strip": Key(values.strip_value, ("repair", "build")),
+    "rewrite-record": Key(values.boolean_value, ("repair", "show", "build")),
+    "keep-metadata-version": Key(values.boolean_value, ("repair", "build")),
     "ignore": Key(values.strings_value, ("check", "build", "publish")),
     "skip": Key(values.strings_value, ("verify", "build", "publish")),
     "test": Key(values.string_value, ("verify", "build", "publish")),

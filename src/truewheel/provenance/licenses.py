@@ -14,6 +14,7 @@ from truewheel.errors import Finding, new_finding
 from truewheel.graph import Node
 from truewheel.provenance.reading import wording
 from truewheel.util.text import abbreviate
+from truewheel.util.versions import version_numbers
 from truewheel.wheel.headers import metadata_values, with_metadata
 from truewheel.wheel.wheelfile import Wheel
 
@@ -26,15 +27,20 @@ _GPL = re.compile(r"(?<![A-Z])A?GPL", re.IGNORECASE)
 _MAX_NAMES_SHOWN = 8
 
 
-def license_files(wheel: Wheel, components: Sequence[Component]) -> dict[str, bytes]:
-    """Return the files to write, by path in .dist-info: the licence texts, and a METADATA that lists them."""
+def license_files(wheel: Wheel, components: Sequence[Component], *, keeps_version: bool) -> dict[str, bytes]:
+    """Return the files to write, by path in .dist-info: the licence texts, and a METADATA that lists them.
+
+    With `keeps_version`, a METADATA that is too old to list them stays as it is.
+    """
     texts = _texts(wheel, components)
     if not texts:
         return {}
     metadata = wheel.metadata_text()
     version = "".join(metadata_values(metadata, "Metadata-Version"))
     listed = metadata_values(metadata, "License-File")
-    if _version_numbers(version) < _version_numbers(_FIRST_WITH_LICENSE_FILES):
+    if version_numbers(version) < version_numbers(_FIRST_WITH_LICENSE_FILES):
+        if keeps_version:
+            return {f"licenses/{path}": text for path, text in texts.items()}
         # Before 2.4 these lines promised nothing. From it on, each needs its file in licenses/.
         version = _FIRST_WITH_LICENSE_FILES
         existing = {path: _existing_license_text(wheel, path) for path in listed}
@@ -129,10 +135,6 @@ def _unused(path: str, taken: Container[str]) -> str:
     """Return `path`, with a number added if it is among the lower-case paths that are `taken`."""
     candidates = chain([path], (f"{path}.{number}" for number in count(1)))
     return next(candidate for candidate in candidates if candidate.lower() not in taken)
-
-
-def _version_numbers(version: str) -> list[int]:
-    return [int(part) for part in re.findall(r"\d{1,9}", version)]
 
 
 def _safe_file_name(name: str) -> str:

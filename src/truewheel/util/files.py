@@ -6,9 +6,10 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from truewheel.errors import TruewheelError, problem
+from truewheel.util.limits import MIB
 from truewheel.util.pieces import Buffer
 
 _HINTS = {
@@ -27,6 +28,70 @@ def os_problem(error: OSError, file: object, action: str) -> TruewheelError:
     """Turn an OSError into the error "FILE: cannot be ACTION: ...", with a hint for its errno."""
     hint = _HINTS.get(error.errno or 0, "Check the path and the disk that it is on.")
     return problem("io", file, f"cannot be {action}: {error.strerror or error}", hint)
+
+
+class Stamp(NamedTuple):
+    """What tells one state of a file from the next, without reading it."""
+
+    inode: int
+    size: int
+    modified: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        """Make the stamp from the result of `os.stat`."""
+        return cls(status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+def stamp_of(path: str | Path) -> Stamp:
+    """Return the stamp that a file has now."""
+    try:
+        return Stamp.of(os.stat(path))
+    except OSError as error:
+        raise os_problem(error, path, "read") from None
+
+
+def changed_problem(file: object) -> TruewheelError:
+    """Make the error for an input that another process wrote to."""
+    return problem("io", file, "changed while it was being read", "Try again once whatever writes it is done.")
+
+
+def read_unchanged(path: str | Path, stamp: Stamp, in_memory_bytes: int) -> Buffer:
+    """Return a private copy of a file, or raise if it no longer has `stamp`.
+
+    A mapping would follow later writes, and kill the process with SIGBUS if the file were cut short. A file larger
+    than `in_memory_bytes` is copied to the temporary folder, and mapped from there.
+    """
+    try:
+        with open(path, "rb") as file:
+            data = file.read(stamp.size) if stamp.size <= in_memory_bytes else _map_copy(file)
+    except OSError as error:
+        raise os_problem(error, path, "read") from None
+    if len(data) != stamp.size or stamp_of(path) != stamp:
+        raise changed_problem(path)
+    return data
+
+
+def _map_copy(file: BinaryIO) -> Buffer:
+    import shutil
+    import tempfile
+
+    try:
+        with tempfile.TemporaryFile(prefix="truewheel-") as copy:
+            shutil.copyfileobj(file, copy, MIB)
+            copy.flush()
+            return map_open_file(copy)
+    except OSError:  # The copy is only a precaution, and is not worth failing for when there is no room for it.
+        return map_open_file(file)
+
+
+def read_chunks(path: str | Path, size: int) -> Iterator[bytes]:
+    """Yield a file's bytes, `size` at a time."""
+    try:
+        with open(path, "rb") as file:
+            yield from iter(lambda: file.read(size), b"")
+    except OSError as error:
+        raise os_problem(error, path, "read") from None
 
 
 def map_file(path: str | Path) -> Buffer:

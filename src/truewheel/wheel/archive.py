@@ -3,19 +3,20 @@
 PKWARE's APPNOTE: https://pkware.cachefly.net/webdocs/casestudies/APPNOTE.TXT
 """
 
+import copy
 import os
 import re
 import stat
 import threading
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from truewheel.errors import Finding, FormatError, TruewheelError, new_finding, problem, raise_errors
 from truewheel.util import limits
-from truewheel.util.files import map_open_file, os_problem
+from truewheel.util.files import Stamp, changed_problem, map_open_file, os_problem
 from truewheel.util.pieces import Buffer
 from truewheel.util.text import human_size
 from truewheel.wheel import codec
@@ -25,6 +26,7 @@ Member = zipfile.ZipInfo
 
 _REBUILD = "Build or download the wheel again."
 _UNSAFE_NAME = re.compile(r"^/|^[A-Za-z]:|(^|/)\.{1,2}(/|$)|//|[\x00-\x1f\x7f\\]|^$")
+_IDLE_STEP = re.compile(r"(?:^|(?<=/))\./|(?<=/)/")
 # Enough to hold the largest Huffman tables that a deflate block can open with.
 _HEAD_INPUT = 1024
 # Members up to this size are inflated in memory; larger ones go to a temporary file.
@@ -32,11 +34,16 @@ IN_MEMORY_BYTES = 64 * limits.MIB
 
 
 class Archive:
-    """An open ZIP archive. Making one refuses unsafe members, and sizes past truewheel's limits."""
+    """An open ZIP archive. Making one refuses unsafe members, and sizes past truewheel's limits.
 
-    def __init__(self, path: Path, file: BinaryIO) -> None:
+    With `as_unpacked`, names count as they do for tools that unpack the archive: `./a//b` is `a/b`, and the last
+    entry of a name is the member.
+    """
+
+    def __init__(self, path: Path, file: BinaryIO, *, as_unpacked: bool = False) -> None:
         self.path = path
-        self.size = os.fstat(file.fileno()).st_size
+        self._stamp = Stamp.of(os.fstat(file.fileno()))
+        self.size = self._stamp.size
         self._file = file
         self._lock = threading.Lock()
         self._spooled: dict[str, Buffer] = {}
@@ -49,11 +56,26 @@ class Archive:
             cause = f"is a truncated or damaged ZIP archive ({error})" if starts_as_zip else "is not a ZIP archive"
             raise problem("bad-archive", path, cause, _REBUILD) from None
         self.entries = directory.infolist()  # Folders too.
+        if as_unpacked:
+            for entry in self.entries:
+                entry.filename = _IDLE_STEP.sub("", entry.filename)
+                entry.orig_filename = _IDLE_STEP.sub("", entry.orig_filename)
+            self.entries = [entry for entry in self.entries if entry.filename]  # `./` itself has no name left.
         self.directory_offset = directory.start_dir
         self._comment_size = len(directory.comment)
-        self._refuse_past_limits()
-        raise_errors(self._unsafe_entries())
+        self._refuse_past_limits(self.entries)
+        raise_errors(self._unsafe_entries(as_unpacked))
         self.members = {entry.filename: entry for entry in self.entries if not entry.is_dir()}
+
+    def replace_links(self, links: Collection[str], copies: Mapping[str, str]) -> None:
+        """Drop the members `links`, and make each name in `copies` read as the member that it maps to."""
+        for name, original in copies.items():
+            self.members[name] = copy.copy(self.members[original])
+            self.members[name].filename = name
+        for name in links:
+            if name not in copies:
+                del self.members[name]
+        self._refuse_past_limits(self.members.values())
 
     def read_at(self, offset: int, size: int) -> bytes:
         """Read up to `size` bytes of the archive file itself. Threads may call this at the same time."""
@@ -128,6 +150,11 @@ class Archive:
         end = self.read_at(self.size - self._comment_size - zf.END.size, len(zf.END_SIGNATURE))
         return end != zf.END_SIGNATURE
 
+    def require_unchanged(self) -> None:
+        """Raise if the file was written to since it was opened, so that what was read of it may not fit together."""
+        if Stamp.of(os.fstat(self._file.fileno())) != self._stamp:
+            raise changed_problem(self.path)
+
     def label(self, name: str) -> str:
         """Return the name by which messages refer to a member."""
         return f"{self.path.name}: {name}"
@@ -170,6 +197,7 @@ class Archive:
             raise self._damaged(member, "its contents do not match the archive's size and checksum")
 
     def _damaged(self, member: Member, cause: str) -> TruewheelError:
+        self.require_unchanged()
         return problem("bad-archive", self.label(member.filename), cause, _REBUILD)
 
     def _past_limit(self, cause: str) -> TruewheelError:
@@ -192,16 +220,16 @@ class Archive:
         if limits.ZIP_DIRECTORY_BYTES < end.directory_size <= self.size:
             raise self._past_limit(f"its directory is larger than {human_size(limits.ZIP_DIRECTORY_BYTES)}")
 
-    def _refuse_past_limits(self) -> None:
-        unpacked = sum(entry.file_size for entry in self.entries)
-        if len(self.entries) > limits.MEMBERS:
+    def _refuse_past_limits(self, entries: Collection[Member]) -> None:
+        unpacked = sum(entry.file_size for entry in entries)
+        if len(entries) > limits.MEMBERS:
             raise self._past_limit(f"it has more than {limits.MEMBERS:,} members")
         if unpacked > limits.UNPACKED_BYTES:
             raise self._past_limit(f"it unpacks to more than {human_size(limits.UNPACKED_BYTES)}")
         if unpacked > max(limits.EXPANSION_EXEMPT_BYTES, self.size * limits.EXPANSION_RATIO):
             raise self._past_limit(f"it unpacks to more than {limits.EXPANSION_RATIO} times its size")
 
-    def _unsafe_entries(self) -> Iterator[Finding]:
+    def _unsafe_entries(self, as_unpacked: bool) -> Iterator[Finding]:
         seen: set[str] = set()
         free_from = 0
         for entry in sorted(self.entries, key=lambda entry: entry.header_offset):
@@ -209,7 +237,7 @@ class Archive:
             end = entry.header_offset + zf.LOCAL.size + entry.compress_size
             if _UNSAFE_NAME.search(name):
                 cause = "is not a plain relative path, so it could be installed outside the package"
-            elif name in seen and not entry.is_dir():
+            elif name in seen and not entry.is_dir() and not as_unpacked:
                 cause = "appears twice in the archive"
             elif entry.flag_bits & zf.FLAG_ENCRYPTED or entry.compress_type not in (zf.STORED, zf.DEFLATED):
                 cause = "is encrypted, or compressed by a method other than deflate"
@@ -223,7 +251,7 @@ class Archive:
 
 
 @contextmanager
-def open_archive(path: Path) -> Iterator[Archive]:
+def open_archive(path: Path, *, as_unpacked: bool = False) -> Iterator[Archive]:
     """Open a ZIP archive for the length of a `with` block."""
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
@@ -232,7 +260,7 @@ def open_archive(path: Path) -> Iterator[Archive]:
     except OSError as error:
         raise os_problem(error, path, "read") from None
     with file:
-        yield Archive(path, file)
+        yield Archive(path, file, as_unpacked=as_unpacked)
 
 
 def is_executable(member: Member) -> bool:

@@ -3,25 +3,30 @@
 The wheel format: https://packaging.python.org/en/latest/specifications/binary-distribution-format/
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
-from truewheel.errors import FormatError, problem
+from truewheel.errors import FormatError, TruewheelError, problem
 from truewheel.util.text import decode_utf8, without_bom
 from truewheel.wheel import manifest, places
 from truewheel.wheel.archive import Archive, open_archive
 from truewheel.wheel.headers import strip_leading_blanks, wheel_values
 from truewheel.wheel.record import Row, parse_record
+from truewheel.wheel.symlinks import Symlinks, follow_symlinks
 
 T = TypeVar("T")
 
 _REBUILD = "Build the wheel again with a standard build backend."
+# A variant label follows the platform tag: https://peps.python.org/pep-0825/#variant-label
+# Only the Python tag tells such a name from one with a malformed build tag.
+_WITH_LABEL = re.compile(r"([^-]+-[^-]+(?:-\d[^-]*)?-(?:py|cp|pp|ip|jy|graalpy)\d[^-]*-[^-]+-[^-]+)-([0-9a-z_.]+)\.whl")
 # The files of .dist-info that installers read, each with the function that makes its first bytes readable to them.
 _CORRECTIONS: Mapping[str, Callable[[bytes], bytes]] = {
     "METADATA": strip_leading_blanks,
@@ -40,6 +45,7 @@ class WheelName:
     pythons: tuple[str, ...]
     abis: tuple[str, ...]
     platforms: tuple[str, ...]
+    variant_label: str = ""
 
     @property
     def tags(self) -> list[str]:
@@ -51,7 +57,8 @@ class WheelName:
 
     def __str__(self) -> str:
         tag_sets = [_tag_set(tags) for tags in (self.pythons, self.abis, self.platforms)]
-        return "-".join(filter(None, [self.distribution, self.version, self.build, *tag_sets])) + ".whl"
+        parts = [self.distribution, self.version, self.build, *tag_sets, self.variant_label]
+        return "-".join(filter(None, parts)) + ".whl"
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,8 @@ class Wheel:
     data_folder: str
     wheel_text: str  # The WHEEL file.
     manifest: manifest.Manifest
+    symlinks: Symlinks | None = None  # Set if it was opened for a repair.
+    ignores_bad_record: bool = False
 
     @property
     def is_purelib(self) -> bool:
@@ -98,8 +107,18 @@ class Wheel:
         return folders
 
     def record(self) -> dict[str, Row]:
-        """Read the rows of RECORD, by path."""
-        return _parse(self.archive, f"{self.dist_info}/RECORD", parse_record)
+        """Read the rows of RECORD, by path. What stands in for a symlink has the row of the file that it copies."""
+        try:
+            rows = _parse(self.archive, f"{self.dist_info}/RECORD", parse_record)
+        except (KeyError, TruewheelError):
+            if not self.ignores_bad_record:
+                raise
+            return {}
+        if self.symlinks:
+            for link in self.symlinks.followed:
+                rows.pop(link, None)
+            rows |= {name: rows[old]._replace(path=name) for name, old in self.symlinks.copies.items() if old in rows}
+        return rows
 
     def metadata_text(self) -> str:
         """Read METADATA, without any byte order mark."""
@@ -121,28 +140,53 @@ class Wheel:
 def open_wheel(path: Path) -> Iterator[Wheel]:
     """Open a wheel for the length of a `with` block."""
     with open_archive(path) as archive:
-        name = parse_name(path)
-        dist_info = _find_dist_info(archive, name)
-        wheel_text = _parse(archive, f"{dist_info}/WHEEL", str)
-        if not any(version.startswith("1.") for version in wheel_values(wheel_text, "Wheel-Version")):
-            raise problem("bad-metadata", archive.label(f"{dist_info}/WHEEL"), "has no Wheel-Version 1.x", _REBUILD)
-        recorded = manifest.Manifest()
-        if (member := f"{dist_info}/{manifest.FILE_NAME}") in archive.members:
-            hint = "Upgrade truewheel, or repair the original wheel again."
-            recorded = _parse(archive, member, manifest.parse_manifest, hint)
-        yield Wheel(archive, name, dist_info, _find_data_folder(archive, dist_info), wheel_text, recorded)
+        yield _as_wheel(archive, needs_record=True)
+
+
+@contextmanager
+def open_for_repair(path: Path, *, rewrites_record: bool) -> Iterator[Wheel]:
+    """Open a wheel as a repair takes it, with each symlink replaced by a copy of what it leads to.
+
+    With `rewrites_record`, the wheel may have been edited since it was built: RECORD may be absent or malformed, and a
+    member may have been appended in the place of another.
+    """
+    with open_archive(path, as_unpacked=rewrites_record) as archive:
+        symlinks = follow_symlinks(archive)
+        archive.replace_links(symlinks.followed, symlinks.copies)
+        wheel = _as_wheel(archive, needs_record=not rewrites_record)
+        yield replace(wheel, symlinks=symlinks, ignores_bad_record=rewrites_record)
+
+
+def _as_wheel(archive: Archive, *, needs_record: bool) -> Wheel:
+    name = parse_name(archive.path)
+    dist_info = _find_dist_info(archive, name)
+    for required in ("METADATA", "WHEEL", "RECORD") if needs_record else ("METADATA", "WHEEL"):
+        if f"{dist_info}/{required}" not in archive.members:
+            raise problem("bad-metadata", archive.path, f"has no {dist_info}/{required}", _REBUILD)
+    wheel_text = _parse(archive, f"{dist_info}/WHEEL", str)
+    if not any(version.startswith("1.") for version in wheel_values(wheel_text, "Wheel-Version")):
+        raise problem("bad-metadata", archive.label(f"{dist_info}/WHEEL"), "has no Wheel-Version 1.x", _REBUILD)
+    recorded = manifest.Manifest()
+    if (member := f"{dist_info}/{manifest.FILE_NAME}") in archive.members:
+        hint = "Upgrade truewheel, or repair the original wheel again."
+        recorded = _parse(archive, member, manifest.parse_manifest, hint)
+    return Wheel(archive, name, dist_info, _find_data_folder(archive, dist_info), wheel_text, recorded)
 
 
 def parse_name(path: Path) -> WheelName:
     """Split a wheel's file name into its parts."""
+    file_name, label = path.name, ""
+    if match := _WITH_LABEL.fullmatch(file_name):
+        file_name, label = f"{match[1]}.whl", match[2]
     try:
-        distribution, version, _, _ = parse_wheel_filename(path.name)
+        distribution, version, _, _ = parse_wheel_filename(file_name)
     except InvalidWheelFilename:
         hint = "Give the file back its original name, of the form `NAME-VERSION-PYTHON-ABI-PLATFORM.whl`."
         raise problem("bad-name", path, "is not named like a wheel", hint) from None
-    _, _, *build, pythons, abis, platforms = path.stem.split("-")
+    _, _, *build, pythons, abis, platforms = file_name.removesuffix(".whl").split("-")
     python_tags, abi_tags, platform_tags = (tuple(tags.lower().split(".")) for tags in (pythons, abis, platforms))
-    return WheelName(distribution.replace("-", "_"), str(version), "".join(build), python_tags, abi_tags, platform_tags)
+    escaped = distribution.replace("-", "_")
+    return WheelName(escaped, str(version), "".join(build), python_tags, abi_tags, platform_tags, label)
 
 
 def _tag_set(tags: Sequence[str]) -> str:
@@ -157,9 +201,6 @@ def _find_dist_info(archive: Archive, name: WheelName) -> str:
     if not canonicalize_name(folders[0]).startswith(f"{canonicalize_name(name.distribution)}-"):
         cause = f"holds {folders[0]}, which is for another distribution than its file name says"
         raise problem("bad-metadata", archive.path, cause, "Give the file back its original name.")
-    for required in ("METADATA", "WHEEL", "RECORD"):
-        if f"{folders[0]}/{required}" not in archive.members:
-            raise problem("bad-metadata", archive.path, f"has no {folders[0]}/{required}", _REBUILD)
     return folders[0]
 
 

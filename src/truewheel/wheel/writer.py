@@ -57,6 +57,7 @@ class Entry:
     content: Copied | NewContent
     timestamp: Timestamp
     executable: bool = False
+    is_symlink: bool = False
 
 
 class _Summary(NamedTuple):
@@ -147,7 +148,7 @@ def write_wheel(
 ) -> int:
     """Write the entries and their RECORD, and return the wheel's size.
 
-    `afterwards` gives entries that depend on the others' hashes.
+    `late_entries` gives entries that depend on the others' hashes.
     """
     writer = ZipWriter(file, threads, advance, level)
     timestamp = next(entry.timestamp for entry in entries if entry.name == f"{dist_info}/WHEEL")
@@ -220,7 +221,8 @@ def _central_header(entry: Entry, summary: _Summary, compressed_size: int, offse
     extra = _zip64_extra(zip64_values)
     fields = _shared_fields(entry, summary, compressed_size, bool(zip64_values))
     # Installers set the execute bit only when the mode also says "regular file".
-    attributes = (stat.S_IFREG | (0o755 if entry.executable else 0o644)) << zf.MODE_SHIFT
+    kind = stat.S_IFLNK if entry.is_symlink else stat.S_IFREG
+    attributes = (kind | (0o755 if entry.executable else 0o644)) << zf.MODE_SHIFT
     made_by = zf.MADE_ON_UNIX | zf.VERSION_ZIP64
     header = zf.CENTRAL.pack(zf.CENTRAL_SIGNATURE, made_by, *fields, len(name), len(extra), 0, 0, 0, attributes, offset)
     return header + name + extra

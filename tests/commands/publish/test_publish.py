@@ -402,6 +402,31 @@ class TestTheFileList:
         mock.list_answers = [(200, {"Content-Type": kind}, page)]
         assert "/simple/demo/: is " in publish(mock, status=1) and not mock.forms
 
+    def test_a_403_for_the_address_that_only_devpi_has_means_no_list(self, mock):
+        wheel = pure()
+        mock.list_answers = [(404, {}), (404, {}), (403, {})] * 3
+        assert "an upload cannot be confirmed" in publish(mock) and list(mock.files) == [wheel.name]
+        assert ("GET", "/+simple/demo/") in [request[:2] for request in mock.requests]
+
+    def test_a_403_for_an_address_that_was_given_stops_the_run(self, mock):
+        pure()
+        mock.list_answers = [(403, {})] * 3
+        assert "answered 403" in publish(mock, "--index-url", f"{mock.url}/+simple/", status=1) and not mock.forms
+
+    @pytest.mark.parametrize("is_same", [True, False])
+    def test_a_file_with_only_a_shake_digest_is_compared_by_its_bytes(self, mock, is_same):
+        wheel = pure()
+        mock.files = {wheel.name: wheel.read_bytes() if is_same else b"other"}
+        page = f'<a href="/files/{wheel.name}#shake_128=00">{wheel.name}</a>'
+        mock.list_answers = [(200, {}, page.encode())]
+        assert ("already there" if is_same else "other contents") in publish(mock, status=int(not is_same))
+
+    def test_a_variant_label_is_not_taken_for_a_tag(self, mock):
+        wheel = pure()
+        wheel.rename(wheel.with_stem(f"{wheel.stem}-null"))
+        publish(mock)
+        assert ("pyversion", b"py3") in mock.forms[0]
+
     def test_reads_are_retried(self, mock, waits):
         mock.files = {pure().name: b"published"}
         mock.list_answers = [(503, {}), (429, {"Retry-After": 7})]

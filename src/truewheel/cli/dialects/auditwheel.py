@@ -19,6 +19,7 @@ from truewheel.report.as_json import write_json
 from truewheel.results import ShowResult
 from truewheel.util.versions import dotted
 
+_PATCHERS = ("patchelf", "lief-patchelf")  # Not `none`, which asks for no edits.
 _LEVELS = tuple(map(str, range(10)))
 
 
@@ -55,7 +56,11 @@ def _parser() -> Parser:
     )
     repair.add_argument("--strip", action="store_true", help="remove all symbols from the binaries")
     shared.refuse(repair, "--no-update-tags", hint="Leave it out: a repaired wheel always carries its true tag.")
-    shared.refuse(repair, "--patcher", hint="Leave it out: truewheel edits binaries itself.")
+    repair.add_argument(
+        "--patcher",
+        default=os.environ.get("AUDITWHEEL_PATCHER") or _PATCHERS[0],
+        help="accepted, and has no effect: truewheel edits binaries itself",
+    )
     repair.set_defaults(spellings={"-L": "AUDITWHEEL_LD_LIBRARY_PATH", "--external": "--exclude"})
     show.set_defaults(spellings={"-L": "AUDITWHEEL_LD_LIBRARY_PATH"})
     shared.refuse_command(commands, "lddtree", "Use `truewheel show LIBRARY`, with `--json` for a script.")
@@ -71,9 +76,9 @@ def _parser() -> Parser:
 
 
 def _repair(args: Namespace, settings: Settings) -> int:
-    if os.environ.get("AUDITWHEEL_PATCHER"):
-        hint = "Unset it: truewheel edits binaries itself."
-        raise usage_error("AUDITWHEEL_PATCHER", "is not supported by truewheel", hint)
+    if args.patcher not in _PATCHERS:
+        hint = "Leave it out, and unset AUDITWHEEL_PATCHER: truewheel edits binaries itself."
+        raise usage_error("--patcher", f"{args.patcher!r} is not supported by truewheel", hint)
     if args.zip_compression_level not in (None, *_LEVELS):
         raise usage_error("--zip-compression-level", f"{args.zip_compression_level!r} is not a level", "Give 0 to 9.")
     if args.plat != "auto":

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from truewheel.analysis.survey import NotABinaryError
+from truewheel.binary import MAGIC_SIZE, looks_like_binary
 from truewheel.cli.dialects import Dialect, shared
 from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
@@ -19,6 +20,7 @@ from truewheel.errors import problem
 from truewheel.platforms.base import Bundling
 from truewheel.report.terminal import write
 from truewheel.results import ShowResult
+from truewheel.wheel.archive import open_archive
 
 _ARCHITECTURE_GROUPS = {"universal2": "x86_64,arm64", "intel": "i386,x86_64"}
 
@@ -48,11 +50,8 @@ def _wheel_parser() -> Parser:
         metavar="VERSION",
         help="the oldest macOS to run on (default: MACOSX_DEPLOYMENT_TARGET)",
     )
-    shared.refuse(
-        parser,
-        "-d",
-        "--dylibs-only",
-        hint="Leave it out, and name the files to leave alone with `data` in [tool.truewheel].",
+    parser.add_argument(
+        "-d", "--dylibs-only", action="store_true", help="treat files that are not named .so or .dylib as data"
     )
     shared.refuse(
         parser, "--executable-path", hint="Put that folder's libraries on `DYLD_FALLBACK_LIBRARY_PATH` instead."
@@ -71,7 +70,10 @@ def _run_wheel(args: Namespace) -> int:
     dialect = DialectOptions(Bundling(args.lib_sdir))
     keep = [Path(wheel) for wheel in expand(args.wheels)]
     for wheel in tuple(keep):
-        wheel_settings = _settings_for_wheel(wheel, settings, args.require_archs, args.ignore_missing_dependencies)
+        wheel_settings = _with_only_dylibs(wheel, settings) if args.dylibs_only else settings
+        wheel_settings = _settings_for_wheel(
+            wheel, wheel_settings, args.require_archs, args.ignore_missing_dependencies
+        )
         output = shared.repair(wheel, wheel_settings, dialect, args, keep, allow_pure=True)
         # In the input's folder, this dialect leaves only the output, whatever its name.
         if shared.is_beside(wheel, output.parent) and not output.samefile(wheel):
@@ -86,6 +88,17 @@ def _globs_containing(substring: str) -> list[str]:
     """
     pattern = f"*{glob.escape(substring)}*"
     return [pattern] if "/" in substring else [pattern, f"*/{pattern}"]
+
+
+def _with_only_dylibs(wheel: Path, settings: Settings) -> Settings:
+    """Mark as data each binary in the wheel that is not named like a library."""
+    with open_archive(wheel, as_unpacked=True) as archive:
+        others = [
+            glob.escape(name)
+            for name, member in archive.members.items()
+            if not name.endswith((".so", ".dylib")) and looks_like_binary(archive.head(member, MAGIC_SIZE))
+        ]
+    return replace(settings, data=(*settings.data, *others))
 
 
 def _settings_for_wheel(wheel: Path, settings: Settings, architectures: str, ignores_missing: bool) -> Settings:

@@ -56,7 +56,7 @@ def _parser() -> Parser:
         command.set_defaults(spellings={"-L": "--add-path", "--external": "--exclude", "--include": "--include"})
         always = ("--ignore-existing", "--ignore-in-wheel", "--analyze-existing", "--analyze-existing-exes")
         command.add_argument(*always, action="store_true", help="always done")
-        shared.refuse(command, "--extract-dir", hint="Leave it out: truewheel does not unpack the wheel.")
+        command.add_argument("--extract-dir", help="accepted, and has no effect: the wheel is not unpacked")
     repair.add_argument(
         "--no-mangle", action="append", default=[], help="DLLs to bundle under their own names, joined by `;`"
     )

@@ -30,7 +30,7 @@ from truewheel.util.files import copy_into, scratch_folder
 
 def new_parser(name: str) -> Parser:
     """Start the parser of the dialect `name`, with `--version`."""
-    parser = Parser(prog=f"truewheel {name}", allow_abbrev=False)
+    parser = Parser(prog=f"truewheel {name}")
     parser.set_defaults(spellings={})  # For hints: a command sets those that it has.
     parser.add_argument("-V", "--version", action="version", version=f"truewheel {__version__}, speaking as {name}")
     return parser
@@ -38,7 +38,7 @@ def new_parser(name: str) -> Parser:
 
 def add_command(commands: "argparse._SubParsersAction[Parser]", name: str, summary: str) -> Parser:
     """Add a subcommand to a dialect, and return its parser."""
-    return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    return commands.add_parser(name, help=summary, description=summary)
 
 
 def refuse(parser: argparse.ArgumentParser, *flags: str, hint: str) -> None:
@@ -74,8 +74,16 @@ def add_folder_options(parser: argparse.ArgumentParser, wheel_dir: str | None) -
 
 
 def settings_with(**options: object) -> Settings:
-    """Load the current folder's settings for a repair, with `options` laid over them."""
-    return load_settings(os.curdir, "repair", **options)
+    """Load the current folder's settings for a repair, with `options` laid over them.
+
+    Unless the configuration says otherwise, RECORD is written anew and the metadata version kept, as the others do.
+    """
+    settings = load_settings(os.curdir, "repair", **options)
+    return replace(
+        settings,
+        rewrite_record=settings.rewrite_record is not False,
+        keep_metadata_version=settings.keep_metadata_version is not False,
+    )
 
 
 def existing_folders(*lists: str | None) -> list[str]:

@@ -10,14 +10,16 @@ from truewheel.cli.dialects import Dialect, shared
 from truewheel.cli.hints import reworded
 from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
-from truewheel.cli.publish_command import add_access_options, report, upload
+from truewheel.cli.publish_command import ACCESS_OPTIONS, add_access_options, report
 from truewheel.commands import check
 from truewheel.commands.publish import sidecars
+from truewheel.commands.publish.digests import Digests
+from truewheel.commands.publish.leniency import tolerated
 from truewheel.config import load_settings
-from truewheel.errors import Finding, new_finding
+from truewheel.errors import Finding, new_finding, usage_error
 from truewheel.errors.codes import Severity
 from truewheel.report.check import check_lines
-from truewheel.report.terminal import write
+from truewheel.report.terminal import progress_bar, write
 from truewheel.results import CheckResult
 
 
@@ -44,10 +46,37 @@ def _parser() -> Parser:
 def _run(args: Namespace) -> int:
     if args.no_color:
         os.environ["NO_COLOR"] = "1"
-    if args.command == "check":
-        return _check(args)
-    level = -1 if args.disable_progress_bar else args.verbose
-    result = upload(args, level, several_releases=True, project=os.curdir)
+    return _check(args) if args.command == "check" else _upload(args)
+
+
+def _upload(args: Namespace) -> int:
+    paths = [Path(path) for path in expand(args.paths)]
+    digests = Digests(paths)  # Another core hashes while this one imports.
+    from truewheel.commands.publish import release
+    from truewheel.commands.publish.repository import Access
+
+    # An unset shell variable must not mean PyPI.
+    for name in ("repository", "repository_url", "config_file"):
+        if (value := getattr(args, name)) is not None and not value.strip():
+            raise usage_error(f"--{name.replace('_', '-')}", "is empty", "Give it a value, or leave it out.")
+    with progress_bar(-1 if args.disable_progress_bar else args.verbose, starts_at="Uploading") as progress:
+        request = release.PublishRequest(
+            paths=paths,
+            digests=digests,
+            settings=load_settings(os.curdir, "publish"),
+            several_releases=True,
+            access=Access(**{name: getattr(args, name) for name in ACCESS_OPTIONS}),
+            rehearse=None,
+            trusted="auto",
+            may_prompt=not args.non_interactive and not release.is_unattended(),
+            send_attestations=args.attestations,
+            comment=args.comment,
+            dry_run=False,
+            project=Path.cwd(),
+            progress=progress,
+            is_lenient=True,
+        )
+        result = release.publish(request)
     return report(replace(result, findings=reworded(result.findings, args.spellings)), args.verbose)
 
 
@@ -65,9 +94,11 @@ def _check(args: Namespace) -> int:
                 lacking[dist.path] = new_finding("description", dist.metadata_file, cause, hint, severity=severity)
     files = []
     for file in result.files:
+        findings = tolerated(file.findings, needs_description=True)
         if file.path in lacking:
-            file = replace(file, ok=file.ok and not args.strict, findings=(*file.findings, lacking[file.path]))
-        files.append(replace(file, findings=reworded(file.findings, args.spellings)))
+            findings.append(lacking[file.path])
+        is_ok = not any(finding.severity == "error" for finding in findings)
+        files.append(replace(file, ok=is_ok, findings=reworded(findings, args.spellings)))
     result = CheckResult(all(file.ok for file in files), tuple(files))
     write(sys.stdout, check_lines(result, verbosity=0))
     return 0 if result.ok else 1

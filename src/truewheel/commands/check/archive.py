@@ -187,13 +187,12 @@ def record_for_pypi(subject: WheelSubject) -> Iterator[Finding]:
         return
     rows, file = subject.wheel.record(), f"{subject.wheel.dist_info}/RECORD"
     signatures = [f"{subject.wheel.dist_info}/{name}" for name in SIGNATURE_FILES]
-    faults = []
+    causes = []
     if surplus := [path for path in rows if path.endswith("/") or path in signatures]:
-        faults.append(f"lists the folder or signature {abbreviate(surplus)}")
+        causes.append(f"has rows for folders or signatures, which PyPI counts as a mismatch:\n{abbreviate(surplus)}")
     if file not in rows:
-        faults.append("does not list itself")
-    for fault in faults:
-        cause = f"{fault}, which PyPI counts as a mismatch"
+        causes.append("does not list itself, which PyPI counts as a mismatch")
+    for cause in causes:
         yield new_finding("record", file, cause, _REBUILD, severity="warning")
 
 

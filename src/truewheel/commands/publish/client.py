@@ -26,6 +26,8 @@ from truewheel.util.files import scratch_folder
 from truewheel.util.network.pages import IndexFile
 
 _ACCEPTED = (HTTPStatus.OK, HTTPStatus.CREATED, HTTPStatus.ACCEPTED, HTTPStatus.NO_CONTENT)
+# A SHAKE digest has whatever length its maker chose, which may be too short to prove anything.
+_COMPARABLE = {name for name in hashlib.algorithms_guaranteed if not name.startswith("shake_")}
 _QUOTED_CHARACTERS = 400
 
 
@@ -44,7 +46,9 @@ class _Session(requests.Session):
 class Client:
     """A connection to one repository, for listing, downloading and uploading files."""
 
-    def __init__(self, repository: Repository, trusted: TrustedPublishing, may_prompt: bool) -> None:
+    def __init__(
+        self, repository: Repository, trusted: TrustedPublishing, may_prompt: bool, *, needs_list: bool
+    ) -> None:
         self.repository = repository
         self._session = _Session()
         self._session.headers.update(network.new_session().headers)
@@ -52,7 +56,7 @@ class Client:
         self._trusted = trusted
         self._may_prompt = may_prompt
         self._credentials: Credentials | None = None
-        self.file_list = FileList(repository, self._session)
+        self.file_list = FileList(repository, self._session, must_be_readable=needs_list)
 
     def close(self) -> None:
         """Close the connections."""
@@ -76,8 +80,8 @@ class Client:
 
     def holds(self, upload: Upload, file: IndexFile) -> bool:
         """Return whether the listed `file` has the bytes of `upload`. Without a usable digest, it is downloaded."""
-        if algorithms := file.digests.keys() & hashlib.algorithms_guaranteed:
-            algorithm = "sha256" if "sha256" in algorithms else next(iter(algorithms))
+        if algorithms := file.digests.keys() & _COMPARABLE:
+            algorithm = "sha256" if "sha256" in algorithms else max(algorithms)
             ours = upload.digests.get(algorithm) or digest_of(upload.path, algorithm)
             return file.digests[algorithm].lower() == ours
         with scratch_folder() as folder:

@@ -1,11 +1,11 @@
 """Hashes files on a thread of its own. Imports and checks hold the interpreter's lock, and hashing does not."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from truewheel.util.files import os_problem
+from truewheel.util.files import read_chunks
 
 # Large, because the thread waits for the interpreter after each call.
 _HASHED_AT_ONCE = 4 << 20
@@ -32,23 +32,14 @@ class Digests:
 def digest_of(path: Path, algorithm: str) -> str:
     """Return a file's hex digest under one of hashlib's algorithms."""
     hasher = hashlib.new(algorithm, usedforsecurity=False)
-    for chunk in chunks(path, _HASHED_AT_ONCE):
+    for chunk in read_chunks(path, _HASHED_AT_ONCE):
         hasher.update(chunk)
     return hasher.hexdigest()
 
 
-def chunks(path: Path, size: int) -> Iterator[bytes]:
-    """Yield a file's bytes, `size` at a time."""
-    try:
-        with path.open("rb") as file:
-            yield from iter(lambda: file.read(size), b"")
-    except OSError as error:
-        raise os_problem(error, path, "read") from None
-
-
 def _digests_of(path: Path) -> dict[str, str]:
     sha256, blake2 = hashlib.sha256(), hashlib.blake2b(digest_size=32)
-    for chunk in chunks(path, _HASHED_AT_ONCE):
+    for chunk in read_chunks(path, _HASHED_AT_ONCE):
         sha256.update(chunk)
         blake2.update(chunk)
     return {"sha256": sha256.hexdigest(), "blake2_256": blake2.hexdigest()}

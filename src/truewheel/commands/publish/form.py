@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from truewheel.commands.check.subject import Distribution
-from truewheel.commands.publish.digests import chunks
 from truewheel.errors import problem
+from truewheel.util.files import read_chunks
+from truewheel.wheel.wheelfile import parse_name
 
 _CHUNK = 1 << 20
 # The form's names for the fields that packaging names otherwise.
@@ -49,7 +50,7 @@ def fields(upload: Upload, comment: str | None, is_attested: bool) -> list[tuple
             values = [str(value)]
         rows += [(_FORM_NAMES.get(key, key), item) for item in values]
     rows.append(("filetype", "sdist" if dist.is_sdist else "bdist_wheel"))
-    rows.append(("pyversion", "source" if dist.is_sdist else dist.path.stem.split("-")[-3]))
+    rows.append(("pyversion", "source" if dist.is_sdist else ".".join(parse_name(dist.path).pythons)))
     rows += [(f"{name}_digest", digest) for name, digest in upload.digests.items()]
     if comment:
         rows.append(("comment", comment))
@@ -78,7 +79,7 @@ class Body:
     def __iter__(self) -> Iterator[bytes]:
         yield self._head
         size, sent, digest = self._upload.distribution.size, 0, hashlib.sha256()
-        for chunk in chunks(self._upload.path, _CHUNK):
+        for chunk in read_chunks(self._upload.path, _CHUNK):
             digest.update(chunk)
             sent += len(chunk)
             # Not every index checks the digest, so other bytes than were checked must never arrive whole.

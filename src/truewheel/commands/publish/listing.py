@@ -1,4 +1,4 @@
-"""What a repository holds. A list that cannot be read is an error, never an empty list."""
+"""What a repository holds. A list that cannot be read is an error or a warning, and never passes for an empty one."""
 
 from dataclasses import replace
 from urllib.parse import unquote, urlsplit
@@ -15,9 +15,14 @@ _ELSEWHERE = Hint("Name the repository's simple index with ", INDEX_URL, ".")
 
 
 class FileList:
-    """A repository's simple index, which is looked for at each usual URL until one answers."""
+    """A repository's simple index, which is looked for at each usual URL until one answers.
 
-    def __init__(self, repository: Repository, session: requests.Session) -> None:
+    Without `must_be_readable`, a URL that was only guessed and that fails counts as having no list.
+    """
+
+    def __init__(self, repository: Repository, session: requests.Session, *, must_be_readable: bool) -> None:
+        self._must_be_readable = must_be_readable
+        self._unreadable = ""  # Why a guessed URL was passed over.
         self._repository = repository
         self._session = session
         self._candidates = repository.index_candidates()
@@ -31,17 +36,33 @@ class FileList:
     def files(self, project: str) -> dict[str, IndexFile]:
         """Return the files of `project` by name. It is empty for a new project, and if there is no list."""
         for index in self._candidates:
-            files = self._read(index, project)
-            # A project that the index does not know and an index that is not there get the same answer.
-            if files is not None or self.is_found or network.has_page(self._session, index):
+            try:
+                files = self._read(index, project)
+                # A project that the index does not know and an index that is not there get the same answer.
+                is_there = files is not None or self.is_found or network.has_page(self._session, index)
+            except TruewheelError as error:
+                if not self._may_pass_over(index, error):
+                    raise
+                self._unreadable = f" ({error.findings[0].file} {error.findings[0].message})"
+                continue
+            if is_there:
                 self._candidates, self.is_found = [index], True
                 return {file.name: file for file in files or () if not self._is_inherited(index, file)}
         return {}
 
     def warnings(self) -> list[Finding]:
         """Return a warning if no list was found."""
-        cause = "shows no file list, so a name that is in use cannot be noticed, and an upload cannot be confirmed"
+        cause = (
+            f"shows no file list{self._unreadable}, so a name that is in use cannot be noticed, "
+            "and an upload cannot be confirmed"
+        )
         return [] if self.is_found else [new_finding("no-file-list", self._repository.url, cause, _ELSEWHERE)]
+
+    def _may_pass_over(self, index: str, error: TruewheelError) -> bool:
+        if self.is_expected:
+            return False
+        # Only devpi has `+simple/`, and many other servers answer 403 for a path that they do not have.
+        return not self._must_be_readable or (isinstance(error, network.ForbiddenError) and "/+simple/" in index)
 
     def _read(self, index: str, project: str) -> list[IndexFile] | None:
         try:
@@ -57,7 +78,7 @@ class FileList:
                 ".",
             )
             (finding,) = error.findings
-            raise TruewheelError(replace(finding, hint=hint)) from None
+            raise network.ForbiddenError(replace(finding, hint=hint)) from None
 
     def _is_inherited(self, index: str, file: IndexFile) -> bool:
         """Return whether devpi lists `file` only because a base index has it.

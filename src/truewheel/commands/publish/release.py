@@ -1,5 +1,6 @@
 """publish: check the whole batch, rehearse if asked, then upload what the repository lacks."""
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from truewheel.commands.publish.client import Client, name_is_taken
 from truewheel.commands.publish.credentials import TrustedPublishing
 from truewheel.commands.publish.digests import Digests
 from truewheel.commands.publish.form import Upload
+from truewheel.commands.publish.leniency import tolerated
 from truewheel.commands.publish.rehearsal import fetch_and_verify, rehearsal_repository
 from truewheel.commands.publish.repository import Access, find_repository, with_environment
 from truewheel.commands.publish.retries import for_a_minute
@@ -39,17 +41,22 @@ class PublishRequest:
     dry_run: bool
     project: Path
     progress: Progress | None
+    # twine's command line goes on without a file list, and in spite of the faults that installers put up with.
+    is_lenient: bool = False
 
 
 def publish(request: PublishRequest) -> PublishResult:
     """Check the files, rehearse if asked, and upload those that the repository lacks."""
     access = with_environment(request.access)
     with ExitStack() as stack:
-        real = stack.enter_context(closing(Client(find_repository(access), request.trusted, request.may_prompt)))
+        connect = partial(
+            Client, trusted=request.trusted, may_prompt=request.may_prompt, needs_list=not request.is_lenient
+        )
+        real = stack.enter_context(closing(connect(find_repository(access))))
         clients = [real]
         if request.rehearse:
             rehearsal = rehearsal_repository(request.rehearse, access, real.repository)
-            clients.append(stack.enter_context(closing(Client(rehearsal, request.trusted, request.may_prompt))))
+            clients.append(stack.enter_context(closing(connect(rehearsal))))
         uploads, findings = _check_uploads(request, for_pypi=any(client.repository.pypi_host for client in clients))
         for client in clients:
             if not (request.dry_run and client.repository.pypi_host):
@@ -74,6 +81,11 @@ def publish(request: PublishRequest) -> PublishResult:
     return PublishResult(real.repository.url, tuple(files), tuple(rehearsed), tuple(findings))
 
 
+def is_unattended() -> bool:
+    """Return whether TWINE_NON_INTERACTIVE forbids prompts."""
+    return os.environ.get("TWINE_NON_INTERACTIVE", "").lower() not in ("", "0", "false", "no")
+
+
 def _check_uploads(request: PublishRequest, *, for_pypi: bool) -> tuple[list[Upload], list[Finding]]:
     """Run `check` and raise its errors. Return the uploads in the order to send them, and the other findings."""
     paths = check.distribution_files([path for path in request.paths if path.suffix not in sidecars.SUFFIXES])
@@ -88,6 +100,8 @@ def _check_uploads(request: PublishRequest, *, for_pypi: bool) -> tuple[list[Upl
         for file in result.files
         for finding in file.findings
     ]
+    if request.is_lenient:
+        findings = tolerated(findings, needs_description=for_pypi)
     raise_errors(findings)
     # Wheels first: while a release has only its sdist, everyone who installs it has to compile.
     ordered = sorted(distributions, key=lambda dist: dist.is_sdist)

@@ -6,22 +6,23 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from truewheel.analysis.scan import Scan, scan
+from truewheel.analysis.scan import scan
 from truewheel.analysis.survey import Survey, host_search, survey, unresolved_libraries
 from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
 from truewheel.commands.repair.faults import remaining_faults
+from truewheel.commands.repair.mending import input_findings
 from truewheel.commands.repair.options import DialectOptions
 from truewheel.commands.repair.plan import Plan, make_plan
-from truewheel.commands.repair.write import entries_for, sbom_entries
+from truewheel.commands.repair.write import entries_for, library_stamps, sbom_entries
 from truewheel.config import Settings
 from truewheel.config.component import Component
-from truewheel.errors import TruewheelError, new_finding, problem, raise_errors, weighed_for_repair
+from truewheel.errors import TruewheelError, new_finding, problem, raise_errors
 from truewheel.results import Bundled, Dependency, Progress, RepairResult
 from truewheel.util.files import atomic_output
 from truewheel.util.text import human_size
-from truewheel.wheel.wheelfile import Wheel, open_wheel
-from truewheel.wheel.writer import NewContent, write_wheel
+from truewheel.wheel.wheelfile import Wheel, open_for_repair
+from truewheel.wheel.writer import Entry, NewContent, write_wheel
 
 _LARGEST_NAMED = 3
 _NO_DIALECT = DialectOptions()
@@ -48,28 +49,34 @@ def repair(
     the build compiled into the wheel's own binaries, which is credited along with what is bundled.
     """
     settings = settings_for_file(path, settings)
-    with open_wheel(path) as wheel:
+    rewrites_record = bool(settings.rewrite_record)
+    with open_for_repair(path, rewrites_record=rewrites_record) as wheel:
         unpacked = sum(member.file_size for member in wheel.archive.members.values())
         advance = _progress_counter(progress, "Reading", unpacked)
         scanned = scan(wheel, settings, verify=True, detail=Detail.SIGNATURES, advance=advance)
-        findings = weighed_for_repair(scanned.findings)
+        findings = input_findings(wheel, scanned.findings, rewrites_record=rewrites_record)
         raise_errors(findings)
         if not scanned.nodes:
             hint = "A pure Python wheel needs no repair. If it should hold a library, check what the build packages."
             raise NoBinariesError(new_finding("no-binaries", path, "holds no native code", hint, severity="error"))
         host = host_search(settings, uses_system_folders=dialect.uses_system_folders)
         surveyed = survey(str(path), scanned.nodes, wheel, settings, host, dialect.bundling)
+        stamps = library_stamps(surveyed.graph)
         findings += [*unresolved_libraries(surveyed, settings.provided_by), *surveyed.findings]
         raise_errors(findings)
         surveyed = _with_required_tag(surveyed, path, settings, dialect)
         plan = make_plan(wheel, scanned, surveyed, settings, linked, strips_own_binaries=dialect.strips_own_binaries)
         raise_errors(plan.findings)
         findings += remaining_faults(wheel, surveyed)
-        output = wheel_dir / str(plan.name)
+        # PyPI looks for .dist-info under the file name's spelling of the version, such as 2026.01.
+        output = wheel_dir / str(replace(plan.name, version=path.name.split("-")[1]))
         if any(_is_same_file(output, other) for other in keep):
             cause = f"would replace {output}, which is another input or output of this call"
             raise problem("output-clash", path, cause, "Repair the two into different folders.")
-        size = None if dry_run else _write(wheel, plan, scanned, output, settings, dialect.compression_level, progress)
+        size = None
+        if not dry_run:
+            entries = entries_for(wheel, plan, scanned.hashes, stamps)
+            size = _write(wheel, plan, entries, output, settings, dialect.compression_level, progress)
     return RepairResult(
         source=path,
         output=output,
@@ -114,14 +121,13 @@ def _with_required_tag(surveyed: Survey, path: Path, settings: Settings, dialect
 def _write(
     wheel: Wheel,
     plan: Plan,
-    scanned: Scan,
+    entries: Sequence[Entry],
     output: Path,
     settings: Settings,
     level: int | None,
     progress: Progress | None,
 ) -> int:
     """Write the planned wheel to `output`, completely or not at all, and return its size."""
-    entries = entries_for(wheel, plan, scanned.hashes)
     total = sum(entry.content.rough_size for entry in entries if isinstance(entry.content, NewContent))
     if _is_same_file(output, wheel.archive.path):
         cause = "would be replaced by its own repair, and inputs are never changed"
@@ -129,6 +135,8 @@ def _write(
     with atomic_output(output) as file:
         advance = _progress_counter(progress, "Compressing", total)
         size = write_wheel(file, wheel.dist_info, entries, settings.jobs, advance, partial(sbom_entries, plan), level)
+        # Members that are copied still compressed were checked when they were scanned, and not since.
+        wheel.archive.require_unchanged()
         if settings.max_size is not None and size > settings.max_size:
             binaries = {member.node for member in plan.members if member.node}
             nodes = sorted(binaries, key=lambda node: (-node.size, node.name))

@@ -48,7 +48,8 @@ def plan_credits(
     files |= {owner.member: owner for owner in linked if isinstance(owner, WrappedComponent)}
     sbom = Sbom(wheel.name.distribution, wheel.name.version, files, needs, linked)
     sboms = {_unused_sbom_name(wheel): sbom}
-    return Credits(license_files(wheel, components), sboms, tuple(license_findings(wheel, owners, components)))
+    texts = license_files(wheel, components, keeps_version=bool(settings.keep_metadata_version))
+    return Credits(texts, sboms, tuple(license_findings(wheel, owners, components)))
 
 
 def _unused_sbom_name(wheel: Wheel) -> str:

@@ -9,10 +9,12 @@ from truewheel.commands.repair.plan import Plan, PlannedMember, read_node
 from truewheel.commands.repair.strip import Strip
 from truewheel.errors import FormatError, problem, usage_error
 from truewheel.errors.hints import Hint, Option
-from truewheel.graph import Node
+from truewheel.graph import Graph, Node
 from truewheel.platforms.base import Edit
+from truewheel.util.files import Stamp, changed_problem, read_unchanged, stamp_of
 from truewheel.util.pieces import Buffer, Piece, Span
-from truewheel.wheel.archive import is_executable
+from truewheel.wheel import codec
+from truewheel.wheel.archive import is_executable, is_symlink
 from truewheel.wheel.wheelfile import Wheel
 from truewheel.wheel.writer import Copied, Entry, NewContent, Timestamp, content_from_bytes
 
@@ -20,8 +22,22 @@ from truewheel.wheel.writer import Copied, Entry, NewContent, Timestamp, content
 _EARLIEST, _LATEST = 315_532_800, 4_354_819_198
 
 
-def entries_for(wheel: Wheel, plan: Plan, hashes: Mapping[str, str]) -> list[Entry]:
-    """Return an entry for each planned member. `hashes` has the input's hashes, for members that are copied as is."""
+def library_stamps(graph: Graph) -> dict[str, Stamp]:
+    """Return the stamps of this machine's libraries by path, so that a later change to one can be noticed."""
+    stamps = {}
+    for node in graph.links:
+        if not node.in_wheel:
+            stamps[node.location] = stamp_of(node.location)
+            if stamps[node.location].size != node.size:
+                raise changed_problem(node.location)
+    return stamps
+
+
+def entries_for(wheel: Wheel, plan: Plan, hashes: Mapping[str, str], stamps: Mapping[str, Stamp]) -> list[Entry]:
+    """Return an entry for each planned member.
+
+    `hashes` has the input's hashes, for members that are copied as is, and `stamps` is from `library_stamps`.
+    """
     epoch = _source_date_epoch()
     # With no date given, new files take one from the input: the clock would make each run differ.
     new_time = epoch or wheel.archive.members[f"{wheel.dist_info}/WHEEL"].date_time
@@ -30,7 +46,10 @@ def entries_for(wheel: Wheel, plan: Plan, hashes: Mapping[str, str]) -> list[Ent
         original = wheel.archive.members[planned.original] if planned.original else None
         timestamp = original.date_time if original and not epoch else new_time
         executable = planned.executable or bool(original and is_executable(original))
-        entries.append(Entry(planned.name, _content(wheel, planned, hashes), timestamp, executable))
+        content = _content(wheel, planned, hashes, stamps)
+        # A link that could not be followed stays one, so that `check` still finds it.
+        is_link = isinstance(content, Copied) and is_symlink(content.member)
+        entries.append(Entry(planned.name, content, timestamp, executable, is_link))
     return entries
 
 
@@ -39,20 +58,26 @@ def sbom_entries(plan: Plan, timestamp: Timestamp, hashes: Mapping[str, str]) ->
     return [Entry(name, content_from_bytes(sbom.render(hashes)), timestamp) for name, sbom in plan.sboms.items()]
 
 
-def _content(wheel: Wheel, planned: PlannedMember, hashes: Mapping[str, str]) -> Copied | NewContent:
+def _content(
+    wheel: Wheel, planned: PlannedMember, hashes: Mapping[str, str], stamps: Mapping[str, Stamp]
+) -> Copied | NewContent:
     if planned.content is not None:
         return content_from_bytes(planned.content)
     if planned.original and not planned.edit:
         return Copied(wheel.archive, wheel.archive.members[planned.original], hashes[planned.original])
     assert planned.node
-    return NewContent(partial(_edited, wheel, planned.node, planned.edit), planned.node.size)
+    return NewContent(partial(_edited, wheel, planned.node, planned.edit, stamps), planned.node.size)
 
 
-def _edited(wheel: Wheel, node: Node, edit: Edit | Strip | None) -> tuple[Buffer, Sequence[Piece]]:
+def _edited(
+    wheel: Wheel, node: Node, edit: Edit | Strip | None, stamps: Mapping[str, Stamp]
+) -> tuple[Buffer, Sequence[Piece]]:
     """Read a binary and apply its edit. Return the pieces of the result, after the buffer that they refer to."""
-    data = read_node(wheel, node)
-    if len(data) != node.size:
-        raise problem("io", node.location, "changed while it was being bundled", "Repair again once the build is done.")
+    if node.in_wheel:
+        data = read_node(wheel, node)
+    else:
+        stamp = stamps.get(node.location) or stamp_of(node.location)
+        data = read_unchanged(node.location, stamp, codec.WHOLE_FILE_BYTES)
     try:
         if isinstance(edit, Strip):
             return edit.apply_both(data)
