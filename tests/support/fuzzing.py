@@ -215,7 +215,7 @@ def _start_up_code(dice, seed, busy, folder):
 
 @functools.cache
 def _has_wide_start(seed):
-    return any(use.is_unavoidable and use.level == 4 for use in read_images(seed, Detail.SYMBOLS)[0].cpu_uses)
+    return any(use.sign == "unavoidable" and use.level == 4 for use in read_images(seed, Detail.SYMBOLS)[0].cpu_uses)
 
 
 def _commands(wheel, folder):

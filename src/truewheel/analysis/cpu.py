@@ -55,7 +55,7 @@ def cpu_findings(graph: Graph, wheel: Wheel | None, support: Mapping[str, Versio
         return
     from truewheel.analysis.cpu_choice import CpuChoice
 
-    choice = CpuChoice(graph, wheel)
+    choice = CpuChoice(graph, wheel, suspects)
     by_severity: dict[Severity, list[_Demand]] = {severity: [] for severity in _SEVERITIES}
     for node, image in suspects.items():
         if demands := list(_demands(node, _marked_level(image), uses[node], choice)):
@@ -85,11 +85,13 @@ def _demands(node: Node, marked: int, uses: list[CpuUse], choice: "CpuChoice") -
     if marked > 1:  # glibc refuses such a file, even for x86-64-v2.
         yield _Demand(node, marked, not doubt, f'its "ISA needed" note says so{doubt}')
     for use in uses:
-        if not use.start and choice.has_dispatcher(node):
+        if use.sign in ("note", "sample") and (doubt or choice.has_dispatcher(node)):
+            continue
+        if use.sign == "sample" and choice.links_one_that_asks(node):
             continue
         may_be_guarded = use.may_be_guarded and choice.asks_cpu(node)
-        if use.is_unavoidable or not may_be_guarded:
-            is_certain = use.is_unavoidable and not may_be_guarded
+        if use.sign == "unavoidable" or not may_be_guarded:
+            is_certain = use.sign == "unavoidable" and not may_be_guarded
             yield _Demand(node, use.level, is_certain and not doubt, _evidence(use, is_certain) + doubt)
 
 
@@ -114,7 +116,9 @@ def _module_name(node: Node) -> str:
 
 
 def _evidence(use: CpuUse, is_certain: bool) -> str:
-    if not use.start:
+    if use.sign == "sample":
+        return "it seems to be compiled for that level throughout, and nothing in it asks what the CPU has"
+    if use.sign == "note":
         return 'its "ISA used" note lists that level, and nothing in it asks what the CPU has'
     where = f"{_INSTRUCTIONS[use.level]} at {use.address:#x}"
     if is_certain:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Detail(IntEnum):
@@ -22,14 +22,19 @@ class Need(NamedTuple):
     delayed: bool = False  # It is opened while the program runs.
 
 
+# unavoidable: no path through some start-up code gets round such an instruction.    reachable: one path has one.
+# note: ELF's "ISA used" note lists the level.    sample: the functions that were sampled are compiled for it.
+CpuSign = Literal["unavoidable", "reachable", "note", "sample"]
+
+
 class CpuUse(NamedTuple):
     """A sign that an image needs an x86-64 level above the baseline."""
 
     level: int
-    is_unavoidable: bool  # No path through `start` gets round such an instruction.
-    may_be_guarded: bool  # A test of the CPU may keep it from running, if the file has such a test at all.
-    start: str = ""  # The code that runs it, as messages name that. Empty if the sign is the "ISA used" note.
-    address: int = 0
+    sign: CpuSign
+    may_be_guarded: bool = True  # A test of the CPU may keep it from running, if the file has such a test at all.
+    start: str = ""  # The start-up code, as messages name it.
+    address: int = 0  # Of the instruction.
     module: str = ""  # That code runs only if the file is imported as this module.
 
 

@@ -243,6 +243,23 @@ def test_the_isa_used_note_is_a_warning_unless_the_cpu_is_asked(elf):
         assert "x86-64-v3" in run("readelf", "-n", library).stdout and verdict(with_library(elf, library)) == ""
 
 
+@pytest.mark.parametrize(
+    ("flags", "cpu", "level"),
+    [(["-march=haswell"], "Nehalem", 3), (["-march=skylake-avx512", "-mprefer-vector-width=512"], "Haswell", 4)],
+)
+def test_a_file_that_is_compiled_for_avx_throughout_is_a_warning_with_no_note(elf, flags, cpu, level):
+    library = elf.library("x", LOOP.format("void add(void)"), "-O3", *flags)
+    assert "ISA used" not in run("readelf", "-n", library).stdout
+    assert dies(sys.executable, "-S", "-c", f"import ctypes; ctypes.CDLL('{library}').add()", cpu=cpu)
+    found = verdict(with_library(elf, library))
+    assert found.startswith("warning") and f"x86-64-v{level}" in found and "throughout" in found
+
+
+def test_a_file_with_one_function_for_each_cpu_leaves_the_choice_to_its_caller(elf):
+    code = LOOP.format('__attribute__((target("avx2"))) void add_wide(void)') + LOOP.format("void add(void)")
+    assert verdict(with_library(elf, elf.library("x", code, "-O3"))) == ""
+
+
 def test_the_bytes_of_cpuid_inside_another_instruction_ask_nothing(elf):
     code = LOOP.format("void add(void)") + "int number(void) { return 0xa20f; }"
     assert verdict(with_library(elf, elf.library("x", code, *WITH_NOTE, "-mavx2"))).startswith("warning")
@@ -280,11 +297,20 @@ def test_a_name_does_not_excuse_a_library_that_is_always_linked(elf):
     assert found.startswith("error") and "_ext.so → libdep_avx2.so" in found
 
 
-def test_python_code_that_may_choose_the_file_leaves_a_warning(elf):
-    chooser = 'name = "libfast.so" if "avx2" in open("/proc/cpuinfo").read() else "libslow.so"'
-    files = {"pkg/__init__.py": chooser, "pkg/libfast.so": elf.library("fast", UNGUARDED)}
+@pytest.mark.parametrize("chooser", ["pkg/__init__.py", "pkg/libchooser.so"])
+def test_a_file_that_is_opened_by_name_after_a_test_of_the_cpu(elf, chooser):
+    if chooser.endswith(".py"):
+        content = 'name = "libfast.so" if "avx2" in open("/proc/cpuinfo").read() else "libslow.so"'
+    else:
+        opens = 'void *dlopen(const char *, int); void pick(void) { dlopen(HAS_AVX ? "libfast.so" : "libslow.so", 2); }'
+        content = elf.library("chooser", ASKS + opens)
+    files = {"pkg/libfast.so": elf.library("fast", UNGUARDED)}
+    assert verdict(elf.pack(files, "py3-none-linux_x86_64")).startswith("error")
+    files[chooser] = content
     found = verdict(elf.pack(files, "py3-none-linux_x86_64"))
-    assert found.startswith("warning") and "pkg/__init__.py may load it only on such CPUs" in found
+    assert found.startswith("warning") and f"{chooser} may load it only on such CPUs" in found
+    files["pkg/libslow.so"] = elf.library("slow", UNGUARDED.replace(" wide(); }", " }"))
+    assert verdict(elf.pack(files, "py3-none-linux_x86_64")) == ""
 
 
 def test_many_files_of_one_build_are_one_finding(elf):

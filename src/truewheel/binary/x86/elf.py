@@ -7,7 +7,6 @@ The table of functions: https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-
 import itertools
 import re
 import struct
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -80,10 +79,11 @@ class ElfProgram(Program):
                 self._functions_in[slot] = (slot in self._read_only and self.pointer_at(slot)) or ""
         return self._functions_in[slot]
 
-    def next_function(self, address: int) -> int | None:
-        base, distances = self._function_table
-        index = bisect_left(distances, address - base)
-        return base + distances[index] if index < len(distances) else None
+    def read_function_table(self) -> tuple[int, Sequence[int]]:
+        segment = self._layout.segment(_PT_GNU_EH_FRAME)
+        base = segment.vaddr if segment else 0
+        count = self.number_at(base + 8, 4) if self.read(base, 4) == _EH_FRAME_ENCODINGS else 0
+        return base, Table(self, base + _EH_FRAME_HEADER, count * _EH_FRAME_ROW, _EH_FRAME_ROW, "i").keys
 
     def _main(self) -> int:
         """Return the function that the entry point hands to the C library, or 0."""
@@ -138,10 +138,3 @@ class ElfProgram(Program):
     def _read_only(self) -> range:
         segment = self._layout.segment(_PT_GNU_RELRO)
         return range(segment.vaddr, segment.vaddr + segment.memsz) if segment else range(0)
-
-    @cached_property
-    def _function_table(self) -> tuple[int, Sequence[int]]:
-        segment = self._layout.segment(_PT_GNU_EH_FRAME)
-        base = segment.vaddr if segment else 0
-        count = self.number_at(base + 8, 4) if self.read(base, 4) == _EH_FRAME_ENCODINGS else 0
-        return base, Table(self, base + _EH_FRAME_HEADER, count * _EH_FRAME_ROW, _EH_FRAME_ROW, "i").keys

@@ -5,9 +5,8 @@ Apple's fixup-chains.h: https://github.com/apple-oss-distributions/dyld/blob/mai
 """
 
 import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
-from functools import cached_property
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -123,19 +122,13 @@ class MachOProgram(Program):
             return self.number_at(symbol + 8)
         return self.name_at(self._linkedit + self._symbols.stroff + self.number_at(symbol, 4)).removeprefix("_")
 
-    def next_function(self, address: int) -> int | None:
-        index = bisect_left(self._functions, address)
-        return self._functions[index] if index < len(self._functions) else None
-
-    def _symbol_address(self, index: int) -> int:
-        return self._linkedit + self._symbols.symoff + index * _SYMBOL_SIZE
-
-    @cached_property
-    def _functions(self) -> list[int]:
-        """Every function's address. The file has the distance from each to the next."""
+    def read_function_table(self) -> tuple[int, Sequence[int]]:
         if not (command := self._slice.find(_LC_FUNCTION_STARTS)):
-            return []
+            return 0, ()
         _, _, offset, size = macho.LINKEDIT_DATA.read(command.raw, 0)
         encoded = _ULEB128.findall(self.read(self._linkedit + offset, min(size, _MOST_FUNCTION_BYTES)))
         values = {one: sum((byte & 0x7F) << 7 * place for place, byte in enumerate(one)) for one in set(encoded)}
-        return list(accumulate(map(values.__getitem__, encoded), initial=self._base))
+        return self._base, list(accumulate(map(values.__getitem__, encoded)))  # Each is the distance from the last.
+
+    def _symbol_address(self, index: int) -> int:
+        return self._linkedit + self._symbols.symoff + index * _SYMBOL_SIZE

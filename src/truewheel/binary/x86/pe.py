@@ -5,7 +5,7 @@ Microsoft's PE format: https://learn.microsoft.com/en-us/windows/win32/debug/pe-
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from truewheel.binary.pe import structures as pe
@@ -37,8 +37,6 @@ class PeProgram(Program):
         super().__init__(layout.data, regions)
         self._layout = layout
         self._base = int.from_bytes(layout.optional.bases[-POINTER:], "little")
-        table = layout.directory(_EXCEPTIONS) or pe.Directory(0, 0)
-        self._functions = Table(self, table.rva, table.size, _FUNCTION_ROW, "I").keys
 
     def starts(self) -> Iterator[Start]:
         microsoft, mingw = self._microsoft_tables(), self._mingw_constructors()
@@ -84,9 +82,9 @@ class PeProgram(Program):
             return ""
         return self.name_at(entry + pe.HINT_SIZE)
 
-    def next_function(self, address: int) -> int | None:
-        index = bisect_left(self._functions, address)
-        return self._functions[index] if index < len(self._functions) else None
+    def read_function_table(self) -> tuple[int, Sequence[int]]:
+        table = self._layout.directory(_EXCEPTIONS) or pe.Directory(0, 0)
+        return 0, Table(self, table.rva, table.size, _FUNCTION_ROW, "I").keys
 
     @cached_property
     def _import_tables(self) -> list[pe.Import]:

@@ -1,8 +1,9 @@
 """An x86-64 binary as it lies in memory, whatever its format."""
 
 from abc import ABC, abstractmethod
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from truewheel.binary.x86 import decoder
@@ -65,8 +66,19 @@ class Program(ABC):
         """
 
     @abstractmethod
+    def read_function_table(self) -> tuple[int, Sequence[int]]:
+        """Return an address, and the distance from it to each function that the file lists, in order."""
+
+    @cached_property
+    def function_table(self) -> tuple[int, Sequence[int]]:
+        """What `read_function_table` returns."""
+        return self.read_function_table()
+
     def next_function(self, address: int) -> int | None:
         """Return the first function that is known to start at or after `address`."""
+        base, distances = self.function_table
+        index = bisect_left(distances, address - base)
+        return base + distances[index] if index < len(distances) else None
 
     def region_of(self, address: int) -> Region | None:
         """Return the region that holds `address`."""
