@@ -126,3 +126,8 @@ def test_a_dependencys_library_is_looked_into(mac):
         other = mac.pack({"other/libdep.dylib": library}, "py3-none-macosx_11_0_arm64", name="other")
         results.append(list(findings(wheel, "--with", other)))
     assert results == [[], ["undefined-symbol"]]
+
+
+def test_a_flat_import_is_not_pythons_for_starting_with_py(mac, good):
+    wheel = mac.wheel(mac.extension(calls=["PyramidBuild"], links=[]))
+    assert_trips(wheel, "unknown-symbol", "PyramidBuild", severity="warning", twin=good)
