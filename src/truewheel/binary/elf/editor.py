@@ -4,6 +4,7 @@ The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
 GNU symbol versions: https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-generic/LSB-Core-generic/symversion.html
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -15,9 +16,12 @@ from truewheel.binary.elf.layout import (
     read_layout,
     read_sections,
     read_version_needs,
+    trailer_size,
 )
+from truewheel.binary.elf.reader import is_program
 from truewheel.binary.elf.segment import append_segment, can_extend, extend
-from truewheel.binary.elf.symbols import read_symbols
+from truewheel.binary.elf.slack import Slack, largest_slack
+from truewheel.binary.elf.symbols import demote_unique, read_symbols
 from truewheel.binary.records import c_string
 from truewheel.errors import FormatError
 from truewheel.util.pieces import Buffer, Patches, Piece, Span, Zeros, patched, require_in_bounds
@@ -36,6 +40,7 @@ class ElfEdit:
     removals: frozenset[str] = frozenset()
     rpath: tuple[str, ...] | None = None  # Replaces both RPATH and RUNPATH; None leaves them.
     clear_executable_stack: bool = False
+    demoted: re.Pattern[str] | None = None  # Matches the STB_GNU_UNIQUE symbols that are to be ordinary ones.
 
     def apply(self, data: Buffer) -> list[Piece]:
         """Return the edited file as pieces of `data`."""
@@ -46,18 +51,30 @@ class ElfEdit:
         dynamic = layout and layout.segment(elf.PT_DYNAMIC)
         if not layout or not dynamic:
             raise FormatError("it is not dynamically linked, so there is nothing to edit")
-        strings = _AddedStrings(layout.strings.size)
+        has_payload = is_program(layout) and trailer_size(layout) > 0
+        slack = largest_slack(layout) if has_payload else None
+        strings = _AddedStrings(slack.offset - layout.strings.start if slack else layout.strings.size)
         entries = _edit_entries(layout, self, strings)
         entries, patches = _edit_version_needs(layout, self, entries, strings)
         if self.rpath is not None:
-            patches |= _erase_old_paths(layout)
+            patches |= _erase_old_paths(layout, kept={entry.value for entry in entries if entry.tag == elf.DT_RPATH})
+        if self.demoted:
+            patches |= demote_unique(layout, self.demoted)
         segments = _without_executable_stack(layout) if self.clear_executable_stack else layout.segments
 
         added = bytes(strings.content)
         fits = len(segments) == len(layout.segments) and len(entries) < dynamic.filesz // layout.encoding.dynamic.size
-        if not fits or (added and not can_extend(layout)):
+        if has_payload:
+            if not fits or len(added) > (slack.size if slack else 0):
+                raise FormatError(
+                    "it has data after its end, which it may not find in a longer file, and no spare room"
+                )
+            if slack and added:
+                segments, entries = _stretched(layout, slack, len(added), entries)
+                patches[slack.offset], added = added, b""
+        elif not fits or (added and not can_extend(layout)):
             return append_segment(layout, segments, entries, added, patches)
-        if added:
+        elif added:
             segments, section_patches = extend(layout, segments, len(added))
             patches |= section_patches
             entries = [e._replace(value=e.value + len(added)) if e.tag == elf.DT_STRSZ else e for e in entries]
@@ -82,6 +99,16 @@ class _AddedStrings:
         return self._offsets[string]
 
 
+def _stretched(
+    layout: Layout, slack: Slack, size: int, entries: list[elf.Dynamic]
+) -> tuple[list[elf.Segment], list[elf.Dynamic]]:
+    """Return the segments and the dynamic entries with which the string table covers `size` bytes of `slack`."""
+    grown = slack.segment._replace(filesz=slack.segment.filesz + size, memsz=slack.segment.memsz + size)
+    strings_size = elf.Dynamic(elf.DT_STRSZ, slack.offset + size - layout.strings.start)
+    segments = [grown if segment is slack.segment else segment for segment in layout.segments]
+    return segments, [strings_size if entry.tag == elf.DT_STRSZ else entry for entry in entries]
+
+
 def _edit_entries(layout: Layout, edit: ElfEdit, strings: _AddedStrings) -> list[elf.Dynamic]:
     entries = []
     for entry in layout.entries:
@@ -98,7 +125,9 @@ def _edit_entries(layout: Layout, edit: ElfEdit, strings: _AddedStrings) -> list
     if edit.soname is not None:
         entries.append(elf.Dynamic(elf.DT_SONAME, strings.offset_of(edit.soname)))
     if edit.rpath:
-        entries.append(elf.Dynamic(elf.DT_RPATH, strings.offset_of(":".join(edit.rpath))))
+        rpath = ":".join(edit.rpath)
+        same = (old.value for old in layout.entries if old.tag in _PATH_TAGS and layout.string_at(old.value) == rpath)
+        entries.append(elf.Dynamic(elf.DT_RPATH, next(same, None) or strings.offset_of(rpath)))
     return entries
 
 
@@ -150,13 +179,13 @@ def _forget_versions(layout: Layout, removed: list[VersionNeed], remaining: int)
     return patches
 
 
-def _erase_old_paths(layout: Layout) -> Patches:
+def _erase_old_paths(layout: Layout, kept: set[int]) -> Patches:
     """Blank the replaced search paths, so that the build machine's folders do not ship as dead text."""
-    starts = {entry.value for entry in layout.entries if entry.tag in _PATH_TAGS}
+    starts = {entry.value for entry in layout.entries if entry.tag in _PATH_TAGS} - kept
     if not starts:
         return {}
     # Linkers let a name share the end of another, so "lib" may live inside "/build/lib".
-    used = {*read_symbols(layout).names}
+    used = {*read_symbols(layout).names, *kept}
     used |= {entry.value for entry in layout.entries if entry.tag in (*elf.LIBRARY_TAGS, elf.DT_SONAME)}
     used |= {version.name for need in read_version_needs(layout) for version in need.versions}
     patches: Patches = {}

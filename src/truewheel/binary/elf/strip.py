@@ -7,7 +7,8 @@ import sys
 from array import array
 
 from truewheel.binary.elf import structures as elf
-from truewheel.binary.elf.layout import Layout, read_layout, read_sections
+from truewheel.binary.elf.layout import Layout, read_layout, read_sections, trailer_size
+from truewheel.binary.elf.reader import is_program
 from truewheel.binary.records import align_up, read_bytes, require_range, strings_at
 from truewheel.errors import FormatError
 from truewheel.util.pieces import Buffer, Patches, Piece, Span, Zeros, patched
@@ -22,6 +23,8 @@ def strip_elf(data: Buffer, keep_symbols: bool) -> list[Piece]:
     sections = read_sections(layout) if layout else []
     if not layout or not 0 < layout.header.shstrndx < len(sections):
         return [Span(0, len(data))]
+    if is_program(layout) and trailer_size(layout):
+        return [Span(0, len(data))]  # It may look for its payload at a fixed offset.
     removed = _sections_to_remove(layout, sections, keep_symbols)
     if not removed:
         return [Span(0, len(data))]
