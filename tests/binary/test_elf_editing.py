@@ -250,7 +250,7 @@ def test_an_executable_stack_is_cleared_with_a_warning(elf):
     site = elf.install(elf.repair(elf.wheel(ext)))
     assert all("E" not in segments(path, "GNU_STACK")[0].flags for path in (bundled(site, "dep"), site / "pkg/_ext.so"))
     assert re.search(r"warning: pkg/_ext.so.*executable stack", elf.last.err)
-    assert re.search(r"warning: \S*libdep.so.*executable stack", elf.last.err)
+    assert re.search(r"warning: pkg/_ext.so.*executable stack.*\n.*the same goes for \S*libdep.so", elf.last.err)
     assert value_in(site) == 42
 
 

@@ -151,7 +151,7 @@ class _Resolver:
             if len(chain) > limits.GRAPH_DEPTH:
                 cause = f"its dependencies nest deeper than {limits.GRAPH_DEPTH:,}, which is past truewheel's limit"
                 raise problem("past-limit", root.location, cause, "Shorten the chain of libraries that it loads.")
-            key = (image, root_image.is_program, self._platform.search_context(chain))
+            key = (image, root_image.is_program, bool(root_image.modules), self._platform.search_context(chain))
             if may_skip and key in self._settled:
                 walk.has_skipped = True
                 continue

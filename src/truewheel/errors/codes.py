@@ -37,7 +37,12 @@ _TAG = {
         " slice",
         in_repair="warning",
     ),
-    "support": Code("error", "A binary, or the tag, misses a floor that `support` declares", is_declared_limit=True),
+    "support": Code(
+        "error",
+        "A binary, or the tag, misses a floor that `support` declares",
+        also={"note": "for a declared point release of macOS, which no tag can name"},
+        is_declared_limit=True,
+    ),
     "wrong-arch": Code("error", "An extension, or all of the code, is for another system or architecture"),
     "wrong-platform": Code(
         "error", "A binary is for a related system: iOS or a simulator in a macOS wheel, or Android in a Linux wheel"
@@ -109,7 +114,7 @@ _SELF_CONTAINED = {
     "undefined-symbol": Code(
         "error",
         "Nothing that is loaded defines a needed symbol, or symbol version",
-        also={"warning": "in `repair` and `show`, unless a symbol version is lacking"},
+        also={"warning": "in `repair` and `show`, unless a symbol version or a whole slice's definition is lacking"},
     ),
     "undeclared-provider": Code(
         "error",
@@ -168,7 +173,9 @@ _CLEAN = {
         also={"note": "when `repair` has removed the link"},
     ),
     "bad-signature": Code(
-        "error", "An arm64 slice has no valid code signature", also={"warning": "for an x86_64 slice"}
+        "error",
+        "An arm64 slice has no valid code signature, or a hardened program links a library from outside its team",
+        also={"warning": "for an x86_64 slice"},
     ),
     "too-large": Code(
         "error",
@@ -178,8 +185,8 @@ _CLEAN = {
     ),
     "stray-rpath": Code(
         "warning",
-        "A search path names the build machine's folder, or the current one",
-        also={"note": "when `repair` has removed it"},
+        "A search path names the build machine's folder or the current one, or an external is looked for only there",
+        also={"note": "when `repair` has removed it, or if dyld never follows it"},
     ),
     "duplicate-rpath": Code(
         "warning", "A Mach-O file has one rpath twice", also={"error": "if dyld refuses that for the file's SDK"}
@@ -187,7 +194,7 @@ _CLEAN = {
     "dyld-refuses": Code(
         "error",
         "A Mach-O file breaks a rule that dyld holds files of its SDK to",
-        also={"warning": "if only some releases of macOS do"},
+        also={"warning": "if only some releases of macOS do", "note": "when `repair` has mended it"},
     ),
     "letter-case": Code("warning", "A library is found only on a volume that ignores letter case"),
     "duplicate-file": Code("warning", "Two members of 1 MiB or more are the same"),
@@ -273,6 +280,7 @@ _REPAIR = {
     "output-clash": Code("error", "The output would replace an input, or another output of the same call"),
     "not-a-binary": Code("error", "`show` was given neither a wheel nor a binary"),
     "no-such-library": Code("error", "`show --why` matches no library"),
+    "moved-program": Code("warning", "A program had to move into site-packages, away from files that it may look for"),
     "unused-provider": Code("warning", "A `--provided-by` distribution provides nothing that the wheel needs"),
     "unknown-owner": Code("warning", "No package owns a bundled library, so the wheel carries no licence for it"),
     "no-license-text": Code("warning", "A bundled package's licence text was not found"),
@@ -280,7 +288,7 @@ _REPAIR = {
     "signature": Code(
         "note",
         "An edit voided a signature, which was replaced or removed",
-        also={"warning": "for a Mach-O file that was signed with a certificate"},
+        also={"warning": "for a Mach-O file that was signed with a certificate, or was hardened"},
     ),
     "framework": Code("note", "A macOS framework is bundled as its library alone"),
     "delay-load": Code("note", "A delay-loaded DLL is now loaded at once"),

@@ -116,6 +116,9 @@ class Placement:
     place: str
     links: tuple[tuple[Link, str | None], ...]  # Each with its library's place, if it has one.
     included: tuple[str, ...]  # The places of the libraries that it may open by name.
+    # Set if this is only another name for the library at that place. See `Platform.has_aliases`.
+    alias_of: str | None = None
+    loaded_by: tuple[str, ...] = ()  # The Python files that must open it beforehand, by place.
 
     @property
     def is_copy(self) -> bool:
@@ -160,6 +163,8 @@ class Platform(ABC):
     launches_scripts = True
     # Whether bundled libraries get a hash in their names. They need one where a process shares libraries by name.
     renames_libraries = True
+    # Whether a library can have a second name without a second copy.
+    has_aliases = False
     # Whether `repair --strip` can strip this system's binaries.
     can_strip = True
     # Whether a program needs the execute permission in order to run.
@@ -306,9 +311,21 @@ class Platform(ABC):
         # The path from site-packages to the environment's other folders differs between installations.
         return places.in_site(place) == places.in_site(target)
 
+    def preloaders(self, name: str, graph: Graph) -> tuple[str, ...]:
+        """Return the places of the Python files that must load an included library, by an alias, for it to be found."""
+        return ()
+
     def is_runtime(self, name: str) -> bool:
         """Return whether a file name is that of a compiler's runtime, which other packages load by that name too."""
         return False
+
+    def is_shared(self, node: Node) -> bool:
+        """Return whether a process should load equal copies of this library once, whichever wheels bring them."""
+        return self.is_runtime(node.name)
+
+    def customary_name(self, node: Node, sha256: str) -> str | None:
+        """Return the name that the usual repair tool gives a library with this hash, if its copy is as good as ours."""
+        return None
 
     @abstractmethod
     def hashed_name(self, name: str, digest: str) -> str:

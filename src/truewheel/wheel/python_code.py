@@ -16,8 +16,6 @@ _SETS_SEARCH_PATH = re.compile(rb"""['"](LD_LIBRARY_|DYLD_\w+_)?PATH['"]|LIBRARY
 # A string, or the last part of a path in one.
 _WORD_IN_STRING = re.compile(rb"""['"/\\]([\w+-]{1,200})(?=['".])""")
 _LIBRARY_IN_STRING = re.compile(rb"""['"/\\]([\w+-]{1,200})[\w.]{0,40}?\.(?:so|dll|dylib)\b""", re.IGNORECASE)
-_WHOLE_STRING = re.compile(rb"""['"]([\w.+-]{1,200})(?=['"])""")
-_OPENED_BY_NAME = re.compile(rb"""(?:DLL|LoadLibrary|dlopen)\(\s*['"]([\w.+-]{1,200})['"]""")
 _IMPORT = re.compile(rb"\b(?:from [\w. ]{1,200})?import(?: \([^)]{0,2000}|_module\([^)]{0,200}| [^\n]{1,500})")
 _EARLY_MODULES = ("__init__.py", "_distributor_init.py")
 
@@ -80,14 +78,13 @@ class PythonCode:
         """Return whether any file names this library, as code that opens it or a table of its names would."""
         return bool(self.openings_of(file_name)) or stem_of(file_name) in self._library_names
 
-    def may_open_by_name(self, file_name: str) -> bool:
-        """Return whether the wheel opens libraries, and has this file name as a whole string."""
-        return bool(self.openers) and file_name in self._whole_strings
-
-    def opener_by_name(self, file_name: str) -> str | None:
-        """Return a file that hands the loader this very file name, with no folder."""
-        found = (name for name, text in self.openers.items() if file_name.encode() in _OPENED_BY_NAME.findall(text))
-        return next(found, None)
+    def openers_by_name(self, file_name: str) -> list[str]:
+        """Return the modules that may hand the loader this very file name, with no folder."""
+        quoted = [f"{quote}{file_name}{quote}".encode(errors="replace") for quote in "'\""]
+        naming = [name for name, text in self.sources.items() if any(word in text for word in quoted)]
+        # The name may be a constant of one module, and be opened by another.
+        openers = [name for name in naming if name in self.openers] or (list(self.openers) if naming else [])
+        return [name for name in openers if name.endswith(".py")]
 
     def imports_of(self, module: str) -> list[Mention]:
         """Return where a module or package of this name is imported."""
@@ -112,10 +109,6 @@ class PythonCode:
     @cached_property
     def _library_names(self) -> set[str]:
         return {stem_of(name.decode()) for text in self.sources.values() for name in _LIBRARY_IN_STRING.findall(text)}
-
-    @cached_property
-    def _whole_strings(self) -> set[str]:
-        return {word.decode() for text in self.sources.values() for word in _WHOLE_STRING.findall(text)}
 
     @cached_property
     def _imported(self) -> Mapping[str, list[Mention]]:

@@ -35,8 +35,8 @@ def test_a_file_that_shares_only_the_soname_is_the_last_resort(elf, is_found, va
 
 
 def test_a_program_that_moves_still_finds_its_plugins(elf):
-    elf.library()
     files = {
+        "pkg/libdep.so": elf.library("dep", "#include <dlfcn.h>\nint dep(void) { return 42 * !!dlopen(0, RTLD_NOW); }"),
         "demo-1.0.data/scripts/tool": elf.compile(
             elf.output("tool"), OPENS_PLUGIN, "-ldep", "-Wl,-rpath,$ORIGIN/../lib"
         ),

@@ -1,25 +1,30 @@
 """Decides where every binary goes, and under what name."""
 
-import hashlib
+import posixpath
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from fnmatch import fnmatchcase
 
-from truewheel.errors import problem
+from truewheel.commands.repair.names import Names
+from truewheel.commands.repair.programs import moved_place
+from truewheel.errors import TruewheelError, problem
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms.base import Placement, Platform
-from truewheel.util.pieces import Buffer, Span, stream
-from truewheel.wheel import codec, places
+from truewheel.util.pieces import Buffer
+from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
-
-_NAME_HASH_LENGTH = 12
 
 
 def lay_out(
-    wheel: Wheel, graph: Graph, platform: Platform, read: Callable[[Node], Buffer], no_rename: Sequence[str]
+    wheel: Wheel,
+    graph: Graph,
+    platform: Platform,
+    read: Callable[[Node], Buffer],
+    no_rename: Sequence[str],
+    moved: Set[Node],
 ) -> list[Placement]:
-    """Return a placement for every binary: first the wheel's own, then the copies."""
-    return _Layout(wheel, graph, platform, read, no_rename).run()
+    """Return a placement for every binary: first the wheel's own, then the copies. `moved` leave the scripts folder."""
+    return _Layout(wheel, graph, platform, read, no_rename).run(moved)
 
 
 class _Layout:
@@ -31,46 +36,63 @@ class _Layout:
         self._wheel = wheel
         self._graph = graph
         self._platform = platform
-        self._read = read
         self._no_rename = no_rename
+        self._linked = {link.target for _, link in graph.all_links("host")}
+        self._names = Names(wheel, graph, platform, read, self._must_keep_name)
         self._copies: dict[tuple[Node, str], str] = {}
         # Compared without case, as macOS and Windows will.
         self._taken: dict[str, Node | None] = {wheel.place_of(name).lower(): None for name in wheel.archive.members}
         self._queue: deque[tuple[Node, str, str]] = deque()  # A binary, its place, and the folder for its copies.
+        self._included: dict[str, list[str]] = {}  # The places of the included libraries, by the folder for copies.
+        self._aliases: list[Placement] = []
 
-    def run(self) -> list[Placement]:
+    def run(self, moved: Set[Node]) -> list[Placement]:
         """Place the wheel's own binaries, and every copy that they lead to."""
         for node in self._graph.links:
             if node.in_wheel:
-                place = self._final_place(node, node.place)
+                place = moved_place(self._wheel, node.place) if node in moved else node.place
                 self._queue.append((node, place, self._platform.bundle_folder(node, place)))
         placements = []
         while self._queue:
             node, place, folder = self._queue.popleft()
             links = tuple((link, self._target(node, place, link, folder)) for link in self._graph.links[node])
-            included = [
-                library.place if library.in_wheel else self._copy(library, folder) for library in self._graph.included
-            ]
-            reachable = tuple(path for path in included if self._platform.can_reach(node, place, path))
+            if folder not in self._included:
+                self._included[folder] = list(self._place_included(folder))
+            reachable = tuple(path for path in self._included[folder] if self._platform.can_reach(node, place, path))
             placements.append(Placement(node, place, links, reachable))
-        return placements
+        return [*placements, *self._aliases]
 
-    def _final_place(self, node: Node, place: str) -> str:
-        """Return where one of the wheel's own binaries goes.
+    def _place_included(self, folder: str) -> Iterator[str]:
+        """Yield a place for each name by which an included library is opened."""
+        requests = [*((node.name, node) for node in self._graph.included), *self._graph.aliases.items()]
+        for name, node in requests:
+            place = node.place if node.in_wheel else self._copy(node, folder)
+            is_renamed = name == node.name and posixpath.basename(place) != name and not node.in_wheel
+            # Under a system library's name, even an alias would answer for the system's.
+            if is_renamed and (not self._platform.has_aliases or self._is_system_name(name)):
+                yield place
+                continue
+            if posixpath.basename(place) != name:
+                place = self._alias(node, f"{folder}/{name}", place)
+            yield place
+            if (
+                places.in_site(place)
+                and places.in_site(folder)
+                and (files := self._platform.preloaders(name, self._graph))
+            ):
+                self._alias(node, f"{folder}/open-{name}", place, files)
 
-        A program among the scripts moves into site-packages if it needs libraries there, and leaves a launcher behind.
-        """
-        if not (places.is_script(place) and node.is_program and self._platform.launches_scripts):
-            return place
-        needs_site = any(
-            link.kind in ("host", "provided")
-            or (link.target and not link.reachable and places.in_site(link.target.place))
-            for link in self._graph.links[node]
-        )
-        if not needs_site:
-            return place
-        script = place.removeprefix(f"{places.SCRIPTS}/")
-        return f"{places.SITE}/{self._wheel.name.distribution}.scripts/{script}"
+    def _alias(self, node: Node, place: str, original: str, loaded_by: tuple[str, ...] = ()) -> str:
+        """Plan another name for the library at `original`, unless an earlier repair has made it. Return `place`."""
+        if place.lower() not in self._taken:
+            self._taken[place.lower()] = node
+            if self._platform.has_aliases:
+                self._aliases.append(Placement(node, place, (), (), original, loaded_by))
+            else:
+                self._queue.append((node, place, posixpath.dirname(place)))
+        elif self._taken[place.lower()] not in (None, node):
+            raise _name_clash(node, posixpath.basename(place))
+        return place
 
     def _target(self, node: Node, place: str, link: Link, folder: str) -> str | None:
         """Return the place that `link` will lead to, copying its library if need be. None leaves it to the system."""
@@ -97,56 +119,37 @@ class _Layout:
 
     def _free_place(self, node: Node, folder: str) -> str:
         """Choose a place in `folder` that no different file has, and queue the copy if it is new."""
-        key = self._platform.normalize_name
-        must_keep_name = (
-            node.in_wheel
-            or (node in self._graph.included and not self._replaces_a_system_library(node))
-            or any(fnmatchcase(key(node.name), key(glob)) for glob in self._no_rename)
-        )
-        is_renamed = self._platform.renames_libraries and not must_keep_name
-        # The hash in the name identifies the wheel, not the bytes. Equal bytes may be bound to other dependencies in
-        # another wheel, and this way nothing has to be read before it is compressed.
-        place = self._place(node, folder, str(node.size) if is_renamed else None)
+        is_renamed = self._platform.renames_libraries and not self._must_keep_name(node)
+        place = f"{folder}/{self._names.first_choice(node) if is_renamed else node.name}"
         if place.lower() in self._taken and not self._is_same(node, self._taken[place.lower()]):
-            if must_keep_name:
-                cause = f"must keep its name, but the wheel gets a different {node.name} in the same folder"
-                raise problem("name-clash", node.location, cause, "Link every binary against the same copy.")
-            place = self._place(node, folder, self._digest(node))
+            if self._must_keep_name(node):
+                raise _name_clash(node, node.name)
+            place = f"{folder}/{self._names.second_choice(node)}"
         if place.lower() not in self._taken:
             self._taken[place.lower()] = node
             self._queue.append((node, place, folder))
         return place
 
-    def _replaces_a_system_library(self, node: Node) -> bool:
-        """Tell whether `node` is linked and has the name of a system library or of a runtime.
+    def _must_keep_name(self, node: Node) -> bool:
+        """Tell whether a library is the wheel's own, is opened by its name, or matches `--no-rename`.
 
-        Under that name, it would give way to the system's copy in any process that had loaded that.
+        One that is also linked, by the name of a system library or a runtime, would give way under that name to any
+        other copy in the process.
         """
-        is_linked = any(link.target is node for _, link in self._graph.all_links("host"))
-        is_common = self._platform.loaded_kind(node.name, [node.name]) == "system" or self._platform.is_runtime(
-            node.name
-        )
-        return is_linked and is_common
+        key = self._platform.normalize_name
+        if node.in_wheel or any(fnmatchcase(key(node.name), key(glob)) for glob in self._no_rename):
+            return True
+        if node not in self._graph.included:
+            return False
+        return not (node in self._linked and (self._is_system_name(node.name) or self._platform.is_runtime(node.name)))
 
-    def _place(self, node: Node, folder: str, salt: str | None) -> str:
-        """Return the place of a copy in `folder`. With a `salt`, its name gets a hash in it."""
-        if salt is None:
-            return f"{folder}/{node.name}"
-        identity = "\0".join([self._wheel.name.distribution, self._wheel.name.version, node.name, salt])
-        name_hash = hashlib.sha256(identity.encode(errors="surrogateescape")).hexdigest()[:_NAME_HASH_LENGTH]
-        return f"{folder}/{self._platform.hashed_name(node.name, name_hash)}"
+    def _is_system_name(self, name: str) -> bool:
+        return self._platform.loaded_kind(name, [name]) == "system"
 
     def _is_same(self, node: Node, other: Node | None) -> bool:
-        return other is not None and self._digest(node) == self._digest(other)
+        return other is not None and self._names.digest(node) == self._names.digest(other)
 
-    def _digest(self, node: Node) -> str:
-        """Hash the file and all that it loads: copies that differ in either are different libraries."""
-        digest = hashlib.sha256()
-        closure, seen = [node], {node}
-        for library in closure:
-            for chunk in stream(self._read(library), [Span(0, library.size)], codec.CHUNK_BYTES):
-                digest.update(chunk)
-            targets = dict.fromkeys(link.target for link in self._graph.links[library] if link.target)
-            closure += [target for target in targets if target not in seen]
-            seen.update(targets)
-        return digest.hexdigest()
+
+def _name_clash(node: Node, name: str) -> TruewheelError:
+    cause = f"must keep its name, but the wheel gets a different {name} in the same folder"
+    return problem("name-clash", node.location, cause, "Link every binary against the same copy.")

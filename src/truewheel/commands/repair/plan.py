@@ -10,12 +10,13 @@ from packaging.utils import canonicalize_name
 
 from truewheel.analysis.scan import Scan
 from truewheel.analysis.survey import Survey
+from truewheel.commands.repair import programs
 from truewheel.commands.repair.credits import plan_credits
 from truewheel.commands.repair.layout import lay_out
 from truewheel.commands.repair.strip import Strip
 from truewheel.config import Settings
 from truewheel.config.component import Component
-from truewheel.errors import Finding, new_finding, problem, usage_error
+from truewheel.errors import Finding, merged, new_finding, problem, usage_error
 from truewheel.errors.hints import LIB_PATH, Hint
 from truewheel.graph import Node
 from truewheel.platforms.base import Edit, Placement
@@ -27,25 +28,6 @@ from truewheel.wheel import manifest, places
 from truewheel.wheel.headers import with_wheel_fields
 from truewheel.wheel.record import SIGNATURE_FILES
 from truewheel.wheel.wheelfile import Wheel, WheelName
-
-_LAUNCHER = """\
-#!python
-# Starts the real program, which lies in site-packages beside the libraries that it needs.
-import os
-import signal
-import sys
-
-PROGRAM = {program!a}
-
-for folder in sys.path:
-    path = os.path.join(folder, PROGRAM)
-    if os.path.isfile(path):
-        # Python ignores these signals, and the program would inherit that.
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-        os.execv(path, [path] + sys.argv[1:])
-sys.exit(PROGRAM + " is not installed. Install its wheel again.")
-"""
 
 
 @dataclass(frozen=True)
@@ -87,7 +69,8 @@ def make_plan(
 ) -> Plan:
     """Decide what the repaired wheel holds: where each binary goes, how it is edited, and the new metadata."""
     read: Callable[[Node], Buffer] = partial(read_node, wheel)
-    placements = lay_out(wheel, survey.graph, survey.platform, read, settings.no_rename)
+    moved = programs.moving_programs(wheel, survey.graph, survey.platform)
+    placements = lay_out(wheel, survey.graph, survey.platform, read, settings.no_rename, moved)
     relinked = survey.platform.relink(placements)
     own_count = sum(node.in_wheel for node in survey.graph.links)
     own = {placement.node.location: placement for placement in placements[:own_count]}
@@ -96,6 +79,10 @@ def make_plan(
     members = list(_input_members(wheel, scanned, own, relinked.edits, files))
     members += [
         PlannedMember(places.member_for(place, wheel.data_folder), content=files[place]) for place in sorted(files)
+    ]
+    members += [
+        PlannedMember(places.in_site_path(programs.moved_place(wheel, wheel.place_of(name))), name)
+        for name in programs.companions(wheel, moved)
     ]
     # Big files first, so that no core is left alone with one at the end.
     copies = [
@@ -123,8 +110,11 @@ def make_plan(
         keep_symbols = settings.strip == "debug"
         planned = tuple(_stripped(member, keep_symbols, strips_own_binaries) for member in planned)
     _require_distinct(wheel, planned)
-    remarks = _remarks(wheel, survey, recorded, unmatched, settings.provided_by)
-    return Plan(name, planned, credits.sboms, recorded, (*relinked.findings, *credits.findings, *remarks))
+    remarks = (
+        *programs.moving_findings(wheel, survey.graph, moved),
+        *_remarks(wheel, survey, recorded, unmatched, settings.provided_by),
+    )
+    return Plan(name, planned, credits.sboms, recorded, (*merged(relinked.findings), *credits.findings, *remarks))
 
 
 def _stripped(member: PlannedMember, keep_symbols: bool, strips_own_binaries: bool) -> PlannedMember:
@@ -153,7 +143,9 @@ def _input_members(
             yield PlannedMember(new_name, name, content=files.pop(wheel.place_of(name), None))
         elif placement.is_copy:
             moved = places.in_site_path(placement.place)
-            yield PlannedMember(name, name, content=_LAUNCHER.format(program=moved).encode(), executable=True)
+            # Installers rewrite its first line only among the scripts, so it goes there even from .data/data/bin.
+            script = f"{wheel.data_folder}/scripts/{placement.node.place.removeprefix(f'{places.SCRIPTS}/')}"
+            yield PlannedMember(script, name, content=programs.LAUNCHER.format(program=moved).encode(), executable=True)
             yield PlannedMember(moved, name, placement.node, edits.get(placement.place), executable=True)
         else:
             is_program = placement.node.is_program

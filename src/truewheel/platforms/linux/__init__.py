@@ -45,7 +45,7 @@ class LinuxSystem(System):
         from truewheel.platforms.linux.libc import libc_of_nodes
         from truewheel.platforms.linux.platform import Linux
 
-        return Linux(target, libc_of_nodes(nodes, target.claims))
+        return Linux(target, libc_of_nodes(nodes, target.claims), has_programs=any(node.is_program for node in nodes))
 
     def machine(self, host: PythonHost) -> Machine | None:
         if not host.platform.startswith("linux"):

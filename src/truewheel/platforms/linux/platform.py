@@ -1,5 +1,6 @@
 """The `Platform` for Linux: what the system provides, and where a repair puts libraries."""
 
+import os
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -12,10 +13,12 @@ from truewheel.platforms.base import Chain, HostSearch, Placement, Platform, Rel
 from truewheel.platforms.linux import libc as libcs
 from truewheel.platforms.linux.libc import Libc, as_elf
 from truewheel.platforms.linux.policy import policies
+from truewheel.platforms.linux.preload import preloaders
 from truewheel.platforms.linux.refusals import refusals
-from truewheel.platforms.linux.relink import relink
-from truewheel.platforms.linux.search import Search, triplet_cpu
+from truewheel.platforms.linux.relink import is_cxx_runtime, relink
+from truewheel.platforms.linux.search import Search
 from truewheel.platforms.linux.symbols import undefined_symbols
+from truewheel.platforms.linux.system_libraries import triplet_cpu
 from truewheel.platforms.linux.tags import judge
 from truewheel.results import LinkKind
 from truewheel.util.versions import Version
@@ -23,6 +26,10 @@ from truewheel.wheel import places
 
 # The user-space half of a GPU or NPU driver must match the user's kernel module.
 _DRIVERS = re.compile(r"lib(cuda|nvcuvid|nvoptix|nvidia-[\w-]+|(EGL|GLX)_nvidia|dxcore|ascend_hal)\.so(\.\d+)*")
+# These hand OpenGL calls to the driver through one table, which libGL shares. A process needs all from one place.
+_GRAPHICS = re.compile(r"lib(GL|EGL|GLESv1_CM|gbm)\.so\.1|lib(OpenGL|GLX|GLdispatch|glapi)\.so\.0|libGLESv2\.so\.2")
+_RUNTIMES = re.compile(r"lib(gomp|omp|iomp5|gfortran|quadmath|stdc\+\+|gcc_s)\.so(\.\d+)*")
+_STARTS_PYTHON = frozenset(["Py_Initialize", "Py_InitializeEx", "Py_InitializeFromConfig", "Py_BytesMain", "Py_Main"])
 _DESKTOP = re.compile(r"lib(GL|X11|Xext|Xrender|ICE|SM|(glib|gobject|gthread)-2\.0)\.so")
 # What glibc and libGL open by themselves.
 _SYSTEM_PLUGINS = re.compile(
@@ -33,22 +40,28 @@ _SYSTEM_PLUGINS = re.compile(
 class Linux(Platform):
     """The rules of glibc's or musl's loader, and of the manylinux or musllinux tags."""
 
+    has_aliases = True
     search_hint = Hint(Platform.search_hint, ", or the target's root with ", Option("--sysroot", placeholder="DIR"))
     markers = MappingProxyType({"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"})
 
-    def __init__(self, target: Target, libc: Libc | None) -> None:
+    def __init__(self, target: Target, libc: Libc | None, has_programs: bool, uses_graphics: bool = False) -> None:
         """Use the rules of `libc`. If no binary has shown which one it uses, it is None and the tags decide."""
         super().__init__(target)
         self.proven_libc = libc
         self.libc = libc or libcs.libc_of_claims(target.claims)
         self.policies = policies(self.libc, target.architectures[0])
         self._search = Search(self.libc, target)
+        self._has_programs = has_programs
+        self._uses_graphics = uses_graphics
 
     def informed_by(self, graph: Graph) -> Platform:
         libc = libcs.libc_of_nodes(list(graph.links), self.target.claims)
         if libc == self.libc:
             self.proven_libc = libc
-        return self if libc in (None, self.libc) else Linux(self.target, libc)
+        uses_graphics = self._needs_the_systems_graphics(graph)
+        if libc in (None, self.libc) and not uses_graphics:
+            return self
+        return Linux(self.target, libc or self.proven_libc, self._has_programs, uses_graphics)
 
     def loaded_names(self, need: Need, image: Image) -> Iterable[str]:
         names = [need.name] if "/" not in need.name else []
@@ -64,13 +77,15 @@ class Linux(Platform):
     def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
         name = self.file_name(need)
         if libcs.LIBPYTHON.fullmatch(name):
-            return "external" if root.is_program else "interpreter"
+            # A library that starts an interpreter is one of a program's plugins.
+            embeds = self._has_programs and not root.modules and not _STARTS_PYTHON.isdisjoint(as_elf(image).imports)
+            return "external" if root.is_program or embeds else "interpreter"
         if _DRIVERS.fullmatch(name):
             return "external"
         if libcs.is_part_of_libc(name, self.libc):
             return "system"
         if name not in self.policies.libraries:
-            return None
+            return "external" if self._uses_graphics and _GRAPHICS.fullmatch(name) else None
         # Symbols that no policy allows are private to one build of the library, so that build must ship.
         elf = as_elf(image)
         private_symbols = (self.policies.never_allowed(name) & elf.imports.keys()) - elf.weak_imports
@@ -115,6 +130,8 @@ class Linux(Platform):
         if any(map(_DRIVERS.fullmatch, names)):
             return "external"
         is_listed = any(name in self.policies.libraries or libcs.is_part_of_libc(name, self.libc) for name in names)
+        if not is_listed and self._uses_graphics and any(map(_GRAPHICS.fullmatch, names)):
+            return "external"
         return "system" if is_listed or _SYSTEM_PLUGINS.search(path) else None
 
     def is_often_absent(self, name: str) -> bool:
@@ -129,5 +146,32 @@ class Linux(Platform):
         stem, so, rest = name.partition(".so")
         return f"{stem}-{digest}{so}{rest}"
 
+    def preloaders(self, name: str, graph: Graph) -> tuple[str, ...]:
+        return preloaders(name, graph, self.target, self.libc)
+
+    def is_runtime(self, name: str) -> bool:
+        return bool(_RUNTIMES.fullmatch(name))
+
+    def is_shared(self, node: Node) -> bool:
+        # Each copy of initial-exec storage takes its part of a small reserve, and an import fails when that is used up.
+        return self.is_runtime(node.name) or as_elf(node.images[0]).thread_local.is_initial_exec
+
+    def customary_name(self, node: Node, sha256: str) -> str | None:
+        base, dot, rest = os.path.basename(node.location).partition(".")
+        # auditwheel's copy of libstdc++ keeps the unique symbols that ours must lose.
+        return f"{base}-{sha256[:8]}.{rest}" if dot and not is_cxx_runtime(node) else None
+
     def relink(self, placements: Sequence[Placement]) -> Relinked:
-        return relink(placements, self.libc)
+        assert self.target.wheel
+        return relink(placements, self.libc, self.target.wheel)
+
+    def _needs_the_systems_graphics(self, graph: Graph) -> bool:
+        """Return whether the wheel would bring some of the graphics libraries, where it must use the system's.
+
+        A set of them that only its dependencies bring along can be bundled whole, and lets it load without a display.
+        """
+        links = [
+            (node, link) for node, own in graph.links.items() for link in own if _GRAPHICS.fullmatch(link.need.name)
+        ]
+        is_in_use = any(node.in_wheel or link.kind == "system" for node, link in links)
+        return is_in_use and any(link.kind in ("host", "missing") for _, link in links)

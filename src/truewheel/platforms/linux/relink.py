@@ -1,29 +1,55 @@
 """Plans the edits that make each ELF file find its libraries from its final place, with no inherited run path."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from truewheel.binary.elf.alias import ElfAlias
 from truewheel.binary.elf.editor import ElfEdit
 from truewheel.binary.elf.reader import ElfImage
 from truewheel.errors import Finding, new_finding, problem
-from truewheel.platforms.auditing import listed_paths
+from truewheel.graph import Node
+from truewheel.platforms.auditing import listed_paths, opens_libraries
 from truewheel.platforms.base import Edit, Placement, Relinked
 from truewheel.platforms.linux.libc import Libc, as_elf
+from truewheel.platforms.linux.preload import preloading_sources, unpreloaded
 from truewheel.platforms.linux.search import after_origin, is_ignored_run_path
 from truewheel.wheel import places
+from truewheel.wheel.wheelfile import Wheel
+
+_ANY_SYMBOL = re.compile("")
+# The mangled names of variables in `std` and `__gnu_cxx`, of the static ones of their functions, and of their guards.
+_CXX_RUNTIME_SYMBOL = re.compile(r"_Z(GV)?Z?N?K?(S[tabsiod]|9__gnu_cxx)")
 
 
-def relink(placements: Sequence[Placement], libc: Libc) -> Relinked:
+def relink(placements: Sequence[Placement], libc: Libc, wheel: Wheel) -> Relinked:
     """Return the edit for each file that needs one, with findings about what the edits change."""
     edits: dict[str, Edit] = {}
     findings: list[Finding] = []
+    has_private_runtime = libc == "glibc" and any(one.is_copy and is_cxx_runtime(one.node) for one in placements)
     for placement in placements:
+        if placement.alias_of:
+            folder, name = posixpath.split(placement.place)
+            target_folder, target = posixpath.split(placement.alias_of)
+            edits[placement.place] = ElfAlias(name, target, _route_from_origin(placement, folder, target_folder))
+            continue
         image = as_elf(placement.node.images[0])
         edit = _edit(placement, image, libc)
+        # glibc shares a unique symbol among all the libraries of a process, so two C++ runtimes would mix their state.
+        if has_private_runtime and image.has_unique_symbols:
+            edit = replace(edit, demoted=_ANY_SYMBOL if is_cxx_runtime(placement.node) else _CXX_RUNTIME_SYMBOL)
         if edit != ElfEdit():
             edits[placement.place] = edit
             findings += _edit_findings(placement, image, edit)
-    return Relinked(edits, findings=tuple(findings))
+    if libc == "musl":
+        findings += unpreloaded(placements, wheel)
+    return Relinked(edits, dict(preloading_sources(placements, wheel)), tuple(findings))
+
+
+def is_cxx_runtime(node: Node) -> bool:
+    """Return whether a library is GCC's libstdc++."""
+    return node.name.startswith("libstdc++.so")
 
 
 def stray_entries(image: ElfImage) -> list[str]:
@@ -61,17 +87,22 @@ def _new_rpath(placement: Placement, image: ElfImage, libc: Libc) -> tuple[str, 
             entries.append(rebased)
     routes = [after_origin(entry) or "" for entry in entries]
     reached = {places.follow(folder, route) for route in routes if not places.detours(folder, route)}
-    wanted = [posixpath.dirname(target) for _, target in placement.links if target]
-    if image.needs or not image.is_program:
-        wanted += placement.run_time_folders
-    for target in dict.fromkeys(wanted):
+    linked = [posixpath.dirname(target) for _, target in placement.links if target]
+    # A program with a payload has little room for an edit, so it gets none that it has no use for.
+    may_open = opens_libraries(placement.node) if image.trailer_size else image.needs or not image.is_program
+    for target in dict.fromkeys([*linked, *placement.run_time_folders] if may_open else linked):
         if target not in reached:
-            route = places.route(folder, target)
-            if ":" in route or "$" in route:
-                cause = f"needs a library in {places.in_site_path(target)}, and a run path cannot hold `:` or `$`"
-                raise problem("bad-member", placement.node.location, cause, "Rename that folder.")
-            entries.append(f"$ORIGIN{route}")
-    return None if tuple(entries) == old and not stray_entries(image) else tuple(entries)
+            entries.append(_route_from_origin(placement, folder, target))
+    gives_way = image.runpath is not None and linked and libc == "glibc"
+    return None if tuple(entries) == old and not stray_entries(image) and not gives_way else tuple(entries)
+
+
+def _route_from_origin(placement: Placement, folder: str, target: str) -> str:
+    route = places.route(folder, target)
+    if ":" in route or "$" in route:
+        cause = f"needs a library in {places.in_site_path(target)}, and a run path cannot hold `:` or `$`"
+        raise problem("bad-member", placement.node.location, cause, "Rename that folder.")
+    return f"$ORIGIN{route}"
 
 
 def _rebased_entry(placement: Placement, entry: str) -> str | None:

@@ -7,10 +7,8 @@ musl follows ldso/dynlink.c, https://git.musl-libc.org/cgit/musl/tree/ldso/dynli
 each file in the chain, of either kind, then the system's folders.
 """
 
-import glob
 import os
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,20 +16,14 @@ from truewheel.binary.image import Need
 from truewheel.graph import Node
 from truewheel.platforms.base import Chain, HostSearch, Target
 from truewheel.platforms.linux.libc import Libc, as_elf
-from truewheel.platforms.sysroot import real_path, rooted
+from truewheel.platforms.linux.system_libraries import SystemLibraries, lib_folders
+from truewheel.platforms.sysroot import rooted
 from truewheel.wheel import places
 
 _ORIGIN = re.compile(r"\$(?:ORIGIN|\{ORIGIN\})(?=/|$)")
-# What Debian's folders and musl's loader call an architecture, where that is not the tag's word.
-_DEBIAN_NAMES = {"i686": "i386", "armv7l": "arm", "ppc64le": "powerpc64le", "ppc64": "powerpc64"}
-_MUSL_NAMES = {**_DEBIAN_NAMES, "armv7l": "armhf"}
+_PLATFORMS = {"x86_64": ("x86_64", "haswell")}
 
 RunPath = list[tuple[Node, str]]  # Entries, each with the file that its $ORIGIN refers to.
-
-
-def triplet_cpu(arch: str) -> str:
-    """Return an architecture's name as a GNU triplet spells it, such as i386 in i386-linux-gnu."""
-    return _DEBIAN_NAMES.get(arch, arch)
 
 
 def after_origin(entry: str) -> str | None:
@@ -52,7 +44,7 @@ class Search:
         self._libc = libc
         self._arch = target.architectures[0]
         self._target = target
-        self._system_folders: dict[Path | None, list[str]] = {}  # By sysroot.
+        self._systems: dict[Path | None, SystemLibraries] = {}  # By sysroot.
 
     def in_wheel(self, need: Need, chain: Chain) -> Iterator[str]:
         """Yield the places in the installed wheel that the loader tries. Only $ORIGIN can lead there."""
@@ -72,8 +64,16 @@ class Search:
         name = need.name.rpartition("/")[2]
         if name != need.name:
             yield from _expand([(chain[0][0], need.name)], host.sysroot)
-        for folder in self._folders(chain, host):
-            yield os.path.join(folder, name)
+        early, late = self._run_paths(chain)
+        folders = [*map(str, host.lib_path), *_expand(self._with_variables(early), host.sysroot)]
+        if (variable := os.environ.get("LD_LIBRARY_PATH")) and host.uses_system_folders:
+            folders += variable.split(os.pathsep)
+        folders += _expand(self._with_variables(late), host.sysroot)
+        yield from (os.path.join(folder, name) for folder in folders)
+        if host.uses_system_folders and not as_elf(chain[0][1]).skips_default_folders:
+            if host.sysroot not in self._systems:
+                self._systems[host.sysroot] = SystemLibraries(self._libc, self._arch, host.sysroot)
+            yield from self._systems[host.sysroot].candidates(name)
 
     def inherited(self, chain: Chain) -> frozenset[str]:
         """Return the folders that the files of `chain` make the libraries that they load search."""
@@ -83,17 +83,16 @@ class Search:
             folders.add(entry if rest is None else places.follow(owner.folder, rest))
         return frozenset(folders)
 
-    def _folders(self, chain: Chain, host: HostSearch) -> Iterator[str]:
-        early, late = self._run_paths(chain)
-        yield from map(str, host.lib_path)
-        yield from _expand(early, host.sysroot)
-        if (variable := os.environ.get("LD_LIBRARY_PATH")) and host.uses_system_folders:
-            yield from variable.split(os.pathsep)
-        yield from _expand(late, host.sysroot)
-        if host.uses_system_folders and not as_elf(chain[0][1]).skips_default_folders:
-            if host.sysroot not in self._system_folders:
-                self._system_folders[host.sysroot] = _system_folders(self._libc, self._arch, host.sysroot)
-            yield from self._system_folders[host.sysroot]
+    def _with_variables(self, entries: RunPath) -> RunPath:
+        """Return `entries` with each value that glibc may give $LIB and $PLATFORM, which differs between systems."""
+        values = {"LIB": lib_folders(self._arch), "PLATFORM": _PLATFORMS.get(self._arch, (self._arch,))}
+        for name, choices in values.items():
+            variable = re.compile(rf"\${name}\b|\$\{{{name}\}}")
+            if self._libc == "glibc" and any("$" in entry and variable.search(entry) for _, entry in entries):
+                entries = [
+                    *dict.fromkeys((node, variable.sub(value, entry)) for node, entry in entries for value in choices)
+                ]
+        return entries
 
     def _run_paths(self, chain: Chain) -> tuple[RunPath, RunPath]:
         """Return the run path entries that come before LD_LIBRARY_PATH, and those that come after it."""
@@ -128,49 +127,3 @@ def _expand(entries: RunPath, sysroot: Path | None) -> Iterator[str]:
             if sysroot and entry.startswith("/"):
                 yield rooted(sysroot, entry)
             yield entry
-
-
-def _system_folders(libc: Libc, arch: str, sysroot: Path | None) -> list[str]:
-    if not sysroot and sys.platform != "linux":
-        return []
-    folders = _musl_folders(arch, sysroot) if libc == "musl" else _glibc_folders(arch, sysroot)
-    paths = (rooted(sysroot, folder) for folder in dict.fromkeys(folders))
-    return [path for path in paths if os.path.isdir(real_path(sysroot, path))]
-
-
-def _musl_folders(arch: str, sysroot: Path | None) -> list[str]:
-    configured = _read(sysroot, f"/etc/ld-musl-{_MUSL_NAMES.get(arch, arch)}.path")
-    return ["/lib", "/usr/local/lib", "/usr/lib"] if configured is None else re.findall(r"[^:\n]+", configured)
-
-
-def _glibc_folders(arch: str, sysroot: Path | None) -> list[str]:
-    # The glibc-hwcaps subfolders are left out on purpose: they hold builds for newer CPUs.
-    abi = "gnueabihf" if arch == "armv7l" else "gnu"
-    triplet = f"{triplet_cpu(arch)}-linux-{abi}"
-    built_in = [f"{top}/{lib}" for lib in (f"lib/{triplet}", "lib64", "lib") for top in ("", "/usr")]
-    return [*_ld_so_conf_folders(sysroot, "/etc/ld.so.conf", set()), *built_in]
-
-
-def _ld_so_conf_folders(sysroot: Path | None, file: str, seen: set[str]) -> Iterator[str]:
-    """Yield the folders that an ld.so.conf file and its includes list, which ldconfig puts in the loader's cache."""
-    if file in seen:
-        return
-    seen.add(file)
-    for line in (_read(sysroot, file) or "").splitlines():
-        line = line.partition("#")[0].strip()
-        if line.startswith(("include ", "include\t")):
-            root = str(sysroot or "/")
-            for pattern in line.split()[1:]:
-                absolute = os.path.normpath(os.path.join(os.path.dirname(file), pattern))
-                for match in sorted(glob.glob(absolute.lstrip("/\\"), root_dir=root)):
-                    yield from _ld_so_conf_folders(sysroot, f"/{match}", seen)
-        elif line.startswith("/"):
-            yield line
-
-
-def _read(sysroot: Path | None, file: str) -> str | None:
-    try:
-        with open(real_path(sysroot, rooted(sysroot, file)), encoding="utf-8", errors="replace") as opened:
-            return opened.read()
-    except OSError:
-        return None

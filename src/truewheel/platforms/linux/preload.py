@@ -1,0 +1,88 @@
+"""Writes the lines that let an included library be opened by its bare name, where no run path can.
+
+ctypes searches from the interpreter, and on musl so does every other caller of `dlopen`. But both loaders take a
+library that was loaded under that name before, and opening an alias of it by path does that.
+"""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+
+from truewheel.errors import Finding, FormatError, new_finding, problem
+from truewheel.graph import Graph, Node
+from truewheel.platforms import reach
+from truewheel.platforms.auditing import opens_libraries
+from truewheel.platforms.base import Placement, Target
+from truewheel.platforms.linux.libc import Libc
+from truewheel.platforms.source_blocks import BEGIN, END, with_block
+from truewheel.wheel import places
+from truewheel.wheel.wheelfile import Wheel
+
+# It runs on any Python 3, and leaves no name behind in the module.
+_TEMPLATE = f"""\
+{BEGIN}. Loads the bundled libraries that this module opens by name.
+def _truewheel_preload(paths):
+    import ctypes
+    import os
+
+    for path in paths:
+        try:
+            ctypes.CDLL(os.path.join(os.path.dirname(os.path.abspath(__file__)), path))
+        except OSError:
+            pass  # It may be optional. If it is not, its first use will say so.
+
+
+_truewheel_preload({{paths!a}})
+del _truewheel_preload
+{END}
+"""
+
+
+def preloaders(name: str, graph: Graph, target: Target, libc: Libc) -> tuple[str, ...]:
+    """Return the places of the Python files that run before something may open the library `name`."""
+    assert target.wheel
+    files = [target.wheel.place_of(member) for member in target.python_code.openers_by_name(name)]
+    if libc == "musl":
+        files += filter(None, (_outermost_init(node, target.wheel) for node in _opening_in_python(graph)))
+    return tuple(dict.fromkeys(filter(places.in_site, files)))
+
+
+def unpreloaded(placements: Sequence[Placement], wheel: Wheel) -> Iterator[Finding]:
+    """Report the extensions on musl that may open included libraries, and that no `__init__.py` runs before."""
+    for placement in placements:
+        node = placement.node
+        if placement.included and node.is_extension and opens_libraries(node) and not _outermost_init(node, wheel):
+            cause = "cannot open the included libraries by name, since musl's `dlopen` uses only the program's run path"
+            hint = "Move it into a regular package, or open them by their paths."
+            yield new_finding("unreachable-library", node.location, cause, hint, severity="warning")
+
+
+def preloading_sources(placements: Sequence[Placement], wheel: Wheel) -> Iterator[tuple[str, bytes]]:
+    """Yield the place and the new source of each Python file that must load libraries beforehand."""
+    paths: dict[str, list[str]] = {}
+    for placement in placements:
+        for place in placement.loaded_by:
+            paths.setdefault(place, []).append(places.route(posixpath.dirname(place), placement.place).lstrip("/"))
+    for place, own in sorted(paths.items()):
+        member = wheel.member_at(place)
+        assert member
+        try:
+            yield (
+                place,
+                with_block(wheel.archive.read_small(member), _TEMPLATE.format(paths=sorted(own)), replaces=False),
+            )
+        except FormatError as error:
+            cause = f"cannot be given the code that loads the included libraries: {error}"
+            raise problem("cannot-edit", member, cause, "Fix the file and build again.") from None
+
+
+def _opening_in_python(graph: Graph) -> list[Node]:
+    """Return the wheel's libraries and extensions that call `dlopen`, or load one that does."""
+    users = reach.reached(reach.reversed_edges(reach.downward(graph)), filter(opens_libraries, graph.links))
+    return [node for node in users if node.in_wheel and not node.is_program]
+
+
+def _outermost_init(node: Node, wheel: Wheel) -> str | None:
+    """Return the place of the first `__init__.py` that runs when the package that holds `node` is imported."""
+    steps = places.in_site_path(node.place).split("/")[:-1] if places.in_site(node.place) else []
+    inits = ("/".join([places.SITE, *steps[:depth], "__init__.py"]) for depth in range(1, len(steps) + 1))
+    return next(filter(wheel.member_at, inits), None)
