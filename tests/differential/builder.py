@@ -117,6 +117,12 @@ def _build_binary(built, binary):
 def _finish(built, binary):
     """Do what comes after all linking, which needs section headers."""
     path = built.path_of(binary)
+    if binary.has("patchelf") and (run_path := ":".join(_run_path(built, binary))):
+        kind = [] if binary.has("runpath") else ["--force-rpath"]
+        _run(built, [tools.find("patchelf"), *kind, "--set-rpath", run_path, path])
+    if binary.has("debug-file"):
+        objcopy = "aarch64-linux-gnu-objcopy" if built.project.target == "aarch64" else "objcopy"
+        _run(built, [tools.find(objcopy), "--only-keep-debug", path, f"{path}.debug"])
     if binary.has("no-sections"):
         _run(built, [tools.find("llvm-objcopy"), "--strip-sections", path])
     if binary.has("payload"):
@@ -196,14 +202,11 @@ def _elf_flags(built, binary, as_linked):
     for library in _linked(project, binary):
         path = _linked_path(built, library)
         flags += [path] if library.has("linked-by-path") else [f"-L{path.parent}", f"-l:{path.name}"]
-    run_path = _run_path(built, binary)
     if binary.has("links-libpython", "built-for-3.14"):
-        library = _libpython(binary)
-        flags.append(library)
-        run_path.append(str(library.parent))
-    if run_path and not binary.has("static"):
+        flags.append(_libpython(binary))
+    if (run_path := _run_path(built, binary)) and not binary.has("static", "patchelf"):
         tags = "--enable-new-dtags" if binary.has("runpath") else "--disable-new-dtags"
-        flags.append(f"-Wl,{tags},-rpath,{':'.join(dict.fromkeys(run_path))}")
+        flags.append(f"-Wl,{tags},-rpath,{':'.join(run_path)}")
     return flags
 
 
@@ -237,7 +240,10 @@ def _run_path(built, binary):
         entries.insert(0, str(built.root / "gone"))
     if binary.has("lib-token"):
         entries.append("$ORIGIN/../$LIB")
-    return [entry.replace("$ORIGIN", "${ORIGIN}") for entry in entries] if binary.has("braced-origin") else entries
+    if binary.has("links-libpython", "built-for-3.14"):
+        entries.append(str(_libpython(binary).parent))
+    origin = "${ORIGIN}" if binary.has("braced-origin") else "$ORIGIN"
+    return [entry.replace("$ORIGIN", origin) for entry in dict.fromkeys(entries)]
 
 
 def _system_libraries(built, binary):
@@ -269,9 +275,14 @@ def _windows_flags(built, binary):
     if binary.kind == "extension":
         version = "310" if binary.has("links-python310") else "3" if binary.has("links-python3") else "311"
         flags.append(_import_library(built, f"python{version}.dll", _PYTHON_EXPORTS))
-    if binary.has("by-ordinal"):
+    if binary.has("by-ordinal", "forwards"):
+        exports = _exports(binary, as_linked=False)
+        if binary.has("forwards"):
+            further = project.used_by(binary, "library")[0]
+            function = "#20" if further.has("by-ordinal") else f"{symbol(further)}_callback"
+            exports.append(f'{symbol(binary)}_forwarded = "{Path(names(project, further).file).stem}.{function}"')
         definition = built.root / "src" / f"{binary.name}.def"
-        definition.write_text("\n".join(["EXPORTS", *_exports(binary, as_linked=False), ""]))
+        definition.write_text("\n".join(["EXPORTS", *exports, ""]))
         flags.append(definition)
     return flags
 
@@ -280,6 +291,8 @@ def _exports(library, *, as_linked):
     exports = [symbol(library), f"{symbol(library)}_callback"]
     if as_linked and library.has("more-symbols-then-fewer"):
         exports.append(f"{symbol(library)}_added")
+    if as_linked and library.has("forwards"):
+        exports.append(f"{symbol(library)}_forwarded")
     if library.has("by-ordinal"):
         return [f"{name} @{10 * number} NONAME" for number, name in enumerate(exports, 1)]
     return exports

@@ -28,7 +28,17 @@ def _opens_what_is_not_there(project, found):
     )
 
 
+def _opens_without_its_folder(project, found):
+    plugins = [binary for binary in project.binaries if binary.kind == "plugin" and binary.uses]
+    return (
+        found.property == "missed"
+        and found.detail.endswith("opening a plugin: error 126")
+        and any(not plugin.has("opened-with-its-folder") for plugin in plugins)
+    )
+
+
 EXCEPTIONS = (
     Exemption("executable-stack", _is_executable_stack),
     Exemption("opened-by-name", _opens_what_is_not_there),
+    Exemption("plain-load-library", _opens_without_its_folder),
 )

@@ -37,7 +37,7 @@ def draw(seed, target=None):
             uses[user].append(names[index])
 
     # A wheel that holds all its libraries is the harder one to check, and one that holds none the usual one to repair.
-    outside = chance.choice((0, 0, 0.5, 0.5, 1))
+    outside = chance.choice((0, 0, 0, 0.5, 0.5, 1))
     variety = chance.choice((0.5, 1, 1, 1.5))
     binaries = []
     for name, kind in zip(names, kinds, strict=True):
@@ -47,9 +47,9 @@ def draw(seed, target=None):
     options = tuple(name for name, (likelihood, _) in OPTIONS.items() if chance.random() < likelihood)
     project = settled(Project(target or drawn_target, tuple(binaries), options))
 
-    last = project.binaries[-1]
-    if (candidates := possible_namesakes(project, last)) and chance.random() < 0.5:
-        project = project.with_binary(replace(last, namesake=chance.choice(candidates)))
+    if pairs := [(binary, other) for binary in project.binaries for other in possible_namesakes(project, binary)]:
+        binary, other = chance.choice(pairs)
+        project = project.with_binary(replace(binary, namesake=other))
     return project
 
 

@@ -78,7 +78,9 @@ def admitted(project, wheel):
     glibc = NEWEST_GLIBC
     if floors := [int(minor) for minor in re.findall(r"manylinux_2_(\d+)", platform)]:
         available = _GLIBCS["aarch64" if project.target == "aarch64" else "x86_64"]
-        glibc = next((minor for minor in available if minor >= min(floors)), NEWEST_GLIBC)
+        if min(floors) > NEWEST_GLIBC:
+            return []
+        glibc = next(minor for minor in available if minor >= min(floors))
     machines += [Machine(glibc, version) for version in (("3.11",) if python == "cp311" else ("3.8", "3.14"))]
     if project.target == "aarch64":
         # Not with the older glibc, on which every program crashes when QEMU has large pages.
@@ -142,7 +144,8 @@ def _run_on_linux(built, environment, machine, jobs):
     variables |= {"LD_LIBRARY_PATH": ":".join(map(str, _library_path(built, environment, machine)))}
     command = [tools.find("bwrap"), "--die-with-parent", "--proc", "/proc", "--dev", "/dev"]
     command += [*_system_mounts(built, machine), *_python_mounts(machine.python), *_mount(_DRIVER, "/driver.py")]
-    for folder in (environment, built.folder_of("external"), *([built.root] if machine.is_build_machine else [])):
+    builders = [built.root, rig("python-3.14")] if machine.is_build_machine else []
+    for folder in (environment, built.folder_of("external"), *builders):
         command += ["--ro-bind-try", folder, folder]
 
     plan = []
@@ -261,10 +264,14 @@ def _add_neighbour(built, site):
     """Install a module of another package, which uses the system's C++ runtime as it is imported."""
     trait = TRAITS["c++-streams"]
     text = "#define _GLIBCXX_USE_CXX11_ABI 0\n" + sources.cxx_source(trait, "default")
-    command = [*tools.gcc("glibc-2.17"), "-O2", "-shared", "-fPIC", "IN", "-o", "OUT"]
-    compiled = tools.cached(built.cache, [tools.find("g++"), *command[-6:], "-c"], text, ".cc", ".o")
+    compiled = tools.cached(
+        built.cache, [tools.find("g++"), "-c", "-O2", "-fPIC", "IN", "-o", "OUT"], text, ".cc", ".o"
+    )
+    command = [*tools.gcc("glibc-2.17"), "-shared", "-fPIC", "IN", "-o", "OUT"]
     runtime = _fetched("glibc-2.17-x86_64") / "lib64/libstdc++.so.6"
-    shutil.copy(tools.cached(built.cache, [*command, compiled, runtime], "", ".c", ".so"), site / "neighbour.lib")
+    # The new compiler's headers use a variable that old glibcs lack.
+    shim = '__attribute__((visibility("hidden"))) char __libc_single_threaded;'
+    shutil.copy(tools.cached(built.cache, [*command, compiled, runtime], shim, ".c", ".so"), site / "neighbour.lib")
     call = f"ctypes.CDLL({str(site / 'neighbour.lib')!r}).{sources.probe(trait)}"
     (site / "neighbour.py").write_text(f"import ctypes\nvalue = {call}\nvalue()\n")
 

@@ -108,6 +108,8 @@ def names(project, binary):
     if project.is_windows:
         return Names(f"{stem}.dll")
     plain = f"lib{stem}.so"
+    if binary.has("named-like-zlib"):
+        return Names("libz.so.1", "libz.so.1")
     if binary.has("no-soname", "linked-by-path"):
         return Names(plain)
     if binary.has("numbered"):
@@ -185,7 +187,7 @@ def possible_namesakes(project, binary):
 
     def is_plain(library):
         is_ours = library.in_wheel or library.place in ON_BUILD_MACHINE
-        return library.kind == "library" and is_ours and not library.uses
+        return library.kind == "library" and is_ours and not library.uses and _users_say_which(project, library)
 
     if not is_plain(binary) or any(TRAITS[name].group == "name" for name in binary.traits):
         return []
@@ -195,6 +197,17 @@ def possible_namesakes(project, binary):
         if is_plain(other) and not other.namesake and folder(other) != folder(binary)
         if not entries(other) & entries(binary)
     ]
+
+
+def _users_say_which(project, library):
+    """Tell whether its users lead to it and to no namesake. If not, only the maintainer knows the right answer."""
+    users = project.users_of(library)
+    if project.is_windows:
+        return library.in_wheel and all(user.place == library.place for user in users)
+    has_library_path = "lib-path" in project.options or any(map(is_included, project.binaries))
+    if has_library_path and not library.in_wheel:
+        return False
+    return all(len(user.uses) == 1 and not user.has("no-run-path", "origin-alone") for user in users)
 
 
 def _settled_place(project, binary):
@@ -225,25 +238,30 @@ def _settled_traits(project, binary):
 
 
 def _suits(project, binary, trait):
+    """Tell whether a trait makes sense for a binary's place and neighbours."""
     users = project.users_of(binary)
+    others = [other for other in project.binaries if other.name != binary.name]
     if binary.place in ("external", "dependency"):
         # They are other people's, and sound.
         return trait.name in ("numbered", "versioned", "lld", "strlen")
-    if trait.name == "static":
-        return not binary.uses and not any(TRAITS[name].libraries for name in binary.traits)
-    if trait.name in ("symlinks-as-copies", "symlinks-as-text", "symlinks-dropped"):
-        return binary.in_wheel
-    if trait.name == "opened-by-name" and project.target == "musl" and users[0].kind != "program":
-        return False  # musl's dlopen searches the program's run path, and not its caller's.
-    if trait.name in ("opened-by-name", "opened-from-beside"):
-        # The opener's way to the plugin must not depend on Python's version.
-        return binary.in_wheel and all("site-packages" not in route(project, u.place, binary.place) for u in users)
-    if trait.name == "opened-with-its-folder":
-        return binary.in_wheel
-    if trait.name == "links-its-host":
-        return users[0].kind in ("ctypes", "library")
-    if trait.name in ("no-libc", "glibc-in-name-only"):
-        return not any(TRAITS[name].cxx for name in binary.traits)
+    match trait.name:
+        case "static":
+            return not binary.uses and not any(TRAITS[name].libraries for name in binary.traits)
+        case "no-libc" | "glibc-in-name-only":
+            return not any(TRAITS[name].cxx for name in binary.traits)
+        case "symlinks-as-copies" | "symlinks-as-text" | "symlinks-dropped" | "opened-with-its-folder" | "debug-file":
+            return binary.in_wheel
+        case "opened-by-name" if project.target == "musl" and users[0].kind != "program":
+            return False  # musl's dlopen searches the program's run path, and not its caller's.
+        case "opened-by-name" | "opened-from-beside":
+            # The opener's way to the plugin must not depend on Python's version.
+            return binary.in_wheel and "site-packages" not in route(project, users[0].place, binary.place)
+        case "named-like-zlib":
+            return not project.has_trait("zlib", "overlinked") and not any(other.has(trait.name) for other in others)
+        case "forwards":
+            return bool(project.used_by(binary, "library"))
+        case "links-its-host":
+            return users[0].kind in ("ctypes", "library")
     return True
 
 

@@ -76,7 +76,10 @@ def _hold_check(outcome, built, wheel, subject, findings, failures):
     if not errors and any(f.severity == "warning" and f.code not in UNRELATED_WARNINGS for f in findings):
         outcome.counts[f"{subject}: warned of"] += 1
         return
-    broken = next((m for m in machines.admitted(built.project, wheel) if failures(wheel, m)), None)
+    if not (admitted := machines.admitted(built.project, wheel)):
+        outcome.counts[f"{subject}: for a newer glibc than there is here"] += 1
+        return
+    broken = next((machine for machine in admitted if failures(wheel, machine)), None)
     outcome.counts[f"{subject}: {'has errors' if errors else 'clean'}, and {'fails' if broken else 'works'}"] += 1
     if broken and not errors:
         job, symptom = next(iter(failures(wheel, broken).items()))
@@ -105,6 +108,9 @@ def _hold_repair(outcome, built, claimed, failures):
         return
     outcome.counts[f"repair: took a wheel that {state} on the build machine"] += 1
 
+    if not before and not machines.admitted(project, result.output):
+        outcome.add("made-worse", REPAIRED, "tag", f"the build machine would not install {result.output.name}")
+        return
     machine = machines.Machine(has_decoys="decoys" in project.options)
     for job, symptom in failures(result.output, machine).items():
         if job not in before:

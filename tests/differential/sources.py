@@ -151,6 +151,8 @@ def _link_checks(project, binary):
         yield f"int {symbol(library)}(void);", ""
         if library.has("more-symbols-then-fewer"):
             yield function(f"{symbol(library)}_added")
+        if library.has("forwards"):
+            yield function(f"{symbol(library)}_forwarded")
         if binary.has("reads-variables"):
             yield f"extern int {symbol(library)}_variable;", f"{symbol(library)}_variable"
         if binary.has("calls-past-its-needs"):
@@ -204,6 +206,11 @@ def python_files(project):
         for place in places:
             folder = f"os.path.join(os.path.dirname(__file__), {route(project, 'package', place)!r})"
             init += f"os.add_dll_directory(os.path.abspath({folder}))\n"
+    if "preloads" in project.options:
+        init += "import ctypes\nimport os\n"
+        for binary in reversed(project.binaries):
+            if binary.kind == "library" and binary.in_wheel:
+                init += f"ctypes.CDLL({_path_in_python(project, binary, names(project, binary).file)})\n"
     files = {"pkg/about.py": ""}
     if "namespace-package" not in project.options:
         files["pkg/__init__.py"] = init
@@ -215,12 +222,14 @@ def python_files(project):
     return files
 
 
+def _path_in_python(project, binary, name):
+    relative = f"{route(project, 'package', binary.place)}/{name}"
+    return f"os.path.abspath(os.path.join(os.path.dirname(__file__), {relative!r}))"
+
+
 def _ctypes_module(project, binary):
     name = names(project, binary).opened
-    path = repr(name)
-    if binary.in_wheel:
-        relative = f"{route(project, 'package', binary.place)}/{name}"
-        path = f"os.path.abspath(os.path.join(os.path.dirname(__file__), {relative!r}))"
+    path = _path_in_python(project, binary, name) if binary.in_wheel else repr(name)
     mode = ", winmode=0" if binary.has("opened-with-winmode") else ""
     return f"import ctypes\nimport os\n\nvalue = ctypes.CDLL({path}{mode}).{symbol(binary)}\n"
 

@@ -50,6 +50,8 @@ _FLAGS = (
     Trait("debug", 0.1, TARGETS, cflags="-g"),
     Trait("stripped", 0.1, TARGETS, ldflags="-s"),
     Trait("no-sections", 0.02),
+    Trait("debug-file", 0.02),  # Its debug information is shipped beside it.
+    Trait("patchelf", 0.05, kinds=SHARED),  # It got its run path after linking.
     Trait("gc-sections", 0.05, TARGETS, cflags="-ffunction-sections", ldflags="-Wl,--gc-sections"),
     Trait("no-plt", 0.05, cflags="-fno-plt"),
     Trait("stack-protector", 0.05, TARGETS, cflags="-fstack-protector-all", ldflags="-fstack-protector-all"),
@@ -99,6 +101,7 @@ _NAMES = (
     Trait("symlinks-as-copies", 0.03, kinds=NAMED, group="name"),
     Trait("symlinks-as-text", 0.015, kinds=NAMED, group="name"),
     Trait("symlinks-dropped", 0.02, kinds=LIBRARY, group="name"),
+    Trait("named-like-zlib", 0.01, GLIBC, LIBRARY, group="name"),
     Trait("capitals", 0.15, WINDOWS, LIBRARY),
     Trait("long-name", 0.08, TARGETS, NAMED),
     Trait("bare-suffix", 0.15, TARGETS, EXTENSION, group="suffix"),
@@ -117,6 +120,7 @@ _SYMBOLS = (
     Trait("unversioned-then-versioned", 0.02, kinds=LIBRARY, group="versions"),
     Trait("more-symbols-then-fewer", 0.02, TARGETS, LIBRARY),
     Trait("by-ordinal", 0.1, WINDOWS, LIBRARY),
+    Trait("forwards", 0.15, WINDOWS, LIBRARY, excludes=("by-ordinal",)),
     Trait("delay-loads", 0.4, WINDOWS, requires=("lld",)),
     Trait("reads-variables", 0.1),
     Trait("calls-past-its-needs", 0.08, kinds=SHARED),
@@ -286,6 +290,7 @@ OPTIONS = {
     "namespace-package": (0.08, TARGETS),
     "future-import": (0.2, TARGETS),
     "adds-dll-directories": (0.3, WINDOWS),
+    "preloads": (0.05, (*GLIBC, *WINDOWS)),  # The package opens the wheel's libraries as it is imported.
     # A twin of the wheel gets one more fault, whose code is then ignored.
     "twin-with-other-libc": (0.3, LINUX),
     "twin-with-other-architecture": (0.2, TARGETS),
