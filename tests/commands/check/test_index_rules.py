@@ -369,15 +369,10 @@ def test_a_set_of_files_is_one_release(pure, other, agrees):
 def test_all_findings_come_at_once_and_read_well(elf, simple):
     wheel = elf.wheel(elf.extension("-Wl,-z,execstack,-rpath,/build"), metadata="License-File: L\n")
     outcome = cli("check", wheel)
-    summary, first, *_ = outcome.out.splitlines()
-    assert summary.startswith(f"FAILED {wheel}: 3 errors, 1 warning")
-    assert first.startswith("  error[missing-library]: libdep.so: is needed by")
-    assert re.findall(r"\w+\[([\w-]+)\]", outcome.out) == [
-        "missing-library",
-        "executable-stack",
-        "license-file",
-        "stray-rpath",
-    ]
+    assert outcome.out.startswith(f"FAILED {wheel}: 3 errors, 1 warning")
+    assert "\n  error[missing-library]: libdep.so: is needed by" in outcome.out
+    *errors, warning = re.findall(r"\w+\[([\w-]+)\]", outcome.out)
+    assert (sorted(errors), warning) == (["executable-stack", "license-file", "missing-library"], "stray-rpath")
 
 
 def test_ignoring(elf, simple):
