@@ -1,5 +1,6 @@
 """Builds PE files with MinGW and with lld-link, and runs them under CPython on Wine."""
 
+import atexit
 import functools
 import os
 import subprocess
@@ -26,8 +27,8 @@ void *__stdcall __delayLoadHelper2(struct descriptor *d, void **slot) {
 
 
 def wine_environment():
-    # Wine has a C++ runtime of its own, which would hide a wheel's lack of one.
-    return {"WINEPREFIX": str(rig("wine")), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "msvcp140=n"}
+    # Wine has a C++ runtime of its own, which would hide a wheel's lack of one. Its debugger would wait after a crash.
+    return {"WINEPREFIX": str(rig("wine")), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "msvcp140=n;winedbg.exe="}
 
 
 @functools.cache
@@ -37,6 +38,9 @@ def start_wine():
     environment = os.environ | wine_environment()
     subprocess.run([tool("wineserver"), "--persistent=120"], env=environment, check=False, **quiet)
     subprocess.run([tool("wine"), "cmd", "/c", "exit"], env=environment, check=True, **quiet)
+    # A shell that waits for input keeps the services up until the tests end, whoever started the server.
+    shell = subprocess.Popen([tool("wine"), "cmd"], env=environment, **{**quiet, "stdin": subprocess.PIPE})
+    atexit.register(shell.communicate)
 
 
 def wine(*command, env=None, **options):

@@ -133,8 +133,12 @@ def test_ctypes_calls_a_forwarded_export(win):
     win.linker = "lld"
     win.library("real")
     files = {"pkg/core.dll": win.link(win.output("core.dll"), "", "/export:dep=real.real")}
-    repaired = win.repair(win.pack({**files, "pkg/__init__.py": OPENER.format("core.dll", "")}, "py3-none-win_amd64"))
-    assert python("import pkg; print(pkg.core.dep())", win.install(repaired)).stdout.strip() == "42"
+    files["pkg/__init__.py"] = OPENER.format("core.dll", "")
+    repaired = win.repair(win.pack(files, "py3-none-win_amd64"))
+    beside = win.pack({**files, "pkg/real.dll": win.libs / "real.dll"}, "py3-none-win_amd64")
+    assert_trips(beside, "unreachable-library", "forwards exports to pkg/real.dll", severity="warning", twin=repaired)
+    code = "import pkg; print(pkg.core.dep())"
+    assert [python(code, win.install(one), check=False).stdout.strip() for one in (beside, repaired)] == ["", "42"]
 
 
 def test_path_is_left_alone_where_only_python_loads(win):

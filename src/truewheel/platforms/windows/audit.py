@@ -1,7 +1,7 @@
 """The rules that `check` applies to PE files."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from truewheel.binary.image import Need
@@ -9,8 +9,8 @@ from truewheel.errors import Finding, new_finding
 from truewheel.errors.codes import Severity
 from truewheel.errors.hints import DATA, Hint
 from truewheel.graph import Graph, Node
-from truewheel.platforms import auditing
-from truewheel.platforms.windows.dlls import as_pe
+from truewheel.platforms import auditing, reach
+from truewheel.platforms.windows.dlls import as_pe, is_only_forwarded_to
 from truewheel.platforms.windows.packages import Packages
 from truewheel.platforms.windows.runtimes import so_do
 from truewheel.util.text import abbreviate
@@ -23,11 +23,16 @@ _NOT_HERE = ("missing", "external")
 _LONGEST_FORWARDING = 16
 
 
-def audit(graph: Graph, packages: Packages, wheel: Wheel | None) -> Iterator[Finding]:
-    """Report what makes Windows refuse the wheel's binaries, or keeps it from finding their DLLs."""
-    yield from _refused_headers(graph)
+def audit(graph: Graph, packages: Packages) -> Iterator[Finding]:
+    """Report the flags and late loads that can keep Windows from loading the wheel's DLLs."""
+    yield from _unsigned(graph)
     yield from _restricted_searches(graph)
     yield from _delay_loads(graph, packages)
+
+
+def refusals(graph: Graph, wheel: Wheel | None) -> Iterator[Finding]:
+    """Report what the binaries demand, and Windows or the claimed Python does not have."""
+    yield from _future_programs(graph)
     if wheel:
         yield from _missing_assemblies(graph, wheel)
         yield from _other_pythons(graph, wheel)
@@ -38,10 +43,11 @@ def undefined_symbols(graph: Graph) -> Iterator[Finding]:
 
     Imports from the system's DLLs are trusted, since the linker saw them in the SDK.
     """
-    targets = {node: {link.need: link.target for link in links if link.target} for node, links in graph.links.items()}
-    for node, by_need in targets.items():
+    known = graph.with_beside()
+    targets = {node: {link.need: link.target for link in links if link.target} for node, links in known.items()}
+    for node in graph.links:
         image = as_pe(node.images[0])
-        for need, target in by_need.items():
+        for need, target in targets[node].items():
             for library, symbols in _lacking(target, image.imports.get(need, frozenset()), targets).items():
                 provider = f"nothing in {library.location}"
                 if library is not target:
@@ -71,13 +77,17 @@ def _lacking(
     return {holder: lacking[holder] for holder in sorted(lacking, key=lambda node: node.location) if lacking[holder]}
 
 
-def _refused_headers(graph: Graph) -> Iterator[Finding]:
-    """Report the files that no Windows will load, for what their headers demand."""
+def _unsigned(graph: Graph) -> Iterator[Finding]:
     for node in graph.links:
         image = as_pe(node.images[0])
         if image.requires_signature and not image.is_signed:
             cause = "demands a signature check and has no signature, so Windows refuses to load it"
             yield new_finding("bad-signature", node.location, cause, "Sign it, or link it without `/INTEGRITYCHECK`.")
+
+
+def _future_programs(graph: Graph) -> Iterator[Finding]:
+    for node in graph.links:
+        image = as_pe(node.images[0])
         if image.is_program and image.subsystem_version > _NEWEST_WINDOWS:
             cause = f"asks for subsystem version {dotted(image.subsystem_version)}, so no Windows will start it"
             hint = Hint("Link it for version 10.0 or lower. If it is only payload, say so with ", DATA, ".")
@@ -93,10 +103,11 @@ def _restricted_searches(graph: Graph) -> Iterator[Finding]:
 
 
 def _delay_loads(graph: Graph, packages: Packages) -> Iterator[Finding]:
-    """Report each delay-loaded DLL that nothing has loaded beforehand.
+    """Report each DLL that is loaded at its first use, and that nothing has loaded beforehand.
 
-    Delay-loading searches Python's folder and PATH, not the binary's folder. It is only a warning, because the binary
-    may have a delay-load helper of its own.
+    That is a delay-loaded DLL, or one to which a DLL that is opened by its path forwards its exports.
+    Such a load searches Python's folder and PATH, not the binary's folder. It is only a warning, because the
+    binary may have a delay-load helper of its own.
     """
     users: dict[Node, list[Node]] = {}
     importers: dict[Node, list[Node]] = {}
@@ -104,26 +115,18 @@ def _delay_loads(graph: Graph, packages: Packages) -> Iterator[Finding]:
     for node, link in graph.all_links("wheel"):
         if link.target and link.reachable:
             users.setdefault(link.target, []).append(node)
-            (delay_loaders if link.need.delayed else importers).setdefault(link.target, []).append(node)
+            is_forwarded = is_only_forwarded_to(link.need, node.images[0]) and packages.is_standalone(node)
+            (delay_loaders if link.need.delayed or is_forwarded else importers).setdefault(link.target, []).append(node)
     roots = {root for root in graph.roots if not root.is_program}
     for library, loaders in delay_loaders.items():
-        served = _leading_to([library, *importers.get(library, ())], importers)
-        exposed = (_leading_to(loaders, users) & roots) - served
+        exposed = roots.intersection(reach.reached(users, loaders)).difference(reach.reached(importers, [library]))
         if not all(packages.serves_plain_load(root, library) for root in exposed):
             cause = f"delay-loads {library.location}, from a folder that delay-loading does not search"
+            if not any(link.target is library and link.need.delayed for link in graph.links[loaders[0]]):
+                cause = f"forwards exports to {library.location}, in a folder that GetProcAddress does not search"
             hint = "`truewheel repair` makes the DLL load before its first use."
             first, *others = (node.location for node in loaders)
             yield new_finding("unreachable-library", first, cause + so_do(others), hint, severity="warning")
-
-
-def _leading_to(nodes: Iterable[Node], users: Mapping[Node, list[Node]]) -> set[Node]:
-    """Return `nodes`, their users, the users of those, and so on."""
-    queue = list(nodes)
-    seen = set(queue)
-    for node in queue:
-        queue += [user for user in users.get(node, ()) if user not in seen]
-        seen.update(users.get(node, ()))
-    return seen
 
 
 def _missing_assemblies(graph: Graph, wheel: Wheel) -> Iterator[Finding]:

@@ -71,6 +71,11 @@ def is_namesake(name: str, library: PeImage, users: Iterable[PeImage]) -> bool:
     return not library.is_microsofts and all(symbols <= (library.exports or set()) for symbols in imported)
 
 
+def is_only_forwarded_to(need: Need, user: Image) -> bool:
+    """Return whether `user` needs a DLL only for forwarded exports. It is loaded when one is asked for."""
+    return need not in as_pe(user).imports and not need.delayed
+
+
 def imports_any(image: Image, functions: Iterable[str]) -> bool:
     """Return whether an image imports one of `functions`, from whichever DLL."""
     return any(not symbols.isdisjoint(functions) for symbols in as_pe(image).imports.values())

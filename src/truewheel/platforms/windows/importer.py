@@ -9,7 +9,7 @@ import copy
 import re
 import warnings
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -53,6 +53,7 @@ class WheelFiles:
 
     source: Callable[[str], bytes | None]
     binaries: Mapping[str, Node]  # By place, in lower case.
+    linked: Set[str]  # The names of the DLLs that they need, in lower case.
     steps_left: int = _MOST_STEPS
     bytes_left: int = _MOST_SOURCE_BYTES
     names: dict[str, list[str]] = field(default_factory=dict)  # Of the binaries, by folder.
@@ -73,7 +74,7 @@ class Importer:
     """
 
     def __init__(self, files: WheelFiles, *, follows_imports: bool) -> None:
-        self.process = Process(files.binaries)
+        self.process = Process(files.binaries, files.linked)
         # Whether the search changed after an import that was not followed, and which may have come too early.
         self.is_order_unknown = False
         self._files = files

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -120,6 +120,17 @@ class Packages:
                 yield from (f"{folder}/{need.name}" for folder in folders)
         yield from (f"{program.folder}/{need.name}" for program in self._running_programs(root))
 
+    def context(self, root: Node) -> Hashable:
+        """Return all that `candidates` takes from `root`."""
+        if root.is_program or not root.in_wheel:
+            return root.folder
+        quick = self._importer(root.folder, follows_imports=False)
+        # Until the thorough reading has been made, no answer has depended on it.
+        importers = filter(None, (quick, self._importers.get((root.folder, True))))
+        searches = tuple(importer.process.searches_for(root.place.lower()) for importer in importers)
+        uses_path = any(search.path for group in searches for search in group) and self._is_for_native_code(root)
+        return root.folder, searches, uses_path, tuple(self._running_programs(root))
+
     def serves_plain_load(self, root: Node, library: Node) -> bool:
         """Return whether a plain LoadLibrary of its name finds `library`, once the package of `root` is imported."""
         name, place = library.name.lower(), library.place.lower()
@@ -160,7 +171,7 @@ class Packages:
     def _files(self) -> "WheelFiles":
         from truewheel.platforms.windows.importer import WheelFiles
 
-        return WheelFiles(self.source, {node.place.lower(): node for node in self._nodes})
+        return WheelFiles(self.source, {node.place.lower(): node for node in self._nodes}, self._linked)
 
     def _running_programs(self, root: Node) -> list[Node]:
         """Return the programs that `root` must be a plugin of: it imports from them, or nothing else can load it."""

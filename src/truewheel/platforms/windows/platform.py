@@ -10,7 +10,7 @@ import itertools
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from types import MappingProxyType
 
@@ -74,6 +74,9 @@ class Windows(Platform):
             yield from (f"{user.folder}/{assembly}/{need.name}" for assembly in as_pe(image).assemblies)
             yield from self.packages.candidates(need, root)
 
+    def search_context(self, chain: Chain) -> Hashable:
+        return self.packages.context(chain[-1][0])
+
     def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
         user, _ = chain[0]
         folders = list(map(str, host.lib_path))
@@ -103,7 +106,12 @@ class Windows(Platform):
     def audit(self, graph: Graph) -> Iterator[Finding]:
         from truewheel.platforms.windows.audit import audit
 
-        return audit(graph, self.packages, self.target.wheel)
+        return audit(graph, self.packages)
+
+    def refusals(self, graph: Graph) -> Iterator[Finding]:
+        from truewheel.platforms.windows.audit import refusals
+
+        return refusals(graph, self.target.wheel)
 
     def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
         from truewheel.platforms.windows.audit import undefined_symbols

@@ -5,10 +5,11 @@ All places here are in lower case.
 
 import copy
 import posixpath
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
 from truewheel.graph import Node
+from truewheel.platforms.windows.dlls import is_only_forwarded_to
 
 
 class Search(NamedTuple):
@@ -23,8 +24,9 @@ class Search(NamedTuple):
 class Process:
     """The state that a package's import builds up."""
 
-    def __init__(self, binaries: Mapping[str, Node]) -> None:
+    def __init__(self, binaries: Mapping[str, Node], linked: Set[str]) -> None:
         self._binaries = binaries
+        self._linked = linked  # Only these names can be of use to a later load.
         self.added: tuple[str, ...] = ()
         self.path: tuple[str, ...] = ()
         self._loaded: dict[str, tuple[int, str]] = {}  # By file name: when it was loaded, and its place.
@@ -57,12 +59,14 @@ class Process:
         if is_certain:
             self._settled.add(place)
         folders = self.path if is_plain else (posixpath.dirname(place), *self.added)
-        self._loaded.setdefault(posixpath.basename(place), (len(self._loaded), place))
+        if posixpath.basename(place) in self._linked:
+            self._loaded.setdefault(posixpath.basename(place), (len(self._loaded), place))
         queue = [place]
         for user in queue:
-            for need in self._binaries[user].images[0].needs:
-                name = need.name.lower()
-                if not need.delayed and name not in self._loaded and (found := self.find(name, folders)):
+            image = self._binaries[user].images[0]
+            for need in image.needs:
+                name, is_late = need.name.lower(), need.delayed or (user == place and is_only_forwarded_to(need, image))
+                if not is_late and name not in self._loaded and (found := self.find(name, folders)):
                     self._loaded[name] = (len(self._loaded), found)
                     queue.append(found)
 

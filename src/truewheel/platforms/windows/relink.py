@@ -8,7 +8,7 @@ from truewheel.binary.pe.editor import PeEdit
 from truewheel.errors import Finding, FormatError, new_finding, problem
 from truewheel.graph import Link
 from truewheel.platforms.base import Edit, Placement, Relinked
-from truewheel.platforms.windows.dlls import PLAIN_LOADS, as_pe, imports_any
+from truewheel.platforms.windows.dlls import PLAIN_LOADS, as_pe, imports_any, is_only_forwarded_to
 from truewheel.platforms.windows.hook import Hook, read_hook, with_hook
 from truewheel.platforms.windows.packages import Packages
 from truewheel.wheel import places
@@ -90,11 +90,12 @@ def _for_python(roots: Sequence[Placement], by_place: Mapping[str, Placement]) -
     for root in roots:
         wanted.folders.update(root.run_time_folders)
         wanted.preloaded.update(root.included)
-    for root, _, link, target in _closure(roots, by_place):
+    for root, user, link, target in _closure(roots, by_place):
         if posixpath.dirname(target) != posixpath.dirname(root.place):
             wanted.folders.add(posixpath.dirname(target))
-        if link.need.delayed:
-            wanted.preloaded.add(target)  # Its first use is a plain LoadLibrary.
+        # A delay-load, and GetProcAddress on a forwarded export, search as a plain LoadLibrary does.
+        if link.need.delayed or is_only_forwarded_to(link.need, user.node.images[0]):
+            wanted.preloaded.add(target)
     return wanted
 
 

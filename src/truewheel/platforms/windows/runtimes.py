@@ -7,6 +7,7 @@ from truewheel.binary.pe.reader import PeImage
 from truewheel.errors import Finding, new_finding
 from truewheel.errors.codes import Severity
 from truewheel.graph import Graph, Node
+from truewheel.platforms import reach
 from truewheel.platforms.windows.dlls import VC_RUNTIME, as_pe, provided_kind
 from truewheel.util.text import abbreviate
 from truewheel.util.versions import dotted
@@ -16,7 +17,7 @@ _OTHERS = re.compile(
     r"(libomp(140\.\w+)?|libiomp5md|libifcoremd|libmmd|svml_dispmd|libc\+\+|libunwind"
     r"|lib(gomp|stdc\+\+|gcc_s_\w+|winpthread|gfortran|quadmath|ssp|atomic)-\d+)\.dll"
 )
-_DEBUG = re.compile(r"(ucrtbased|(msvc[pr]|vcruntime|concrt|vcomp|vccorlib)\d+(_\d)?d(_\w+)?)(-\w+)?\.dll")
+_DEBUG = re.compile(r"(ucrtbased|(msvc[pr]|vcruntime|concrt|vcomp|vccorlib)\d+((_\d|_threads)?d|d_\w+))(-\w+)?\.dll")
 _VISUAL_STUDIO_2015_ON = 14  # The linker's major version.
 # From this compiler on, std::mutex is laid out for a msvcp140.dll that is as new, and crashes on an older one.
 # https://github.com/microsoft/STL/wiki/Changelog#vs-2022-1710
@@ -43,12 +44,7 @@ def runtime_findings(graph: Graph) -> Iterator[Finding]:
         if link.target:
             users.setdefault(link.target, []).append(node)
     # A program has a process to itself.
-    in_python = [root for root in graph.roots if not root.is_program]
-    shared = set(in_python)
-    for node in in_python:
-        targets = dict.fromkeys(link.target for link in graph.links.get(node, ()) if link.target)
-        in_python += [target for target in targets if target not in shared]
-        shared.update(targets)
+    shared = set(reach.reached(reach.downward(graph), (root for root in graph.roots if not root.is_program)))
 
     replaceable = []
     for library, nodes in users.items():
