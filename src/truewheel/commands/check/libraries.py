@@ -9,7 +9,7 @@ from truewheel.analysis.survey import absent_optional_libraries, by_library, nam
 from truewheel.commands.check.loading import Excuse, LoadOrder
 from truewheel.commands.check.subject import SurveyedWheel
 from truewheel.errors import Finding, new_finding
-from truewheel.errors.hints import Hint, Option
+from truewheel.errors.hints import EXTERNAL, Hint, Option
 from truewheel.graph import Link, Node
 from truewheel.platforms import reach
 from truewheel.util.text import abbreviate
@@ -25,9 +25,13 @@ def missing_libraries(native: SurveyedWheel) -> Iterator[Finding]:
     unseen = [name for name, when in required.items() if when == "always" and not native.dependencies.was_given(name)]
     unseen = [name for name in unseen if name != canonicalize_name(wheel.name.distribution)]
     unknown: dict[str, dict[str, list[tuple[Node, Link]]]] = {}
+    of_plugins: dict[str, list[tuple[Node, Link]]] = {}
     for name, users in missing.items():
         if provider := next((project for project in unseen if _is_searched(native, project, users)), None):
             unknown.setdefault(provider, {})[name] = users
+            continue
+        if all(node in native.plugins.optional for node, _ in users):
+            of_plugins[name] = users
             continue
         cause = f"is needed by {name_users(survey.graph, users)}, but is neither in the wheel nor part of the system"
         cause += "".join(f"\n{line}" for line in dict.fromkeys(line for _, link in users for line in link.rejected))
@@ -37,6 +41,14 @@ def missing_libraries(native: SurveyedWheel) -> Iterator[Finding]:
         if unseen:
             hint = Hint(hint, " If a dependency does, show that with `truewheel check --with WHEEL`.")
         yield new_finding("missing-library", name, cause, hint)
+    if of_plugins:
+        users = [user for group in of_plugins.values() for user in group]
+        cause = "is neither in the wheel nor part of the system, so these plugins do not load: "
+        cause += name_users(survey.graph, users)
+        hint = Hint(
+            "Leave those plugins out, or bundle what they need. If users' machines provide it, use ", EXTERNAL, "."
+        )
+        yield new_finding("missing-library", abbreviate(list(of_plugins)), cause, hint, severity="warning")
     for provider, libraries in unknown.items():
         users = [user for group in libraries.values() for user in group]
         cause = (
@@ -55,16 +67,17 @@ def missing_libraries(native: SurveyedWheel) -> Iterator[Finding]:
 def unreachable_libraries(native: SurveyedWheel) -> Iterator[Finding]:
     """Report needed libraries that the wheel or a dependency has, where the loader does not look.
 
-    Those of one folder that are out of reach for one reason make one finding.
+    Those of one folder make one finding, and so do those that may be found after all for one reason.
     """
     links = [(node, link) for node, link in native.survey.graph.all_links("wheel", "provided") if not link.reachable]
     if not links:
         return
-    order = LoadOrder(native.survey)
+    order = LoadOrder(native.survey, native.plugins)
     groups: dict[tuple[str, Excuse | None], list[tuple[Node, Link]]] = {}
     for node, link in links:
         assert link.target
-        groups.setdefault((link.target.folder, order.excuse(link)), []).append((node, link))
+        excuse = order.excuse(link)
+        groups.setdefault(("" if excuse else link.target.folder, excuse), []).append((node, link))
     for (_, excuse), group in groups.items():
         yield _unreachable(group, excuse)
 
@@ -117,7 +130,7 @@ def _unreachable(group: Sequence[tuple[Node, Link]], excuse: Excuse | None) -> F
         other.target.name for _, other in group if other.target and other.target is not link.target
     )
     if libraries:
-        cause += f"\nalso out of reach in that folder: {abbreviate(list(libraries))}"
+        cause += f"\nalso out of reach: {abbreviate(list(libraries))}"
     if entries:
         cause += f"\nthe same goes for {abbreviate(list(entries))}"
     hint = "Run `truewheel repair` to link them."

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from truewheel.analysis.survey import Survey
+from truewheel.commands.check.plugins import Plugins
 from truewheel.graph import Link, Node
 from truewheel.platforms import auditing, reach
 from truewheel.wheel import places
@@ -22,10 +23,14 @@ class Excuse(NamedTuple):
     reason: str
 
 
+_AS_PLUGIN = Excuse("warning", "it can work only as a plugin, if whatever opens it makes up for that")
+
+
 class LoadOrder:
     """What a wheel's Python code and binaries show of the order in which its libraries are loaded."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: Survey, plugins: Plugins) -> None:
+        self._plugins = plugins
         self._graph, self._platform = survey.graph, survey.platform
         self._code = survey.platform.target.python_code
         self._edges = {
@@ -52,14 +57,14 @@ class LoadOrder:
         mentions = self._loadings_of(link.target, answers_if_opened)
         if first := next((mention for mention in mentions if self._comes_first(mention, link.entry)), None):
             return Excuse("note", f"{first.member} loads it beforehand")
+        if link.entry in self._plugins.roots:
+            return _AS_PLUGIN
         file = mentions[0].member if mentions else self._widener
         if not file and answers_if_opened:
             file = self._code.opener_of_listed_files
         if file:
             return Excuse("warning", f"whether {file} makes up for that at run time is unknown")
-        if self._may_be_plugin(link, answers_if_opened):
-            return Excuse("warning", "it can work only as a plugin, if whatever opens it makes up for that")
-        return None
+        return _AS_PLUGIN if self._may_be_plugin(link, answers_if_opened) else None
 
     def _from_dependency(self, library: Node, entry: Node) -> Excuse | None:
         package = places.in_site_path(library.place).partition("/")[0].removesuffix(".libs")

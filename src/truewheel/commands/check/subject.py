@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from packaging.metadata import RawMetadata
@@ -9,6 +10,7 @@ from packaging.metadata import RawMetadata
 from truewheel.analysis.neighbours import Dependencies
 from truewheel.analysis.scan import Scan
 from truewheel.analysis.survey import Survey
+from truewheel.commands.check.plugins import Plugins
 from truewheel.errors.codes import Severity
 from truewheel.wheel.wheelfile import Wheel
 
@@ -53,3 +55,8 @@ class SurveyedWheel:
     subject: WheelSubject
     survey: Survey
     dependencies: Dependencies
+
+    @cached_property
+    def plugins(self) -> Plugins:
+        """The evidence of which binaries are plugins."""
+        return Plugins(self.subject.wheel, self.survey)
