@@ -12,30 +12,31 @@ import re
 ROOT = "env"
 SITE = f"{ROOT}/lib/python/site-packages"
 SCRIPTS = f"{ROOT}/bin"
+WINDOWS_SCRIPTS = f"{ROOT}/Scripts"  # There, bin is a folder like any other.
 _SCHEMES = {
     "purelib": SITE,
     "platlib": SITE,
-    "scripts": SCRIPTS,
     "headers": f"{ROOT}/include/site",
     "data": ROOT,
 }
 _VERSIONED_LIB = re.compile(rf"^{ROOT}/lib/python3\.(\d+t?)(?=/|$)")
 
 
-def place_of(member: str, data_folder: str) -> str | None:
+def place_of(member: str, data_folder: str, scripts: str) -> str | None:
     """Return where a member is installed, or None for one in the .data folder that belongs to no known scheme."""
     if not member.startswith(f"{data_folder}/"):
         return f"{SITE}/{member}"
     scheme, _, rest = member.removeprefix(f"{data_folder}/").partition("/")
-    return f"{_SCHEMES[scheme]}/{rest}" if scheme in _SCHEMES and rest else None
+    folder = scripts if scheme == "scripts" else _SCHEMES.get(scheme)
+    return f"{folder}/{rest}" if folder and rest else None
 
 
 def member_for(place: str, data_folder: str) -> str:
     """Return where a new file must lie in the archive to be installed at `place`."""
     if in_site(place):
         return in_site_path(place)
-    if is_script(place):
-        return f"{data_folder}/scripts/{place.removeprefix(f'{SCRIPTS}/')}"
+    if place.startswith(f"{WINDOWS_SCRIPTS}/"):
+        return f"{data_folder}/scripts/{place.removeprefix(f'{WINDOWS_SCRIPTS}/')}"
     return f"{data_folder}/data/{place.removeprefix(f'{ROOT}/')}"
 
 
@@ -51,7 +52,7 @@ def in_site_path(place: str) -> str:
 
 def is_script(place: str) -> bool:
     """Return whether a place lies in the environment's folder of scripts."""
-    return place.startswith(f"{SCRIPTS}/")
+    return place.startswith((f"{SCRIPTS}/", f"{WINDOWS_SCRIPTS}/"))
 
 
 def follow(folder: str, path: str) -> str:

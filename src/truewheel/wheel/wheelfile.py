@@ -80,9 +80,14 @@ class Wheel:
         values = wheel_values(self.wheel_text, "Root-Is-Purelib")
         return bool(values) and values[0].lower() == "true"
 
+    @cached_property
+    def scripts(self) -> str:
+        """The place of the folder that its scripts are installed in."""
+        return places.WINDOWS_SCRIPTS if all(tag.startswith("win") for tag in self.name.platforms) else places.SCRIPTS
+
     def place_of(self, member: str) -> str:
         """Return where a member is installed. One that installers cannot place is an error."""
-        if place := places.place_of(member, self.data_folder):
+        if place := places.place_of(member, self.data_folder, self.scripts):
             return place
         cause = "is in the wheel's .data folder, but not in a subfolder that installers know"
         hint = "Move it into the .data folder's `purelib`, `platlib`, `scripts`, `headers` or `data`."

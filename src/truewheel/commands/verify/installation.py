@@ -79,9 +79,9 @@ class Installation:
         """Return the path at which a place was installed."""
         if places.in_site(place):
             return self.site / places.in_site_path(place)
-        if places.is_script(place):
+        if place.startswith(f"{self.wheel.scripts}/"):
             scripts = self.interpreter.machine.python_in(self.clean_env.venv).parent
-            return scripts / place.removeprefix(f"{places.SCRIPTS}/")
+            return scripts / place.removeprefix(f"{self.wheel.scripts}/")
         return self.clean_env.venv / place.removeprefix(f"{places.ROOT}/")
 
     def file_of(self, node: Node) -> Path:
