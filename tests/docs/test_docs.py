@@ -70,7 +70,7 @@ def unknown_words(mention):
 @pytest.mark.parametrize(
     "line",
     [
-        "truewheel auditwheel repair --patcher patchelf a.whl",
+        "truewheel auditwheel repair --no-update-tags a.whl",
         "truewheel twine upload --sign dist",
         "truewheel check --sysroot root a.whl",
         "truewheel mend a.whl",

@@ -99,7 +99,7 @@ def test_check(elf, raw, repaired, executable_stack, no_binaries):
     assert {"warning unlicensed", "error too-large"} <= reported(check, repaired, max_size=100)
     assert "error any-tag" in reported(check, elf.wheel(extension, tag="py3-none-any"))
     assert "error wrong-arch" in reported(check, elf.wheel(extension, tag="cp310-abi3-linux_aarch64"))
-    assert "warning purelib" in reported(check, elf.wheel(extension, purelib=True))
+    assert "note purelib" in reported(check, elf.wheel(extension, purelib=True))
     assert "note narrow-tag" in reported(check, elf.pack({"pkg/libdep.so": elf.library()}))
     tampered = wheels.tamper(raw, {"pkg/__init__.py": "#"}, [("pkg/extra.py", "")])
     assert {"error record", "error unrecorded"} <= reported(check, tampered)

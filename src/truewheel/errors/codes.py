@@ -102,7 +102,11 @@ _TAG = {
 }
 
 _SELF_CONTAINED = {
-    "missing-library": Code("error", "A needed library is not in the wheel, of the system, or recorded as external"),
+    "missing-library": Code(
+        "error",
+        "A needed library is not in the wheel, of the system, or recorded as external",
+        also={"warning": "if only plugins need it"},
+    ),
     "unreachable-library": Code(
         "error",
         "A needed library is in the wheel or in a dependency, where the loader does not look",
@@ -158,7 +162,7 @@ _CLEAN = {
         "error",
         "The loader does not apply a binary's relocations: IFUNC on musl, RELR without its glibc version, or Android's"
         " packing",
-        also={"warning": "for RELR on musl, which has it from 1.2.4"},
+        also={"warning": "for RELR on musl, unless `support` declares 1.2.4, which has it"},
     ),
     "page-size": Code(
         "error",
@@ -197,13 +201,15 @@ _CLEAN = {
         also={"warning": "if only some releases of macOS do", "note": "when `repair` has mended it"},
     ),
     "letter-case": Code("warning", "A library is found only on a volume that ignores letter case"),
-    "duplicate-file": Code("warning", "Two members of 1 MiB or more are the same"),
+    "duplicate-file": Code("note", "Two members of 1 MiB or more are the same"),
     "not-executable": Code("warning", "A Linux or macOS program lacks its execute bit"),
-    "purelib": Code("warning", "Native code installs into purelib"),
+    "purelib": Code(
+        "note", "Native code installs into purelib", also={"warning": "if other native code is in platlib"}
+    ),
     "unlicensed": Code(
         "warning",
-        "A bundled library or a linked crate has no known owner, or no licence text. In other tools' wheels, a library"
-        " counts as covered if its name comes up.",
+        "A bundled library or a linked crate has no known owner, or no licence text",
+        also={"note": "for another tool's bundle, in which a library counts as covered if its name comes up"},
     ),
 }
 
@@ -211,9 +217,13 @@ _PACKAGING = {
     "record": Code(
         "error",
         "A file does not match RECORD, or is missing",
-        also={"warning": "when `repair` has written RECORD anew, or for a fault that only PyPI minds"},
+        also={
+            "warning": "when `repair` has written RECORD anew, for a fault that only PyPI minds, or in `truewheel twine`"
+        },
     ),
-    "unrecorded": Code("error", "A file has no strong hash in RECORD", in_repair="warning"),
+    "unrecorded": Code(
+        "error", "A file has no strong hash in RECORD", also={"warning": "in `truewheel twine`"}, in_repair="warning"
+    ),
     "symlink": Code(
         "error", "A member is a symlink", also={"warning": "for one that has become a text file"}, in_repair="warning"
     ),
@@ -230,30 +240,40 @@ _PACKAGING = {
     "description": Code(
         "error",
         "The reStructuredText description does not render",
-        also={"warning": "in `truewheel twine check`, if there is no description"},
+        also={"warning": "if it is over 256 KiB and so is not rendered, or is absent in `truewheel twine check`"},
     ),
     "entry-points": Code("error", "`entry_points.txt` or a script's name is malformed"),
     "file-name": Code(
         "error",
         "The name or version differs from the metadata's, or is not normalised",
-        also={"warning": "for the spelling alone, without `--for pypi`"},
+        also={
+            "warning": "for a variant label with no `variant.json`",
+            "note": "for the spelling alone, without `--for pypi`",
+        },
     ),
     "zip-layout": Code(
         "warning",
-        "Data descriptors, stray bytes, or headers that disagree",
-        also={"error": "with `--for pypi`, and for two members that install as one file"},
+        "Stray bytes, headers that disagree, or a name that Windows may refuse",
+        also={
+            "error": "with `--for pypi`, and for members that cannot be unpacked or install as one file",
+            "note": "for data descriptors, comments and great expansion, without `--for pypi`",
+        },
     ),
-    "sdist-layout": Code("error", "The sdist lacks `PKG-INFO` or a build file, or reaches outside its folder"),
+    "sdist-layout": Code(
+        "error", "The sdist lacks `PKG-INFO` or a build file, reaches outside its folder, or cannot be unpacked"
+    ),
     "release": Code(
         "error",
-        "The files disagree on name, version, summary or requirements. Variants need only agree on the version.",
+        "The files disagree on name, version, summary or requirements. Variants need only agree on the version, and"
+        " for `check` a dependency is a release of its own.",
+        also={"warning": "in `truewheel twine`"},
     ),
 }
 
 _PYPI = {
-    "pypi-tag": Code("error", "PyPI refuses the platform tag, as it does `linux_x86_64`"),
+    "pypi-tag": Code("error", "PyPI refuses the platform tag, as it does `linux_x86_64`, or a variant label"),
     "local-version": Code("error", "The version has a `+` part"),
-    "direct-url": Code("error", "A requirement is given by URL"),
+    "direct-url": Code("error", "A requirement, or a `Provides-Dist` or `Obsoletes-Dist`, is given by URL"),
     "classifier": Code("error", "A classifier is unknown or deprecated"),
     "pypi-metadata": Code("error", "A summary, URL, label, e-mail address or metadata version that PyPI refuses"),
 }

@@ -218,6 +218,11 @@ def test_packed_relocations(elf):
     assert not import_error(elf, twin)
     elf.toolchain = tools.MUSL
     assert_trips(packed("-Wl,-z,pack-relative-relocs"), "relocations", "1.2.4", severity="warning", twin=packed())
+    repaired = elf.repair(packed("-Wl,-z,pack-relative-relocs"), "--support", "musl=1.2.4")
+    assert (
+        wheels.platform_tags(repaired) == ["musllinux_1_2_x86_64"]
+        and findings(repaired, "--support", "musl=1.2.4") == {}
+    )
 
 
 def test_a_library_for_small_pages_only(elf):
@@ -300,6 +305,21 @@ def test_a_plugin_may_need_the_library_that_opens_it(elf):
         {"pkg/sdk/libplugin.so": plugin, "pkg/names.py": "LINUX = 'libplugin.so'"},
     ):
         assert findings(elf.pack({**files, **others}))["unreachable-library"].startswith("error")
+
+
+def test_a_library_that_only_a_plugin_lacks(elf):
+    def wheel(looked_up):
+        host = f'#include <dlfcn.h>\nint dep(void) {{ return 42 + !!dlsym(dlopen("libplugin.so", 2), "{looked_up}"); }}'
+        files = {"pkg/libdep.so": elf.library("dep", host)}
+        elf.library("gone")
+        files["pkg/plugins/libplugin.so"] = elf.library(
+            "plugin_start", None, "-Wl,-rpath,$ORIGIN/..", calls=["dep", "gone"]
+        )
+        return elf.wheel(elf.extension("-Wl,-rpath,$ORIGIN"), files)
+
+    assert findings(wheel("plugin_start"))["missing-library"].startswith("warning libgone.so")
+    assert findings(wheel("another_name"))["missing-library"].startswith("error libgone.so")
+    assert not import_error(elf, wheel("plugin_start"), "import pkg._ext as e; assert e.value() == 42")
 
 
 def test_the_order_in_which_a_package_loads_its_libraries(elf):

@@ -86,6 +86,9 @@ def _edited(
         return data, [Span(0, len(data))]
     except FormatError as error:
         hint = Hint("Link it again with a standard linker, or leave it out with ", Option("--external", node.name), ".")
+        if node.in_wheel:
+            data_option = Option("--data", node.location)
+            hint = Hint("Link it again so that it needs no change, or have it left as it is with ", data_option, ".")
         raise problem("cannot-edit", node.location, f"cannot be relinked: {error}", hint) from None
 
 

@@ -32,7 +32,7 @@ class LinuxSystem(System):
     support_keys = MappingProxyType(
         {
             "glibc": SupportKey(r"(2)\.(\d{1,3})", "2.28"),
-            "musl": SupportKey(r"(1)\.(\d{1,2})", "1.2"),
+            "musl": SupportKey(r"(1)\.(\d{1,2})(?:\.(\d{1,2}))?", "1.2"),
             "cpu": SupportKey(r"x86[-_]64[-_]v([1-4])", "x86-64-v3", is_floor=False),
         }
     )

@@ -125,12 +125,7 @@ def _relocations(node: Node, image: ElfImage, libc: Libc) -> Iterator[Finding]:
         cause = "uses indirect functions (IFUNC), which musl does not support"
         hint = "Build it without the attributes `ifunc` and `target_clones`."
         yield new_finding("relocations", node.location, cause, hint)
-    if not image.packed_relocations:
-        return
-    if libc == "musl":
-        cause = "has packed relocations (RELR), which musl before 1.2.4 passes over, so it crashes there"
-        hint = "Link it with `-Wl,-z,nopack-relative-relocs`, or tell users that they need Alpine 3.18 or later."
-        yield new_finding("relocations", node.location, cause, hint, severity="warning")
+    if not image.packed_relocations or libc == "musl":
         return
     is_marked = any("GLIBC_ABI_DT_RELR" in versions for versions in image.version_needs.values())
     if image.version_needs and not is_marked and any(need.name.startswith("libc.so.") for need in image.needs):

@@ -1,10 +1,13 @@
 """Holds the symbols that ELF files import against what defines them: the graph's binaries, or the system's."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterator, Mapping, Set
+from dataclasses import replace
 from functools import cache, partial
+from typing import NamedTuple
 
-from truewheel.errors import Finding
+from truewheel.errors import Finding, merged
 from truewheel.graph import Graph, Node
 from truewheel.platforms import auditing, reach
 from truewheel.platforms.base import Requirement, Target
@@ -13,6 +16,16 @@ from truewheel.platforms.linux.libc import LIBPYTHON, Libc, as_elf, is_part_of_l
 from truewheel.platforms.linux.lookup import Unresolved, Wanted, unresolved
 from truewheel.platforms.linux.policy import NEVER, Policies
 from truewheel.util.versions import Version
+
+# The list of musl's symbols is x86-64's. Other architectures add these.
+_OTHER_MUSL = re.compile(r"__\w*time64\w*|___tls_get_addr|__tls_get_offset|__aeabi_\w+")
+
+
+class _Fault(NamedTuple):
+    """Imports for which no definition was found."""
+
+    symbols: Set[str]
+    doubt: str = ""  # Why there may be one all the same.
 
 
 def unlabelled_requirements(graph: Graph, rules: Policies) -> Iterator[Requirement]:
@@ -46,12 +59,21 @@ def undefined_symbols(graph: Graph, target: Target, libc: Libc) -> Iterator[Find
     results = [result for result in unresolved(graph, libc, wanted) if not result.lacks_a_library]
     defined = _defined_anywhere(graph, results)
     can_share = cache(partial(_can_share_symbols, graph, target))
-    findings: dict[Node, Finding] = {}
+    faults: dict[Node, _Fault] = {}
     for result in results:
-        earlier = findings.get(result.node)
-        if (not earlier or earlier.severity != "error") and (finding := _finding(result, libc, defined, can_share)):
-            findings[result.node] = finding
-    return iter(findings.values())
+        earlier = faults.get(result.node)
+        if (not earlier or earlier.doubt) and (fault := _fault(result, libc, defined, can_share)):
+            faults[result.node] = fault
+    doubtful: dict[str, list[Node]] = {}
+    for node, fault in faults.items():
+        if fault.doubt:
+            doubtful.setdefault(fault.doubt, []).append(node)
+        else:
+            yield auditing.undefined_finding(node, fault.symbols)
+    for doubt, nodes in doubtful.items():
+        symbols = {symbol for node in nodes for symbol in faults[node].symbols}
+        finding = auditing.unknown_symbols(nodes[0], symbols, doubt)
+        yield from merged(replace(finding, file=node.location) for node in nodes)
 
 
 def _first_with(rules: Policies, library: str, symbol: str) -> Version:
@@ -146,22 +168,24 @@ def _can_share_symbols(graph: Graph, target: Target) -> bool:
     return target.python_code.loads_globally
 
 
-def _finding(result: Unresolved, libc: Libc, defined: Set[str], can_share: Callable[[], bool]) -> Finding | None:
-    """Report those of the unresolved symbols that the system's libraries, and Python, do not define either."""
-    node, arch = result.node, result.node.images[0].arch
+def _fault(result: Unresolved, libc: Libc, defined: Set[str], can_share: Callable[[], bool]) -> _Fault | None:
+    """Return those of the unresolved symbols that the system's libraries, and Python, do not define either."""
+    arch = result.node.images[0].arch
     unreadable = [name for name in result.unreadable if not LIBPYTHON.fullmatch(name)]
     remaining = _not_in_system(result.symbols.get("", set()), result.system, arch)
+    if libc == "musl" and arch != "x86_64":
+        remaining = {symbol for symbol in remaining if not _OTHER_MUSL.fullmatch(symbol)}
     if not result.root.is_program or len(unreadable) < len(result.unreadable):
         remaining = {symbol for symbol in remaining if not auditing.is_python_symbol(symbol)}
     if versioned := {f"{name}@{version}" for version, names in result.symbols.items() if version for name in names}:
-        return auditing.undefined_finding(node, versioned if unreadable else versioned | remaining)
+        return _Fault(versioned if unreadable else versioned | remaining)
     if not remaining:
         return None
     unreadable += sorted(library for library in result.system if not exports.exports_of(library))
     if unreadable:
-        return auditing.unknown_symbols(node, remaining, f"{', '.join(unreadable)} cannot be looked into here")
+        return _Fault(remaining, f"{', '.join(unreadable)} cannot be looked into here")
     if remaining <= defined and not result.root.is_program and can_share():
-        return auditing.unknown_symbols(node, remaining, "it is defined only in a file that this one does not link")
+        return _Fault(remaining, "it is defined only in a file that this one does not link")
     if libc == "musl" and arch != "x86_64" and all(symbol.startswith("_") for symbol in remaining):
-        return auditing.unknown_symbols(node, remaining, f"there is no list of musl's own symbols for {arch}")
-    return auditing.undefined_finding(node, remaining)
+        return _Fault(remaining, f"there is no list of musl's own symbols for {arch}")
+    return _Fault(remaining)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import compress
 
 from truewheel.binary.elf.reader import ElfImage
-from truewheel.errors import Finding, new_finding
+from truewheel.errors import Finding, merged, new_finding
 from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Node
 from truewheel.platforms.base import FalseClaim, Requirement, Target, Verdict, explain, reasons_for
@@ -27,6 +27,7 @@ _STANDARD_LOADER_FOLDERS = ("/lib", "/lib64")
 # musl binaries do not reveal the version that they were built for.
 _ASSUMED_MUSL = (1, 2)
 _PACKED_RELOCATIONS = {"glibc": (2, 36), "musl": (1, 2)}
+_MUSL_WITH_PACKED_RELOCATIONS = (1, 2, 4)
 # Only interpreters with long-gone build options have these.
 _OBSOLETE_PYTHON_SYMBOLS = ("PyFPE_jbuf", "PyUnicodeUCS2_")
 
@@ -61,6 +62,7 @@ def judge(graph: Graph, target: Target, proven_libc: Libc | None, support: Mappi
         *mixed_libc(list(graph.links)),
         *_blockers(graph, floor, declared),
         *_unusual_loaders(graph),
+        *_point_release(graph, libc, declared),
         *_undefined_versions(graph, libc),
         *_system_names(graph, floor.policies),
     )
@@ -70,7 +72,7 @@ def judge(graph: Graph, target: Target, proven_libc: Libc | None, support: Mappi
 
     version = floor.policies.round_up(floor.version)
     if libc == "musl":
-        version = max(version, declared or _ASSUMED_MUSL)
+        version = max(version, (declared or _ASSUMED_MUSL)[:2])
     elif declared and floor.version <= declared:
         version = min(version, declared)
     # A true claim stands even if it is stricter than need be, unless it falls short of the declared support.
@@ -206,6 +208,22 @@ def _narrow_claims(target: Target, libc: Libc, declared: Version | None) -> Iter
         yield new_finding(
             "support", target.wheel.archive.path.name, cause, "`truewheel repair` gives it the older tag."
         )
+
+
+def _point_release(graph: Graph, libc: Libc, declared: Version | None) -> Iterator[Finding]:
+    """Report packed relocations on musl, which came in a release that no tag can name.
+
+    Alpine's own libraries have them, so it is only a warning.
+    """
+    if libc != "musl" or (declared and declared >= _MUSL_WITH_PACKED_RELOCATIONS):
+        return
+    release = dotted(_MUSL_WITH_PACKED_RELOCATIONS)
+    cause = f"has packed relocations (RELR), so it crashes on musl before {release}, which the tag admits"
+    later = Option("--support", f"musl={release}")
+    hint = Hint("Link it with `-Wl,-z,nopack-relative-relocs`, or give up Alpine 3.17 and older with ", later, ".")
+    images = ((node, as_elf(node.images[0])) for node in graph.links)
+    packed = (node for node, image in images if image.packed_relocations and (image.needs or not image.is_program))
+    yield from merged(new_finding("relocations", node.location, cause, hint, severity="warning") for node in packed)
 
 
 def _undefined_versions(graph: Graph, libc: Libc) -> Iterator[Finding]:
