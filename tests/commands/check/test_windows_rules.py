@@ -19,6 +19,17 @@ class TestWindows:
         wheel = win.wheel(win.extension(), files)
         assert_trips(wheel, "unreachable-library", "pkg/lib/dep.dll", twin=win.repair(wheel))
 
+    def test_bin_is_not_the_folder_of_scripts(self, win):
+        tool = win.link(win.output("tool.exe"), "int dep(void); int main(void) { return dep(); }", calls=["dep"])
+        apart, twin = (
+            win.pack(
+                {"demo-1.0.data/data/bin/tool.exe": tool, f"demo-1.0.data/{folder}/dep.dll": win.library()},
+                "py3-none-win_amd64",
+            )
+            for folder in ("scripts", "data/bin")
+        )
+        assert_trips(apart, "unreachable-library", "dep.dll", twin=twin)
+
     def test_delvewheels_output_passes(self, win):
         win.library()
         run("delvewheel", "repair", win.wheel(win.extension(), name="pkg"), "--add-path", win.libs, "-w", "theirs")

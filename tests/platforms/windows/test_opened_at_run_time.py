@@ -164,3 +164,26 @@ def test_one_delay_loaded_dll_gives_one_finding(win):
     )
     wheel = win.wheel(win.extension(calls=["a"]), files)
     assert (findings(wheel), win.value(wheel)) == ({}, 84)
+
+
+def test_a_preloaded_dll_finds_what_lies_beside_the_extension(win):
+    win.linker = "lld"
+    files = {"pkg/b.dll": win.library("b", value=2), "pkg/lib/a.dll": win.library("a", value=1, calls=["b"])}
+    ext = win.extension(calls=["a"], delayed=["a"])
+    preloading = (
+        f"import os\nos.add_dll_directory(os.path.dirname(__file__) + '/lib')\ntry: {OPENER.format('lib/a.dll', '')}"
+    )
+    in_vain = win.wheel(ext, {**files, "pkg/__init__.py": f"{preloading}\nexcept OSError: pass"})
+    repaired = win.repair(win.wheel(ext, files))
+    assert_trips(in_vain, "unreachable-library", "delay-loads pkg/lib/a.dll", severity="warning", twin=repaired)
+    assert python("import pkg._ext; pkg._ext.value()", win.install(in_vain), check=False).returncode
+    assert win.value(repaired) == 3
+
+
+def test_a_top_level_extension_opens_a_plugin_of_a_package_that_is_not_imported(win):
+    declarations = "IMPORT void *LoadLibraryExA(const char *, void *, int); char *getenv(const char *);"
+    code = sources.extension('LoadLibraryExA(getenv("PLUGIN"), 0, 8) != 0', declarations)
+    files = {"_ext.pyd": win.extension(code=code, calls=[]), "pkg/plugin.dll": plugin_with_a_chain(win)}
+    site = win.install(win.repair(win.pack({**files, "pkg/__init__.py": ""})))
+    plugin = f"Z:{site}/pkg/plugin.dll".replace("/", "\\")
+    assert python("import _ext; print(_ext.value())", site, env={"PLUGIN": plugin}).stdout.strip() == "1"

@@ -1,7 +1,9 @@
 import glob
+import re
 import struct
 import sys
 
+import abi3info
 import lief
 import pytest
 
@@ -194,7 +196,7 @@ def test_a_dll_elsewhere_in_the_wheel_is_found_without_a_copy(win):
     assert (wheels.manifest(repaired)["bundled"], win.value(repaired)) == ({}, 42)
 
 
-@pytest.mark.parametrize("folder", ["pkg", "demo-1.0.data/scripts"])
+@pytest.mark.parametrize("folder", ["pkg", "demo-1.0.data/scripts", "demo-1.0.data/data/bin"])
 def test_a_programs_dlls_lie_beside_it(win, folder):
     win.library()
     code = '#include <stdio.h>\nint core(void); int main(void) { printf("%d", core()); }'
@@ -203,7 +205,9 @@ def test_a_programs_dlls_lie_beside_it(win, folder):
         "pkg/core.dll": win.library("core", value=1, calls=["dep"]),
         f"{folder}/tool.exe": win.link(win.output("tool.exe"), code, calls=["core"]),
     }
-    (tool,) = win.install(win.repair(win.pack(files))).parents[2].rglob("tool.exe")
+    repaired = win.repair(win.pack(files))
+    assert len([name for name in wheels.members(repaired) if re.match(f"{folder}/(core|dep-.*).dll", name)]) == 2
+    (tool,) = win.install(repaired).parents[2].rglob("tool.exe")
     assert wine(tool).stdout == "43"
 
 
@@ -263,6 +267,7 @@ def test_a_repair_gives_the_same_bytes_every_time(win):
 def test_truewheel_itself_gives_the_same_bytes_on_windows(win, tmp_path, system):
     shop = ElfWorkshop(tmp_path / "elf") if system == "linux" else win
     wheel = six_libraries(shop, ".so" if system == "linux" else ".pyd")
+    (tmp_path / "abi3info").symlink_to(*abi3info.__path__)  # The rig's Python lacks it, and `-m` imports from here.
     command = ("-m", "truewheel", "repair", f"Z:{wheel}", "-L", f"Z:{shop.libs}", "-w", "on-windows")
     wine(windows_python(), "-B", *command, env={"PYTHONPATH": f"Z:{REPOSITORY}/src"}, cwd=tmp_path)
     (theirs,) = (tmp_path / "on-windows").iterdir()

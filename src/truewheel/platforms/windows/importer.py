@@ -53,7 +53,7 @@ class WheelFiles:
 
     source: Callable[[str], bytes | None]
     binaries: Mapping[str, Node]  # By place, in lower case.
-    linked: Set[str]  # The names of the DLLs that they need, in lower case.
+    linked: Set[str]  # The names of those that something needs, in lower case.
     steps_left: int = _MOST_STEPS
     bytes_left: int = _MOST_SOURCE_BYTES
     names: dict[str, list[str]] = field(default_factory=dict)  # Of the binaries, by folder.

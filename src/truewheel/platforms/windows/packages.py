@@ -98,6 +98,12 @@ class Packages:
         return self._hosts[node.folder]
 
     @cached_property
+    def has_early_loader(self) -> bool:
+        """Whether an extension that can load before any hook has run may open the wheel's DLLs."""
+        loaders = (node for node in self._nodes if imports_any(node.images[0], PLAIN_LOADS + LOADS_WITH_FLAGS))
+        return any(node.is_extension and not self._outermost_init(node.place) for node in loaders)
+
+    @cached_property
     def has_python_loaders(self) -> bool:
         """Whether the wheel has an extension, or Python code that opens libraries."""
         return any(node.is_extension for node in self._nodes) or bool(self._opening_code)
@@ -171,7 +177,7 @@ class Packages:
     def _files(self) -> "WheelFiles":
         from truewheel.platforms.windows.importer import WheelFiles
 
-        return WheelFiles(self.source, {node.place.lower(): node for node in self._nodes}, self._linked)
+        return WheelFiles(self.source, {node.place.lower(): node for node in self._nodes}, self._linked & self._names)
 
     def _running_programs(self, root: Node) -> list[Node]:
         """Return the programs that `root` must be a plugin of: it imports from them, or nothing else can load it."""

@@ -46,6 +46,11 @@ class Windows(Platform):
         self._host_images: dict[PeImage, None] = {}  # Those that the search has accepted so far.
         self._namesakes: dict[str, PeImage | None] = {}
         self._listings: dict[str, dict[str, str]] = {}
+        # .data/data/bin has the place of .data/scripts, though Windows installs that as Scripts.
+        self._in_data_bin = {
+            node.place.lower(): ".data/data/" in node.location for node in nodes if places.is_script(node.place)
+        }
+        self._data_bin_folders = {node.folder for node in nodes if self._in_data_bin.get(node.place.lower())}
 
     def normalize_name(self, name: str) -> str:
         return name.lower()
@@ -72,10 +77,14 @@ class Windows(Platform):
         if root.in_wheel and dlls.is_searched_for(need.name.lower()):
             # A private side-by-side assembly is a folder that the manifest names.
             yield from (f"{user.folder}/{assembly}/{need.name}" for assembly in as_pe(image).assemblies)
-            yield from self.packages.candidates(need, root)
+            is_in_data_bin = self._in_data_bin.get(root.place.lower())
+            for place in self.packages.candidates(need, root):
+                if is_in_data_bin is None or self._in_data_bin.get(place.lower(), is_in_data_bin) == is_in_data_bin:
+                    yield place
 
     def search_context(self, chain: Chain) -> Hashable:
-        return self.packages.context(chain[-1][0])
+        root = chain[-1][0]
+        return self.packages.context(root), self._in_data_bin.get(root.place.lower())
 
     def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
         user, _ = chain[0]
@@ -125,20 +134,15 @@ class Windows(Platform):
         return "system" if dlls.is_in_windows_folder(path) else None
 
     def bundle_folder(self, node: Node, place: str) -> str:
-        is_hooked = self.packages.hook_for(place) is not None
-        program, is_plain = self.packages.plugin_host(node) or (None, False)
-        # A plain LoadLibrary in a program searches that program's folder. Python must then be told of it by a hook.
-        if program and is_plain:
-            if (is_hooked and places.in_site(program.place)) or not self.packages.has_python_loaders:
-                return program.folder
-        elif program:
-            return posixpath.dirname(place)
-        return self._libs_folder() if is_hooked else posixpath.dirname(place)
+        plain_folder = self._libs_folder() if self.packages.hook_for(place) else posixpath.dirname(place)
+        folder = self._plugin_folder(node) or plain_folder
+        # `places.member_for` puts a path with no root into .data/data, and one in the scripts' place among the scripts.
+        return folder.removeprefix(f"{places.ROOT}/") if folder in self._data_bin_folders else folder
 
     def can_reach(self, node: Node, place: str, target: str) -> bool:
         folder = posixpath.dirname(place)
-        if place == node.place and self.packages.plugin_host(node) and not self.packages.has_python_loaders:
-            return posixpath.dirname(target) == self.bundle_folder(node, place)  # No hook runs in a program.
+        if place == node.place and (plugin_folder := self._plugin_folder(node)):
+            return posixpath.dirname(target) == plugin_folder
         is_hooked = self.packages.hook_for(place) is not None or folder == self._libs_folder()
         return folder == posixpath.dirname(target) or (is_hooked and places.in_site(target))
 
@@ -155,6 +159,19 @@ class Windows(Platform):
     def _libs_folder(self) -> str:
         assert self.target.wheel
         return f"{places.SITE}/{self.target.wheel.name.distribution}{self.target.bundling.folder_suffix or '.libs'}"
+
+    def _plugin_folder(self, node: Node) -> str | None:
+        """Return where the DLLs of a plugin must lie, if it may be opened where no hook has run."""
+        packages = self.packages
+        program, is_plain = packages.plugin_host(node) or (None, False)
+        if program and is_plain:
+            # A plain LoadLibrary searches the program's folder. If Python opens the plugin too, a hook must add that.
+            can_hook = packages.hook_for(node.place) and places.in_site(program.place)
+            if can_hook or not packages.has_python_loaders:
+                return program.folder
+        elif program:
+            return node.folder
+        return node.folder if packages.is_standalone(node) and packages.has_early_loader else None
 
     def _first_on_lib_path(self, name: str, host: HostSearch) -> PeImage | None:
         """Return the DLL that the search would find in `host.lib_path`, unless its folder is Windows's or Wine's."""

@@ -5,11 +5,11 @@ All places here are in lower case.
 
 import copy
 import posixpath
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from truewheel.graph import Node
-from truewheel.platforms.windows.dlls import is_only_forwarded_to
+from truewheel.platforms.windows.dlls import as_pe, is_only_forwarded_to, outside_kind
 
 
 class Search(NamedTuple):
@@ -26,7 +26,7 @@ class Process:
 
     def __init__(self, binaries: Mapping[str, Node], linked: Set[str]) -> None:
         self._binaries = binaries
-        self._linked = linked  # Only these names can be of use to a later load.
+        self._linked = linked  # The names of the wheel's DLLs that something needs.
         self.added: tuple[str, ...] = ()
         self.path: tuple[str, ...] = ()
         self._loaded: dict[str, tuple[int, str]] = {}  # By file name: when it was loaded, and its place.
@@ -48,7 +48,7 @@ class Process:
         self.path = tuple(dict.fromkeys([*self.path, *folders]))
 
     def open(self, place: str, *, is_certain: bool, is_plain: bool = False) -> None:
-        """Load the binary at `place`, if there is one, and those of its DLLs that the loader finds.
+        """Load the binary at `place`, if there is one, with the DLLs that it needs.
 
         `is_certain` is false in a branch, or where a failure is caught: the code may then try again later.
         """
@@ -59,16 +59,25 @@ class Process:
         if is_certain:
             self._settled.add(place)
         folders = self.path if is_plain else (posixpath.dirname(place), *self.added)
-        if posixpath.basename(place) in self._linked:
-            self._loaded.setdefault(posixpath.basename(place), (len(self._loaded), place))
-        queue = [place]
+        for dll in self._loaded_with(place, folders):
+            if (name := posixpath.basename(dll)) in self._linked:
+                self._loaded.setdefault(name, (len(self._loaded), dll))
+
+    def _loaded_with(self, place: str, folders: Sequence[str]) -> list[str]:
+        """Return what opening `place` loads, which is nothing if one of the wheel's DLLs is not found."""
+        queue, seen = [place], {posixpath.basename(place)}
         for user in queue:
-            image = self._binaries[user].images[0]
+            image = as_pe(self._binaries[user].images[0])
             for need in image.needs:
                 name, is_late = need.name.lower(), need.delayed or (user == place and is_only_forwarded_to(need, image))
-                if not is_late and name not in self._loaded and (found := self.find(name, folders)):
-                    self._loaded[name] = (len(self._loaded), found)
+                if is_late or name in seen or name in self._loaded:
+                    continue
+                seen.add(name)
+                if found := self.find(name, folders):
                     queue.append(found)
+                elif name in self._linked and not outside_kind(need, image, is_for_program=False, pythons=()):
+                    return []
+        return queue
 
     def find(self, name: str, folders: Iterable[str]) -> str | None:
         """Return the place of the first binary of that name in `folders`."""

@@ -90,12 +90,15 @@ def _for_python(roots: Sequence[Placement], by_place: Mapping[str, Placement]) -
     for root in roots:
         wanted.folders.update(root.run_time_folders)
         wanted.preloaded.update(root.included)
-    for root, user, link, target in _closure(roots, by_place):
-        if posixpath.dirname(target) != posixpath.dirname(root.place):
-            wanted.folders.add(posixpath.dirname(target))
+    for _, user, link, target in _closure(roots, by_place):
         # A delay-load, and GetProcAddress on a forwarded export, search as a plain LoadLibrary does.
         if link.need.delayed or is_only_forwarded_to(link.need, user.node.images[0]):
             wanted.preloaded.add(target)
+    # The hook opens each preloaded DLL by its path, which makes that a root too.
+    preloaded = [by_place[place] for place in sorted(wanted.preloaded) if place in by_place]
+    for root, _, _, target in _closure([*roots, *preloaded], by_place):
+        if posixpath.dirname(target) != posixpath.dirname(root.place):
+            wanted.folders.add(posixpath.dirname(target))
     return wanted
 
 
