@@ -38,7 +38,7 @@ def draw(seed, target=None):
 
     # A wheel that holds all its libraries is the harder one to check, and one that holds none the usual one to repair.
     outside = chance.choice((0, 0, 0, 0.5, 0.5, 1))
-    variety = chance.choice((0.5, 1, 1, 1.5))
+    variety = chance.choice((0.4, 0.7, 1, 1.3))
     binaries = []
     for name, kind in zip(names, kinds, strict=True):
         places = _ELSEWHERE if kind == "library" and chance.random() < outside else _PLACES[kind]

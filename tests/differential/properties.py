@@ -214,5 +214,6 @@ def _general(symptom):
     """Return a symptom without what shrinking changes."""
     if symptom.startswith("answers"):
         return "wrong answer"
+    symptom = symptom.partition(" in thread ")[0]
     words = [word for word in symptom.split() if not re.search(r"[/\\_.]|^\W*[a-g]\W*$|Error:|^exit$|^\d+:$", word)]
     return " ".join(words[-6:]) or symptom.partition(":")[0]
