@@ -7,6 +7,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 
 from truewheel.binary.pe import structures as pe
 from truewheel.binary.pe.layout import Layout, read_exports, read_imports
@@ -21,6 +22,7 @@ _SECTION_EXECUTE = 0x20000000
 # their table to `_initterm`: `lea rdx, [end]`, `lea rcx, [start]`, `call`.
 _INITTERM_CALL = re.compile(rb"\x48\x8d\x15(....)\x48\x8d\x0d(....)(?:\xe8|\xff\x15)", re.DOTALL)
 _STARTUP_BYTES = 2048
+_MOST_INITTERM_CALLS = 8
 # MinGW's table lies at the end of a section. It starts with -1 and ends with 0, and the destructors' table follows.
 _MINGW_MARK = b"\xff" * POINTER
 _MINGW_SECTIONS = (b".text", b".rdata")
@@ -100,12 +102,10 @@ class PeProgram(Program):
             entry = self.block(entry).target
         address = max(region.address, entry - _STARTUP_BYTES)
         tables = []
-        for match in _INITTERM_CALL.finditer(self.read(address, 2 * _STARTUP_BYTES)):
+        for match in islice(_INITTERM_CALL.finditer(self.read(address, 2 * _STARTUP_BYTES)), _MOST_INITTERM_CALLS):
             end, start = (address + match.end(n) + int.from_bytes(match[n], "little", signed=True) for n in (1, 2))
             if 0 < end - start <= MOST_CONSTRUCTORS * POINTER and self._is_initialiser_table(start, end):
                 tables.append(range(start, end))
-                if len(tables) == 2:
-                    break
         return tables
 
     def _is_initialiser_table(self, start: int, end: int) -> bool:

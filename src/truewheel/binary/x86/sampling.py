@@ -19,6 +19,7 @@ _FEWEST_AVX = 3
 _AVX_FOR_EACH_SSE = 10  # The C runtime and static libraries bring a little SSE.
 _CPUID = b"\x0f\xa2"
 _MOST_CPUID_CANDIDATES = 2000
+_MOST_CODE_REGIONS = 32
 _RUN_UP = 64  # Decoding that starts in mid-instruction nearly always falls into step within this many bytes.
 
 
@@ -61,9 +62,9 @@ def level_throughout(program: Program, *, looks_like_avx: bool) -> int:
 def has_cpuid(program: Program) -> bool:
     """Return whether the `cpuid` instruction may be anywhere in the code."""
     candidates = 0
-    for region in program.regions:
+    for region in [region for region in program.regions if region.is_code][:_MOST_CODE_REGIONS]:
         position, end = region.offset, region.offset + region.size
-        while region.is_code and (position := program.data.find(_CPUID, position, end)) >= 0:
+        while (position := program.data.find(_CPUID, position, end)) >= 0:
             candidates += 1
             position += len(_CPUID)
             if candidates > _MOST_CPUID_CANDIDATES:

@@ -8,6 +8,8 @@ from typing import Literal
 
 from truewheel.binary.x86.program import Program
 
+_MOST_FALSE_MATCHES = 20_000  # Other fields may hold the same bytes as a key.
+
 
 class Table:
     """Rows of one size. `keys` has the first field of each, whose `array` type code is `code`."""
@@ -36,7 +38,9 @@ class Table:
     def find(self, key: int) -> int | None:
         """Return the number of the first row with this key."""
         wanted, position = key.to_bytes(8, "little")[: self._key_size], self._start
-        while (position := self._data.find(wanted, position, self._end)) >= 0:
+        for _ in range(_MOST_FALSE_MATCHES):
+            if (position := self._data.find(wanted, position, self._end)) < 0:
+                break
             index, excess = divmod(position - self._start, self._row_size)
             if not excess:
                 return index
