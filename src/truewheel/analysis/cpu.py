@@ -63,8 +63,11 @@ def cpu_findings(graph: Graph, wheel: Wheel | None, support: Mapping[str, Versio
             worst = max(refused or demands, key=lambda demand: (demand.is_certain, demand.level))
             if not refused:
                 by_severity["note"].append(worst)
+            # Where the system itself is built for the usual level, every program is marked with it.
+            elif worst.is_certain and not (node.is_program and worst.level <= assumed):
+                by_severity["error"].append(worst)
             else:
-                by_severity["error" if worst.is_certain else "warning"].append(worst)
+                by_severity["warning"].append(worst)
     for severity, demands in by_severity.items():
         if demands:
             yield _finding(graph, system, severity, demands)

@@ -160,6 +160,14 @@ def test_level_2_is_reported_only_where_the_baseline_is_declared(elf):
     assert "needs an x86-64-v2 CPU" in verdict(with_library(elf, library), "--support", "cpu=x86-64-v1")
 
 
+def test_a_program_that_is_marked_for_level_2_is_a_warning_unless_the_baseline_is_declared(elf):
+    program = elf.compile(elf.output("tool"), "int main(void) {}", "-Wl,-z,x86-64-v2")
+    assert "ISA level is lower" in run("qemu-x86_64", "-cpu", "qemu64", program, check=False).stderr
+    assert not dies(program)
+    assert verdict(with_library(elf, program)).startswith("warning")
+    assert verdict(with_library(elf, program), "--support", "cpu=x86-64-v1").startswith("error")
+
+
 SINGLE_PHASE = """static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_ext", 0, -1};
 PyMODINIT_FUNC PyInit__ext(void) {
     PyObject *made = PyModule_Create(&module);
