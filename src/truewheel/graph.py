@@ -101,6 +101,8 @@ class Graph:
     beside: Mapping[Node, tuple[Link, ...]] = field(default_factory=dict)
     # Further names under which included libraries are opened.
     aliases: Mapping[str, Node] = field(default_factory=dict)
+    # The other distributions' libraries that were found on this machine. No link has them as its target.
+    provided: Mapping[Provider, Node] = field(default_factory=dict)
 
     def with_beside(self) -> Mapping[Node, tuple[Link, ...]]:
         """Return the links of every binary that could be read."""

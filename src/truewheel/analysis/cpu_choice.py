@@ -151,7 +151,12 @@ class CpuChoice:
         loaded = set(queue)
         for node in queue:
             for link in self._graph.links[node]:
-                if link.target and not link.need.delayed and link.target not in loaded:
+                if (
+                    link.target
+                    and link.kind in ("wheel", "host")
+                    and not link.need.delayed
+                    and link.target not in loaded
+                ):
                     loaded.add(link.target)
                     queue.append(link.target)
         return loaded

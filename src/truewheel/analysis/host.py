@@ -19,6 +19,7 @@ from truewheel.platforms.base import Chain, HostSearch, Platform
 from truewheel.platforms.sysroot import real_path
 from truewheel.results import LinkKind
 from truewheel.util.files import map_file
+from truewheel.wheel.manifest import Provider
 
 _log = logging.getLogger("truewheel.search")
 
@@ -60,12 +61,25 @@ class HostLibraries:
         self._installed = InstalledDistributions(search.lib_path)
         # By real path. None for a file that is not a binary.
         self._nodes: dict[str, Node | None] = {node.location: node for node in known if not node.in_wheel}
+        self._is_same: dict[tuple[Node, Node], bool] = {}
+        self.provided: dict[Provider, Node] = {}  # The other distributions' libraries that were found.
 
     def find(self, need: Need, chain: Chain) -> Link:
         """Search for a library, first among the files of `--provided-by`. A failed link records where it looked."""
         name = self._platform.file_name(need)
         provided = [path for dist in self._search.provided_by for path in self._installed.files_named(dist, name)]
-        return self._find(need, chain, provided)
+        return self._find(need, chain, provided, self._search)
+
+    def find_instead_of(self, namesake: Node, need: Need, chain: Chain) -> Link | None:
+        """Return a link to the library that a binary's own paths lead to here, if the wheel's `namesake` is another."""
+        wheel = self._platform.target.wheel
+        link = self._find(need, chain, [], replace(self._search, lib_path=(), uses_system_folders=False))
+        if not wheel or not link.target or not namesake.in_wheel:
+            return None
+        if (namesake, link.target) not in self._is_same:
+            packed = wheel.archive.read(wheel.archive.members[namesake.location])
+            self._is_same[namesake, link.target] = self._platform.is_same_build(packed, map_file(link.target.location))
+        return None if self._is_same[namesake, link.target] else link
 
     def find_included(self, entry: str, opener: Node) -> list[Node]:
         """Find the library that one `--include` names, by file name or path, for each of `opener`'s architectures."""
@@ -73,16 +87,16 @@ class HostLibraries:
         for image in opener.images:
             link = None
             if name == entry or os.path.isfile(entry):
-                link = self._find(Need(name, delayed=True), ((opener, image),), try_first=[entry])
+                link = self._find(Need(name, delayed=True), ((opener, image),), [entry], self._search)
             if not link or not link.target:
                 raise _include_not_found(entry, image.arch, link)
             nodes.append(link.target)
         return nodes
 
-    def _find(self, need: Need, chain: Chain, try_first: Sequence[str]) -> Link:
+    def _find(self, need: Need, chain: Chain, try_first: Sequence[str], search: HostSearch) -> Link:
         arch = chain[0][1].arch
         searched, rejected = [], []
-        for path in itertools.chain(try_first, self._platform.host_candidates(need, chain, self._search)):
+        for path in itertools.chain(try_first, self._platform.host_candidates(need, chain, search)):
             searched.append(os.path.dirname(path))
             # Inside a sysroot, only `_try_file` can follow a symlink.
             may_exist = self._search.sysroot or os.path.lexists(path)
@@ -125,6 +139,7 @@ class HostLibraries:
         owner = self._installed.owner(os.path.abspath(path)) or self._installed.owner(node.location)
         wheel = self._platform.target.wheel
         if owner and not (wheel and owner.distribution == canonicalize_name(wheel.name.distribution)):
+            self.provided[owner] = node
             return Link(need, arch, "provided", provider=owner)
         return Link(need, arch, "host", node)
 

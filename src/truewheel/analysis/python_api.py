@@ -35,6 +35,21 @@ def python_api_findings(name: WheelName, graph: Graph) -> Iterator[Finding]:
         yield from _any_python(name, node, api)
 
 
+def lost_with_libpython(name: WheelName, graph: Graph) -> Iterator[Finding]:
+    """Report extensions that get functions from the libpython which they link, and that the oldest claimed one lacks.
+
+    A repair removes that link.
+    """
+    minors = [int(match[1]) for tag in name.pythons if (match := re.fullmatch(r"cp3(\d+)", tag))]
+    for node, link in graph.all_links("interpreter"):
+        if minors and "libpython" in link.need.name and (oldest := _public_symbols().get(f"cp3{min(minors)}")):
+            public = set().union(*_public_symbols().values())
+            if lacking := (python_symbols(graph, node) & public) - oldest:
+                cause = f"takes {format_symbols(lacking)} from {link.need.name}, which Python 3.{min(minors)} lacks"
+                hint = "Build with the headers of the oldest Python that the tag names, and do not link its library."
+                yield new_finding("python-tag", node.location, cause, hint)
+
+
 def has_api_list(name: WheelName) -> bool:
     """Return whether it is known which symbols the claimed Pythons export."""
     return _public_api(name) is not None

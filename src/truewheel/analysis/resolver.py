@@ -7,7 +7,8 @@ these that answers it:
 2. A file in the wheel, at a place where the loader looks.
 3. Something that is never bundled: the system, Python, an external, or another distribution that an earlier repair
    recorded.
-4. A file of that name elsewhere in the wheel, which a repair can make reachable.
+4. A file of that name elsewhere in the wheel, which a repair can make reachable, unless the binary's own paths lead
+   to a different library on this machine.
 5. A file on this machine, which a repair can bundle; or, for `check`, one in a dependency's wheel.
 
 Where a loader looks, and what a system provides, is for the `Platform` to say (platforms/base.py).
@@ -124,7 +125,9 @@ class _Resolver:
         # it is loaded as it really will be, with the run paths that it inherits.
         roots = []
         for node in dict.fromkeys([*entry_points, *never_needed, *nodes]):
-            if node in certain_roots or node not in self._visited:
+            if node not in certain_roots and (original := self._original_of(node)):
+                self._links[node] = self._links[original]
+            elif node in certain_roots or node not in self._visited:
                 roots.append(node)
                 self._parents.pop(node, None)
                 for image in node.images:
@@ -132,7 +135,26 @@ class _Resolver:
                         self._load(node, image, may_skip=False)
         links = {node: tuple(links.values()) for node, links in self._links.items()}
         beside = self._dependencies.links_below(links, self._platform) if self._dependencies else {}
-        return Graph(links, tuple(roots), tuple(included), self._parents, beside, aliases)
+        return Graph(
+            links,
+            tuple(roots),
+            tuple(included),
+            self._parents,
+            beside,
+            aliases,
+            self._host.provided if self._host else {},
+        )
+
+    def _original_of(self, node: Node) -> Node | None:
+        """Return the linked library of which `node` is an unused copy, as when a symlink to it was packed as a file."""
+        image = node.images[0]
+        if node in self._visited or not node.in_wheel or not image.soname:
+            return None
+        for other in self._by_name.get(self._name_key(Need(image.soname)), ()):
+            is_alike = (other.folder, other.size, other.images[0].needs) == (node.folder, node.size, image.needs)
+            if is_alike and other in self._parents and not self._platform.target.python_code.names(node.name):
+                return other
+        return None
 
     def _load(self, root: Node, root_image: Image, *, may_skip: bool) -> bool:
         """Link every need that loading `root` leads to.
@@ -254,6 +276,8 @@ class _Resolver:
             link = self._host.find(need, chain) if self._host else self._not_in_wheel(need, chain)
             if not closest or link.kind not in ("missing", "absent"):
                 return link
+        elif self._host and (other := self._host.find_instead_of(closest, need, chain)):
+            return other
         kind: LinkKind = "wheel" if closest.in_wheel else "host"
         return Link(need, image.arch, kind, closest, reachable=False, entry=chain[-1][0])
 

@@ -18,6 +18,7 @@ from packaging.utils import canonicalize_name
 from truewheel.analysis.cpu import cpu_findings
 from truewheel.analysis.host import host_node
 from truewheel.analysis.neighbours import Dependencies
+from truewheel.analysis.python_api import lost_with_libpython
 from truewheel.analysis.python_tags import other_pythons
 from truewheel.analysis.resolver import resolve
 from truewheel.config import Settings
@@ -78,11 +79,30 @@ def survey_choice(
     if (informed := platform.informed_by(graph)) is not platform:
         logging.getLogger("truewheel.search").debug("what was found calls for other rules, so the search starts again")
         platform, graph = informed, resolve(nodes, informed, settings.external, host, dependencies)
-    verdict = platform.judge(graph, settings.support)
+    verdict = platform.judge(_with_providers(graph, platform), settings.support)
     findings = [*choice.findings, *verdict.findings, *cpu_findings(graph, wheel, settings.support)]
     if wheel:
-        findings += other_pythons(wheel.name, graph)
+        findings += list(other_pythons(wheel.name, graph)) or lost_with_libpython(wheel.name, graph)
     return Survey(platform, graph, verdict, tuple(findings))
+
+
+def _with_providers(graph: Graph, platform: Platform) -> Graph:
+    """Return the graph as `check --with` would see it, with the providers' libraries that are on this machine."""
+    if not graph.provided:
+        return graph
+    links = {
+        node: tuple(replace(link, target=graph.provided.get(link.provider)) if link.provider else link for link in own)
+        for node, own in graph.links.items()
+    }
+    beside = {
+        node: tuple(
+            Link(need, image.arch, platform.outside_kind(need, image, image) or "provided")
+            for image in node.images
+            for need in image.needs
+        )
+        for node in graph.provided.values()
+    }
+    return replace(graph, links=links, beside=beside)
 
 
 def survey_library(path: Path, settings: Settings, host: HostSearch, arch: str | None = None) -> Survey:
@@ -134,7 +154,8 @@ def symbol_warnings(surveyed: Survey) -> list[Finding]:
 
     They do not stop a repair, because what loads a plugin may make up for them, and `check` can be told to ignore them.
     """
-    findings = [*surveyed.platform.audit_symbols(surveyed.graph), *surveyed.platform.refusals(surveyed.graph)]
+    graph = _with_providers(surveyed.graph, surveyed.platform)
+    findings = [*surveyed.platform.audit_symbols(graph), *surveyed.platform.refusals(graph)]
     return as_warnings(merged(finding for finding in findings if finding.severity == "error"))
 
 

@@ -12,7 +12,7 @@ from truewheel.errors.hints import Hint, Option
 from truewheel.platforms.registry import SYSTEMS
 
 _SUPPORT_EXAMPLES = ", ".join(
-    f"{key}={entry.example}" for system in SYSTEMS.values() for key, entry in system.support_keys.items()
+    dict.fromkeys(f"{key}={entry.example}" for system in SYSTEMS.values() for key, entry in system.support_keys.items())
 )
 
 

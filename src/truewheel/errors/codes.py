@@ -48,12 +48,19 @@ _TAG = {
         "error", "A binary is for a related system: iOS or a simulator in a macOS wheel, or Android in a Linux wheel"
     ),
     "mixed-platforms": Code("error", "The claims, or the binaries of an `any` wheel, are for several platforms"),
-    "mixed-libc": Code("error", "Some binaries are for glibc and others for musl"),
+    "mixed-libc": Code(
+        "error",
+        "Some binaries are for glibc and others for musl",
+        also={"warning": "for a glibc library that musl can load"},
+    ),
     "no-policy": Code("error", "No manylinux or musllinux tag allows what a binary needs", works_locally=True),
     "cpu-level": Code(
         "error",
         "A binary needs a newer CPU than the tag promises; [the CPU check](cpu.md) tells how that is known",
-        also={"warning": "if it may choose that code at run time", "note": "once `support.cpu` accepts that level"},
+        also={
+            "warning": "if that code may never run, or may be chosen at run time",
+            "note": "once `support.cpu` accepts that level",
+        },
         works_locally=True,
     ),
     "program-loader": Code("error", "A program names a dynamic loader outside `/lib` and `/lib64`", works_locally=True),
@@ -83,6 +90,7 @@ _TAG = {
     "system-name": Code(
         "warning",
         "A library in the wheel is linked by the name of a system library or a runtime, so another copy may be used",
+        also={"note": "for a current Visual C++ runtime"},
     ),
     "foreign-binary": Code(
         "warning", "Another platform's binary lies beside the native ones; `--data` marks it as payload"
@@ -136,7 +144,7 @@ _SELF_CONTAINED = {
     "old-runtime": Code(
         "warning",
         "The wheel's Visual C++ runtime is older than the compiler",
-        also={"error": "if `repair` would bundle it"},
+        also={"error": "if `repair` would bundle it", "note": "if no crash is known for the two versions"},
     ),
     "dependent-load-flags": Code(
         "warning",
@@ -218,7 +226,7 @@ _PACKAGING = {
         "error",
         "A file does not match RECORD, or is missing",
         also={
-            "warning": "when `repair` has written RECORD anew, for a fault that only PyPI minds, or in `truewheel twine`"
+            "warning": "when `repair` has rewritten RECORD, for a fault that only PyPI minds, or in `truewheel twine`"
         },
     ),
     "unrecorded": Code(

@@ -256,6 +256,10 @@ class Platform(ABC):
         The search then goes on. The user sees the reason after the path, as in "it is for musl, not glibc".
         """
 
+    def is_same_build(self, one: Buffer, other: Buffer) -> bool:
+        """Return whether two files of one name are the same library, as far as that can be told."""
+        return True
+
     # Which tag is true.
 
     @abstractmethod

@@ -28,6 +28,9 @@ class SupportKey(NamedTuple):
     is_floor: bool = True  # False for a key that accepts a demand of the binaries, as `cpu` does.
 
 
+CPU_SUPPORT = SupportKey(r"x86[-_]64[-_]v([1-4])", "x86-64-v3", is_floor=False)
+
+
 class PythonHost(NamedTuple):
     """What an interpreter says of the machine that it runs on."""
 

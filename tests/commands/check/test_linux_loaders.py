@@ -390,3 +390,33 @@ def test_ctypes_libraries_that_are_named_like_extensions_get_one_note(elf):
     found = findings(elf.pack(files, "py3-none-linux_x86_64"))
     assert list(found) == ["no-module-init"] and found["no-module-init"].count("note ") == 1
     assert "warning" not in found["no-module-init"]
+
+
+def test_an_unused_copy_of_a_library_is_not_judged_as_if_it_were_opened(elf):
+    leaf, library = elf.library("b"), elf.library("a", calls=["b"], file="liba.so.1")
+    files = {"pkg/libb.so": leaf, "pkg/liba.so.1": library, "pkg/liba.so": library}
+    ext = elf.extension(
+        "-Wl,--disable-new-dtags,-rpath,$ORIGIN", library, code=sources.extension("a()", "int a(void);"), calls=[]
+    )
+    assert findings(elf.wheel(ext, files)) == {} and not import_error(elf, elf.wheel(ext, files))
+    opened = elf.wheel(ext, {**files, "pkg/sdk.py": "import ctypes; ctypes.CDLL('pkg/liba.so')"})
+    assert "unreachable-library" in findings(opened) and import_error(elf, opened, "import pkg.sdk")
+
+
+def test_a_glibc_library_in_a_wheel_for_musl(elf):
+    built = {
+        symbol: elf.library(
+            "dep", f"extern char {symbol}[]; void *keep = {symbol}; int dep(void) {{ return 42; }}", "-fno-builtin"
+        ).read_bytes()
+        for symbol in ("puts", "backtrace")
+    }
+    elf.toolchain = tools.MUSL
+    elf.library()
+    ext = elf.extension("-Wl,-rpath,$ORIGIN")
+    works, fails = (
+        elf.wheel(ext, {"pkg/libdep.so": one}, tag="cp310-abi3-musllinux_1_2_x86_64") for one in built.values()
+    )
+    assert list(findings(works)) == ["mixed-libc"] and findings(works)["mixed-libc"].startswith("warning")
+    assert "backtrace" in findings(fails)["undefined-symbol"]
+    assert elf.probe(wheels.install(works, elf.fresh("env")) / "pkg/_ext.so") == 42
+    assert "backtrace" in probe_error(elf, wheels.install(fails, elf.fresh("env")) / "pkg/_ext.so")

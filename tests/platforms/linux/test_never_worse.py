@@ -275,3 +275,34 @@ def test_repair_warns_of_what_check_will_fail_in_a_bundled_library(elf):
     elf.library("dep", sources.function("dep", 1, ["forgotten"]))
     repaired = elf.repair(elf.wheel(elf.extension()))
     assert "libdep.so: needs forgotten" in elf.last.err and list(findings(repaired)) == ["undefined-symbol"]
+
+
+@pytest.mark.parametrize(("value", "is_bundled"), [(42, False), (7, True)])
+def test_the_wheels_namesake_does_not_stand_in_for_a_different_library(elf, value, is_bundled):
+    packed = elf.library("dep", None, "-s", value=value).read_bytes()
+    elf.library()
+    repaired = elf.repair(
+        elf.wheel(elf.extension(f"-Wl,-rpath,{elf.libs}"), {"pkg/other/libdep.so": packed}), search=False
+    )
+    assert bool(wheels.manifest(repaired)["bundled"]) == is_bundled and elf.value(repaired) == 42
+
+
+def test_repair_looks_into_a_providers_library(elf):
+    site = wheels.install(elf.pack({"other/libdep.so": elf.library()}, name="other"), elf.build / "env")
+    code = sources.extension("dep() + later()", "int dep(void), later(void);")
+    elf.repair(
+        elf.wheel(elf.extension(code=code), metadata="Requires-Dist: other\n"),
+        "-L",
+        site,
+        "--provided-by",
+        "other",
+        search=False,
+    )
+    assert "needs later, which nothing" in elf.last.err
+
+
+def test_a_link_to_libpython_is_not_removed_if_the_oldest_python_needs_it(elf):
+    python = elf.library("PyList_GetItemRef", file="libpython3.13.so.1.0")
+    ext = elf.extension(python, code=sources.extension("PyList_GetItemRef()", "int PyList_GetItemRef(void);"), calls=[])
+    assert "which Python 3.10 lacks" in elf.refusal(elf.wheel(ext))
+    elf.repair(elf.wheel(ext, tag="cp313-abi3-linux_x86_64"))

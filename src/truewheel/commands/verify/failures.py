@@ -17,8 +17,8 @@ from truewheel.util.text import abbreviate
 
 # How projects name a file that they pick at run time, once they have asked the CPU what it has.
 _CPU_VARIANT = re.compile(
-    r"(?<!no)(?<!no[_-])(avx|fma|amx|sve|haswell|skylake|sandybridge|ivybridge|piledriver|zen\d|[a-z]lake"
-    r"|sapphirerapids|x86.64.v[34]|armv[89]\.\d|dotprod|i8mm)",
+    r"(?<!no)(?<!no[_-])(avx|fma|amx|sve|haswell|skylake|sandybridge|ivybridge|piledriver|zen\d"
+    r"|(sky|ice|alder|cannon|cascade|cooper|tiger)lake|sapphirerapids|x86.64.v[34]|armv[89]\.\d|dotprod|i8mm)",
     re.IGNORECASE,
 )
 # Wine lacks some of Windows's functions, and a program that is started under QEMU is not emulated too.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from truewheel.platforms.system import PythonHost, SupportKey, System
+from truewheel.platforms.system import CPU_SUPPORT, PythonHost, SupportKey, System
 
 if TYPE_CHECKING:
     from truewheel.binary.image import Image
@@ -33,7 +33,7 @@ class LinuxSystem(System):
         {
             "glibc": SupportKey(r"(2)\.(\d{1,3})", "2.28"),
             "musl": SupportKey(r"(1)\.(\d{1,2})(?:\.(\d{1,2}))?", "1.2"),
-            "cpu": SupportKey(r"x86[-_]64[-_]v([1-4])", "x86-64-v3", is_floor=False),
+            "cpu": CPU_SUPPORT,
         }
     )
 

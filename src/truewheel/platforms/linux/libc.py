@@ -63,12 +63,21 @@ def libc_users(nodes: Sequence[Node]) -> dict[Libc, Node]:
     return _bound_users(nodes) or {libc: node for node in reversed(nodes) if (libc := _libc_of_suffix(node))}
 
 
-def mixed_libc(nodes: Sequence[Node]) -> Iterator[Finding]:
-    """Report binaries for both C libraries."""
+def mixed_libc(nodes: Sequence[Node], libc: Libc) -> Iterator[Finding]:
+    """Report binaries for both C libraries, in a wheel that is taken to be for `libc`."""
     users = _bound_users(nodes)
-    if len(users) > 1:
+    if len(users) < 2:
+        return
+    hint = Hint("Build one wheel for each C library. Mark binaries that are only payload with ", DATA, ".")
+    images = (as_elf(node.images[0]) for node in nodes)
+    names = (name for image in images for name in (*(need.name for need in image.needs), image.interpreter or ""))
+    if libc == "musl" and not any(_GLIBC_LOADER.fullmatch(posixpath.basename(name)) for name in names):
+        cause = (
+            "is for glibc; musl loads it if it has all of its symbols, but the two differ in some types and functions"
+        )
+        yield new_finding("mixed-libc", users["glibc"].location, cause, hint, severity="warning")
+    else:
         cause = f"is for musl, but {users['glibc'].location} is for glibc, and no process can load both"
-        hint = Hint("Build one wheel for each C library. Mark binaries that are only payload with ", DATA, ".")
         yield new_finding("mixed-libc", users["musl"].location, cause, hint)
 
 

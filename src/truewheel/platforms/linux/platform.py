@@ -5,6 +5,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
+from truewheel.binary.elf.identity import is_same_build
 from truewheel.binary.image import Image, Need
 from truewheel.errors import Finding
 from truewheel.errors.hints import Hint, Option
@@ -21,6 +22,7 @@ from truewheel.platforms.linux.symbols import undefined_symbols
 from truewheel.platforms.linux.system_libraries import triplet_cpu
 from truewheel.platforms.linux.tags import judge
 from truewheel.results import LinkKind
+from truewheel.util.pieces import Buffer
 from truewheel.util.versions import Version
 from truewheel.wheel import places
 
@@ -104,6 +106,9 @@ class Linux(Platform):
         if self.proven_libc and libc and libc != self.proven_libc:
             return f"it is for {libc}, not {self.proven_libc}"
         return "it is a program, not a library" if image.is_program else None
+
+    def is_same_build(self, one: Buffer, other: Buffer) -> bool:
+        return is_same_build(one, other)
 
     def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
         return judge(graph, self.target, self.proven_libc, support)

@@ -15,7 +15,15 @@ from truewheel.errors import Finding, merged, new_finding
 from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Node
 from truewheel.platforms.base import FalseClaim, Requirement, Target, Verdict, explain, reasons_for
-from truewheel.platforms.linux.libc import Libc, as_elf, is_loader, libc_of_claims, libc_users, mixed_libc
+from truewheel.platforms.linux.libc import (
+    Libc,
+    as_elf,
+    is_loader,
+    is_part_of_libc,
+    libc_of_claims,
+    libc_users,
+    mixed_libc,
+)
 from truewheel.platforms.linux.policy import NEVER, Policies, policies
 from truewheel.platforms.linux.symbols import unlabelled_requirements
 from truewheel.util.versions import Version, dotted
@@ -59,7 +67,7 @@ def judge(graph: Graph, target: Target, proven_libc: Libc | None, support: Mappi
         return Verdict(tags=(), findings=(finding,))
     declared = support.get(libc)
     findings = (
-        *mixed_libc(list(graph.links)),
+        *mixed_libc(list(graph.links), libc),
         *_blockers(graph, floor, declared),
         *_unusual_loaders(graph),
         *_point_release(graph, libc, declared),
@@ -157,7 +165,10 @@ def _requirements(graph: Graph, node: Node, libc: Libc, rules: Policies, oldest:
             continue
         library = posixpath.basename(link.need.name)
         demands.append((rules.libraries.get(library, oldest), library))
-        for version in image.version_needs.get(link.need.name, ()):
+        versions = image.version_needs.get(link.need.name, ())
+        if libc == "musl" and is_part_of_libc(library, libc):
+            versions = ()  # musl ignores them.
+        for version in versions:
             name = f"{examples[version]}@{version}" if version in examples else version
             demands.append((rules.first_with(version) or oldest, name))
         for symbol, first in rules.restricted_symbols.get(library, {}).items():

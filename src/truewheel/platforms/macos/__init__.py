@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from truewheel.platforms.macos.claims import parse_claim
-from truewheel.platforms.system import PythonHost, SupportKey, System
+from truewheel.platforms.system import CPU_SUPPORT, PythonHost, SupportKey, System
 
 if TYPE_CHECKING:
     from truewheel.binary.image import Image
@@ -26,7 +26,9 @@ class MacOSSystem(System):
     is_case_sensitive = False
     has_universal_binaries = True
     lookalikes = ("ios", "apple")
-    support_keys = MappingProxyType({"macos": SupportKey(r"([1-9]\d)(?:\.(\d{1,2}))?(?:\.(\d{1,2}))?", "11.0")})
+    support_keys = MappingProxyType(
+        {"macos": SupportKey(r"([1-9]\d)(?:\.(\d{1,2}))?(?:\.(\d{1,2}))?", "11.0"), "cpu": CPU_SUPPORT}
+    )
 
     def architectures_of(self, tag: str) -> tuple[str, ...]:
         claim = parse_claim(tag)
