@@ -187,3 +187,23 @@ def test_a_top_level_extension_opens_a_plugin_of_a_package_that_is_not_imported(
     site = win.install(win.repair(win.pack({**files, "pkg/__init__.py": ""})))
     plugin = f"Z:{site}/pkg/plugin.dll".replace("/", "\\")
     assert python("import _ext; print(_ext.value())", site, env={"PLUGIN": plugin}).stdout.strip() == "1"
+
+
+def test_an_included_dll_is_found_by_name_where_no_package_runs_first(win):
+    win.library("plugin")
+    code = sources.extension('LoadLibraryA("plugin.dll") != 0', "IMPORT void *LoadLibraryA(const char *);")
+    opener = "import ctypes; value = ctypes.CDLL('plugin.dll').plugin"
+    wheel = win.pack({"_ext.pyd": win.extension(code=code, calls=[]), "api.py": opener})
+    repaired = win.repair(wheel, "--include", "plugin.dll")
+    assert win.repair(repaired).read_bytes() == repaired.read_bytes()
+    assert (win.value(repaired, "_ext"), win.value(repaired, "api")) == (1, 42)
+
+
+def test_a_function_opens_a_dll_with_the_old_search(win):
+    files = {"pkg/__init__.py": "", "pkg/dep.dll": win.library(), "pkg/core.dll": win.library("core", calls=["dep"])}
+    files["pkg/api.py"] = f"def value():\n    {OPENER.format('core.dll', 'winmode=0')}\n    return core.core()"
+    wheel = win.pack(files, "py3-none-win_amd64")
+    repaired = win.repair(wheel)
+    assert (list(findings(wheel)), findings(repaired)) == (["unreachable-library"], {})
+    assert python("import pkg.api; pkg.api.value()", win.install(wheel), check=False).returncode
+    assert win.value(repaired, "pkg.api") == 84

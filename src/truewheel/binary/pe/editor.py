@@ -26,6 +26,7 @@ class PeEdit:
     renames: Mapping[str, str] = field(default_factory=dict)
     load_eagerly: frozenset[str] = frozenset()  # Delay-loaded DLLs to import in the ordinary way too.
     clear_dependent_load_flags: bool = False
+    new_imports: Mapping[str, int] = field(default_factory=dict)  # More DLLs to import, each with an ordinal of its.
 
     def apply(self, data: Buffer) -> list[Piece]:
         """Return the edited file as pieces of `data`."""
@@ -70,23 +71,19 @@ class PeEdit:
             for descriptor in tables.read_imports(layout)
         }
         patches: Patches = {offset: pe.IMPORT.pack(record) for offset, record in imports.items()}
-        added = []
+        ordinal_flag = 1 << 8 * pe.THUNK[layout.optional.magic].size - 1
+        # Importing any one function loads a DLL. These are the RVA of each one's name, and its lookup entry.
+        eager = [(store(dll), ordinal_flag | ordinal) for dll, ordinal in self.new_imports.items()]
         for delayed in tables.read_delay_imports(layout):
             record = delayed.record._replace(name=name_rva(delayed.dll, delayed.record.name), timestamp=0)
             patches[delayed.offset] = pe.DELAY_IMPORT.pack(record)
             if delayed.dll.lower() in self.load_eagerly:
-                # Importing any one function loads the DLL, and the delay-load helper then finds it loaded.
-                first = next(tables.read_thunks(layout, record.lookup_table), 0)
-                thunks = pe.THUNK[layout.optional.magic].pack(pe.Number(first), pe.Number(0))
-                added.append(
-                    pe.Import(
-                        lookup_table=section.add(thunks),
-                        timestamp=0,
-                        forwarder_chain=0,
-                        name=record.name,
-                        address_table=section.add(thunks),
-                    )
-                )
+                eager.append((record.name, next(tables.read_thunks(layout, record.lookup_table), 0)))
+        added = []
+        for name, entry in eager:
+            thunks = pe.THUNK[layout.optional.magic].pack(pe.Number(entry), pe.Number(0))
+            lookup, addresses = section.add(thunks), section.add(thunks)
+            added.append(pe.Import(lookup, timestamp=0, forwarder_chain=0, name=name, address_table=addresses))
         if added:
             table = pe.IMPORT.pack(*imports.values(), *added) + bytes(pe.IMPORT.size)
             directories[pe.IMPORTS] = pe.Directory(section.add(table), len(table))

@@ -84,12 +84,13 @@ class Importer:
         self._doubts = 0  # How many branches and `try` blocks enclose the current statement.
         self._depth = 0
 
-    def importing(self, package: str) -> "Importer":
-        """Return a copy that has also imported the package in the folder `package`."""
+    def importing(self, place: str) -> "Importer":
+        """Return a copy that has also run the Python file at `place`."""
+        module = places.in_site_path(place).removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         other = copy.copy(self)
         other.process, other._modules = self.process.fork(), dict(self._modules)
         with suppress(RecursionError):
-            other._run_module(places.in_site_path(package).replace("/", "."), f"{package}/__init__.py")
+            other._run_module(module, place)
         return other
 
     # Modules.

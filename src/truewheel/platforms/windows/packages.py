@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _OLD_STYLE_NAMESPACE = re.compile(rb"extend_path\(|declare_namespace\(")
 _OPENS_A_LIBRARY = re.compile(rb"DLL\(|LoadLibrary|load_library\(|dlopen\(")
 _OPENS_PLAINLY = re.compile(rb"winmode|dlopen\(|LoadLibrary(Ex)?[AW]")
+_OLD_SEARCH = re.compile(rb"winmode ?= ?0 ?[,)\r\n]")
 _LISTS_FILES = re.compile(rb"glob\(|listdir\(|scandir\(|iterdir\(")
 
 
@@ -74,7 +75,7 @@ class Packages:
     @cached_property
     def opens_plainly(self) -> bool:
         """Whether any Python code may open a DLL in a way that ignores added folders, as a `winmode` or cffi can."""
-        return any(map(_OPENS_PLAINLY.search, self._opening_code))
+        return any(map(_OPENS_PLAINLY.search, self._opening_code.values()))
 
     # Who loads what.
 
@@ -116,12 +117,14 @@ class Packages:
         if root.is_program:
             yield f"{root.folder}/{need.name}"
             return
-        for process in self._processes(root, name):
+        opener = self._plain_opener(root) if name in self._names else None
+        for process in [self._process_of(opener)] if opener else self._processes(root, name):
             for search in process.searches_for(root.place.lower()):
+                is_plain = search.is_plain or bool(opener)
                 if loaded := process.loaded(name, search):
                     yield loaded
-                folders = [] if search.is_plain else [root.folder, *search.added]
-                if search.is_plain or need.delayed or (search.path and self._is_for_native_code(root)):
+                folders = [] if is_plain else [root.folder, *search.added]
+                if is_plain or need.delayed or (search.path and self._is_for_native_code(root)):
                     folders += search.path
                 yield from (f"{folder}/{need.name}" for folder in folders)
         yield from (f"{program.folder}/{need.name}" for program in self._running_programs(root))
@@ -135,7 +138,8 @@ class Packages:
         importers = filter(None, (quick, self._importers.get((root.folder, True))))
         searches = tuple(importer.process.searches_for(root.place.lower()) for importer in importers)
         uses_path = any(search.path for group in searches for search in group) and self._is_for_native_code(root)
-        return root.folder, searches, uses_path, tuple(self._running_programs(root))
+        is_plain = bool(self._plain_opener(root))
+        return root.place if is_plain else root.folder, searches, uses_path, tuple(self._running_programs(root))
 
     def serves_plain_load(self, root: Node, library: Node) -> bool:
         """Return whether a plain LoadLibrary of its name finds `library`, once the package of `root` is imported."""
@@ -160,6 +164,20 @@ class Packages:
         if is_in_wheel:
             yield self._importer(root.folder, follows_imports=True).process
 
+    def _plain_opener(self, root: Node) -> str | None:
+        """Return a Python file that names the DLL `root`, if all those that do open nothing but with `winmode=0`."""
+        if not self.is_standalone(root):
+            return None
+        openers = self._openers_by_word.get(root.name.lower().partition(".")[0].encode(), [])
+        return openers[0] if openers and self._plain_openers.issuperset(openers) else None
+
+    def _process_of(self, module: str) -> "Process":
+        """Return the process after the import of the Python file at the place `module`."""
+        if (module, True) not in self._importers:
+            package = self._importer(posixpath.dirname(module), follows_imports=True)
+            self._importers[module, True] = package.importing(module)
+        return self._importers[module, True].process
+
     def _importer(self, folder: str, *, follows_imports: bool) -> "Importer":
         """Return the state after importing the packages that hold `folder`, and the one in it."""
         if known := self._importers.get((folder, follows_imports)):
@@ -169,7 +187,7 @@ class Packages:
         importer = Importer(self._files, follows_imports=follows_imports)
         for package in _enclosing(f"{folder}/"):
             if (package, follows_imports) not in self._importers:
-                self._importers[package, follows_imports] = importer.importing(package)
+                self._importers[package, follows_imports] = importer.importing(f"{package}/__init__.py")
             importer = self._importers[package, follows_imports]
         return importer
 
@@ -202,19 +220,35 @@ class Packages:
     def _is_for_native_code(self, root: Node) -> bool:
         """Return whether `root` is a DLL that no Python code opens. Python's own ways of loading ignore PATH."""
         stem = root.name.lower().partition(".")[0].encode()
-        return not root.is_extension and self._words.isdisjoint([stem, stem.removeprefix(b"lib"), b"*"])
+        is_named = stem in self._openers_by_word or stem.removeprefix(b"lib") in self._openers_by_word
+        return not (root.is_extension or is_named or self._opens_listed_files)
 
     @cached_property
-    def _words(self) -> set[bytes]:
-        """The words in the Python code that opens libraries, with "*" if it may open whatever a folder holds."""
-        words = {word for code in self._opening_code for word in re.findall(rb"[\w+-]+", code.lower())}
-        return words | {b"*"} if any(map(_LISTS_FILES.search, self._opening_code)) else words
+    def _openers_by_word(self) -> dict[bytes, list[str]]:
+        """The Python files that open libraries, by each word in them."""
+        openers: dict[bytes, list[str]] = {}
+        for place, code in self._opening_code.items():
+            for word in set(re.findall(rb"[\w+-]+", code.lower())):
+                openers.setdefault(word, []).append(place)
+        return openers
+
+    @cached_property
+    def _plain_openers(self) -> set[str]:
+        sources = self._opening_code.items()
+        return {
+            place for place, code in sources if len(_OLD_SEARCH.findall(code)) >= len(_OPENS_A_LIBRARY.findall(code))
+        }
+
+    @cached_property
+    def _opens_listed_files(self) -> bool:
+        return any(map(_LISTS_FILES.search, self._opening_code.values()))
 
     # The Python files.
 
     @cached_property
-    def _opening_code(self) -> list[bytes]:
-        return list(filter(_OPENS_A_LIBRARY.search, map(self._own_code, self._python_files)))
+    def _opening_code(self) -> dict[str, bytes]:
+        """The source of each Python file that opens libraries, by place."""
+        return {place: code for place in self._python_files if _OPENS_A_LIBRARY.search(code := self._own_code(place))}
 
     def _own_code(self, place: str) -> bytes:
         return without_hook(self.source(place) or b"")

@@ -1,6 +1,7 @@
 """Plans the import renames and the package hooks (see hook.py) that let each Windows binary find its DLLs."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ from truewheel.binary.pe.editor import PeEdit
 from truewheel.errors import Finding, FormatError, new_finding, problem
 from truewheel.graph import Link
 from truewheel.platforms.base import Edit, Placement, Relinked
-from truewheel.platforms.windows.dlls import PLAIN_LOADS, as_pe, imports_any, is_only_forwarded_to
+from truewheel.platforms.windows.dlls import LOADS_WITH_FLAGS, PLAIN_LOADS, as_pe, imports_any, is_only_forwarded_to
 from truewheel.platforms.windows.hook import Hook, read_hook, with_hook
 from truewheel.platforms.windows.packages import Packages
 from truewheel.wheel import places
@@ -44,6 +45,8 @@ def relink(placements: Sequence[Placement], packages: Packages) -> Relinked:
 
     # Any of the wheel's modules can open a DLL by its path, without importing the package that holds it.
     opened = _for_opening(by_place, packages)
+    if not hooks:
+        opened.preloaded.update(place for root in unhooked for place in root.included)
     if opened != _Wanted():
         for module in packages.entry_modules:
             hooks[module] = _merged(hooks.get(module, Hook()), opened.as_hook(module))
@@ -55,12 +58,15 @@ def relink(placements: Sequence[Placement], packages: Packages) -> Relinked:
         if opened.on_path and root.node.is_extension and _loads_plainly(root)
     ]
     for root, user, link, target in _closure(unhooked, by_place):
-        if link.need.delayed and not _is_imported_too(link, user):
+        if link.need.delayed and not _is_imported_too(link, user) and _is_served(link, user):
             load_eagerly.setdefault(user.place, set()).add(link.need.name.lower())
         if link.provider:
             findings.append(_no_package_finding(root, link.provider.distribution, target))
 
-    edits, edit_findings = _edits(placements, load_eagerly)
+    is_opened_natively = any(imports_any(one.node.images[0], PLAIN_LOADS + LOADS_WITH_FLAGS) for one in placements)
+    extensions = [root for root in unhooked if root.node.is_extension and is_opened_natively]
+    new_imports = {root.place: dict(_included_imports(root, by_place)) for root in extensions}
+    edits, edit_findings = _edits(placements, load_eagerly, new_imports)
     return Relinked(edits, dict(_hooked_sources(hooks, packages)), (*dict.fromkeys(findings), *edit_findings))
 
 
@@ -126,6 +132,24 @@ def _for_opening(by_place: Mapping[str, Placement], packages: Packages) -> _Want
     return wanted
 
 
+def _included_imports(root: Placement, by_place: Mapping[str, Placement]) -> Iterator[tuple[str, int]]:
+    """Yield the name and an ordinal of each included DLL that an extension with no hook must import to have it loaded.
+
+    A DLL that needs an external one is left out: where that is absent, the extension would no longer load.
+    """
+    linked = {root.place, *(target for link, target in root.links if link.need in as_pe(root.node.images[0]).imports)}
+    for place in root.included:
+        if place in linked or place not in by_place:
+            continue
+        library = by_place[place]
+        below = (by_place[target] for *_, target in _closure([library], by_place) if target in by_place)
+        if any(link.kind == "external" for user in (library, *below) for link, _ in user.links):
+            continue
+        exports = library.node.exports(library.node.images[0].arch) or ()
+        if ordinals := [int(name[1:]) for name in exports if re.fullmatch(r"#[0-9]{1,4}", name)]:
+            yield posixpath.basename(place), min(ordinals)
+
+
 def _loads_plainly(placement: Placement) -> bool:
     return not placement.node.is_program and imports_any(placement.node.images[0], PLAIN_LOADS)
 
@@ -153,31 +177,38 @@ def _hooked_sources(hooks: Mapping[str, Hook], packages: Packages) -> Iterator[t
             raise problem("cannot-edit", places.in_site_path(place), cause, "Fix the file and build again.") from None
 
 
+def _is_served(link: Link, user: Placement) -> bool:
+    """Return whether a DLL has all that is delay-loaded from it. If not, loading it at once could fail."""
+    exports = link.target.exports(link.arch) if link.target else None
+    return exports is None or as_pe(user.node.images[0]).imports.get(link.need, frozenset()) <= exports
+
+
 def _is_imported_too(link: Link, user: Placement) -> bool:
     """Return whether a delay-loaded DLL is also an ordinary import of the same file."""
     return any(other.target is link.target and not other.need.delayed for other, _ in user.links)
 
 
 def _edits(
-    placements: Sequence[Placement], load_eagerly: Mapping[str, set[str]]
+    placements: Sequence[Placement], load_eagerly: Mapping[str, set[str]], new_imports: Mapping[str, Mapping[str, int]]
 ) -> tuple[dict[str, Edit], list[Finding]]:
     """Return the edits by place, with their findings. `load_eagerly` has the delay-loads to make ordinary imports."""
     edits: dict[str, Edit] = {}
     findings: list[Finding] = []
     for placement in placements:
-        edit = _edit(placement, frozenset(load_eagerly.get(placement.place, ())))
+        edit = _edit(placement, frozenset(load_eagerly.get(placement.place, ())), new_imports.get(placement.place, {}))
         if edit != PeEdit():
             edits[placement.place] = edit
             findings += _edit_findings(placement, edit)
     return edits, findings
 
 
-def _edit(placement: Placement, load_eagerly: frozenset[str]) -> PeEdit:
+def _edit(placement: Placement, load_eagerly: frozenset[str], new_imports: Mapping[str, int]) -> PeEdit:
     names = {link.need.name.lower(): posixpath.basename(target) for link, target in placement.links if target}
     return PeEdit(
         renames={old: new for old, new in names.items() if old != new.lower()},
         load_eagerly=load_eagerly,
-        clear_dependent_load_flags=bool(names) and as_pe(placement.node.images[0]).restricts_search,
+        new_imports=new_imports,
+        clear_dependent_load_flags=bool(names or new_imports) and as_pe(placement.node.images[0]).restricts_search,
     )
 
 
@@ -188,7 +219,7 @@ def _edit_findings(placement: Placement, edit: PeEdit) -> Iterator[Finding]:
     if edit.clear_dependent_load_flags:
         cause = "had DependentLoadFlags, which would hide the bundled DLLs from it; they are cleared"
         yield new_finding("dependent-load-flags", file, cause, severity="note")
-    for name in sorted(edit.load_eagerly):
+    for name in sorted({*edit.load_eagerly, *edit.new_imports}):
         cause = f"now loads {name} at once instead of at first use, as no package's __init__.py can load it beforehand"
         yield new_finding("delay-load", file, cause)
 
