@@ -33,6 +33,7 @@ def repair_linux():
     wheel = workloads.cvdemo()
     ours = measure("truewheel", "repair", wheel, "-w", "{out}", runs=9)
     compare(ours, {"auditwheel": measure("auditwheel", "repair", wheel, "-w", "{out}", runs=3)})
+    show("the first release", measure(*workloads.first_release(), "repair", wheel, "-w", "{out}", runs=9))
     for jobs in sorted({1, 2, os.cpu_count()}):
         show(f"truewheel -j {jobs}", measure("truewheel", "repair", wheel, "-w", "{out}", "-j", jobs))
 
@@ -124,6 +125,17 @@ def scale():
         print(f"  => {large.seconds / small.seconds:.1f}x the time, {large.peak_mb / small.peak_mb:.1f}x the memory")
 
 
+def scale_check():
+    """Check at a large size and at ten times that"""
+    axes = {"extensions": (workloads.many_extensions, 250), "faulty libraries": (workloads.many_undefined, 500)}
+    for unit, (make, usual) in axes.items():
+        small, large = (
+            show(f"{size:,} {unit}", measure("truewheel", "check", make(size), runs=3, statuses=(0, 1)))
+            for size in (usual, 10 * usual)
+        )
+        print(f"  => {large.seconds / small.seconds:.1f}x the time, {large.peak_mb / small.peak_mb:.1f}x the memory")
+
+
 def show_torch():
     """Show the published torch wheel"""
     wheel = workloads.published("torch==2.8.0")
@@ -178,5 +190,5 @@ def loader():
 
 ALL = (
     *(startup, repair_linux, repair_windows, repair_macos, show_published, check_published, verify_small),
-    *(verify_pandas, publish, loader, one_library, scale, show_torch),
+    *(verify_pandas, publish, loader, one_library, scale, scale_check, show_torch),
 )

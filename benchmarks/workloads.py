@@ -103,6 +103,28 @@ def many_libraries(folder, count):
 
 
 @cached
+def many_extensions(folder, count):
+    """Extensions over a fifth as many libraries, each of which links the next eight."""
+    shop, libraries = ElfWorkshop(folder), count // 5
+    files = {}
+    for index in reversed(range(libraries)):
+        calls = [f"n{child}" for child in range(index + 1, min(index + 9, libraries))]
+        files[f"pkg/libn{index}.so"] = shop.library(f"n{index}", None, "-Wl,-rpath,$ORIGIN", calls=calls)
+    extension = shop.extension("-Wl,-rpath,$ORIGIN", calls=["n0"], name="e00000").read_bytes()
+    files |= {f"pkg/e{index:05}.so": extension.replace(b"e00000", b"e%05d" % index) for index in range(count)}
+    wheels.pack(folder, files, shop.default_tag)
+
+
+@cached
+def many_undefined(folder, count):
+    """Libraries that each need a symbol of their own, which nothing defines."""
+    shop = ElfWorkshop(folder)
+    library = shop.library("n00000", sources.function("n00000", 1, ["un00000"])).read_bytes()
+    files = {f"pkg/libn{index:05}.so": library.replace(b"n00000", b"n%05d" % index) for index in range(count)}
+    wheels.pack(folder, files, shop.default_tag)
+
+
+@cached
 def many_members(folder, count):
     shop = ElfWorkshop(folder)
     shop.library()

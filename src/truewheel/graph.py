@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from truewheel.binary import read_images
+from truewheel.binary import read_tables
 from truewheel.binary.image import Detail, Image, Need
 from truewheel.errors import FormatError
 from truewheel.results import LinkKind
@@ -32,6 +32,11 @@ class Node:
         """Return whether it is a member of the wheel, and not a file on this machine."""
         return bool(self.place)
 
+    @property
+    def is_from_distribution(self) -> bool:
+        """Return whether it lies where a Linux distribution's packages put their libraries."""
+        return not self.in_wheel and self.location.startswith(("/usr/lib", "/lib"))
+
     def image(self, arch: str) -> Image | None:
         """Return the file's image for `arch`, or None if it has none."""
         return next((image for image in self.images if image.arch == arch), None)
@@ -49,7 +54,7 @@ class Node:
     @cached_property
     def _with_symbols(self) -> tuple[Image, ...]:
         try:
-            return read_images(map_file(self.location), Detail.SYMBOLS)
+            return read_tables(map_file(self.location), Detail.SYMBOLS)
         except FormatError:
             return ()
 

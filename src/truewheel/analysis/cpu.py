@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # NumPy needs as much, so x86-64-v2 code is reported only to those who declare `cpu=x86-64-v1`.
 _USUAL_LEVEL = 2
+_PACKAGED_SAMPLE = 12
 _FIRST_MACOS_WITH_AVX2 = (15,)  # Before it, Rosetta runs no AVX.
 _INSTRUCTIONS = {2: "an SSE3, SSE4 or POPCNT instruction", 3: "an AVX or BMI instruction", 4: "an AVX-512 instruction"}
 _SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -49,7 +50,7 @@ def cpu_findings(graph: Graph, wheel: Wheel | None, support: Mapping[str, Versio
     assumed = 1 if declared == 1 else _USUAL_LEVEL
     if system == "macos":
         assumed = 3 if _oldest_macos(images, wheel) >= _FIRST_MACOS_WITH_AVX2 else _USUAL_LEVEL
-    uses = {node: _uses(node, image, assumed) for node, image in images.items()}
+    uses = _all_uses(images, assumed)
     suspects = {node: image for node, image in images.items() if uses[node] or _marked_level(image) > 1}
     if not suspects:
         return
@@ -96,6 +97,18 @@ def _demands(node: Node, marked: int, uses: list[CpuUse], choice: "CpuChoice") -
         if use.sign == "unavoidable" or not may_be_guarded:
             is_certain = use.sign == "unavoidable" and not may_be_guarded
             yield _Demand(node, use.level, is_certain and not doubt, _evidence(use, is_certain) + doubt)
+
+
+def _all_uses(images: Mapping[Node, Image], assumed: int) -> dict[Node, list[CpuUse]]:
+    """Return each binary's signs of needing more than the `assumed` level.
+
+    A distribution builds its libraries for one level, so the rest of them are read only if the first few show a sign.
+    """
+    packaged = [node for node in images if node.is_from_distribution]
+    rest = set(packaged[_PACKAGED_SAMPLE:])
+    uses = {node: _uses(node, image, assumed) for node, image in images.items() if node not in rest}
+    reads_the_rest = any(uses[node] for node in packaged[:_PACKAGED_SAMPLE])
+    return uses | {node: _uses(node, images[node], assumed) if reads_the_rest else [] for node in rest}
 
 
 def _uses(node: Node, image: Image, assumed: int) -> list[CpuUse]:

@@ -22,7 +22,7 @@ def looks_like_binary(head: Buffer) -> bool:
 
 def read_images(data: Buffer, detail: Detail = Detail.LINKS) -> tuple[Image, ...]:
     """Read the loadable images in a file. Data, object files and debug information have none."""
-    images = _read_tables(data, detail)
+    images = read_tables(data, detail)
     if detail < Detail.SYMBOLS or not any(image.is_x86_64 for image in images):
         return images
     from truewheel.binary.x86.reader import read_cpu_uses
@@ -30,7 +30,8 @@ def read_images(data: Buffer, detail: Detail = Detail.LINKS) -> tuple[Image, ...
     return tuple(replace(image, cpu_uses=read_cpu_uses(data, image)) if image.is_x86_64 else image for image in images)
 
 
-def _read_tables(data: Buffer, detail: Detail) -> tuple[Image, ...]:
+def read_tables(data: Buffer, detail: Detail) -> tuple[Image, ...]:
+    """Read the images as `read_images` does, without looking at their code."""
     magic = data[:MAGIC_SIZE]
     if magic == _ELF_MAGIC:
         from truewheel.binary.elf.reader import read_elf

@@ -7,6 +7,7 @@ import glob
 import json
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain, count
 
 from truewheel.config.component import Component
@@ -116,11 +117,12 @@ def _texts(wheel: Wheel, components: Sequence[Component]) -> dict[str, bytes]:
     taken = {path.lower() for path in earlier}
     texts: dict[str, bytes] = {}
     shared: list[str] = []
+    as_utf8, wording_of = cache(_as_utf8), cache(wording)  # Many packages carry the same long texts.
     for component in components:
         folder = _folder_of(component)
         for name, raw in component.texts:
-            content, path = _as_utf8(raw), f"{_FOLDER}/{folder}/{_safe_file_name(name)}"
-            if (key := wording(content)) not in stored:
+            content, path = as_utf8(raw), f"{_FOLDER}/{folder}/{_safe_file_name(name)}"
+            if (key := wording_of(content)) not in stored:
                 stored[key] = _unused(path, taken)
                 taken.add(stored[key].lower())
                 texts[stored[key]] = content

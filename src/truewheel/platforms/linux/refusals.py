@@ -18,7 +18,6 @@ from truewheel.util.text import abbreviate
 # Rounding can add up to one alignment.
 _SPARE_TLS, _TLS_ALIGNMENT = 1664, 64
 _TLS_HINT = "Compile it with `-fPIC` and `-ftls-model=global-dynamic`, and without the attribute `tls_model`."
-_CXX_RUNTIME_SYMBOL = "_ZNSt6locale5_Impl16_M_install_facetEPKNS_2idEPKNS_5facetE"
 
 
 def refusals(graph: Graph, libc: Libc) -> Iterator[Finding]:
@@ -34,8 +33,6 @@ def refusals(graph: Graph, libc: Libc) -> Iterator[Finding]:
         # A static program relocates itself.
         if image.interpreter or not image.is_program:
             yield from _relocations(node, image, libc)
-        if libc == "glibc":
-            yield from _exported_cxx_runtime(node, image)
 
 
 def _thread_local_storage(graph: Graph, opened: Sequence[Node], libc: Libc) -> Iterator[Finding]:
@@ -43,13 +40,12 @@ def _thread_local_storage(graph: Graph, opened: Sequence[Node], libc: Libc) -> I
 
     musl has no room for it, and glibc has little.
     """
-    wanted = {name for node in opened for name in as_elf(node.images[0]).thread_local.initial_exec_imports}
-    users = []
+    owners = {node for node in opened if as_elf(node.images[0]).thread_local.is_initial_exec}
     for node in opened:
-        image = as_elf(node.images[0])
-        is_reached = wanted and image.thread_local.size and not wanted.isdisjoint(node.exports(image.arch) or ())
-        if image.thread_local.is_initial_exec or is_reached:
-            users.append(node)
+        if wanted := as_elf(node.images[0]).thread_local.initial_exec_imports:
+            linked = (link.target for link in graph.links[node] if link.target)
+            owners.update(library for library in linked if _has_variable(library, wanted))
+    users = [node for node in opened if node in owners]
     if libc == "musl":
         cause = "has thread-local storage of the initial-exec model, so musl refuses to open it"
         yield from (new_finding("thread-local", node.location, cause, _TLS_HINT) for node in users)
@@ -70,6 +66,11 @@ def _thread_local_storage(graph: Graph, opened: Sequence[Node], libc: Libc) -> I
         cause += f" together with {abbreviate([node.name for node in others])}"
     cause += f", and glibc keeps about {_SPARE_TLS:,} for all that a process opens"
     yield new_finding("thread-local", largest.location, cause, _TLS_HINT, severity="error" if is_certain else "warning")
+
+
+def _has_variable(library: Node, names: frozenset[str]) -> bool:
+    image = as_elf(library.images[0])
+    return image.thread_local.size > 0 and not names.isdisjoint(library.exports(image.arch) or ())
 
 
 def _tls_size(nodes: Sequence[Node]) -> int:
@@ -132,17 +133,3 @@ def _relocations(node: Node, image: ElfImage, libc: Libc) -> Iterator[Finding]:
         cause = "has packed relocations (RELR) and does not ask for GLIBC_ABI_DT_RELR, so glibc refuses it"
         hint = "Link it with `-Wl,-z,pack-relative-relocs` in place of `--pack-dyn-relocs=relr`, or with neither."
         yield new_finding("relocations", node.location, cause, hint)
-
-
-def _exported_cxx_runtime(node: Node, image: ElfImage) -> Iterator[Finding]:
-    """Report a library that has libstdc++ linked in and exports it.
-
-    glibc keeps one definition of each unique symbol for the whole process, so two runtimes share half of their state.
-    """
-    is_the_runtime = (image.soname or "").startswith("libstdc++")
-    if image.is_program or is_the_runtime or not image.has_unique_symbols:
-        return
-    if _CXX_RUNTIME_SYMBOL in (node.exports(image.arch) or ()):
-        cause = "exports a C++ runtime of its own, which can crash in a process that has loaded the system's libstdc++"
-        hint = "Link it with `-Wl,--exclude-libs,ALL`, or without `-static-libstdc++`."
-        yield new_finding("cxx-runtime", node.location, cause, hint)

@@ -54,7 +54,8 @@ def undefined_symbols(graph: Graph, target: Target, libc: Libc) -> Iterator[Find
     """Report the imports that nothing loaded along with the same root defines."""
     programs = (root for root in graph.roots if root.is_program)
     without_python = set(reach.reached(reach.downward(graph), programs))
-    wanted = {node: _needing_a_provider(graph, node, libc, node in without_python) for node in graph.links}
+    examined = (node for node in graph.links if not _is_the_distributions(graph, node))
+    wanted = {node: _needing_a_provider(graph, node, libc, node in without_python) for node in examined}
     # A missing library is reported already, and is the likely provider.
     results = [result for result in unresolved(graph, libc, wanted) if not result.lacks_a_library]
     defined = _defined_anywhere(graph, results)
@@ -116,6 +117,15 @@ def _described(symbol: str, loaded: Set[str]) -> str:
         if library not in loaded and symbol in exports.exports_of(library):
             return f"{symbol} without linking {library}"
     return symbol
+
+
+def _is_the_distributions(graph: Graph, node: Node) -> bool:
+    """Return whether a library and all that it links are this machine's own, whose packages keep them in step.
+
+    Reading all of their exports would slow a large repair by a tenth. `check` looks at them once they are bundled.
+    """
+    files = (node, *(link.target for link in graph.links[node] if link.target))
+    return all(file.is_from_distribution for file in files)
 
 
 def _needing_a_provider(graph: Graph, node: Node, libc: Libc, runs_without_python: bool) -> Wanted:
