@@ -221,7 +221,9 @@ class _Resolver:
             if earlier and earlier.kind == "wheel":
                 return earlier
             return Link(need, image.arch, "wheel" if target.in_wheel else "host", target)
-        if not (earlier and earlier.kind == "wheel") and (link := self._never_bundled_link(need, chain)):
+        if link := self._never_bundled_link(need, chain):
+            if earlier and earlier.kind == "wheel":
+                return earlier  # This root gets the library from outside, and the other from the wheel.
             return self._dependencies.informed(link, chain, self._platform) if self._dependencies else link
         if walk.has_skipped:
             return None
@@ -252,7 +254,7 @@ class _Resolver:
         key = self._name_key(need)
         # `--include` bundles a library even if the system provides it.
         kind = None if key in self._included_names else self._platform.outside_kind(need, image, root_image)
-        if kind == "system" and self._platform.is_overridden(need, self._search):
+        if kind == "system" and self._host and self._platform.is_overridden(need, chain, self._search):
             kind = None
         # A program may embed the user's Python, if the maintainer declares that external.
         embeds_python = kind == "interpreter" and root_image.is_program

@@ -76,7 +76,7 @@ _TAG = {
         "`py3`, the C API that it uses",
         also={
             "warning": "if a word precedes a good suffix, as in `MPI.mpich.abi3.so`, or for a spare file that no"
-            " claimed Python imports"
+            " claimed Python imports or links"
         },
         in_repair="warning",
     ),
@@ -90,7 +90,7 @@ _TAG = {
     "system-name": Code(
         "warning",
         "A library in the wheel is linked by the name of a system library or a runtime, so another copy may be used",
-        also={"note": "for a current Visual C++ runtime"},
+        also={"note": "for Microsoft's runtime, unless it is old enough to crash other packages"},
     ),
     "foreign-binary": Code(
         "warning", "Another platform's binary lies beside the native ones; `--data` marks it as payload"
@@ -112,8 +112,8 @@ _TAG = {
 _SELF_CONTAINED = {
     "missing-library": Code(
         "error",
-        "A needed library is not in the wheel, of the system, or recorded as external",
-        also={"warning": "if only plugins need it"},
+        "A needed library or side-by-side assembly is not in the wheel, of the system, or recorded as external",
+        also={"warning": "if only plugins need it, or if it is delay-loaded"},
     ),
     "unreachable-library": Code(
         "error",
@@ -126,7 +126,10 @@ _SELF_CONTAINED = {
     "undefined-symbol": Code(
         "error",
         "Nothing that is loaded defines a needed symbol, or symbol version",
-        also={"warning": "in `repair` and `show`, unless a symbol version or a whole slice's definition is lacking"},
+        also={
+            "warning": "if it is delay-loaded; and in `repair` and `show`, unless a symbol version or a whole slice's"
+            " definition is lacking"
+        },
     ),
     "undeclared-provider": Code(
         "error",
@@ -144,7 +147,10 @@ _SELF_CONTAINED = {
     "old-runtime": Code(
         "warning",
         "The wheel's Visual C++ runtime is older than the compiler",
-        also={"error": "if `repair` would bundle it", "note": "if no crash is known for the two versions"},
+        also={
+            "error": "if `repair` would bundle it",
+            "note": "unless the runtime is before 14.40 and the compiler is not",
+        },
     ),
     "dependent-load-flags": Code(
         "warning",
@@ -186,7 +192,8 @@ _CLEAN = {
     ),
     "bad-signature": Code(
         "error",
-        "An arm64 slice has no valid code signature, or a hardened program links a library from outside its team",
+        "An arm64 slice, or a PE file that demands one, has no valid signature; or a hardened program links a library"
+        " from outside its team",
         also={"warning": "for an x86_64 slice"},
     ),
     "too-large": Code(
@@ -216,7 +223,7 @@ _CLEAN = {
     ),
     "unlicensed": Code(
         "warning",
-        "A bundled library or a linked crate has no known owner, or no licence text",
+        "A bundled library or a linked crate has no known owner or no licence text, or is Microsoft's debug runtime",
         also={"note": "for another tool's bundle, in which a library counts as covered if its name comes up"},
     ),
 }
@@ -236,7 +243,9 @@ _PACKAGING = {
         "error", "A member is a symlink", also={"warning": "for one that has become a text file"}, in_repair="warning"
     ),
     "bad-binary": Code(
-        "error", "A binary is truncated or nonsensical, or a file with a binary's name is empty or a Git LFS pointer"
+        "error",
+        "A binary is truncated or nonsensical, or asks for a Windows that does not exist; or a file with a binary's"
+        " name is empty or a Git LFS pointer",
     ),
     "bad-metadata": Code(
         "error",
@@ -319,7 +328,7 @@ _REPAIR = {
         also={"warning": "for a Mach-O file that was signed with a certificate, or was hardened"},
     ),
     "framework": Code("note", "A macOS framework is bundled as its library alone"),
-    "delay-load": Code("note", "A delay-loaded DLL is now loaded at once"),
+    "delay-load": Code("note", "A delay-loaded or included DLL is now loaded at once"),
     "unused-external": Code(
         "note", "An `--external` glob matches no link, and is recorded for libraries that are opened at run time"
     ),

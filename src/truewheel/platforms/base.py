@@ -231,8 +231,8 @@ class Platform(ABC):
         Return None if the wheel must bring it. `image` has the need, and `root` started the loading.
         """
 
-    def is_overridden(self, need: Need, host: HostSearch) -> bool:
-        """Return whether `host.lib_path` has a library of the maintainer's own under this system library's name."""
+    def is_overridden(self, need: Need, chain: Chain, host: HostSearch) -> bool:
+        """Return whether the search would find a library of the maintainer's own under this system library's name."""
         return False
 
     @abstractmethod

@@ -141,6 +141,11 @@ def test_a_dependency_may_define_a_function_that_is_named_like_pythons(elf):
     assert findings(wheel, "--with", other) == {}
 
 
+def test_the_cpu_check_does_not_follow_links_into_a_dependency(elf, other):
+    wheel = elf.wheel(elf.extension(INTO_OTHER, "-Wl,-z,x86-64-v3"), metadata=REQUIRES)
+    assert list(findings(wheel, "--with", other)) == ["cpu-level"]
+
+
 def test_with_refuses_what_is_neither_a_wheel_nor_a_folder(simple):
     outcome = cli("check", simple, "--with", "nowhere")
     assert outcome.status == 1 and "nowhere: is neither a wheel nor a folder" in outcome.err

@@ -420,3 +420,10 @@ def test_a_glibc_library_in_a_wheel_for_musl(elf):
     assert "backtrace" in findings(fails)["undefined-symbol"]
     assert elf.probe(wheels.install(works, elf.fresh("env")) / "pkg/_ext.so") == 42
     assert "backtrace" in probe_error(elf, wheels.install(fails, elf.fresh("env")) / "pkg/_ext.so")
+
+
+def test_opening_the_library_that_fails_is_no_way_to_load_what_it_needs(elf):
+    files = {"libc1.so": elf.library("c1"), "pkg/libb.so": elf.library("b", calls=["c1"])}
+    files["pkg/liba.so"] = elf.library("a", None, "-Wl,-rpath,$ORIGIN", calls=["b", "c1"])
+    wheel = elf.pack({**files, "pkg/sdk.py": "import ctypes; ctypes.CDLL('pkg/liba.so')"}, "py3-none-linux_x86_64")
+    assert findings(wheel)["unreachable-library"].startswith("error") and import_error(elf, wheel, "import pkg.sdk")

@@ -306,3 +306,13 @@ def test_a_link_to_libpython_is_not_removed_if_the_oldest_python_needs_it(elf):
     ext = elf.extension(python, code=sources.extension("PyList_GetItemRef()", "int PyList_GetItemRef(void);"), calls=[])
     assert "which Python 3.10 lacks" in elf.refusal(elf.wheel(ext))
     elf.repair(elf.wheel(ext, tag="cp313-abi3-linux_x86_64"))
+
+
+@pytest.mark.parametrize(("function", "is_bundled"), [("dep", True), ("zlibCompileFlags", False)])
+def test_a_library_under_a_system_librarys_name_is_bundled_if_it_has_more(elf, function, is_bundled):
+    library = elf.library(function, file="libz.so.1")
+    ext = elf.extension(
+        library, f"-Wl,-rpath,{elf.libs}", code=sources.extension(f"!!{function}()", f"int {function}(void);"), calls=[]
+    )
+    repaired = elf.repair(elf.wheel(ext), search=False)
+    assert bool(wheels.manifest(repaired)["bundled"]) == is_bundled and elf.value(repaired) == 1

@@ -3,7 +3,6 @@ import re
 import struct
 import sys
 
-import abi3info
 import lief
 import pytest
 
@@ -267,7 +266,6 @@ def test_a_repair_gives_the_same_bytes_every_time(win):
 def test_truewheel_itself_gives_the_same_bytes_on_windows(win, tmp_path, system):
     shop = ElfWorkshop(tmp_path / "elf") if system == "linux" else win
     wheel = six_libraries(shop, ".so" if system == "linux" else ".pyd")
-    (tmp_path / "abi3info").symlink_to(*abi3info.__path__)  # The rig's Python lacks it, and `-m` imports from here.
     command = ("-m", "truewheel", "repair", f"Z:{wheel}", "-L", f"Z:{shop.libs}", "-w", "on-windows")
     wine(windows_python(), "-B", *command, env={"PYTHONPATH": f"Z:{REPOSITORY}/src"}, cwd=tmp_path)
     (theirs,) = (tmp_path / "on-windows").iterdir()

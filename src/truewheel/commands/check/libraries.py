@@ -40,7 +40,11 @@ def missing_libraries(native: SurveyedWheel) -> Iterator[Finding]:
         )
         if unseen:
             hint = Hint(hint, " If a dependency does, show that with `truewheel check --with WHEEL`.")
-        yield new_finding("missing-library", name, cause, hint)
+        if all(link.need.delayed for _, link in users):
+            cause += "\nit is delay-loaded, so only a call into it fails"
+            yield new_finding("missing-library", name, cause, hint, severity="warning")
+        else:
+            yield new_finding("missing-library", name, cause, hint)
     if of_plugins:
         users = [user for group in of_plugins.values() for user in group]
         cause = "is neither in the wheel nor part of the system, so these plugins do not load: "

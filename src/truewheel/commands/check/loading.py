@@ -38,6 +38,10 @@ class LoadOrder:
             for node, links in survey.graph.with_beside().items()
         }
         self._users = reach.reversed_edges(self._edges)
+        self._lacking: dict[Node | None, list[Node]] = {}  # For each library, the binaries that do not find it.
+        for node, link in survey.graph.all_links("wheel"):
+            if not link.reachable:
+                self._lacking.setdefault(link.target, []).append(node)
         self._mentions: dict[tuple[Node, bool], list[Mention]] = {}
 
     def excuse(self, link: Link) -> Excuse | None:
@@ -77,6 +81,9 @@ class LoadOrder:
         """Return where Python code opens `library`, or opens or imports a binary that loads it."""
         if (library, answers_if_opened) not in self._mentions:
             loaders = reach.reached(self._users, [library])[0 if answers_if_opened else 1 :]
+            # A binary that cannot find the library is no way to load it.
+            failing = set(reach.reached(self._users, self._lacking.get(library, ())))
+            loaders = [node for node in loaders if node is library or node not in failing]
             self._mentions[library, answers_if_opened] = [
                 mention for node in loaders for mention in self._entries(node)
             ]

@@ -3,15 +3,19 @@
 import os
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from types import MappingProxyType
 
+from truewheel.binary import read_tables
 from truewheel.binary.elf.identity import is_same_build
-from truewheel.binary.image import Image, Need
-from truewheel.errors import Finding
+from truewheel.binary.image import Detail, Image, Need
+from truewheel.errors import Finding, FormatError
 from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Node
 from truewheel.platforms.base import Chain, HostSearch, Placement, Platform, Relinked, Target, Verdict
 from truewheel.platforms.linux import libc as libcs
+from truewheel.platforms.linux.exports import exports_of
 from truewheel.platforms.linux.libc import Libc, as_elf
 from truewheel.platforms.linux.policy import policies
 from truewheel.platforms.linux.preload import preloaders
@@ -22,6 +26,7 @@ from truewheel.platforms.linux.symbols import undefined_symbols
 from truewheel.platforms.linux.system_libraries import triplet_cpu
 from truewheel.platforms.linux.tags import judge
 from truewheel.results import LinkKind
+from truewheel.util.files import map_file
 from truewheel.util.pieces import Buffer
 from truewheel.util.versions import Version
 from truewheel.wheel import places
@@ -32,6 +37,7 @@ _DRIVERS = re.compile(r"lib(cuda|nvcuvid|nvoptix|nvidia-[\w-]+|(EGL|GLX)_nvidia|
 _GRAPHICS = re.compile(r"lib(GL|EGL|GLESv1_CM|gbm)\.so\.1|lib(OpenGL|GLX|GLdispatch|glapi)\.so\.0|libGLESv2\.so\.2")
 _RUNTIMES = re.compile(r"lib(gomp|omp|iomp5|gfortran|quadmath|stdc\+\+|gcc_s)\.so(\.\d+)*")
 _STARTS_PYTHON = frozenset(["Py_Initialize", "Py_InitializeEx", "Py_InitializeFromConfig", "Py_BytesMain", "Py_Main"])
+_STANDALONE = ("libz.so.1", "libexpat.so.1")
 _DESKTOP = re.compile(r"lib(GL|X11|Xext|Xrender|ICE|SM|(glib|gobject|gthread)-2\.0)\.so")
 # What glibc and libGL open by themselves.
 _SYSTEM_PLUGINS = re.compile(
@@ -92,6 +98,20 @@ class Linux(Platform):
         elf = as_elf(image)
         private_symbols = (self.policies.never_allowed(name) & elf.imports.keys()) - elf.weak_imports
         return None if private_symbols else "system"
+
+    def is_overridden(self, need: Need, chain: Chain, host: HostSearch) -> bool:
+        # The other system libraries come in sets, or have versions that show what a binary needs of them.
+        if need.name not in _STANDALONE:
+            return False
+        image = chain[0][1]
+        paths = self._search.on_host(need, chain, replace(host, uses_system_folders=False))
+        if not (path := next(filter(os.path.isfile, paths), None)):
+            return False
+        lacking = set(image.imported_symbols()) - exports_of(need.name).keys()
+        with suppress(FormatError):
+            found = read_tables(map_file(path), Detail.SYMBOLS)
+            return any(own.arch == image.arch and not lacking.isdisjoint(own.exports or ()) for own in found)
+        return False
 
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         return self._search.in_wheel(need, chain)

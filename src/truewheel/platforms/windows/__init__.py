@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from truewheel.platforms.system import PythonHost, System
+from truewheel.platforms.system import CPU_SUPPORT, PythonHost, System
 
 if TYPE_CHECKING:
     from truewheel.binary.image import Image
@@ -26,6 +27,7 @@ class WindowsSystem(System):
     name = "windows"
     title = "Windows"
     is_case_sensitive = False
+    support_keys = MappingProxyType({"cpu": CPU_SUPPORT})
 
     def architectures_of(self, tag: str) -> tuple[str, ...]:
         return tuple(arch for arch, known in TAGS.items() if known == tag)

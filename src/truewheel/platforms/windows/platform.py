@@ -46,11 +46,6 @@ class Windows(Platform):
         self._host_images: dict[PeImage, None] = {}  # Those that the search has accepted so far.
         self._namesakes: dict[str, PeImage | None] = {}
         self._listings: dict[str, dict[str, str]] = {}
-        # .data/data/bin has the place of .data/scripts, though Windows installs that as Scripts.
-        self._in_data_bin = {
-            node.place.lower(): ".data/data/" in node.location for node in nodes if places.is_script(node.place)
-        }
-        self._data_bin_folders = {node.folder for node in nodes if self._in_data_bin.get(node.place.lower())}
 
     def normalize_name(self, name: str) -> str:
         return name.lower()
@@ -65,7 +60,7 @@ class Windows(Platform):
         pythons = self.target.wheel.name.pythons if self.target.wheel else ()
         return dlls.outside_kind(need, as_pe(image), root.is_program, pythons)
 
-    def is_overridden(self, need: Need, host: HostSearch) -> bool:
+    def is_overridden(self, need: Need, chain: Chain, host: HostSearch) -> bool:
         name = need.name.lower()
         if name not in self._namesakes:
             self._namesakes[name] = self._first_on_lib_path(name, host) if dlls.is_replaceable(name) else None
@@ -77,14 +72,10 @@ class Windows(Platform):
         if root.in_wheel and dlls.is_searched_for(need.name.lower()):
             # A private side-by-side assembly is a folder that the manifest names.
             yield from (f"{user.folder}/{assembly}/{need.name}" for assembly in as_pe(image).assemblies)
-            is_in_data_bin = self._in_data_bin.get(root.place.lower())
-            for place in self.packages.candidates(need, root):
-                if is_in_data_bin is None or self._in_data_bin.get(place.lower(), is_in_data_bin) == is_in_data_bin:
-                    yield place
+            yield from self.packages.candidates(need, root)
 
     def search_context(self, chain: Chain) -> Hashable:
-        root = chain[-1][0]
-        return self.packages.context(root), self._in_data_bin.get(root.place.lower())
+        return self.packages.context(chain[-1][0])
 
     def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
         user, _ = chain[0]
@@ -135,9 +126,7 @@ class Windows(Platform):
 
     def bundle_folder(self, node: Node, place: str) -> str:
         plain_folder = self._libs_folder() if self.packages.hook_for(place) else posixpath.dirname(place)
-        folder = self._plugin_folder(node) or plain_folder
-        # `places.member_for` puts a path with no root into .data/data, and one in the scripts' place among the scripts.
-        return folder.removeprefix(f"{places.ROOT}/") if folder in self._data_bin_folders else folder
+        return self._plugin_folder(node) or plain_folder
 
     def can_reach(self, node: Node, place: str, target: str) -> bool:
         folder = posixpath.dirname(place)
