@@ -247,6 +247,8 @@ def _suits(project, binary, trait):
     match trait.name:
         case "static":
             return not binary.uses and not any(TRAITS[name].libraries for name in binary.traits)
+        case "other-libc":
+            return not any(TRAITS[name].libraries and "musl" not in TRAITS[name].targets for name in binary.traits)
         case "no-libc" | "glibc-in-name-only":
             return not any(TRAITS[name].cxx for name in binary.traits)
         case "symlinks-as-copies" | "symlinks-as-text" | "symlinks-dropped" | "opened-with-its-folder" | "debug-file":
