@@ -7,12 +7,14 @@ import ast
 import functools
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import tempfile
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import installer
 from installer.destinations import SchemeDictionaryDestination
@@ -253,11 +255,21 @@ def _loader(cache, target):
 
 def _loader_arguments(project, environment, machine, entry):
     path = _installed(project, environment, machine, entry)
+    first = [word for library in _opened_on_import(path) for word in (library, "")]
     if entry.kind == "ctypes":
-        return [str(path), symbol(entry)]
+        return [*first, str(path), symbol(entry)]
     own = f".cpython-{machine.python.replace('.', '')}-{triplet(project.target)}.so"
     candidates = [path.with_name(entry.name + suffix) for suffix in (own, ".abi3.so", ".so")]
-    return [str(next((found for found in candidates if found.exists()), candidates[0])), f"PyInit_{entry.name}"]
+    return [*first, str(next((found for found in candidates if found.exists()), candidates[0])), f"PyInit_{entry.name}"]
+
+
+def _opened_on_import(path):
+    """Run the `__init__.py` files that enclose `path`, and return what they hand to ctypes, for the target to open."""
+    inits = [folder / "__init__.py" for folder in reversed(path.parents) if (folder / "__init__.py").exists()]
+    with mock.patch("ctypes.CDLL") as opener:
+        for init in inits:
+            runpy.run_path(str(init), {"__path__": [str(init.parent)]})
+    return [call.args[0] for call in opener.call_args_list]
 
 
 def _add_neighbour(built, site):

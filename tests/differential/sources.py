@@ -94,6 +94,7 @@ void *PyModule_Create2(void **definition, int version) { return ((void **)defini
 int main(int count, char **arguments) {
     for (char **next = arguments + 1; *next; next += 2) {
         void *library = dlopen(next[0], 2), *(*function)(void) = library ? dlsym(library, next[1]) : 0;
+        if (!next[1][0]) continue; /* What a package opens first may be optional. */
         if (!function) return printf("%s\\n", dlerror()), 1;
         if (next[1][0] == 'P') function = function();
         printf("%d ", (int)(long)function());

@@ -328,7 +328,7 @@ _REPAIR = {
         also={"warning": "for a Mach-O file that was signed with a certificate, or was hardened"},
     ),
     "framework": Code("note", "A macOS framework is bundled as its library alone"),
-    "delay-load": Code("note", "A delay-loaded or included DLL is now loaded at once"),
+    "delay-load": Code("note", "A delay-loaded or included library is now loaded at once"),
     "unused-external": Code(
         "note", "An `--external` glob matches no link, and is recorded for libraries that are opened at run time"
     ),

@@ -152,8 +152,9 @@ def test_on_musl_a_package_loads_what_its_extension_opens_by_name(elf):
     elf.toolchain = tools.MUSL
     elf.library()
     ext = elf.extension(code=sources.extension(OPENS % ("libdep.so", "dep"), "#include <dlfcn.h>"), calls=[])
-    elf.repair(elf.pack({"_ext.so": ext}), "--include", "libdep.so")
-    assert "musl's `dlopen` uses only the program's run path" in elf.last.err
+    top_level = elf.repair(elf.pack({"_ext.so": ext}), "--include", "libdep.so")
+    assert elf.repair(top_level, "--include", "libdep.so").read_bytes() == top_level.read_bytes()
+    assert elf.probe(wheels.install(top_level, elf.fresh("env")) / "_ext.so") == 42
     site = elf.install(elf.repair(elf.wheel(ext), "--include", "libdep.so"))
     assert "['../demo.libs/open-libdep.so']" in (site / "pkg/__init__.py").read_text()
     with pytest.raises(AssertionError):

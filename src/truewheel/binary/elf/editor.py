@@ -33,11 +33,12 @@ _VERSYM_SIZE = 2
 
 @dataclass(frozen=True)
 class ElfEdit:
-    """The changes to make to one ELF file. `renames` and `removals` name libraries that it needs."""
+    """The changes to make to one ELF file. `renames`, `removals` and `additions` name libraries that it needs."""
 
     soname: str | None = None
     renames: Mapping[str, str] = field(default_factory=dict)
     removals: frozenset[str] = frozenset()
+    additions: tuple[str, ...] = ()
     rpath: tuple[str, ...] | None = None  # Replaces both RPATH and RUNPATH; None leaves them.
     clear_executable_stack: bool = False
     demoted: re.Pattern[str] | None = None  # Matches the STB_GNU_UNIQUE symbols that are to be ordinary ones.
@@ -122,6 +123,7 @@ def _edit_entries(layout: Layout, edit: ElfEdit, strings: _AddedStrings) -> list
         is_old_path = entry.tag in _PATH_TAGS and edit.rpath is not None
         if not is_old_soname and not is_old_path:
             entries.append(entry)
+    entries += [elf.Dynamic(elf.DT_NEEDED, strings.offset_of(name)) for name in edit.additions]
     if edit.soname is not None:
         entries.append(elf.Dynamic(elf.DT_SONAME, strings.offset_of(edit.soname)))
     if edit.rpath:

@@ -7,7 +7,7 @@ library that was loaded under that name before, and opening an alias of it by pa
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from truewheel.errors import Finding, FormatError, new_finding, problem
+from truewheel.errors import FormatError, problem
 from truewheel.graph import Graph, Node
 from truewheel.platforms import reach
 from truewheel.platforms.auditing import opens_libraries
@@ -46,14 +46,17 @@ def preloaders(name: str, graph: Graph, target: Target, libc: Libc) -> tuple[str
     return tuple(dict.fromkeys(filter(places.in_site, files)))
 
 
-def unpreloaded(placements: Sequence[Placement], wheel: Wheel) -> Iterator[Finding]:
-    """Report the extensions on musl that may open included libraries, and that no `__init__.py` runs before."""
-    for placement in placements:
-        node = placement.node
-        if placement.included and node.is_extension and opens_libraries(node) and not _outermost_init(node, wheel):
-            cause = "cannot open the included libraries by name, since musl's `dlopen` uses only the program's run path"
-            hint = "Move it into a regular package, or open them by their paths."
-            yield new_finding("unreachable-library", node.location, cause, hint, severity="warning")
+def without_preloader(placements: Sequence[Placement], wheel: Wheel) -> set[Node]:
+    """Return the wheel's libraries and extensions that may open included ones, and that no `__init__.py` runs before.
+
+    On musl they must link the included libraries instead.
+    """
+    edges = {one.node: [link.target for link, _ in one.links if link.target] for one in placements if not one.alias_of}
+    own = (one.node for one in placements if one.included and one.node.in_wheel and one.place not in one.included)
+    outside = [node for node in own if not node.is_program and not _outermost_init(node, wheel)]
+    if not outside:
+        return set()
+    return set(outside).intersection(reach.reached(reach.reversed_edges(edges), filter(opens_libraries, edges)))
 
 
 def preloading_sources(placements: Sequence[Placement], wheel: Wheel) -> Iterator[tuple[str, bytes]]:

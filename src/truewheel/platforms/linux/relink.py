@@ -13,7 +13,7 @@ from truewheel.graph import Node
 from truewheel.platforms.auditing import listed_paths, opens_libraries
 from truewheel.platforms.base import Edit, Placement, Relinked
 from truewheel.platforms.linux.libc import Libc, as_elf
-from truewheel.platforms.linux.preload import preloading_sources, unpreloaded
+from truewheel.platforms.linux.preload import preloading_sources, without_preloader
 from truewheel.platforms.linux.search import after_origin, is_ignored_run_path
 from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
@@ -28,6 +28,7 @@ def relink(placements: Sequence[Placement], libc: Libc, wheel: Wheel) -> Relinke
     edits: dict[str, Edit] = {}
     findings: list[Finding] = []
     has_private_runtime = libc == "glibc" and any(one.is_copy and is_cxx_runtime(one.node) for one in placements)
+    linking_included = without_preloader(placements, wheel) if libc == "musl" else set()
     for placement in placements:
         if placement.alias_of:
             folder, name = posixpath.split(placement.place)
@@ -36,14 +37,18 @@ def relink(placements: Sequence[Placement], libc: Libc, wheel: Wheel) -> Relinke
             continue
         image = as_elf(placement.node.images[0])
         edit = _edit(placement, image, libc)
+        if placement.node in linking_included:
+            linked = {posixpath.basename(target or link.need.name) for link, target in placement.links}
+            edit = replace(
+                edit,
+                additions=tuple(name for name in map(posixpath.basename, placement.included) if name not in linked),
+            )
         # glibc shares a unique symbol among all the libraries of a process, so two C++ runtimes would mix their state.
         if has_private_runtime and image.has_unique_symbols:
             edit = replace(edit, demoted=_ANY_SYMBOL if is_cxx_runtime(placement.node) else _CXX_RUNTIME_SYMBOL)
         if edit != ElfEdit():
             edits[placement.place] = edit
             findings += _edit_findings(placement, image, edit)
-    if libc == "musl":
-        findings += unpreloaded(placements, wheel)
     return Relinked(edits, dict(preloading_sources(placements, wheel)), tuple(findings))
 
 
@@ -121,6 +126,9 @@ def _edit_findings(placement: Placement, image: ElfImage, edit: ElfEdit) -> Iter
         cause = "asked for an executable stack, which glibc 2.41 and later refuse to load; the flag is cleared"
         hint = "Link it with `-Wl,-z,noexecstack`. Code that does run on the stack (GCC's nested functions) will crash."
         yield new_finding("executable-stack", file, cause, hint, severity="warning")
+    for name in edit.additions:
+        cause = f"now loads {name} at once, since musl's `dlopen` would not find it and no package can load it first"
+        yield new_finding("delay-load", file, cause)
     for name in sorted(edit.removals):
         cause = f"no longer links {name}: the interpreter provides its symbols"
         yield new_finding("libpython", file, cause, severity="note")
