@@ -4,6 +4,7 @@ import contextlib
 import functools
 import gzip
 import random
+import re
 import shutil
 import signal
 import traceback
@@ -64,7 +65,15 @@ _WORDS = [
 ]
 _VALUES = [b"1", b"true", b"[]", b"[1]", b"{}", b"{a=1}", b'""', b'"\\u0000"', b"1.5", b'"{x}"', b"[[]]", b"2020-01-01"]
 _EDITS = {
-    ElfImage: ElfEdit("libnew.so", {"libdep.so": "libdep-1.so"}, frozenset(["libc.so.6"]), ("$ORIGIN/x",), True),
+    ElfImage: ElfEdit(
+        "libnew.so",
+        {"libdep.so": "libdep-1.so"},
+        frozenset(["libc.so.6"]),
+        ("libmore.so",),
+        ("$ORIGIN/x",),
+        True,
+        re.compile(""),
+    ),
     MachOImage: MachOEdit("x", dict.fromkeys(BOTH, SliceEdit("/id", {"dep": "@loader_path/dep"}, ("@loader_path",)))),
     PeImage: PeEdit({"dep.dll": "dep-1.dll", "real.dll": "real-1.dll"}, frozenset(["dep.dll"]), True),
 }

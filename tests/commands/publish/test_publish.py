@@ -405,7 +405,8 @@ class TestTheFileList:
     def test_a_403_for_the_address_that_only_devpi_has_means_no_list(self, mock):
         wheel = pure()
         mock.list_answers = [(404, {}), (404, {}), (403, {})] * 3
-        assert "an upload cannot be confirmed" in publish(mock) and list(mock.files) == [wheel.name]
+        said = publish(mock, "--repository-url", f"{mock.url}/")
+        assert "an upload cannot be confirmed" in said and list(mock.files) == [wheel.name]
         assert ("GET", "/+simple/demo/") in [request[:2] for request in mock.requests]
 
     def test_a_403_for_an_address_that_was_given_stops_the_run(self, mock):

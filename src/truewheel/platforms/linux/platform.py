@@ -52,7 +52,9 @@ class Linux(Platform):
     search_hint = Hint(Platform.search_hint, ", or the target's root with ", Option("--sysroot", placeholder="DIR"))
     markers = MappingProxyType({"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"})
 
-    def __init__(self, target: Target, libc: Libc | None, has_programs: bool, uses_graphics: bool = False) -> None:
+    def __init__(
+        self, target: Target, libc: Libc | None, has_programs: bool = False, uses_graphics: bool = False
+    ) -> None:
         """Use the rules of `libc`. If no binary has shown which one it uses, it is None and the tags decide."""
         super().__init__(target)
         self.proven_libc = libc
