@@ -22,6 +22,10 @@ def _is_executable_stack(project, found):
     )
 
 
+def _is_symlink(project, found):
+    return found.property == "false-error" and found.sign == "symlink" and project.has_trait("symlinks")
+
+
 def _opens_what_is_not_there(project, found):
     return (
         found.property == "missed" and found.subject == "the wheel as built" and any(map(is_included, project.binaries))
@@ -39,6 +43,7 @@ def _opens_without_its_folder(project, found):
 
 EXCEPTIONS = (
     Exemption("executable-stack", _is_executable_stack),
+    Exemption("symlink", _is_symlink),
     Exemption("opened-by-name", _opens_what_is_not_there),
     Exemption("plain-load-library", _opens_without_its_folder),
 )

@@ -86,6 +86,9 @@ def misnamed_extensions(graph: Graph, python_code: PythonCode) -> Iterator[Findi
         elif node not in linked and (meant := module.removeprefix("lib")) in image.modules:
             cause = f"is the extension {meant}, but cannot be imported under the name that its linker gave it"
             hint = "Drop the lib prefix from its file name."
+        elif node not in linked and _is_misnamed_module(node, python_code):
+            cause = f"is the extension {min(image.modules)}, but Python would look in it for PyInit_{module}"
+            hint = "Name the file after its `PyInit_` function."
         else:
             continue
         yield new_finding("no-module-init", node.location, cause, hint)
@@ -107,6 +110,12 @@ def other_pythons(name: WheelName, graph: Graph) -> Iterator[Finding]:
             cause = f"was built against {link.need.name}, but the wheel claims {'.'.join(name.abis)}"
             hint = "Build with the headers and the library of the interpreter that the tag names."
             yield new_finding("python-tag", node.location, cause, hint)
+
+
+def _is_misnamed_module(node: Node, python_code: PythonCode) -> bool:
+    """Return whether a file has a module's init function, and a name such as `ext.so` that is not a library's."""
+    has_module_name = bool(re.fullmatch(r"(?!lib)\w+\.so", node.name)) and not node.is_program
+    return has_module_name and bool(node.images[0].modules) and not python_code.names(node.name)
 
 
 def _linked(graph: Graph) -> set[Node | None]:

@@ -310,6 +310,10 @@ class Platform(ABC):
     def bundle_folder(self, node: Node, place: str) -> str:
         """Return the place of the folder for the libraries that the wheel's `node`, installed at `place`, needs."""
 
+    def spare_folders(self, node: Node) -> tuple[str, ...]:
+        """Return further folders that must hold what the wheel's `node` needs, for another way of loading it."""
+        return ()
+
     def can_reach(self, node: Node, place: str, target: str) -> bool:
         """Return whether `node`, installed at `place`, can be made to find a library at the place `target`."""
         # The path from site-packages to the environment's other folders differs between installations.

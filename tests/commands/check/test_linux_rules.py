@@ -252,6 +252,9 @@ def test_the_build_machines_suffix_on_a_cross_build(elf):
 def test_an_extension_with_no_init_function(elf, plain):
     wrong, right = (elf.pack({f"pkg/{name}.abi3.so": plain}) for name in ("_renamed", "_ext"))
     assert_trips(wrong, "no-module-init", "PyInit__renamed", severity="warning", twin=right)
+    assert_trips(
+        elf.pack({"pkg/_renamed.so": plain}), "no-module-init", "PyInit__renamed", severity="warning", twin=right
+    )
 
 
 def test_a_ctypes_wheel_for_one_python(elf):

@@ -52,6 +52,11 @@ class _Layout:
             if node.in_wheel:
                 place = moved_place(self._wheel, node.place) if node in moved else node.place
                 self._queue.append((node, place, self._platform.bundle_folder(node, place)))
+                for folder in self._platform.spare_folders(node):
+                    for library in filter(None, (link.target for link in self._graph.links[node])):
+                        self._copy(library, folder)
+        for folder in self._folders_for_python():
+            self._included[folder] = list(self._place_included(folder))
         placements = []
         while self._queue:
             node, place, folder = self._queue.popleft()
@@ -62,10 +67,21 @@ class _Layout:
             placements.append(Placement(node, place, links, reachable))
         return [*placements, *self._aliases]
 
+    def _folders_for_python(self) -> list[str]:
+        """Return a folder for the included libraries if Python code opens them, though no binary may be near it."""
+        code = self._platform.target.python_code
+        for name, node in self._requests():
+            for place in filter(places.in_site, map(self._wheel.place_of, code.openers_by_name(name))):
+                return [self._platform.bundle_folder(node, place)]
+        return []
+
+    def _requests(self) -> list[tuple[str, Node]]:
+        """Return each name that `--include` gave, with its library."""
+        return [*((node.name, node) for node in self._graph.included), *self._graph.aliases.items()]
+
     def _place_included(self, folder: str) -> Iterator[str]:
         """Yield a place for each name by which an included library is opened."""
-        requests = [*((node.name, node) for node in self._graph.included), *self._graph.aliases.items()]
-        for name, node in requests:
+        for name, node in self._requests():
             place = node.place if node.in_wheel else self._copy(node, folder)
             is_renamed = name == node.name and posixpath.basename(place) != name and not node.in_wheel
             # Under a system library's name, even an alias would answer for the system's.

@@ -128,6 +128,13 @@ class Windows(Platform):
         plain_folder = self._libs_folder() if self.packages.hook_for(place) else posixpath.dirname(place)
         return self._plugin_folder(node) or plain_folder
 
+    def spare_folders(self, node: Node) -> tuple[str, ...]:
+        # Python may open it, and so may a program that no hook can lead to.
+        program, is_plain = self.packages.plugin_host(node) or (None, False)
+        if program and is_plain and not self._plugin_folder(node) and not self.target.python_code.names(node.name):
+            return (program.folder,)
+        return ()
+
     def can_reach(self, node: Node, place: str, target: str) -> bool:
         folder = posixpath.dirname(place)
         if place == node.place and (plugin_folder := self._plugin_folder(node)):
@@ -143,7 +150,7 @@ class Windows(Platform):
         return f"{stem}-{digest}{suffix}".lower()
 
     def relink(self, placements: Sequence[Placement]) -> Relinked:
-        return relink(placements, self.packages)
+        return relink(placements, self.packages, self.target.python_code)
 
     def _libs_folder(self) -> str:
         assert self.target.wheel

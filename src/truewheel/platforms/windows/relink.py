@@ -13,6 +13,7 @@ from truewheel.platforms.windows.dlls import LOADS_WITH_FLAGS, PLAIN_LOADS, as_p
 from truewheel.platforms.windows.hook import Hook, read_hook, with_hook
 from truewheel.platforms.windows.packages import Packages
 from truewheel.wheel import places
+from truewheel.wheel.python_code import PythonCode
 
 
 @dataclass
@@ -33,7 +34,7 @@ class _Wanted:
         return Hook(from_module(self.folders), from_module(self.preloaded), from_module(self.on_path))
 
 
-def relink(placements: Sequence[Placement], packages: Packages) -> Relinked:
+def relink(placements: Sequence[Placement], packages: Packages, python_code: PythonCode) -> Relinked:
     """Return the edit for each binary that needs one, and the new source of each module that gets a hook."""
     by_place = {placement.place: placement for placement in placements}
     by_hook: dict[str | None, list[Placement]] = {}
@@ -47,6 +48,7 @@ def relink(placements: Sequence[Placement], packages: Packages) -> Relinked:
     opened = _for_opening(by_place, packages)
     if not hooks:
         opened.preloaded.update(place for root in unhooked for place in root.included)
+    opened.preloaded.update(_opened_by_name(placements, python_code))
     if opened != _Wanted():
         for module in packages.entry_modules:
             hooks[module] = _merged(hooks.get(module, Hook()), opened.as_hook(module))
@@ -130,6 +132,16 @@ def _for_opening(by_place: Mapping[str, Placement], packages: Packages) -> _Want
         if has_plain_load or link.kind != "wheel" or not link.reachable:
             wanted.on_path.add(posixpath.dirname(target))
     return wanted
+
+
+def _opened_by_name(placements: Sequence[Placement], python_code: PythonCode) -> list[str]:
+    """Return one place in site-packages for each included DLL that Python code may open by its bare name."""
+    by_name: dict[str, str] = {}
+    for placement in placements:
+        name = posixpath.basename(placement.place)
+        if placement.is_copy and name == placement.node.name and places.in_site(placement.place):
+            by_name.setdefault(name, placement.place)
+    return [place for name, place in by_name.items() if python_code.openers_by_name(name)]
 
 
 def _included_imports(root: Placement, by_place: Mapping[str, Placement]) -> Iterator[tuple[str, int]]:
