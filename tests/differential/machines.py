@@ -78,7 +78,9 @@ def admitted(project, wheel):
     if project.is_windows:
         return machines
     glibc = NEWEST_GLIBC
-    if floors := [int(minor) for minor in re.findall(r"manylinux_2_(\d+)", platform)]:
+    floors = [int(minor) for minor in re.findall(r"manylinux_2_(\d+)", platform)]
+    # A project for musl that links no C library at all is rightly given such a tag, but its programs start with musl.
+    if floors and project.target != "musl":
         available = _GLIBCS["aarch64" if project.target == "aarch64" else "x86_64"]
         if min(floors) > NEWEST_GLIBC:
             return []

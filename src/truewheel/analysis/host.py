@@ -71,9 +71,11 @@ class HostLibraries:
         return self._find(need, chain, provided, self._search)
 
     def find_instead_of(self, namesake: Node, need: Need, chain: Chain) -> Link | None:
-        """Return a link to the library that a binary's own paths lead to here, if the wheel's `namesake` is another."""
+        """Return a link to what `-L` or a binary's own paths lead to, if the wheel's `namesake` is another library."""
         wheel = self._platform.target.wheel
-        link = self._find(need, chain, [], replace(self._search, lib_path=(), uses_system_folders=False))
+        # A library that the package opens by hand was in use already, whatever `-L` has.
+        lib_path = () if self._platform.target.python_code.openings_of(namesake.name) else self._search.lib_path
+        link = self._find(need, chain, [], replace(self._search, lib_path=lib_path, uses_system_folders=False))
         if not wheel or not link.target or not namesake.in_wheel:
             return None
         if (namesake, link.target) not in self._is_same:

@@ -5,13 +5,14 @@ import posixpath
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 
 from truewheel.analysis.host import invalid_binary_error
 from truewheel.binary import looks_like_binary, read_images
@@ -27,6 +28,13 @@ from truewheel.wheel.manifest import Provider
 from truewheel.wheel.requirements import requirements
 from truewheel.wheel.wheelfile import Wheel, open_wheel, parse_name
 
+# What `platform.machine()` says, where a wheel's architecture decides that.
+_MACHINES = {
+    **{("linux", arch): arch for arch in ("x86_64", "aarch64", "ppc64le", "s390x", "riscv64")},
+    **{("macos", arch): arch for arch in ("x86_64", "arm64")},
+    ("windows", "arm64"): "ARM64",
+}
+
 
 class _File(NamedTuple):
     place: str
@@ -39,6 +47,8 @@ class _Neighbour:
     """One wheel or installed distribution, or a plain folder of libraries."""
 
     distribution: str  # Normalised; empty for a plain folder.
+    version: str
+    abis: tuple[str, ...]  # Of a wheel; empty for what is installed.
     requires: frozenset[str]
     files: Mapping[str, Sequence[_File]]  # By file name, in lower case.
 
@@ -87,8 +97,9 @@ class Neighbours:
 class Dependencies:
     """Those of the neighbours that are installed along with one wheel."""
 
-    def __init__(self, neighbours: Neighbours, wheel: Wheel) -> None:
+    def __init__(self, neighbours: Neighbours, wheel: Wheel, platform: Platform) -> None:
         self._neighbours = neighbours
+        self._platform = platform
         self._wheel = wheel
 
     def was_given(self, distribution: str) -> bool:
@@ -121,7 +132,10 @@ class Dependencies:
             return Link(link.need, link.arch, "provided", node, is_reachable, entry, provider)
         others = self._matches(self._unrequired, link.need, chain, platform)
         return replace(
-            link, rejected=tuple(f"{node.location} is not from a dependency of this wheel" for _, node in others)
+            link,
+            rejected=tuple(
+                f"{node.location} is not from a dependency that installs with this wheel" for _, node in others
+            ),
         )
 
     def links_below(self, links: Mapping[Node, Sequence[Link]], platform: Platform) -> dict[Node, tuple[Link, ...]]:
@@ -167,14 +181,47 @@ class Dependencies:
     def _required(self) -> list[_Neighbour]:
         """The neighbours that the wheel requires, or that those do. A plain folder may hold any dependency's files."""
         seen: set[str] = {canonicalize_name(self._wheel.name.distribution)}
-        names = [name for name in requirements(self._wheel, {}) if name not in seen]
+        names = [name for name in requirements(self._wheel, self._markers) if name not in seen]
         found = self._neighbours.of("") if names else []
         for name in names:
             if name not in seen:
                 seen.add(name)
-                found += (neighbours := self._neighbours.of(name))
+                found += (neighbours := self._installed_of(name))
                 names += sorted({required for neighbour in neighbours for required in neighbour.requires})
         return found
+
+    def _installed_of(self, distribution: str) -> list[_Neighbour]:
+        """Return the files of the newest release that the wheel's requirement and its Python allow."""
+        if not (neighbours := self._neighbours.of(distribution)):
+            return []
+        from packaging.requirements import InvalidRequirement, Requirement
+
+        specifiers = []
+        for line in metadata_values(self._wheel.metadata_text(), "Requires-Dist"):
+            with suppress(InvalidRequirement):
+                if requirement_name(line) == distribution:
+                    specifiers.append(Requirement(line).specifier)
+        allowed: dict[Version, list[_Neighbour]] = {}
+        for neighbour in neighbours:
+            with suppress(InvalidVersion):
+                version = Version(neighbour.version)
+                is_allowed = not specifiers or any(one.contains(version, prereleases=True) for one in specifiers)
+                ours, theirs = _one_python(self._wheel.name.abis), _one_python(neighbour.abis)
+                if is_allowed and not (ours and theirs and ours != theirs):
+                    allowed.setdefault(version, []).append(neighbour)
+        return allowed[max(allowed)] if allowed else []
+
+    @property
+    def _markers(self) -> dict[str, str]:
+        """The marker variables that are the same wherever the wheel is installed."""
+        markers, architectures = dict(self._platform.markers), self._platform.target.architectures
+        if len(architectures) == 1 and (
+            machine := _MACHINES.get((self._platform.target.system.name, architectures[0]))
+        ):
+            markers["platform_machine"] = machine
+        if match := re.match(r"cp3(\d+)", _one_python(self._wheel.name.abis)):
+            markers["python_version"] = f"3.{match[1]}"
+        return markers
 
     @cached_property
     def _unrequired(self) -> list[_Neighbour]:
@@ -185,6 +232,11 @@ class Dependencies:
 def requirement_name(line: str) -> str:
     """Return the normalised name of the distribution that a line of Requires-Dist is for."""
     return canonicalize_name(re.split(r"[^\w.-]", line)[0])
+
+
+def _one_python(abis: Sequence[str]) -> str:
+    """Return the ABI tag of a wheel that is for one CPython, and otherwise an empty string."""
+    return abis[0] if len(abis) == 1 and abis[0].startswith("cp") else ""
 
 
 def _distribution_of(wheel: Path) -> str:
@@ -208,11 +260,13 @@ def _in_folder(path: Path) -> list[_Neighbour]:
     found = []
     for installed in distributions(path=list(map(str, sites))):
         files = (_on_disk(str(file), Path(str(file.locate()))) for file in installed.files or ())
-        found.append(_neighbour(installed.metadata["Name"] or "", installed.requires or [], files))
+        found.append(
+            _neighbour(installed.metadata["Name"] or "", installed.version or "", (), installed.requires or [], files)
+        )
     if found or any(path.glob("*.whl")):
         return found
     plain = (_on_disk(file.relative_to(path).as_posix(), file) for file in walk_files(path, lambda _: False))
-    return [_neighbour("", [], plain)]
+    return [_neighbour("", "", (), [], plain)]
 
 
 def _on_disk(site_path: str, path: Path) -> _File:
@@ -230,12 +284,15 @@ def _from_wheel(wheel: Wheel) -> _Neighbour:
         _File(wheel.place_of(name), f"{name} of {archive.path.name}", partial(archive.read, member))
         for name, member in archive.members.items()
     )
-    return _neighbour(wheel.name.distribution, metadata_values(wheel.metadata_text(), "Requires-Dist"), files)
+    requires = metadata_values(wheel.metadata_text(), "Requires-Dist")
+    return _neighbour(wheel.name.distribution, wheel.name.version, wheel.name.abis, requires, files)
 
 
-def _neighbour(distribution: str, requires: Sequence[str], files: Iterator[_File]) -> _Neighbour:
+def _neighbour(
+    distribution: str, version: str, abis: tuple[str, ...], requires: Sequence[str], files: Iterator[_File]
+) -> _Neighbour:
     by_name: dict[str, list[_File]] = {}
     for file in files:
         by_name.setdefault(posixpath.basename(file.place).lower(), []).append(file)
     required = frozenset(map(requirement_name, requires))
-    return _Neighbour(canonicalize_name(distribution), required, by_name)
+    return _Neighbour(canonicalize_name(distribution), version, abis, required, by_name)

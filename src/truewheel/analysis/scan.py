@@ -12,7 +12,7 @@ from truewheel.analysis.host import invalid_binary_error
 from truewheel.binary import MAGIC_SIZE, looks_like_binary, read_images
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
-from truewheel.errors import Finding, FormatError, TruewheelError, new_finding
+from truewheel.errors import Finding, FormatError, TruewheelError, new_finding, problem
 from truewheel.errors.hints import DATA, Hint
 from truewheel.graph import EXTENSION_NAME, Node
 from truewheel.util.parallel import run_in_order
@@ -118,22 +118,20 @@ def _scan_member(
     if is_binary and not is_payload:
         data = archive.read(member) if data is None else data
         try:
-            if images := read_images(data, detail):
-                folder, file_name = posixpath.split(place)
-                node = Node(file_name, name, place, folder, images, member.file_size)
-        except FormatError as error:
-            findings += invalid_binary_error(name, error).findings
+            node = _read_node(member, place, data, detail)
+        except TruewheelError as error:
+            findings += error.findings
+        if not node and not findings and _LIBRARY_NAME.search(name):
+            unread_format = "unknown"
         release_pages(data)
     elif not is_payload and (kind := _placeholder_kind(name, head)):
         cause = f"is named like native code, but is {kind}"
         findings.append(new_finding("bad-binary", name, cause, _PLACEHOLDER_HINT))
     elif not is_payload and _LIBRARY_NAME.search(name):
-        if head.startswith(_WEBASSEMBLY):
-            unread_format = "WebAssembly"
-        elif finding := _flattened_symlink(wheel, member):
+        if finding := _flattened_symlink(wheel, member):
             findings.append(finding)
         elif not _LINKER_SCRIPT.match(head):
-            unread_format = "unknown"
+            unread_format = "WebAssembly" if head.startswith(_WEBASSEMBLY) else "unknown"
     if record is not None:
         try:
             digest, finding = _check_record(wheel, member, record.get(name), data)
@@ -142,6 +140,21 @@ def _scan_member(
         except TruewheelError as error:
             findings += error.findings
     return _MemberScan(node, is_binary and is_payload, digest, tuple(findings), unread_format)
+
+
+def _read_node(member: Member, place: str, data: Buffer, detail: Detail) -> Node | None:
+    """Read a member that starts like a binary. Return None for one that is not meant to be loaded."""
+    try:
+        images = read_images(data, detail)
+    except FormatError as error:
+        raise invalid_binary_error(member.filename, error) from None
+    if not images and EXTENSION_NAME.search(member.filename):
+        cause = "is named like an extension, but is an object file or debug information, which cannot be loaded"
+        hint = Hint("Package the linked extension under this name. If it is only data, say so with ", DATA, ".")
+        if ".dSYM/" not in member.filename and "/.debug/" not in member.filename:
+            raise problem("bad-binary", member.filename, cause, hint)
+    folder, file_name = posixpath.split(place)
+    return Node(file_name, member.filename, place, folder, images, member.file_size) if images else None
 
 
 def _placeholder_kind(name: str, head: bytes) -> str | None:

@@ -63,12 +63,14 @@ _TAG = {
         },
         works_locally=True,
     ),
-    "program-loader": Code("error", "A program names a dynamic loader outside `/lib` and `/lib64`", works_locally=True),
+    "program-loader": Code(
+        "error", "A program names a dynamic loader by another path than its ABI's", works_locally=True
+    ),
     "any-tag": Code("error", "A wheel for `any` platform holds native code"),
     "tag-mismatch": Code(
         "error",
         "The file name and `WHEEL` disagree",
-        also={"warning": "for the platform tag alone, which installers take from the file name"},
+        also={"warning": "if they share a Python and ABI tag, since installers go by the file name"},
     ),
     "python-tag": Code(
         "error",
@@ -143,7 +145,9 @@ _SELF_CONTAINED = {
     "unknown-library": Code(
         "warning", "A library is not in the wheel, and a run path leads into a dependency that was not looked into"
     ),
-    "unknown-symbol": Code("warning", "A symbol may come from an external library, or from one with no export list"),
+    "unknown-symbol": Code(
+        "warning", "A symbol may come from an external library or one with no export list, or only a late musl has it"
+    ),
     "old-runtime": Code(
         "warning",
         "The wheel's Visual C++ runtime is older than the compiler",
@@ -183,7 +187,9 @@ _CLEAN = {
         "A binary's segments are not aligned for the pages of every kernel of its architecture",
         works_locally=True,
     ),
-    "not-loadable": Code("error", "A program is used as a library, or a library forbids being opened at run time"),
+    "not-loadable": Code(
+        "error", "A program is used as a library, or a library forbids being opened at run time or links a sanitizer"
+    ),
     "cxx-runtime": Code("warning", "A library exports a statically linked libstdc++, which clashes with the system's"),
     "libpython": Code(
         "error",

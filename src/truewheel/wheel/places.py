@@ -55,6 +55,14 @@ def is_script(place: str) -> bool:
     return place.startswith((f"{SCRIPTS}/", f"{WINDOWS_SCRIPTS}/"))
 
 
+def library_home(place: str) -> str:
+    """Return the folder for the bundled libraries of a binary at `place`, to which a fixed path leads from there."""
+    if in_site(place):
+        return SITE
+    # `pip install --target` keeps the scripts, and drops the environment's lib folder.
+    return f"{ROOT}/libexec" if is_script(place) else f"{ROOT}/lib"
+
+
 def follow(folder: str, path: str) -> str:
     """Return the place that a relative `path` leads to from `folder`."""
     return _VERSIONED_LIB.sub(f"{ROOT}/lib/python", posixpath.normpath(f"{folder}/{path}"))

@@ -16,6 +16,7 @@ _SETS_SEARCH_PATH = re.compile(rb"""['"](LD_LIBRARY_|DYLD_\w+_)?PATH['"]|LIBRARY
 # A string, or the last part of a path in one.
 _WORD_IN_STRING = re.compile(rb"""['"/\\]([\w+-]{1,200})(?=['".])""")
 _LIBRARY_IN_STRING = re.compile(rb"""['"/\\]([\w+-]{1,200})[\w.]{0,40}?\.(?:so|dll|dylib)\b""", re.IGNORECASE)
+_OPENED_BY_NAME = re.compile(rb"""(?:DLL|LoadLibrary|dlopen)\(\s*['"]([\w.+-]{1,200})['"]""")
 _IMPORT = re.compile(rb"\b(?:from [\w. ]{1,200})?import(?: \([^)]{0,2000}|_module\([^)]{0,200}| [^\n]{1,500})")
 _EARLY_MODULES = ("__init__.py", "_distributor_init.py")
 
@@ -84,7 +85,30 @@ class PythonCode:
         naming = [name for name, text in self.sources.items() if any(word in text for word in quoted)]
         # The name may be a constant of one module, and be opened by another.
         openers = [name for name in naming if name in self.openers] or (list(self.openers) if naming else [])
+        # Or the name is put together from its stem.
+        openers = openers or [mention.member for mention in self.openings_of(file_name)]
         return [name for name in openers if name.endswith(".py")]
+
+    def spells_out(self, file_name: str) -> bool:
+        """Return whether a file that opens libraries hands over this very file name, with no folder."""
+        return file_name.encode(errors="replace") in self._opened_names
+
+    def always_runs(self, mention: Mention) -> bool:
+        """Return whether the code at `mention` runs whenever its file does, going by the blocks that it is in."""
+        source = self.sources[mention.member]
+        *before, line = source[: mention.offset + 1].split(b"\n")
+        blocks, indent = [line.lstrip()], len(line) - len(line.lstrip())
+        for text in filter(bytes.strip, reversed(before)):
+            if (own := len(text) - len(text.lstrip())) < indent and not text.lstrip().startswith((b"#", b")", b"]")):
+                blocks.append(text.lstrip())
+                indent = own
+        for block in blocks:
+            if function := re.match(rb"def (\w+)", block):
+                if not re.search(rb"(?m)^" + function[1] + rb"\(", source):
+                    return False
+            elif re.match(rb"#|(if|elif|else|except|class|while|case)\b", block):
+                return False
+        return True
 
     def imports_of(self, module: str) -> list[Mention]:
         """Return where a module or package of this name is imported."""
@@ -105,6 +129,10 @@ class PythonCode:
             for name, text in self.openers.items()
             for match in _WORD_IN_STRING.finditer(text)
         )
+
+    @cached_property
+    def _opened_names(self) -> set[bytes]:
+        return {name for text in self.openers.values() for name in _OPENED_BY_NAME.findall(text)}
 
     @cached_property
     def _library_names(self) -> set[str]:

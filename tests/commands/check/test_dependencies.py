@@ -146,6 +146,30 @@ def test_the_cpu_check_does_not_follow_links_into_a_dependency(elf, other):
     assert list(findings(wheel, "--with", other)) == ["cpu-level"]
 
 
+@pytest.mark.parametrize(
+    "requirement",
+    [
+        "other; sys_platform == 'win32'",
+        "other; platform_machine == 'aarch64'",
+        "other; python_version < '3.9'",
+        "other>=2",
+    ],
+)
+def test_a_dependency_that_would_not_be_installed_provides_nothing(elf, other, requirement):
+    wheel = elf.wheel(
+        elf.extension(INTO_OTHER), tag="cp311-cp311-linux_x86_64", metadata=f"Requires-Dist: {requirement}\n"
+    )
+    assert cli("check", wheel, "--with", other, "--strict").status == 1
+
+
+def test_the_newest_release_that_is_allowed_counts(elf, other):
+    ext = elf.extension(INTO_OTHER)
+    later = elf.pack({"other/libdep.so": elf.library("renamed", file="libdep.so")}, name="other", version="2.0")
+    for requirement, codes in (("other", ["undefined-symbol"]), ("other<2", [])):
+        wheel = elf.wheel(ext, metadata=f"Requires-Dist: {requirement}\n")
+        assert list(findings(wheel, "--with", other, "--with", later)) == codes
+
+
 def test_with_refuses_what_is_neither_a_wheel_nor_a_folder(simple):
     outcome = cli("check", simple, "--with", "nowhere")
     assert outcome.status == 1 and "nowhere: is neither a wheel nor a folder" in outcome.err

@@ -330,6 +330,9 @@ def test_the_order_in_which_a_package_loads_its_libraries(elf):
         (opens + "from . import _ext", "note"),
         ("from . import _core", "note"),
         ("from . import _ext\n" + opens, "warning"),
+        ("import os\nif os.name == 'nt':\n    " + opens, "warning"),
+        ("def load():\n    " + opens, "warning"),
+        ("def load():\n    for _ in 'a':\n        " + opens + "load()", "note"),
         ("", "error"),
     ):
         wheel = elf.pack({**files, "pkg/__init__.py": code})
@@ -427,3 +430,43 @@ def test_opening_the_library_that_fails_is_no_way_to_load_what_it_needs(elf):
     files["pkg/liba.so"] = elf.library("a", None, "-Wl,-rpath,$ORIGIN", calls=["b", "c1"])
     wheel = elf.pack({**files, "pkg/sdk.py": "import ctypes; ctypes.CDLL('pkg/liba.so')"}, "py3-none-linux_x86_64")
     assert findings(wheel)["unreachable-library"].startswith("error") and import_error(elf, wheel, "import pkg.sdk")
+
+
+def test_a_library_that_python_opens_before_what_it_calls_back(elf):
+    files = {"pkg/libdep.so": elf.library("dep", sources.function("dep", 0, ["callback"]))}
+    code = sources.extension("dep()", "int dep(void); int callback(void) { return 1; }")
+    ext = elf.extension("-Wl,-rpath,$ORIGIN", code=code)
+    wheel = elf.wheel(ext, {**files, "pkg/__init__.py": "import ctypes; ctypes.CDLL(__path__[0] + '/libdep.so')"})
+    assert_trips(wheel, "unknown-symbol", "may open libdep.so", severity="warning", twin=elf.wheel(ext, files))
+    assert import_error(elf, wheel) and not import_error(elf, elf.wheel(ext, files))
+
+
+def test_an_object_file_under_an_extensions_name(elf):
+    wheel = elf.pack({"pkg/_ext.abi3.so": elf.compile(elf.output("ext.o"), sources.extension("7"), "-c")})
+    assert "object file" in findings(wheel)["bad-binary"] and import_error(elf, wheel)
+
+
+def test_a_loader_in_the_wrong_one_of_the_systems_folders(elf):
+    program = elf.compile(elf.output("tool"), "int main(void) {}", "-Wl,--dynamic-linker,/lib/ld-linux-x86-64.so.2")
+    assert "program-loader" in findings(elf.pack({"pkg/tool": program}))
+
+
+def test_an_extension_that_links_a_sanitizer(elf):
+    wheel = elf.repair(elf.wheel(elf.extension("-fsanitize=address", calls=[])))
+    assert "libasan" in findings(wheel)["not-loadable"] and "ASan runtime" in import_error(elf, wheel)
+
+
+def test_a_function_of_a_late_musl(elf):
+    elf.toolchain = tools.MUSL
+    ext = extension(elf, "keep != 0", "extern char statx[]; void *keep = statx;")
+    assert "1.2.5" in findings(elf.wheel(ext))["unknown-symbol"] and "statx" in probe_error(elf, ext)
+    assert findings(elf.wheel(ext), "--support", "musl=1.2.5") == {}
+
+
+def test_what_old_tools_wrote_and_installers_take(elf):
+    ext, dist_info = elf.extension(calls=[]), "demo-1.0.dist-info"
+    old = elf.wheel(ext, {f"{dist_info}/METADATA": "Metadata-Version: 2.0\nName: demo\nVersion: 1.0\n"})
+    assert findings(old) == {} and "pypi-metadata" in findings(old, "--for", "pypi")
+    fields = "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-linux_x86_64\n"
+    wheel = elf.wheel(ext, {f"{dist_info}/WHEEL": fields}, tag="py2.py3-none-linux_x86_64")
+    assert findings(wheel)["tag-mismatch"].startswith("warning")

@@ -317,3 +317,33 @@ def test_a_library_under_a_system_librarys_name_is_bundled_if_it_has_more(elf, f
     )
     repaired = elf.repair(elf.wheel(ext), search=False)
     assert bool(wheels.manifest(repaired)["bundled"]) == is_bundled and elf.value(repaired) == 1
+
+
+def test_a_program_that_stays_works_after_pip_install_target(elf):
+    elf.library()
+    repaired = elf.repair(elf.pack({f"{SCRIPTS}/tool": elf.program(), f"{SCRIPTS}/note": ""}, ANY_PYTHON))
+    run(sys.executable, "-m", "pip", "install", "--no-index", "--target", "target", repaired)
+    assert run(elf.root / "target/bin/tool").stdout == "42 1\n"
+
+
+@pytest.mark.parametrize(("name", "is_linked"), [("f'libdep.{\"so\"}'", False), ("'libdep.so'", True)])
+def test_ctypes_finds_a_library_by_a_computed_name_or_one_that_was_renamed(elf, name, is_linked):
+    elf.library()
+    files = {"pkg/sdk.py": f"import ctypes\nvalue = ctypes.CDLL({name}).dep"}
+    wheel = elf.wheel(elf.extension(calls=["dep"] if is_linked else []), files)
+    assert (
+        value_in(elf.install(elf.repair(wheel, *([] if is_linked else ["--include", "libdep.so"]))), module="pkg.sdk")
+        == 42
+    )
+
+
+def test_a_library_keeps_the_data_after_its_end_last(elf):
+    elf.library()
+    repaired = elf.repair(elf.wheel(elf.extension().read_bytes() + b"PAYLOAD!"))
+    assert wheels.read(repaired, "_ext.so").endswith(b"PAYLOAD!") and elf.value(repaired) == 42
+
+
+def test_a_different_library_in_the_wheel_does_not_beat_the_one_that_was_named(elf):
+    files = {"pkg/tests/libdep.so": elf.library(value=7).read_bytes()}
+    elf.library()
+    assert elf.value(elf.repair(elf.wheel(elf.extension(), files))) == 42

@@ -45,14 +45,16 @@ class ElfEdit:
 
     def apply(self, data: Buffer) -> list[Piece]:
         """Return the edited file as pieces of `data`."""
-        return require_in_bounds(data, self._pieces(data))
+        return require_in_bounds(data, self._pieces(data, keeps_trailer_last=True))
 
-    def _pieces(self, data: Buffer) -> list[Piece]:
+    def _pieces(self, data: Buffer, *, keeps_trailer_last: bool) -> list[Piece]:
         layout = read_layout(data)
         dynamic = layout and layout.segment(elf.PT_DYNAMIC)
         if not layout or not dynamic:
             raise FormatError("it is not dynamically linked, so there is nothing to edit")
-        has_payload = is_program(layout) and trailer_size(layout) > 0
+        # Without section headers, what a library does not load cannot be told from a payload.
+        is_delimited = is_program(layout) or bool(read_sections(layout))
+        has_payload = keeps_trailer_last and is_delimited and trailer_size(layout) > 0
         slack = largest_slack(layout) if has_payload else None
         strings = _AddedStrings(slack.offset - layout.strings.start if slack else layout.strings.size)
         entries = _edit_entries(layout, self, strings)
@@ -67,6 +69,8 @@ class ElfEdit:
         fits = len(segments) == len(layout.segments) and len(entries) < dynamic.filesz // layout.encoding.dynamic.size
         if has_payload:
             if not fits or len(added) > (slack.size if slack else 0):
+                if not is_program(layout):  # What follows a library is most often a signature or padding.
+                    return self._pieces(data, keeps_trailer_last=False)
                 raise FormatError(
                     "it has data after its end, which it may not find in a longer file, and no spare room"
                 )

@@ -178,10 +178,11 @@ def _check_wheel(
         scanned = scan(wheel, settings, verify=True, detail=Detail.SIGNATURES)
         distribution = metadata.from_wheel(wheel, settings, for_pypi)
         subject = WheelSubject(wheel, scanned, distribution)
-        findings += _apply((*archive.RULES, *credits.RULES), subject)
+        findings += merged(_apply((*archive.RULES, *credits.RULES), subject))
         findings += merged(_apply(native.SCAN_RULES, subject))
-        dependencies, surveys = Dependencies(neighbours, wheel), []
+        surveys = []
         for choice in _choices(subject, findings):
+            dependencies = Dependencies(neighbours, wheel, choice.platform)
             surveys.append(survey_choice(choice, settings, host=None, dependencies=dependencies))
             rules = (*native.RULES, *libraries.RULES, *python_api.RULES)
             findings += merged(_apply(rules, SurveyedWheel(subject, surveys[-1], dependencies)))

@@ -64,9 +64,9 @@ def tags_agree(subject: WheelSubject) -> Iterator[Finding]:
     if stated != set(wheel.name.tags):
         listed = ", ".join(sorted(stated)) or "(none)"
         cause = f"has the tags {listed}, but the file name has {', '.join(wheel.name.tags)}"
-        # Installers take the platform from the file name alone.
-        is_only_platform = _without_platforms(stated) == _without_platforms(wheel.name.tags)
-        yield new_finding("tag-mismatch", file, cause, hint, severity="warning" if is_only_platform else "error")
+        # Installers take the tags from the file name alone. Only one that was renamed to another Python is in doubt.
+        shares_a_python = bool(_without_platforms(stated) & _without_platforms(wheel.name.tags))
+        yield new_finding("tag-mismatch", file, cause, hint, severity="warning" if shares_a_python else "error")
     if (build := "".join(wheel_values(wheel.wheel_text, "Build"))) != wheel.name.build:
         cause = f"has the build tag '{build}', but the file name has '{wheel.name.build}'"
         yield new_finding("tag-mismatch", file, cause, hint)

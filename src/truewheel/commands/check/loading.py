@@ -57,7 +57,7 @@ class LoadOrder:
         names = self._platform.preloaded_names(link.target, image) if image else ()
         answers_if_opened = normalize(link.need.name) in map(normalize, names)
         if link.provider:
-            return self._from_dependency(link.target, link.entry)
+            return self._from_dependency(link.target, link.entry, link.provider.distribution)
         mentions = self._loadings_of(link.target, answers_if_opened)
         if first := next((mention for mention in mentions if self._comes_first(mention, link.entry)), None):
             return Excuse("note", f"{first.member} loads it beforehand")
@@ -70,8 +70,9 @@ class LoadOrder:
             return Excuse("warning", f"whether {file} makes up for that at run time is unknown")
         return _AS_PLUGIN if self._may_be_plugin(link, answers_if_opened) else None
 
-    def _from_dependency(self, library: Node, entry: Node) -> Excuse | None:
-        package = places.in_site_path(library.place).partition("/")[0].removesuffix(".libs")
+    def _from_dependency(self, library: Node, entry: Node, distribution: str) -> Excuse | None:
+        top = places.in_site_path(library.place).partition("/")[0].removesuffix(".libs")
+        package = top if places.in_site(library.place) else distribution
         imports = self._code.imports_of(package)
         if first := next((mention for mention in imports if self._comes_first(mention, entry)), None):
             return Excuse("note", f"{first.member} imports {package} beforehand")
@@ -101,7 +102,8 @@ class LoadOrder:
         if any(other.member == mention.member and other.offset < mention.offset for other in entries):
             return False
         is_only_user = bool(entries) and all(other.member == mention.member for other in entries)
-        return is_only_user or self._code.runs_before(mention.member, entry.place)
+        is_early = is_only_user or self._code.runs_before(mention.member, entry.place)
+        return is_early and self._code.always_runs(mention)
 
     @cached_property
     def _widener(self) -> str | None:

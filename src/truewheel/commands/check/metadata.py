@@ -87,6 +87,8 @@ def valid_fields(dist: Distribution) -> Iterator[Finding]:
     """Report fields that are unknown, repeated or invalid, or that exclude each other."""
     causes = [f"has the unknown, repeated or malformed field {field}" for field in dist.unparsed]
     fields = dist.metadata.copy()
+    if fields.get("metadata_version") == "2.0":  # It was never accepted, but old tools wrote it and installers read it.
+        fields["metadata_version"] = "2.1"
     if "requires_dist" in fields and not dist.is_sdist and parse_name(dist.path).variant_label:
         fields["requires_dist"] = [_VARIANT_MARKER.sub("os_name", line) for line in fields["requires_dist"]]
     try:

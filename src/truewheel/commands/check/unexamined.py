@@ -14,7 +14,9 @@ def unexamined(subject: WheelSubject, surveys: Sequence[Survey], findings: Seque
     scan = subject.scan
     yield from (Unexamined(member, "marked as data") for member in scan.payload)
     yield from (Unexamined(member, "WebAssembly is not read") for member in scan.webassembly)
-    yield from (Unexamined(member, "named like a library, but in no known format") for member in scan.unknown)
+    yield from (
+        Unexamined(member, "named like a library, but in no format that can be loaded") for member in scan.unknown
+    )
     yield from (
         Unexamined(finding.file, "not a valid binary") for finding in scan.findings if finding.code == "bad-binary"
     )
@@ -37,3 +39,8 @@ def _unseen_libraries(survey: Survey) -> Iterator[Unexamined]:
     for name, ((_, link), *_) in by_library(survey, unseen).items():
         owner = link.provider.distribution if link.provider else "users' machines"
         yield Unexamined(name, f"left to {owner}; `--with` can look into a copy")
+    below = (
+        link for links in survey.graph.beside.values() for link in links if link.kind == "provided" and not link.target
+    )
+    for name in dict.fromkeys(survey.platform.file_name(link.need) for link in below):
+        yield Unexamined(name, "a dependency needs it, and nothing that was given has it")

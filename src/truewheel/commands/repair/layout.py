@@ -76,8 +76,12 @@ class _Layout:
         return []
 
     def _requests(self) -> list[tuple[str, Node]]:
-        """Return each name that `--include` gave, with its library."""
-        return [*((node.name, node) for node in self._graph.included), *self._graph.aliases.items()]
+        """Return each name by which a library is opened, with that library: what `--include` gave, or code shows."""
+        nodes = list(self._graph.included)
+        if self._platform.has_aliases:
+            code = self._platform.target.python_code
+            nodes += [node for node in self._graph.links if node in self._linked and code.spells_out(node.name)]
+        return [*((node.name, node) for node in dict.fromkeys(nodes)), *self._graph.aliases.items()]
 
     def _place_included(self, folder: str) -> Iterator[str]:
         """Yield a place for each name by which an included library is opened."""
@@ -113,12 +117,13 @@ class _Layout:
     def _target(self, node: Node, place: str, link: Link, folder: str) -> str | None:
         """Return the place that `link` will lead to, copying its library if need be. None leaves it to the system."""
         if link.provider:
-            if not places.in_site(place):
+            provided = places.follow(places.SITE, link.provider.path)
+            if not places.in_site(place) and places.in_site(provided):
                 cause = (
                     f"needs {link.need.name} from {link.provider.distribution}, but is not installed in site-packages"
                 )
                 raise problem("unreachable", node.location, cause, "Move it into a package.")
-            return places.follow(places.SITE, link.provider.path)
+            return provided
         if not link.target:
             return None
         if link.target.in_wheel:

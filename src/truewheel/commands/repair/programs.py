@@ -2,7 +2,7 @@
 
 No fixed path leads from there to site-packages. A program that moves can reach the libraries in site-packages, and
 leaves a launcher. But it may look for files by its own path, so one that has such files around it stays where it can,
-and gets libraries of its own in the environment's lib folder.
+and gets libraries of its own in the environment's libexec folder.
 """
 
 from collections.abc import Iterator, Set

@@ -6,7 +6,7 @@ and passes over hidden ones and indirect functions: https://git.musl-libc.org/cg
 """
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from truewheel.graph import Graph, Link, Node
@@ -36,10 +36,12 @@ class _Outside(NamedTuple):
     name: str
 
 
-def unresolved(graph: Graph, libc: Libc, wanted: Mapping[Node, Wanted]) -> Iterator[Unresolved]:
+def unresolved(
+    graph: Graph, libc: Libc, wanted: Mapping[Node, Wanted], is_opened: Callable[[Node], bool] | None = None
+) -> Iterator[Unresolved]:
     """Look up each node's `wanted` symbols under every root that loads it, and yield those that are left.
 
-    Roots that load the same definitions of them count as one.
+    Roots that load the same definitions of them count as one. A linked library is a root too if it `is_opened`.
     """
     edges = reach.downward(graph)
     # A library that the file itself links defines nearly all of them.
@@ -61,7 +63,8 @@ def unresolved(graph: Graph, libc: Libc, wanted: Mapping[Node, Wanted]) -> Itera
 
     loaded_by = reach.gathered(edges, own_bits)
     kinds: dict[tuple[int, bool], list[Node]] = {}
-    for root in graph.roots:
+    opened = filter(is_opened, graph.links) if definers and is_opened else ()
+    for root in dict.fromkeys([*graph.roots, *opened]):
         kinds.setdefault((loaded_by[root], root.is_program), []).append(root)
     groups = list(kinds.values())
     group_bits = {root: 1 << index for index, roots in enumerate(groups) for root in roots}

@@ -37,7 +37,7 @@ _DRIVERS = re.compile(r"lib(cuda|nvcuvid|nvoptix|nvidia-[\w-]+|(EGL|GLX)_nvidia|
 _GRAPHICS = re.compile(r"lib(GL|EGL|GLESv1_CM|gbm)\.so\.1|lib(OpenGL|GLX|GLdispatch|glapi)\.so\.0|libGLESv2\.so\.2")
 _RUNTIMES = re.compile(r"lib(gomp|omp|iomp5|gfortran|quadmath|stdc\+\+|gcc_s)\.so(\.\d+)*")
 _STARTS_PYTHON = frozenset(["Py_Initialize", "Py_InitializeEx", "Py_InitializeFromConfig", "Py_BytesMain", "Py_Main"])
-_STANDALONE = ("libz.so.1", "libexpat.so.1")
+_STANDALONE = ("libz.so.1", "libexpat.so.1", "libutil.so.1", "libnsl.so.1")
 _DESKTOP = re.compile(r"lib(GL|X11|Xext|Xrender|ICE|SM|(glib|gobject|gthread)-2\.0)\.so")
 # What glibc and libGL open by themselves.
 _SYSTEM_PLUGINS = re.compile(
@@ -166,7 +166,7 @@ class Linux(Platform):
 
     def bundle_folder(self, node: Node, place: str) -> str:
         assert self.target.wheel
-        parent = places.SITE if places.in_site(place) else f"{places.ROOT}/lib"
+        parent = places.library_home(place)
         return f"{parent}/{self.target.wheel.name.distribution}{self.target.bundling.folder_suffix or '.libs'}"
 
     def hashed_name(self, name: str, digest: str) -> str:

@@ -4,6 +4,7 @@ glibc: elf/dl-load.c, dl-reloc.c, dl-tls.c and dl-version.c in https://sourcewar
 musl: https://git.musl-libc.org/cgit/musl/tree/ldso/dynlink.c
 """
 
+import re
 from collections.abc import Iterator, Sequence
 
 from truewheel.binary.elf.reader import ElfImage
@@ -17,6 +18,7 @@ from truewheel.util.text import abbreviate
 # glibc keeps this many bytes in each thread for the initial-exec storage of all libraries that are opened later.
 # Rounding can add up to one alignment.
 _SPARE_TLS, _TLS_ALIGNMENT = 1664, 64
+_SANITIZER = re.compile(r"lib(asan|hwasan|tsan|lsan)[.-]")
 _TLS_HINT = "Compile it with `-fPIC` and `-ftls-model=global-dynamic`, and without the attribute `tls_model`."
 
 
@@ -78,7 +80,7 @@ def _tls_size(nodes: Sequence[Node]) -> int:
 
 
 def _not_for_dlopen(graph: Graph, opened: Sequence[Node], libc: Libc) -> Iterator[Finding]:
-    """Report programs that are used as libraries, and libraries that forbid being opened."""
+    """Report programs that are used as libraries, and libraries that cannot be opened at run time."""
     if libc == "musl":
         return
     linked = {link.target for _, link in graph.all_links("wheel")}
@@ -88,6 +90,9 @@ def _not_for_dlopen(graph: Graph, opened: Sequence[Node], libc: Libc) -> Iterato
             cause = "is a program, which glibc refuses to load as a library"
             yield new_finding("not-loadable", node.location, cause, "Link it with `-shared`, and without `-pie`.")
     for node in opened:
+        if sanitizer := next((need.name for need in node.images[0].needs if _SANITIZER.match(need.name)), None):
+            cause = f"links {sanitizer}, which ends a process that did not load it first"
+            yield new_finding("not-loadable", node.location, cause, "Build it without `-fsanitize`.")
         if as_elf(node.images[0]).forbids_dlopen:
             cause = "is marked as not to be opened at run time, so glibc refuses it to Python"
             yield new_finding("not-loadable", node.location, cause, "Link it without `-z nodlopen`.")

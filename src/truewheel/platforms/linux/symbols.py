@@ -57,13 +57,17 @@ def undefined_symbols(graph: Graph, target: Target, libc: Libc) -> Iterator[Find
     examined = (node for node in graph.links if not _is_the_distributions(graph, node))
     wanted = {node: _needing_a_provider(graph, node, libc, node in without_python) for node in examined}
     # A missing library is reported already, and is the likely provider.
-    results = [result for result in unresolved(graph, libc, wanted) if not result.lacks_a_library]
+    found = unresolved(graph, libc, wanted, is_opened=lambda node: bool(target.python_code.openings_of(node.name)))
+    results = [result for result in found if not result.lacks_a_library]
     defined = _defined_anywhere(graph, results)
     can_share = cache(partial(_can_share_symbols, graph, target))
     faults: dict[Node, _Fault] = {}
+    roots = set(graph.roots)
     for result in results:
         earlier = faults.get(result.node)
         if (not earlier or earlier.doubt) and (fault := _fault(result, libc, defined, can_share)):
+            if result.root not in roots:
+                fault = fault._replace(doubt=f"Python code may open {result.root.name} before what links it")
             faults[result.node] = fault
     doubtful: dict[str, list[Node]] = {}
     for node, fault in faults.items():

@@ -14,6 +14,7 @@ from truewheel.binary.elf.reader import ElfImage
 from truewheel.errors import Finding, merged, new_finding
 from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Node
+from truewheel.platforms.auditing import format_symbols
 from truewheel.platforms.base import FalseClaim, Requirement, Target, Verdict, explain, reasons_for
 from truewheel.platforms.linux.libc import (
     Libc,
@@ -31,11 +32,19 @@ from truewheel.util.versions import Version, dotted
 _ALIASES: dict[Version, str] = {(2, 5): "manylinux1", (2, 12): "manylinux2010", (2, 17): "manylinux2014"}
 _PREFIXES = {"glibc": "manylinux", "musl": "musllinux"}
 _VERSIONED_TAG = re.compile(r"(manylinux|musllinux)_(\d{1,4})_(\d{1,4})_")
-_STANDARD_LOADER_FOLDERS = ("/lib", "/lib64")
+# Each ABI fixes the path of glibc's loader. Any other than these, and musl's, is in /lib.
+_LOADERS_IN_LIB64 = re.compile(r"ld-linux-x86-64\.so\.2|ld64\.so\.[12]|ld-linux-loongarch-\w+\.so\.1")
 # musl binaries do not reveal the version that they were built for.
 _ASSUMED_MUSL = (1, 2)
 _PACKED_RELOCATIONS = {"glibc": (2, 36), "musl": (1, 2)}
-_MUSL_WITH_PACKED_RELOCATIONS = (1, 2, 4)
+_MUSL_WITH_RELR = (1, 2, 4)
+# From musl's release notes, https://git.musl-libc.org/cgit/musl/tree/WHATSNEW.
+_LATE_IN_MUSL = {
+    **dict.fromkeys(["_Fork", "gettid", "reallocarray", "tcgetwinsize", "tcsetwinsize"], (1, 2, 2)),
+    **dict.fromkeys(["pthread_getname_np", "qsort_r"], (1, 2, 3)),
+    **dict.fromkeys(["preadv2", "pwritev2", "statx"], (1, 2, 5)),
+    **dict.fromkeys(["posix_getdents", "renameat2"], (1, 2, 6)),
+}
 # Only interpreters with long-gone build options have these.
 _OBSOLETE_PYTHON_SYMBOLS = ("PyFPE_jbuf", "PyUnicodeUCS2_")
 
@@ -222,19 +231,33 @@ def _narrow_claims(target: Target, libc: Libc, declared: Version | None) -> Iter
 
 
 def _point_release(graph: Graph, libc: Libc, declared: Version | None) -> Iterator[Finding]:
-    """Report packed relocations on musl, which came in a release that no tag can name.
+    """Report what came in a release of musl that no tag can name: packed relocations, and some functions.
 
-    Alpine's own libraries have them, so it is only a warning.
+    Alpine's own libraries use them, so it is only a warning.
     """
-    if libc != "musl" or (declared and declared >= _MUSL_WITH_PACKED_RELOCATIONS):
+    if libc != "musl":
         return
-    release = dotted(_MUSL_WITH_PACKED_RELOCATIONS)
-    cause = f"has packed relocations (RELR), so it crashes on musl before {release}, which the tag admits"
-    later = Option("--support", f"musl={release}")
-    hint = Hint("Link it with `-Wl,-z,nopack-relative-relocs`, or give up Alpine 3.17 and older with ", later, ".")
-    images = ((node, as_elf(node.images[0])) for node in graph.links)
-    packed = (node for node, image in images if image.packed_relocations and (image.needs or not image.is_program))
-    yield from merged(new_finding("relocations", node.location, cause, hint, severity="warning") for node in packed)
+    findings = []
+    for node in graph.links:
+        image = as_elf(node.images[0])
+        if image.packed_relocations and (image.needs or not image.is_program) and (declared or ()) < _MUSL_WITH_RELR:
+            cause = "has packed relocations (RELR), so it crashes on musl before 1.2.4, which the tag admits"
+            hint = _point_release_hint("Link it with `-Wl,-z,nopack-relative-relocs`", _MUSL_WITH_RELR)
+            findings.append(new_finding("relocations", node.location, cause, hint, severity="warning"))
+        late = {
+            symbol: _LATE_IN_MUSL[symbol] for symbol in _LATE_IN_MUSL.keys() & image.imports.keys() - image.weak_imports
+        }
+        if late and (release := max(late.values())) > (declared or ()):
+            cause = (
+                f"needs {format_symbols(late)}, which musl has only from {dotted(release)}; the tag admits older ones"
+            )
+            hint = _point_release_hint("Build it on an older musl", release)
+            findings.append(new_finding("unknown-symbol", node.location, cause, hint))
+    yield from merged(findings)
+
+
+def _point_release_hint(cure: str, release: Version) -> Hint:
+    return Hint(f"{cure}, or give up the older systems with ", Option("--support", f"musl={dotted(release)}"), ".")
 
 
 def _undefined_versions(graph: Graph, libc: Libc) -> Iterator[Finding]:
@@ -272,7 +295,8 @@ def _unusual_loaders(graph: Graph) -> Iterator[Finding]:
     for node in graph.links:
         image = as_elf(node.images[0])
         folder, loader = posixpath.split(image.interpreter or "")
-        if image.is_program and loader and not (folder in _STANDARD_LOADER_FOLDERS and is_loader(loader)):
+        is_in_lib64 = _LOADERS_IN_LIB64.fullmatch(loader) and image.arch != "s390x"
+        if image.is_program and loader and not (is_loader(loader) and folder == ("/lib64" if is_in_lib64 else "/lib")):
             cause = f"is started by {image.interpreter}, which only its build machine has"
             hint = "Link it with `-Wl,--dynamic-linker` set to the system's standard loader."
             yield new_finding("program-loader", node.location, cause, hint)

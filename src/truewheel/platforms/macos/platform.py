@@ -97,7 +97,7 @@ class MacOS(Platform):
         distribution = self.target.wheel.name.distribution
         suffix = self.target.bundling.folder_suffix or ".dylibs"
         if not places.in_site(place):
-            return f"{places.ROOT}/lib/{distribution}{suffix}"
+            return f"{places.library_home(place)}/{distribution}{suffix}"
         package = self._home_package
         return f"{places.SITE}/{package}/{suffix}" if package else f"{places.SITE}/{distribution}{suffix}"
 
