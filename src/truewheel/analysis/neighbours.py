@@ -106,6 +106,12 @@ class Dependencies:
         """Return whether the files of a distribution that the wheel requires could be looked into."""
         return any(neighbour.distribution == distribution for neighbour in self._required)
 
+    def runs_code_on_import(self, package: str) -> bool:
+        """Return whether a dependency's package imports anything, as it must if it is to load a library."""
+        place = f"{places.SITE}/{package}/__init__.py"
+        files = (file for neighbour in self._required for file in neighbour.files.get("__init__.py", ()))
+        return any(file.read().find(b"import") >= 0 for file in files if file.place == place)
+
     def informed(self, link: Link, chain: Chain, platform: Platform) -> Link:
         """Return `link` with the library that a dependency has for it or, if none has, with what was learnt."""
         if link.kind in ("system", "interpreter"):

@@ -91,9 +91,14 @@ def _undefined(name: WheelName, graph: Graph, used: Mapping[Node, set[str]], str
     settled, unreadable = leading_to("interpreter", "missing"), leading_to("external", "provided")
     python = "Python" if name.abis[0] in _ANY_VERSION else name.abis[0]
     for node, symbols in used.items():
-        if node in settled or not (lacking := symbols & undefined):
+        lacking = symbols & undefined
+        if lacking and node.images[0].system == "windows":
+            # The lists are Linux's, so only a symbol of another version is known not to be in Python's DLL.
+            if name.abis[0] not in _ANY_VERSION and (others := lacking & set().union(*_public_symbols().values())):
+                yield undefined_finding(node, others, f"neither the wheel nor {python}")
+        elif node in settled or not lacking:
             continue
-        if node in unreadable:
+        elif node in unreadable:
             yield unknown_symbols(node, lacking, "a library that it links cannot be looked into here")
         else:
             yield undefined_finding(node, lacking, f"neither the wheel nor {python}")

@@ -23,7 +23,7 @@ from truewheel.analysis.python_tags import other_pythons
 from truewheel.analysis.resolver import resolve
 from truewheel.config import Settings
 from truewheel.errors import Finding, TruewheelError, as_warnings, merged, new_finding
-from truewheel.errors.hints import Hint, Option
+from truewheel.errors.hints import LIB_PATH, Hint, Option
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms.base import Bundling, HostSearch, Platform, Verdict
 from truewheel.platforms.choose import Choice, choose_platform
@@ -137,6 +137,13 @@ def unresolved_libraries(surveyed: Survey, provided_by: Sequence[str]) -> Iterat
             Option("--provided-by", placeholder="DIST"),
             ".",
         )
+        if provided_by:
+            hint = Hint(
+                hint,
+                f" If {abbreviate(provided_by)} is not installed here, name its site-packages with ",
+                LIB_PATH,
+                ".",
+            )
         yield new_finding("missing-library", name, "\n".join(lines), hint)
     yield from absent_optional_libraries(surveyed)
     yield from undeclared_providers(surveyed, provided_by)

@@ -39,7 +39,7 @@ def loaded_with(graph: Graph, root: Node, arch: str) -> Iterator[tuple[Node, Lin
 def undefined_finding(node: Node, symbols: Collection[str], provider: str = "nothing that it loads") -> Finding:
     """Return the finding for imported symbols that nothing defines."""
     cause = f"needs {format_symbols(symbols)}, which {provider} defines"
-    hint = "Link it against the library that defines this, in the version that the wheel ships."
+    hint = "Link it against the library that defines this, in the version that the wheel ships or requires."
     return new_finding("undefined-symbol", node.location, cause, hint)
 
 

@@ -100,6 +100,8 @@ def test_a_library_that_only_an_earlier_import_can_have_loaded(elf):
     careless, careful = (elf.wheel(ext, {"pkg/__init__.py": code}, metadata=REQUIRES) for code in ("", "import other"))
     assert findings(careless, "--with", other)["unreachable-library"].startswith("warning")
     assert findings(careful, "--with", other)["unreachable-library"].startswith("note")
+    idle = elf.pack({"other/__init__.py": "", "other/libdep.so": elf.libs / "libdep.so"}, name="other")
+    assert findings(careful, "--with", idle)["unreachable-library"].startswith("warning")
     assert run(sys.executable, "-c", "import pkg._ext", cwd=elf.install(other, careless), check=False).returncode
     assert value_in(elf.install(other, careful)) == 42
 

@@ -416,3 +416,8 @@ def test_absurd_numbers(pure):
     header.type, header.size = tarfile.GNUTYPE_LONGNAME, 1 << 50
     Path("demo-1.0.tar.gz").write_bytes(gzip.compress(header.tobuf(tarfile.GNU_FORMAT)))
     assert list(findings("demo-1.0.tar.gz")) == ["bad-archive"]
+
+
+def test_a_script_that_names_no_function(elf):
+    files = {"demo-1.0.dist-info/entry_points.txt": "[console_scripts]\ntool = pkg\n"}
+    assert "entry-points" in findings(elf.pack(files, "py3-none-any"))

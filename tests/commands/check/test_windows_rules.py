@@ -165,3 +165,22 @@ class TestWindows:
 
 def fails_to_load(win, wheel):
     return python("import pkg._ext as m; m.value()", win.install(wheel), check=False).returncode != 0
+
+
+def test_a_function_that_the_claimed_pythons_dll_lacks(win):
+    python = win.library("python311", extra="__declspec(dllexport) int PyList_GetItemRef(void) { return 0; }")
+    code = "int PyList_GetItemRef(void); __declspec(dllexport) int f(void) { return PyList_GetItemRef(); }"
+    wheel = win.pack({"pkg/user.dll": win.library("user", python, extra=code)}, "cp311-cp311-win_amd64")
+    assert "PyList_GetItemRef" in findings(wheel)["undefined-symbol"]
+
+
+def test_a_linked_dll_that_python_also_opens_by_name_keeps_it(win):
+    win.library()
+    wheel = win.wheel(win.extension(), {"pkg/__init__.py": "import ctypes\nctypes.CDLL('dep.dll')\n"})
+    assert win.value(win.repair(wheel)) == 42
+
+
+def test_repair_warns_of_a_second_copy_of_the_wheels_own_dll(win):
+    library = win.library()
+    win.repair(win.pack({"_ext.pyd": win.extension(), "libs/dep.dll": library}))
+    assert "warning: libs/dep.dll: is copied to dep.dll" in win.last.err

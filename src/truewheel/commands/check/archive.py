@@ -40,7 +40,7 @@ _PYPI_PLATFORMS = re.compile(
     r"|ios_\d+_\d+_\w+|android_\d+_\w+|pyemscripten_\d+_\d+_wasm32"
 )
 _SCRIPT_NAME = re.compile(r"[\w.-]+")
-_ENTRY_POINT = re.compile(r"[\w.]+\s*(:\s*[\w.]+)?\s*(\[.*\])?")
+_ENTRY_POINT = re.compile(r"[\w.]+\s*:\s*[\w.]+\s*(\[.*\])?")
 
 
 def contents(subject: WheelSubject) -> Iterator[Finding]:

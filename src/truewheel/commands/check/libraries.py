@@ -27,7 +27,7 @@ def missing_libraries(native: SurveyedWheel) -> Iterator[Finding]:
     unknown: dict[str, dict[str, list[tuple[Node, Link]]]] = {}
     of_plugins: dict[str, list[tuple[Node, Link]]] = {}
     for name, users in missing.items():
-        if provider := next((project for project in unseen if _is_searched(native, project, users)), None):
+        if provider := " or ".join(project for project in unseen if _is_searched(native, project, users)):
             unknown.setdefault(provider, {})[name] = users
             continue
         if all(node in native.plugins.optional for node, _ in users):
@@ -57,11 +57,11 @@ def missing_libraries(native: SurveyedWheel) -> Iterator[Finding]:
         users = [user for group in libraries.values() for user in group]
         cause = (
             f"is needed by {name_users(survey.graph, users)} and is not in the wheel; "
-            f"a run path leads to where the dependency {provider} may have it"
+            f"its search path leads to where the dependency {provider} may have it"
         )
         hint = Hint(
             f"Settle it with `truewheel check --with` and the wheel of {provider}, "
-            f"or record it with `truewheel repair --provided-by {provider}`."
+            f"or record it with `truewheel repair --provided-by DIST`."
         )
         yield new_finding("unknown-library", abbreviate(list(libraries)), cause, hint)
     yield from absent_optional_libraries(survey)
@@ -76,7 +76,7 @@ def unreachable_libraries(native: SurveyedWheel) -> Iterator[Finding]:
     links = [(node, link) for node, link in native.survey.graph.all_links("wheel", "provided") if not link.reachable]
     if not links:
         return
-    order = LoadOrder(native.survey, native.plugins)
+    order = LoadOrder(native.survey, native.plugins, native.dependencies)
     groups: dict[tuple[str, Excuse | None], list[tuple[Node, Link]]] = {}
     for node, link in links:
         assert link.target

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from truewheel.analysis.neighbours import Dependencies
 from truewheel.analysis.survey import Survey
 from truewheel.commands.check.plugins import Plugins
 from truewheel.graph import Link, Node
@@ -29,7 +30,8 @@ _AS_PLUGIN = Excuse("warning", "it can work only as a plugin, if whatever opens 
 class LoadOrder:
     """What a wheel's Python code and binaries show of the order in which its libraries are loaded."""
 
-    def __init__(self, survey: Survey, plugins: Plugins) -> None:
+    def __init__(self, survey: Survey, plugins: Plugins, dependencies: Dependencies) -> None:
+        self._dependencies = dependencies
         self._plugins = plugins
         self._graph, self._platform = survey.graph, survey.platform
         self._code = survey.platform.target.python_code
@@ -73,7 +75,7 @@ class LoadOrder:
     def _from_dependency(self, library: Node, entry: Node, distribution: str) -> Excuse | None:
         top = places.in_site_path(library.place).partition("/")[0].removesuffix(".libs")
         package = top if places.in_site(library.place) else distribution
-        imports = self._code.imports_of(package)
+        imports = self._code.imports_of(package) if self._dependencies.runs_code_on_import(package) else []
         if first := next((mention for mention in imports if self._comes_first(mention, entry)), None):
             return Excuse("note", f"{first.member} imports {package} beforehand")
         return Excuse("warning", f"it works only once {package} has loaded that library")

@@ -22,7 +22,9 @@ def narrow_tag(native: SurveyedWheel) -> Iterator[Finding]:
     """Report a wheel that is tagged for CPython, though none of its binaries uses the C API."""
     name, nodes = native.subject.wheel.name, native.survey.graph.links
     uses_python = any(node.images[0].modules or python_symbols(native.survey.graph, node) for node in nodes)
-    if not uses_python and all(python.startswith("cp") for python in name.pythons):
+    # Another distribution's library may be for one Python.
+    links_others = any(native.survey.graph.all_links("provided", "missing"))
+    if not uses_python and not links_others and all(python.startswith("cp") for python in name.pythons):
         cause = f"is tagged {name.pythons[0]}-{name.abis[0]}, though none of its binaries uses Python's C API"
         hint = "Tag it `py3-none`, so that one wheel serves every Python."
         yield new_finding("narrow-tag", native.subject.distribution.path.name, cause, hint)

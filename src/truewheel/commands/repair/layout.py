@@ -160,7 +160,8 @@ class _Layout:
         key = self._platform.normalize_name
         if node.in_wheel or any(fnmatchcase(key(node.name), key(glob)) for glob in self._no_rename):
             return True
-        if node not in self._graph.included:
+        is_opened = not self._platform.has_aliases and self._platform.target.python_code.spells_out(node.name)
+        if node not in self._graph.included and not is_opened:
             return False
         return not (node in self._linked and (self._is_system_name(node.name) or self._platform.is_runtime(node.name)))
 

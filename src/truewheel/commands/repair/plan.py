@@ -111,6 +111,7 @@ def make_plan(
         planned = tuple(_stripped(member, keep_symbols, strips_own_binaries) for member in planned)
     _require_distinct(wheel, planned)
     remarks = (
+        *_second_copies(placements),
         *programs.moving_findings(wheel, survey.graph, moved),
         *_remarks(wheel, survey, recorded, unmatched, settings.provided_by),
     )
@@ -223,6 +224,20 @@ def _require_distinct(wheel: Wheel, members: Sequence[PlannedMember]) -> None:
         if (other := by_place.setdefault(wheel.place_of(member.name), member)) is not member:
             cause = f"would be installed over {other.original or other.name}"
             raise problem("bad-member", member.original or member.name, cause, "Leave one of the two out of the build.")
+
+
+def _second_copies(placements: Sequence[Placement]) -> Iterator[Finding]:
+    """Warn of the wheel's own libraries that an extension gets a copy of, since a process could then load both."""
+    copies = {
+        link.target.location: target
+        for placement in placements
+        for link, target in placement.links
+        if placement.node.is_extension and link.kind == "wheel" and link.target and target != link.target.place
+    }
+    for location, target in copies.items():
+        cause = f"is copied to {places.in_site_path(target or '')}; that copy shares neither its state nor its folder"
+        hint = "Put the extension and the library into one regular package."
+        yield new_finding("unreachable-library", location, cause, hint, severity="warning")
 
 
 def _remarks(

@@ -92,7 +92,8 @@ def _lacking_in_libraries(graph: Graph, arch: str) -> Iterator[tuple[Node, Node,
     coalesced: set[str] = set()
     for node, image in _own_images(graph, arch):
         for link in graph.links[node]:
-            wanted = image.imports.by_library.get(link.need.name)
+            # lld leaves dyld's own binder in the table, under the first library, though nothing binds it.
+            wanted = image.imports.by_library.get(link.need.name, frozenset()) - {"dyld_stub_binder"}
             if link.arch == arch and link.target and wanted and (lacking := _not_exported(graph, link, wanted)):
                 found.append((node, link.target, lacking, image.imports.coalesced))
                 coalesced |= lacking & image.imports.coalesced

@@ -124,7 +124,7 @@ def _check_claim(
                 hint = Hint(hint, " Or keep the tag, and declare the release that it cannot name: ", point_release, ".")
             return FalseClaim(tag, explain(graph, needed[0]), hint)
     # macOS 11 calls itself 10.16 to programs that were built for an older one.
-    is_tag_version = tag_version(version) == version or version == (10, 16)
+    is_tag_version = tag_version(version) == version or version == (10, 16) or (version[0] > 10 and not version[1])
     if not is_tag_version or version < min(_FIRST_RELEASE[arch] for arch in architectures):
         hint = "From macOS 11 on, a tag has only the major version, as in `macosx_14_0`."
         return FalseClaim(tag, "no installer asks for that version", hint)
