@@ -26,6 +26,11 @@ def _is_symlink(project, found):
     return found.property == "false-error" and found.sign == "symlink" and project.has_trait("symlinks")
 
 
+def _is_glibc_code_on_musl(project, found):
+    is_about_libc = found.property == "false-error" and found.sign in ("false-tag", "python-tag")
+    return is_about_libc and project.target == "musl" and project.has_trait("other-libc")
+
+
 def _opens_what_is_not_there(project, found):
     return (
         found.property == "missed" and found.subject == "the wheel as built" and any(map(is_included, project.binaries))
@@ -33,7 +38,7 @@ def _opens_what_is_not_there(project, found):
 
 
 def _opens_without_its_folder(project, found):
-    plugins = [binary for binary in project.binaries if binary.kind == "plugin" and binary.uses]
+    plugins = [binary for binary in project.binaries if binary.kind == "plugin"]
     return (
         found.property == "missed"
         and found.detail.endswith("opening a plugin: error 126")
@@ -44,6 +49,7 @@ def _opens_without_its_folder(project, found):
 EXCEPTIONS = (
     Exemption("executable-stack", _is_executable_stack),
     Exemption("symlink", _is_symlink),
+    Exemption("other-libc", _is_glibc_code_on_musl),
     Exemption("opened-by-name", _opens_what_is_not_there),
     Exemption("plain-load-library", _opens_without_its_folder),
 )

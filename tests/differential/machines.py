@@ -79,8 +79,9 @@ def admitted(project, wheel):
         return machines
     glibc = NEWEST_GLIBC
     floors = [int(minor) for minor in re.findall(r"manylinux_2_(\d+)", platform)]
-    # A project for musl that links no C library at all is rightly given such a tag, but its programs start with musl.
-    if floors and project.target != "musl":
+    if floors and project.target == "musl":
+        return []  # It links no C library at all, so nothing shows that it was meant for musl.
+    if floors:
         available = _GLIBCS["aarch64" if project.target == "aarch64" else "x86_64"]
         if min(floors) > NEWEST_GLIBC:
             return []
@@ -318,5 +319,7 @@ def _run_on_windows(built, environment, machine, jobs):
             code = _WINDOWS_DRIVER.format(folders=folders, site=site, modules=list(map(module, entries)))
             command = [pe.windows_python(), "-ISB", "-c", code]
         done = subprocess.run([wine, *command], input=b"", capture_output=True, env=variables, cwd="/", timeout=600)
+        if done.returncode == 1 and not done.stdout + done.stderr:  # Now and then a busy Wine starts no process.
+            done = subprocess.run([wine, *command], input=b"", capture_output=True, env=variables, cwd="/", timeout=600)
         output = done.stdout + done.stderr if done.returncode else done.stdout
         yield done.returncode, output.decode(errors="replace").replace(on_windows(environment), "ENV")

@@ -77,7 +77,7 @@ def _hold_check(outcome, built, wheel, subject, findings, failures):
         outcome.counts[f"{subject}: warned of"] += 1
         return
     if not (admitted := machines.admitted(built.project, wheel)):
-        outcome.counts[f"{subject}: for a newer glibc than there is here"] += 1
+        outcome.counts[f"{subject}: for no machine that there is here"] += 1
         return
     broken = next((machine for machine in admitted if failures(wheel, machine)), None)
     outcome.counts[f"{subject}: {'has errors' if errors else 'clean'}, and {'fails' if broken else 'works'}"] += 1
@@ -108,8 +108,11 @@ def _hold_repair(outcome, built, claimed, failures):
         return
     outcome.counts[f"repair: took a wheel that {state} on the build machine"] += 1
 
-    if not before and not machines.admitted(project, result.output):
+    if not before and project.target != "musl" and not machines.admitted(project, result.output):
         outcome.add("made-worse", REPAIRED, "tag", f"the build machine would not install {result.output.name}")
+        return
+    if not machines.admitted(project, result.output) and project.target == "musl":
+        outcome.counts["repair: found nothing to show that a project is for musl"] += 1
         return
     machine = machines.Machine(has_decoys="decoys" in project.options)
     for job, symptom in failures(result.output, machine).items():

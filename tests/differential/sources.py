@@ -1,6 +1,6 @@
 """Writes a project's C and Python. The C includes no header, so that it compiles fast and for any C library."""
 
-from differential.project import IN_WHEEL, installed_folder, names, route, symbol
+from differential.project import IN_WHEEL, installed_folder, module, names, route, symbol
 from differential.traits import TRAITS
 
 _PRELUDE = """\
@@ -207,7 +207,9 @@ def python_files(project):
         for place in places:
             folder = f"os.path.join(os.path.dirname(__file__), {route(project, 'package', place)!r})"
             init += f"os.add_dll_directory(os.path.abspath({folder}))\n"
-    if "preloads" in project.options:
+    # The oracle imports the package only on its way to one of its modules.
+    is_imported = any(entry.kind != "program" and module(entry).startswith("pkg.") for entry in project.entries)
+    if "preloads" in project.options and is_imported:
         init += "import ctypes\nimport os\n"
         for binary in reversed(project.binaries):
             if binary.kind == "library" and binary.in_wheel:

@@ -17,6 +17,8 @@ from differential.traits import OPTIONS, TARGETS, TRAITS
 from support.rigs import REPOSITORY
 from truewheel.errors import new_finding
 
+FOUND = (REPOSITORY / "tests/differential/found.jsonl").read_text().splitlines()
+
 
 @pytest.fixture(scope="module")
 def scratch(tmp_path_factory):
@@ -42,6 +44,11 @@ def test_check_and_repair_agree_with_the_loaders(target, seed, scratch):
     outcome = runner.examine_and_forget(project, scratch)
     assert not outcome.counts["not buildable"]
     assert outcome.disagreements == [], f"scripts/differential --project '{to_json(project)}'"
+
+
+@pytest.mark.parametrize("line", range(len(FOUND)))
+def test_a_project_that_once_showed_a_disagreement(line, scratch):
+    assert runner.examine_and_forget(from_json(FOUND[line]), scratch).disagreements == [], FOUND[line]
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,8 @@ class CpuChoice:
 
     def links_one_that_asks(self, node: Node) -> bool:
         """Return whether a library that this binary links asks the CPU, and so may pass on the answer."""
-        return any(link.target and self.asks_cpu(link.target) for link in self._graph.links[node])
+        links = (link for link in self._graph.links[node] if link.kind in ("wheel", "host"))
+        return any(link.target and self.asks_cpu(link.target) for link in links)
 
     def has_alternative(self, node: Node) -> bool:
         """Return whether a binary is loaded only with one of several builds, each for its own kind of CPU."""

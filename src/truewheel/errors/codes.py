@@ -188,7 +188,9 @@ _CLEAN = {
         works_locally=True,
     ),
     "not-loadable": Code(
-        "error", "A program is used as a library, or a library forbids being opened at run time or links a sanitizer"
+        "error",
+        "A program is used as a library, or is static and names a loader; or a library forbids being opened at run"
+        " time, or links a sanitizer",
     ),
     "cxx-runtime": Code("warning", "A library exports a statically linked libstdc++, which clashes with the system's"),
     "libpython": Code(

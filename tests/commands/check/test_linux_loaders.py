@@ -470,3 +470,11 @@ def test_what_old_tools_wrote_and_installers_take(elf):
     fields = "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-linux_x86_64\n"
     wheel = elf.wheel(ext, {f"{dist_info}/WHEEL": fields}, tag="py2.py3-none-linux_x86_64")
     assert findings(wheel)["tag-mismatch"].startswith("warning")
+
+
+def test_a_static_program_that_names_a_loader(elf):
+    elf.toolchain = tools.MUSL
+    for flags, is_broken in (([], True), (["-Wl,--no-dynamic-linker"], False)):
+        program = elf.compile(elf.output("tool"), "int main(void) { return 0; }", "-static", "-fuse-ld=lld", *flags)
+        is_reported = "not-loadable" in findings(elf.pack({"pkg/tool": program}))
+        assert is_reported == bool(run(program, check=False).returncode) == is_broken

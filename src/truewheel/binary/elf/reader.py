@@ -56,6 +56,7 @@ class ElfImage(Image):
     runpath: tuple[str, ...] | None
     skips_default_folders: bool
     interpreter: str | None
+    is_dynamic: bool  # Whether it has a dynamic table.
     version_needs: Mapping[str, tuple[str, ...]]  # Library → the versions that it must define.
     defined_versions: frozenset[str]
     imports: Mapping[str, str]  # Symbol → version, or "".
@@ -112,6 +113,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
         runpath=_path_list(layout, elf.DT_RUNPATH),
         skips_default_folders=bool(tags.get(elf.DT_FLAGS_1, 0) & elf.DF_1_NODEFLIB),
         interpreter=string_at(data, interpreter.offset, len(data)) if interpreter else None,
+        is_dynamic=bool(tags),
         version_needs=version_needs,
         defined_versions=frozenset(defined_versions.values()),
         imports=imports,

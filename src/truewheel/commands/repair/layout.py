@@ -9,6 +9,7 @@ from truewheel.commands.repair.names import Names
 from truewheel.commands.repair.programs import moved_place
 from truewheel.errors import TruewheelError, problem
 from truewheel.graph import Graph, Link, Node
+from truewheel.platforms import reach
 from truewheel.platforms.base import Placement, Platform
 from truewheel.util.pieces import Buffer
 from truewheel.wheel import places
@@ -38,6 +39,13 @@ class _Layout:
         self._platform = platform
         self._no_rename = no_rename
         self._linked = {link.target for _, link in graph.all_links("host")}
+        # The wheel's libraries whose users get copies. The originals lose the search paths that they inherited.
+        unreached = (
+            link.target
+            for node, link in graph.all_links("wheel")
+            if link.target and not link.reachable and not platform.can_reach(node, node.place, link.target.place)
+        )
+        self._displaced = set(reach.reached(reach.downward(graph), unreached))
         self._names = Names(wheel, graph, platform, read, self._must_keep_name)
         self._copies: dict[tuple[Node, str], str] = {}
         # Compared without case, as macOS and Windows will.
@@ -127,7 +135,7 @@ class _Layout:
         if not link.target:
             return None
         if link.target.in_wheel:
-            stays_linked = link.reachable and place == node.place
+            stays_linked = link.reachable and place == node.place and node not in self._displaced
             if stays_linked or self._platform.can_reach(node, place, link.target.place):
                 return link.target.place
         return self._copy(link.target, folder)

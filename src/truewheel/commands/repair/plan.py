@@ -82,7 +82,7 @@ def make_plan(
     ]
     members += [
         PlannedMember(places.in_site_path(programs.moved_place(wheel, wheel.place_of(name))), name)
-        for name in programs.companions(wheel, moved)
+        for name in programs.companions(wheel, survey.graph, moved)
     ]
     # Big files first, so that no core is left alone with one at the end.
     copies = [

@@ -54,11 +54,11 @@ def moved_place(wheel: Wheel, place: str) -> str:
     return f"{places.SITE}/{wheel.name.distribution}.scripts/{place.removeprefix(f'{places.SCRIPTS}/')}"
 
 
-def companions(wheel: Wheel, moved: Set[Node]) -> list[str]:
-    """Return the other members of the scripts folder, which are copied along with the programs that have `moved`."""
+def companions(wheel: Wheel, graph: Graph, moved: Set[Node]) -> list[str]:
+    """Return the scripts folder's members other than binaries, which are copied along with the `moved` programs."""
     if not moved:
         return []
-    return [member for member in _left_behind(wheel, moved) if places.is_script(wheel.place_of(member))]
+    return [member for member in _left_behind(wheel, graph.links.keys()) if places.is_script(wheel.place_of(member))]
 
 
 def moving_findings(wheel: Wheel, graph: Graph, moved: Set[Node]) -> Iterator[Finding]:

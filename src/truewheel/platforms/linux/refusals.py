@@ -32,6 +32,9 @@ def refusals(graph: Graph, libc: Libc) -> Iterator[Finding]:
     for node in graph.links:
         image = as_elf(node.images[0])
         yield from _page_size(node, image, libc)
+        if image.interpreter and not image.is_dynamic:
+            cause = f"is linked statically and still names the loader {image.interpreter}, which crashes on it"
+            yield new_finding("not-loadable", node.location, cause, "Link it with `-Wl,--no-dynamic-linker`.")
         # A static program relocates itself.
         if image.interpreter or not image.is_program:
             yield from _relocations(node, image, libc)

@@ -135,13 +135,18 @@ def _for_opening(by_place: Mapping[str, Placement], packages: Packages) -> _Want
 
 
 def _opened_by_name(placements: Sequence[Placement], python_code: PythonCode) -> list[str]:
-    """Return one place in site-packages for each included DLL that Python code may open by its bare name."""
+    """Return one place in site-packages for each DLL that Python code may open by its bare name.
+
+    The other included DLLs come with them, since those may go on to open them.
+    """
     by_name: dict[str, str] = {}
     for placement in placements:
         name = posixpath.basename(placement.place)
         if placement.is_copy and name == placement.node.name and places.in_site(placement.place):
             by_name.setdefault(name, placement.place)
-    return [place for name, place in by_name.items() if python_code.openers_by_name(name)]
+    named = {by_name[name] for name in by_name if python_code.openers_by_name(name)}
+    included = {place for placement in placements if placement.place in named for place in placement.included}
+    return sorted(named | included)
 
 
 def _included_imports(root: Placement, by_place: Mapping[str, Placement]) -> Iterator[tuple[str, int]]:
