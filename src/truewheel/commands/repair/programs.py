@@ -9,6 +9,7 @@ from collections.abc import Iterator, Set
 
 from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph, Link, Node
+from truewheel.platforms import reach
 from truewheel.platforms.auditing import opens_libraries
 from truewheel.platforms.base import Platform
 from truewheel.util.text import abbreviate
@@ -43,9 +44,10 @@ def moving_programs(wheel: Wheel, graph: Graph, platform: Platform) -> set[Node]
     links = [link for node in programs for link in graph.links[node] if _leads_to_site(link)]
     has_company = any(_left_behind(wheel, programs))
     # A copy of a library would be parted from the plugins that it opens.
-    must_move = any(
-        link.provider or (link.kind == "wheel" and link.target and opens_libraries(link.target)) for link in links
+    copied = reach.reached(
+        reach.downward(graph), (link.target for link in links if link.target and link.kind == "wheel")
     )
+    must_move = any(link.provider for link in links) or any(node.in_wheel and opens_libraries(node) for node in copied)
     return programs if must_move or (links and not has_company) else set()
 
 
