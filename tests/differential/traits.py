@@ -233,7 +233,8 @@ _CPU = (
         holds="wide()",
         cflags="-march=haswell -Wa,-mx86-used-note=yes",
         ldflags="-nostartfiles",
-        excludes=("clang", "gold", "lld"),
+        # The linker keeps the note only if every object has it.
+        excludes=("clang", "gold", "lld", "c++-exceptions", "c++-vector", "c++-streams"),
     ),
     Trait(
         "avx2-if-there",

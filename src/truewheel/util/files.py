@@ -5,6 +5,7 @@ import mmap
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -64,11 +65,17 @@ def read_unchanged(path: str | Path, stamp: Stamp, in_memory_bytes: int) -> Buff
     """
     try:
         with open(path, "rb") as file:
-            data = file.read(stamp.size) if stamp.size <= in_memory_bytes else _map_copy(file)
+            data = _read_writable(file, stamp.size) if stamp.size <= in_memory_bytes else _map_copy(file)
     except OSError as error:
         raise os_problem(error, path, "read") from None
     if len(data) != stamp.size or stamp_of(path) != stamp:
         raise changed_problem(path)
+    return data
+
+
+def _read_writable(file: BufferedReader, size: int) -> bytearray:
+    data = bytearray(size)
+    del data[file.readinto(data) :]
     return data
 
 

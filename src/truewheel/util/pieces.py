@@ -1,7 +1,7 @@
 """An edited file, described as pieces of the original so that it never has to be in memory whole."""
 
 import mmap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from truewheel.errors import FormatError
@@ -66,6 +66,22 @@ def assemble(data: Buffer, pieces: Iterable[Piece]) -> bytes:
     """Join `pieces` into the edited file's bytes. `data` is the original."""
     with memoryview(data) as view:
         return b"".join([_part(view, piece, 0, size_of(piece)) for piece in pieces])
+
+
+def assemble_over(data: Buffer, pieces: Sequence[Piece]) -> bytes | bytearray:
+    """Join `pieces` as `assemble` does, but in `data` itself if that can be written to. Most edits move little."""
+    if not isinstance(data, bytearray):
+        return assemble(data, pieces)
+    changes, position = [], 0
+    with memoryview(data) as view:
+        for piece in pieces:
+            if not (isinstance(piece, Span) and piece.start == position):
+                changes.append((position, bytes(_part(view, piece, 0, size_of(piece)))))
+            position += size_of(piece)
+    for start, content in changes:
+        data[start : start + len(content)] = content
+    del data[position:]
+    return data
 
 
 def stream(data: Buffer, pieces: Iterable[Piece], chunk_size: int) -> Iterator[bytes]:

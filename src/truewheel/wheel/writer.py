@@ -14,7 +14,7 @@ from functools import partial
 from typing import BinaryIO, NamedTuple
 
 from truewheel.util.parallel import Job, run_in_order
-from truewheel.util.pieces import Buffer, Piece, Span, assemble, stream, total_size
+from truewheel.util.pieces import Buffer, Piece, Span, assemble_over, stream, total_size
 from truewheel.wheel import codec
 from truewheel.wheel import zipformat as zf
 from truewheel.wheel.archive import Archive, Member
@@ -181,7 +181,7 @@ def _copy_jobs(entry: Entry, content: Copied) -> Iterator[Job[_Part]]:
 
 
 def _compress_whole(entry: Entry, content: NewContent, level: int | None) -> _Part:
-    data = assemble(*content.load())
+    data = assemble_over(*content.load())
     digest = format_hash("sha256", hashlib.sha256(data).digest())
     summary = _Summary(zf.DEFLATED, codec.crc32(data), len(data), digest)
     return _Part(entry, len(data), codec.compress(data, level), content.rough_size, summary)
