@@ -152,7 +152,7 @@ def _needing_a_provider(graph: Graph, node: Node, libc: Libc, runs_without_pytho
         system = {posixpath.basename(link.need.name) for link in graph.links[node] if link.kind == "system"}
         if libc == "musl":
             system = {exports.MUSL, *(name for name in system if not is_part_of_libc(name, libc))}
-        unversioned = _not_in_system(unversioned, system, image.arch)
+        unversioned = _not_in_system(unversioned, system, image.arch) | _late_in_glibc(unversioned, system)
         if not runs_without_python:
             unversioned = {symbol for symbol in unversioned if not auditing.is_python_symbol(symbol)}
         wanted[""] = unversioned
@@ -165,6 +165,17 @@ def _not_in_system(symbols: Set[str], libraries: Set[str], arch: str) -> set[str
         found = exports.exports_of(library).keys() & left
         left -= found if library == exports.MUSL else found - exports.withdrawn(arch)
     return left
+
+
+def _late_in_glibc(symbols: Set[str], libraries: Set[str]) -> set[str]:
+    """Return those of `symbols` that, of all `libraries`, only a libc later than manylinux2014's has."""
+    in_libc = exports.exports_of(exports.LIBC) if exports.LIBC in libraries else {}
+    late = {symbol for symbol in in_libc.keys() & symbols if _number(in_libc[symbol]) > (2, 17)}
+    return {
+        symbol
+        for symbol in late
+        if not any(symbol in exports.exports_of(other) for other in libraries - {exports.LIBC})
+    }
 
 
 def _defined_anywhere(graph: Graph, results: list[Unresolved]) -> set[str]:
@@ -187,6 +198,8 @@ def _fault(result: Unresolved, libc: Libc, defined: Set[str], can_share: Callabl
     arch = result.node.images[0].arch
     unreadable = [name for name in result.unreadable if not LIBPYTHON.fullmatch(name)]
     remaining = _not_in_system(result.symbols.get("", set()), result.system, arch)
+    if unreadable:  # The tag does not count these, since such a library may define them, or load what does.
+        remaining |= _late_in_glibc(result.symbols.get("", set()), result.system)
     if libc == "musl" and arch != "x86_64":
         remaining = {symbol for symbol in remaining if not _OTHER_MUSL.fullmatch(symbol)}
     if not result.root.is_program or len(unreadable) < len(result.unreadable):
