@@ -43,11 +43,17 @@ def moving_programs(wheel: Wheel, graph: Graph, platform: Platform) -> set[Node]
         return set()
     links = [link for node in programs for link in graph.links[node] if _leads_to_site(link)]
     has_company = any(_left_behind(wheel, programs))
-    # A copy of a library would be parted from the plugins that it opens.
+    # A copy of a library would be parted from the plugins that it opens, and its original from a program that it calls.
     copied = reach.reached(
         reach.downward(graph), (link.target for link in links if link.target and link.kind == "wheel")
     )
-    must_move = any(link.provider for link in links) or any(node.in_wheel and opens_libraries(node) for node in copied)
+    callbacks = {symbol for program in programs for symbol in program.images[0].exports or ()}
+    is_tied = (
+        opens_libraries(node) or not callbacks.isdisjoint(node.images[0].imported_symbols())
+        for node in copied
+        if node.in_wheel
+    )
+    must_move = any(link.provider for link in links) or any(is_tied)
     return programs if must_move or (links and not has_company) else set()
 
 
