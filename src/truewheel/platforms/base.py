@@ -8,7 +8,7 @@ import copy
 import posixpath
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -241,6 +241,10 @@ class Platform(ABC):
 
         Each ends in the file's name, and need not exist.
         """
+
+    def intended_folders(self, node: Node, image: Image) -> Set[str]:
+        """Return the places that a binary's search path is meant to lead to, if only on some machines."""
+        return frozenset()
 
     @abstractmethod
     def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:

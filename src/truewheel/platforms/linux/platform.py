@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 from types import MappingProxyType
@@ -21,7 +21,7 @@ from truewheel.platforms.linux.policy import policies
 from truewheel.platforms.linux.preload import preloaders
 from truewheel.platforms.linux.refusals import refusals
 from truewheel.platforms.linux.relink import is_cxx_runtime, relink
-from truewheel.platforms.linux.search import Search
+from truewheel.platforms.linux.search import Search, after_origin
 from truewheel.platforms.linux.symbols import undefined_symbols
 from truewheel.platforms.linux.system_libraries import triplet_cpu
 from truewheel.platforms.linux.tags import judge
@@ -117,6 +117,10 @@ class Linux(Platform):
 
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         return self._search.in_wheel(need, chain)
+
+    def intended_folders(self, node: Node, image: Image) -> Set[str]:
+        routes = map(after_origin, as_elf(image).runpath or as_elf(image).rpath or ())
+        return {places.follow(node.folder, route) for route in routes if route is not None}
 
     def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
         return self._search.on_host(need, chain, host)
