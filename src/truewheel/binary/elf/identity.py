@@ -3,19 +3,29 @@
 The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
 """
 
+from collections.abc import Mapping, Set
+
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import read_layout, read_sections
+from truewheel.binary.elf.reader import read_elf
+from truewheel.binary.image import Detail
 from truewheel.util.pieces import Buffer, Span
 
 
 def is_same_build(one: Buffer, other: Buffer) -> bool:
-    """Return whether the files have the same code and initial data. Without section headers, they are taken to."""
+    """Return whether the files have the same exports and, if their section headers show it, code and initial data."""
+    if _exports(one) != _exports(other):
+        return False
     ours, theirs = _contents(one), _contents(other)
     if not ours or not theirs:
         return True
     if [span.size for span in ours] != [span.size for span in theirs]:
         return False
     return all(one[a : a + size] == other[b : b + size] for (a, size), (b, _) in zip(ours, theirs, strict=True))
+
+
+def _exports(data: Buffer) -> list[Mapping[str, Set[str]]]:
+    return [image.definitions.by_version for image in read_elf(data, Detail.SYMBOLS) if image.definitions]
 
 
 def _contents(data: Buffer) -> list[Span]:
