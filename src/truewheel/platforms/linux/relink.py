@@ -29,6 +29,8 @@ def relink(placements: Sequence[Placement], libc: Libc, wheel: Wheel) -> Relinke
     findings: list[Finding] = []
     has_private_runtime = libc == "glibc" and any(one.is_copy and is_cxx_runtime(one.node) for one in placements)
     linking_included = without_preloader(placements, wheel) if libc == "musl" else set()
+    # musl's `dlopen` searches the program's run path, whichever file calls it.
+    is_opened_for_all = libc == "musl" and any(opens_libraries(placement.node) for placement in placements)
     for placement in placements:
         if placement.alias_of:
             folder, name = posixpath.split(placement.place)
@@ -36,7 +38,7 @@ def relink(placements: Sequence[Placement], libc: Libc, wheel: Wheel) -> Relinke
             edits[placement.place] = ElfAlias(name, target, _route_from_origin(placement, folder, target_folder))
             continue
         image = as_elf(placement.node.images[0])
-        edit = _edit(placement, image, libc)
+        edit = _edit(placement, image, libc, is_opened_for_all or opens_libraries(placement.node))
         if placement.node in linking_included:
             linked = {posixpath.basename(target or link.need.name) for link, target in placement.links}
             edit = replace(
@@ -63,7 +65,7 @@ def stray_entries(image: ElfImage) -> list[str]:
     return [entry for entry in dict.fromkeys(entries) if after_origin(entry) is None]
 
 
-def _edit(placement: Placement, image: ElfImage, libc: Libc) -> ElfEdit:
+def _edit(placement: Placement, image: ElfImage, libc: Libc, opens: bool) -> ElfEdit:
     renames = {}
     for link, target in placement.links:
         name = posixpath.basename(target or link.need.name)
@@ -74,13 +76,13 @@ def _edit(placement: Placement, image: ElfImage, libc: Libc) -> ElfEdit:
         soname=file_name if file_name != placement.node.name else None,
         renames=renames,
         removals=frozenset(link.need.name for link, _ in placement.links if link.kind == "interpreter"),
-        rpath=_new_rpath(placement, image, libc),
+        rpath=_new_rpath(placement, image, libc, opens),
         clear_executable_stack=image.executable_stack and not image.is_program,
     )
 
 
-def _new_rpath(placement: Placement, image: ElfImage, libc: Libc) -> tuple[str, ...] | None:
-    """Return the file's new run path, or None if the old one can stay.
+def _new_rpath(placement: Placement, image: ElfImage, libc: Libc, opens: bool) -> tuple[str, ...] | None:
+    """Return the file's new run path, or None if the old one can stay. `opens` tells that `dlopen` will use it.
 
     A new one is written as an RPATH, which LD_LIBRARY_PATH cannot override.
     """
@@ -94,7 +96,7 @@ def _new_rpath(placement: Placement, image: ElfImage, libc: Libc) -> tuple[str, 
     reached = {places.follow(folder, route) for route in routes if not places.detours(folder, route)}
     linked = [posixpath.dirname(target) for _, target in placement.links if target]
     # A program with a payload has little room for an edit, so it gets none that it has no use for.
-    may_open = opens_libraries(placement.node) if image.trailer_size else image.needs or not image.is_program
+    may_open = opens if image.trailer_size else image.needs or not image.is_program
     for target in dict.fromkeys([*linked, *placement.run_time_folders] if may_open else linked):
         if target not in reached:
             entries.append(_route_from_origin(placement, folder, target))
