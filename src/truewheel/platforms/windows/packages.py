@@ -118,12 +118,15 @@ class Packages:
             yield f"{root.folder}/{need.name}"
             return
         opener = self._plain_opener(root) if name in self._names else None
+        is_for_programs = self._is_for_programs(root)
         for process in [self._process_of(opener)] if opener else self._processes(root, name):
             for search in process.searches_for(root.place.lower()):
                 is_plain = search.is_plain or bool(opener)
-                if loaded := process.loaded(name, search):
+                # A program that Python starts inherits PATH, but not what Python has loaded or added.
+                if not is_for_programs and (loaded := process.loaded(name, search)):
                     yield loaded
-                folders = [] if is_plain else [root.folder, *search.added]
+                added = () if is_for_programs else search.added
+                folders = [] if is_plain else [root.folder, *added]
                 if is_plain or need.delayed or (search.path and self._is_for_native_code(root)):
                     folders += search.path
                 yield from (f"{folder}/{need.name}" for folder in folders)
@@ -139,7 +142,8 @@ class Packages:
         searches = tuple(importer.process.searches_for(root.place.lower()) for importer in importers)
         uses_path = any(search.path for group in searches for search in group) and self._is_for_native_code(root)
         is_plain = bool(self._plain_opener(root))
-        return root.place if is_plain else root.folder, searches, uses_path, tuple(self._running_programs(root))
+        programs = self._is_for_programs(root), *self._running_programs(root)
+        return root.place if is_plain else root.folder, searches, uses_path, programs
 
     def serves_plain_load(self, root: Node, library: Node) -> bool:
         """Return whether a plain LoadLibrary of its name finds `library`, once the package of `root` is imported."""
@@ -216,6 +220,10 @@ class Packages:
         loading = plain | {node.folder for node in beside if imports_any(node.images[0], LOADS_WITH_FLAGS)}
         programs = {node.folder: node for node in beside if node.is_program and node.folder in loading}
         return [(program, folder in plain) for folder, program in programs.items()]
+
+    def _is_for_programs(self, root: Node) -> bool:
+        """Return whether `root` is a plugin that a program of the wheel may open, and nothing in Python's process."""
+        return bool(self._loading_programs) and self.is_standalone(root) and not self.has_python_loaders
 
     def _is_for_native_code(self, root: Node) -> bool:
         """Return whether `root` is a DLL that no Python code opens. Python's own ways of loading ignore PATH."""
