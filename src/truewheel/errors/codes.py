@@ -317,7 +317,7 @@ _REPAIR = {
     "other-distribution": Code(
         "error", "A library belongs to another installed distribution, which `--provided-by` does not name"
     ),
-    "unreachable": Code("error", "A binary is installed where it cannot reach another distribution's library"),
+    "unreachable": Code("error", "A binary is installed where it cannot reach a library that it needs"),
     "name-clash": Code("error", "Two different libraries must keep one name in one folder"),
     "cannot-edit": Code(
         "error", "A binary has no room for its edit or cannot be edited safely, or an `__init__.py` is not valid Python"

@@ -117,7 +117,7 @@ class Packages:
         if root.is_program:
             yield f"{root.folder}/{need.name}"
             return
-        opener = self._plain_opener(root) if name in self._names else None
+        opener = self.plain_opener(root) if name in self._names else None
         is_for_programs = self._is_for_programs(root)
         for process in [self._process_of(opener)] if opener else self._processes(root, name):
             for search in process.searches_for(root.place.lower()):
@@ -141,7 +141,7 @@ class Packages:
         importers = filter(None, (quick, self._importers.get((root.folder, True))))
         searches = tuple(importer.process.searches_for(root.place.lower()) for importer in importers)
         uses_path = any(search.path for group in searches for search in group) and self._is_for_native_code(root)
-        is_plain = bool(self._plain_opener(root))
+        is_plain = bool(self.plain_opener(root))
         programs = self._is_for_programs(root), *self._running_programs(root)
         return root.place if is_plain else root.folder, searches, uses_path, programs
 
@@ -168,7 +168,7 @@ class Packages:
         if is_in_wheel:
             yield self._importer(root.folder, follows_imports=True).process
 
-    def _plain_opener(self, root: Node) -> str | None:
+    def plain_opener(self, root: Node) -> str | None:
         """Return a Python file that names the DLL `root`, if all those that do open nothing but with `winmode=0`."""
         if not self.is_standalone(root):
             return None
@@ -223,7 +223,15 @@ class Packages:
 
     def _is_for_programs(self, root: Node) -> bool:
         """Return whether `root` is a plugin that a program of the wheel may open, and nothing in Python's process."""
-        return bool(self._loading_programs) and self.is_standalone(root) and not self.has_python_loaders
+        return bool(self._loading_programs) and self.is_standalone(root) and not self._opens_in_python
+
+    @cached_property
+    def _opens_in_python(self) -> bool:
+        """Whether Python code, an extension or a DLL that an extension may link can open a DLL."""
+        if self._opening_code or not any(node.is_extension for node in self._nodes):
+            return bool(self._opening_code)
+        libraries = (node for node in self._nodes if not node.is_program)
+        return any(imports_any(node.images[0], PLAIN_LOADS + LOADS_WITH_FLAGS) for node in libraries)
 
     def _is_for_native_code(self, root: Node) -> bool:
         """Return whether `root` is a DLL that no Python code opens. Python's own ways of loading ignore PATH."""

@@ -48,7 +48,9 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
     opened = _for_opening(by_place, packages)
     if not hooks:
         opened.preloaded.update(place for root in unhooked for place in root.included)
-    opened.preloaded.update(_opened_by_name(placements, python_code))
+    named = _opened_by_name(placements, python_code)
+    below = _for_python([by_place[place] for place in named if place in by_place], by_place)
+    opened.preloaded.update(named, below.preloaded)
     if opened != _Wanted():
         for module in packages.entry_modules:
             hooks[module] = _merged(hooks.get(module, Hook()), opened.as_hook(module))
@@ -64,6 +66,8 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
             load_eagerly.setdefault(user.place, set()).add(link.need.name.lower())
         if link.provider:
             findings.append(_no_package_finding(root, link.provider.distribution, target))
+        elif not places.in_site(target) and link.kind == "host" and (opener := packages.plain_opener(root.node)):
+            findings.append(_no_route_finding(root, opener))
 
     is_opened_natively = any(imports_any(one.node.images[0], PLAIN_LOADS + LOADS_WITH_FLAGS) for one in placements)
     extensions = [root for root in unhooked if root.node.is_extension and is_opened_natively]
@@ -252,3 +256,11 @@ def _no_hook_finding(root: Placement) -> Finding:
 def _no_package_finding(root: Placement, distribution: str, target: str) -> Finding:
     cause = f"needs {posixpath.basename(target)} from {distribution}, and no __init__.py runs first to add its folder"
     return new_finding("unreachable", root.node.location, cause, "Move it into a regular package.")
+
+
+def _no_route_finding(root: Placement, opener: str) -> Finding:
+    cause = (
+        f"is opened by {places.in_site_path(opener)} with `winmode=0`, which finds the DLLs that it needs only through "
+        "PATH, and no package can put a folder outside site-packages on that"
+    )
+    return new_finding("unreachable", root.node.location, cause, "Leave out `winmode`, or move it into a package.")
