@@ -25,6 +25,7 @@ class Unresolved(NamedTuple):
     root: Node
     symbols: Wanted
     system: Set[str]  # The system's libraries, by their names in exports.txt.
+    from_python: Set[str]  # Those of `system` that only Python loads.
     unreadable: Sequence[str]  # Libraries that are external, or another distribution's.
     lacks_a_library: bool
 
@@ -142,10 +143,10 @@ def _unresolved(
     system = exports.with_dependencies(
         name for kind, name in libraries if kind == "system" and not is_part_of_libc(name, libc)
     )
-    if libc == "musl":
-        system.add(exports.MUSL)
-    else:
-        system.update([exports.LIBC] if root.is_program else [exports.LIBC, *exports.LOADED_BY_PYTHON])
+    from_python: set[str] = set()
+    if libc == "glibc" and not root.is_program:
+        from_python = set(exports.LOADED_BY_PYTHON) - {name for _, name in libraries} - system
+    system |= {exports.MUSL if libc == "musl" else exports.LIBC, *from_python}
     unreadable = [name for kind, name in libraries if kind in ("external", "provided")]
     lacks_a_library = any(kind == "missing" for kind, _ in libraries)
-    return Unresolved(node, root, symbols, system, unreadable, lacks_a_library)
+    return Unresolved(node, root, symbols, system, from_python, unreadable, lacks_a_library)

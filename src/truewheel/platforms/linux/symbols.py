@@ -61,6 +61,7 @@ def undefined_symbols(graph: Graph, target: Target, libc: Libc) -> Iterator[Find
     results = [result for result in found if not result.lacks_a_library]
     defined = _defined_anywhere(graph, results)
     can_share = cache(partial(_can_share_symbols, graph, target))
+    hosts = cache(partial(_plugin_hosts, graph))
     faults: dict[Node, _Fault] = {}
     roots = set(graph.roots)
     for result in results:
@@ -68,6 +69,8 @@ def undefined_symbols(graph: Graph, target: Target, libc: Libc) -> Iterator[Find
         if (not earlier or earlier.doubt) and (fault := _fault(result, libc, defined, can_share)):
             if result.root not in roots:
                 fault = fault._replace(doubt=f"Python code may open {result.root.name} before what links it")
+            faults[result.node] = fault
+        elif not earlier and not result.root.is_extension and (fault := _fault_in_a_program(result, hosts(), target)):
             faults[result.node] = fault
     doubtful: dict[str, list[Node]] = {}
     for node, fault in faults.items():
@@ -216,3 +219,28 @@ def _fault(result: Unresolved, libc: Libc, defined: Set[str], can_share: Callabl
     if libc == "musl" and arch != "x86_64" and all(symbol.startswith("_") for symbol in remaining):
         return _Fault(remaining, f"there is no list of musl's own symbols for {arch}")
     return _Fault(remaining)
+
+
+def _plugin_hosts(graph: Graph) -> dict[Node, set[str]]:
+    """Return the programs that can open plugins, each with the system libraries that it loads."""
+    edges, hosts = reach.downward(graph), {}
+    for program in (root for root in graph.roots if root.is_program):
+        loaded = list(reach.reached(edges, [program]))
+        if any(map(auditing.opens_libraries, loaded)):
+            links = (link for node in loaded for link in graph.links.get(node, ()) if link.kind == "system")
+            hosts[program] = exports.with_dependencies(link.need.name for link in links)
+    return hosts
+
+
+def _fault_in_a_program(result: Unresolved, hosts: Mapping[Node, Set[str]], target: Target) -> _Fault | None:
+    """Return the symbols that a plugin finds in Python, and would not in a program that may open it."""
+    if not hosts or target.python_code.openings_of(result.root.name):
+        return None
+    symbols, arch = result.symbols.get("", set()), result.node.images[0].arch
+    for program, loaded in hosts.items():
+        absent = result.from_python - loaded
+        others = result.system - absent
+        lacking = _not_in_system(symbols, others, arch) | _late_in_glibc(symbols, others)
+        if borrowed := lacking - _not_in_system(lacking, absent, arch):
+            return _Fault(borrowed, f"{program.name} may open it, and does not link the library that has this")
+    return None
