@@ -13,6 +13,7 @@ TEXT_FILE_BYTES = 64 * MIB
 
 TABLE_ENTRIES = 65_535
 SYMBOLS = 4_000_000
+UNPACKED_RELOCATIONS = 10_000_000
 NAME_BYTES = MIB
 # Names may overlap in a string table, so a small file can spell out far more text than it holds.
 DECODED_NAME_BYTES = 256 * MIB

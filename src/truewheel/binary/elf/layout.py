@@ -38,7 +38,13 @@ class Layout:
 
     def offset_of(self, tag: int) -> int:
         """Return the file offset of the table that a dynamic entry points to."""
-        return _file_offset(self.segments, self.tags[tag])
+        if tag not in self.tags:
+            raise FormatError("its dynamic table is incomplete")
+        return self.offset_at(self.tags[tag])
+
+    def offset_at(self, address: int) -> int:
+        """Return the file offset of an address."""
+        return _file_offset(self.segments, address)
 
     def strings_at(self, offsets: Iterable[int]) -> list[str]:
         """Read the strings at `offsets` in the dynamic string table."""

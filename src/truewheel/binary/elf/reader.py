@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from truewheel.binary.elf import structures as elf
+from truewheel.binary.elf.features import Feature, features_of
 from truewheel.binary.elf.layout import Layout, read_defined_versions, read_layout, read_version_needs, trailer_size
 from truewheel.binary.elf.notes import needed_cpu_level, read_notes
 from truewheel.binary.elf.relocations import has_android_packing, read_relocations
@@ -61,6 +62,7 @@ class ElfImage(Image):
     defined_versions: frozenset[str]
     imports: Mapping[str, str]  # Symbol → version, or "".
     weak_imports: frozenset[str]  # Those that it loads without.
+    shadowed_imports: tuple[tuple[str, str], ...]  # The further versions of symbols that it imports under several.
     definitions: Definitions | None  # `exports` in detail.
     has_symbol_versions: bool  # Whether it has a table of versions, for its imports or its exports.
     has_unique_symbols: bool
@@ -74,7 +76,12 @@ class ElfImage(Image):
     android_relocations: bool
     executable_stack: bool
     cpu_level: int  # The x86-64 level that a note asks for; 1 is the baseline.
-    packed_relocations: bool
+    features: frozenset[Feature]  # Those that older loaders lack.
+
+    @property
+    def packed_relocations(self) -> bool:
+        """Whether it has a RELR table."""
+        return Feature.PACKED_RELOCATIONS in self.features
 
     def imported_symbols(self) -> Iterable[str]:
         return self.imports.keys() - self.weak_imports
@@ -89,7 +96,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
     version_needs, version_names = _versions(layout)
     symbols = read_symbols(layout)
     relocations = read_relocations(layout)
-    imports, weak_imports = imported(layout, symbols, version_names, relocations)
+    imports = imported(layout, symbols, version_names, relocations)
     defined_versions = read_defined_versions(layout)
     definitions = defined(layout, symbols, defined_versions, relocations.copied) if detail >= Detail.SYMBOLS else None
     loads = [segment for segment in layout.segments if segment.type == elf.PT_LOAD]
@@ -116,8 +123,9 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
         is_dynamic=bool(tags),
         version_needs=version_needs,
         defined_versions=frozenset(defined_versions.values()),
-        imports=imports,
-        weak_imports=weak_imports,
+        imports=imports.versions,
+        weak_imports=imports.weak,
+        shadowed_imports=imports.shadowed,
         definitions=definitions,
         has_symbol_versions=elf.DT_VERSYM in tags,
         has_unique_symbols=has_unique(symbols),
@@ -131,7 +139,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
         android_relocations=has_android_packing(layout),
         executable_stack=_has_executable_stack(layout),
         cpu_level=needed_cpu_level(layout, notes),
-        packed_relocations=elf.DT_RELR in tags,
+        features=features_of(layout),
     )
     return (image,)
 

@@ -2,8 +2,8 @@
 
 The program headers need one more entry for it. They grow where they are, and the tables that follow them
 move into the new segment: strip corrupts a file whose program headers are anywhere else. Only when code
-follows them, or there are no section headers to tell, do the headers move instead. After that comes the
-dynamic table, if it outgrew its room, and last the string table.
+follows them, or there are no section headers to tell, do the headers move instead. After that come the
+dynamic table and any others that outgrew their room, and last the string table.
 
 The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
 """
@@ -13,9 +13,10 @@ from typing import NamedTuple
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, pack_segments, read_sections
 from truewheel.binary.elf.reader import is_program
-from truewheel.binary.elf.symbols import largest_symbol_size, shift_symbols
+from truewheel.binary.elf.symbols import largest_symbol_size, move_absolute_symbols, shift_symbols
+from truewheel.binary.elf.tables import Draft
 from truewheel.binary.records import align_up, require_count
-from truewheel.util.pieces import Patches, Piece, Span, Zeros, patched
+from truewheel.util.pieces import Patches, Piece, Span, Zeros, patched, total_size
 
 _MOST_PADDING = 1 << 28
 _TABLE_ALIGNMENT = 16
@@ -58,24 +59,25 @@ def can_extend(layout: Layout) -> bool:
     return strings_end == last.offset + last.filesz == last.offset + last.memsz == len(layout.data)
 
 
-def extend(layout: Layout, segments: list[elf.Segment], added: int) -> tuple[list[elf.Segment], Patches]:
-    """Let the last segment and the string table cover `added` more bytes."""
+def extend(draft: Draft, segments: list[elf.Segment]) -> list[elf.Segment]:
+    """Let the last segment and the string table cover the added strings, and return the segments."""
+    layout, added = draft.layout, len(draft.strings.content)
     last = [segment for segment in segments if segment.type == elf.PT_LOAD][-1]
     grown = last._replace(filesz=last.filesz + added, memsz=last.memsz + added)
     strings = _Region(layout.strings.start, layout.tags[elf.DT_STRTAB], layout.strings.size + added)
-    patches = _follow_in_sections(layout, read_sections(layout), {layout.strings.start: strings})
-    return [grown if segment is last else segment for segment in segments], patches
+    draft.patches |= _follow_in_sections(layout, draft.sections, {layout.strings.start: strings})
+    draft.set_entries({elf.DT_STRSZ: strings.size})
+    return [grown if segment is last else segment for segment in segments]
 
 
-def append_segment(
-    layout: Layout, segments: list[elf.Segment], entries: list[elf.Dynamic], added_strings: bytes, patches: Patches
-) -> list[Piece]:
-    """Return the whole file with a new segment. `patches` may touch tables that move; their copies get them."""
-    encoding, header, sections = layout.encoding, layout.header, read_sections(layout)
+def append_segment(draft: Draft, segments: list[elf.Segment]) -> list[Piece]:
+    """Return the whole file with a new segment. The draft's patches may touch tables that move, and move with them."""
+    layout, entries, sections, added_strings = draft.layout, draft.entries, draft.sections, bytes(draft.strings.content)
+    encoding, header = layout.encoding, layout.header
     dynamic = next(segment for segment in segments if segment.type == elf.PT_DYNAMIC)
     dynamic_moves = (len(entries) + 1) * encoding.dynamic.size > dynamic.filesz
     headers_size = (len(segments) + 1) * header.phentsize
-    evicted = _in_the_way(layout, sections, header.phoff + headers_size)
+    evicted = _in_the_way(layout, read_sections(layout), header.phoff + headers_size)
     start, alignment = _choose_start(layout, holds_headers=not evicted, is_writable=dynamic_moves)
 
     # The segment opens with the tables that the headers evict, or else with the headers themselves.
@@ -83,7 +85,10 @@ def append_segment(
     dynamic_size = (len(entries) + 1 + _SPARE_DYNAMIC_SLOTS) * encoding.dynamic.size if dynamic_moves else 0
     gap = -(first.offset + first.size) % _TABLE_ALIGNMENT
     table = first.next(dynamic_size, gap)
-    strings = table.next(layout.strings.size + len(added_strings))
+    new_tables, previous = {}, table
+    for new in draft.tables:
+        new_tables[new.tag] = previous = previous.next(total_size(new.content))
+    strings = previous.next(layout.strings.size + len(added_strings))
 
     def relocated(offset: int, size: int) -> _Region | None:
         if evicted and size and 0 <= offset - evicted.offset < evicted.size:
@@ -92,6 +97,7 @@ def append_segment(
 
     # Where each moved table now is, by its old offset.
     moves = {s.offset: region for s in sections if s.flags & elf.SHF_ALLOC and (region := relocated(s.offset, s.size))}
+    moves |= {sections[new.section].offset: new_tables[new.tag] for new in draft.tables if new.section is not None}
     moves[layout.strings.start] = strings
     if dynamic_moves:
         moves[dynamic.offset] = table
@@ -108,9 +114,10 @@ def append_segment(
     for tag in layout.tags.keys() & _MOVABLE_TAGS:
         if region := relocated(layout.offset_of(tag), 1):
             values[tag] = region.address
+    values |= {tag: region.address for tag, region in new_tables.items()}
     table_bytes = encoding.dynamic.pack(*(elf.Dynamic(tag, values.get(tag, value)) for tag, value in entries))
 
-    patches = patches | _follow_in_sections(layout, sections, moves)
+    patches = draft.patches | _follow_in_sections(layout, sections, moves)
     patches, old_strings = _take(patches, layout.strings)
     first_pieces: list[Piece] = [header_bytes]
     if evicted:
@@ -131,6 +138,7 @@ def append_segment(
         *first_pieces,
         Zeros(gap),
         table_bytes.ljust(table.size, b"\0") if dynamic_moves else b"",
+        *(piece for new in draft.tables for piece in new.content),
         *old_strings,
         added_strings,
     ]
@@ -211,7 +219,10 @@ def _follow_in_sections(layout: Layout, sections: list[elf.Section], moves: dict
             moved = section._replace(offset=region.offset, addr=region.address, size=region.size)
             patches[layout.header.shoff + number * record.size] = record.pack(moved)
             shifts[number] = region.address - section.addr
+    dynamic = layout.segment(elf.PT_DYNAMIC)
     for table in sections:
         if table.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM):
             patches |= shift_symbols(layout, table, shifts)
+            if dynamic and (region := moves.get(dynamic.offset)):
+                patches |= move_absolute_symbols(layout, table, dynamic.vaddr, region.address)
     return patches

@@ -41,15 +41,19 @@ DT_GNU_HASH, DT_VERSYM, DT_FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
 DT_VERDEF, DT_VERNEED, DT_VERNEEDNUM = 0x6FFFFFFC, 0x6FFFFFFE, 0x6FFFFFFF
 DT_AUXILIARY, DT_FILTER = 0x7FFFFFFD, 0x7FFFFFFF
 DT_PLTRELSZ, DT_RELASZ, DT_SYMENT, DT_RELSZ, DT_PLTREL = 2, 8, 11, 18, 20
+DT_RELAENT, DT_FLAGS, DT_RELRSZ, DT_RELRENT = 9, 30, 35, 37
+DT_X86_64_PLT, DT_X86_64_PLTSZ, DT_X86_64_PLTENT = 0x70000000, 0x70000001, 0x70000003
+DT_AARCH64_VARIANT_PCS = 0x70000005
 DT_RELACOUNT, DT_RELCOUNT = 0x6FFFFFF9, 0x6FFFFFFA
 DT_ANDROID_REL, DT_ANDROID_RELA, DT_ANDROID_RELR = 0x6000000F, 0x60000011, 0x6FFFE000
-DF_1_NOOPEN, DF_1_NODEFLIB, DF_1_PIE = 0x40, 0x800, 0x08000000
+DF_BIND_NOW = 8
+DF_1_NOW, DF_1_NOOPEN, DF_1_NODEFLIB, DF_1_PIE = 1, 0x40, 0x800, 0x08000000
 LIBRARY_TAGS = (DT_NEEDED, DT_FILTER, DT_AUXILIARY)
 
 STB_LOCAL, STB_GLOBAL, STB_WEAK, STB_GNU_UNIQUE = 0, 1, 2, 10
 STB_SHIFT = 4
 STT_MASK, STT_GNU_IFUNC = 0xF, 10
-VER_FLG_WEAK = 2
+VER_NEED_CURRENT, VER_FLG_WEAK = 1, 2
 VER_NDX_GLOBAL = 1
 VERSYM_INDEX_MASK, VERSYM_HIDDEN = 0x7FFF, 0x8000
 
@@ -153,9 +157,10 @@ class Verdef(NamedTuple):
 
 
 class Verdaux(NamedTuple):
-    """The name of a version definition (the start of `Elf_Verdaux`)."""
+    """The name of a version definition (`Elf_Verdaux`)."""
 
     name: int
+    next: int
 
 
 class GnuHash(NamedTuple):
@@ -234,7 +239,7 @@ def encoding(is_64_bit: bool, is_little_endian: bool) -> Encoding:
         verneed=Record(Verneed, f"{order}2H3I", "version needs"),
         vernaux=Record(Vernaux, f"{order}I2H2I", "version needs"),
         verdef=Record(Verdef, f"{order}4xH6x2I", "version definitions"),
-        verdaux=Record(Verdaux, f"{order}I", "version definitions"),
+        verdaux=Record(Verdaux, f"{order}2I", "version definitions"),
         gnu_hash=Record(GnuHash, f"{order}4I", "hash table"),
         note=Record(Note, f"{order}3I", "notes"),
         property=Record(Property, f"{order}2I", "notes"),

@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, compress
+from typing import NamedTuple
 
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, read_sections
@@ -107,13 +108,16 @@ def read_symbols(layout: Layout) -> Symbols:
     )
 
 
-def imported(
-    layout: Layout, symbols: Symbols, version_names: Mapping[int, str], relocations: Relocations
-) -> tuple[dict[str, str], frozenset[str]]:
-    """Return each symbol that other files must define with the version that it asks for ("" for none).
+class Imports(NamedTuple):
+    """The symbols that other files must define."""
 
-    Second comes the set of those that the file loads without: the weak ones, and those that no relocation uses.
-    """
+    versions: dict[str, str]  # The version that each asks for; "" for none.
+    weak: frozenset[str]  # Those that the file loads without: the weak ones, and those that no relocation uses.
+    shadowed: tuple[tuple[str, str], ...]  # The further versions of those that are imported under several.
+
+
+def imported(layout: Layout, symbols: Symbols, version_names: Mapping[int, str], relocations: Relocations) -> Imports:
+    """Return the file's imports. `version_names` has the versions that it needs, by index."""
     rows = _undefined_rows(symbols) + sorted(row for row in relocations.copied if 0 < row < len(symbols.names))
     names = layout.strings_at([symbols.names[row] for row in rows])
     infos, used = symbols.infos, relocations.used
@@ -123,9 +127,14 @@ def imported(
         if infos[row] >> elf.STB_SHIFT == elf.STB_WEAK or (used is not None and row not in used)
     )
     if (versions := symbols.versions) is None:
-        return dict.fromkeys(names, ""), weak
+        return Imports(dict.fromkeys(names, ""), weak, ())
     wanted = [version_names.get(versions[row] & elf.VERSYM_INDEX_MASK, "") for row in rows]
-    return dict(zip(names, wanted, strict=True)), weak
+    by_name = dict(zip(names, wanted, strict=True))
+    if len(by_name) == len(names):
+        return Imports(by_name, weak, ())
+    return Imports(
+        by_name, weak, tuple(pair for pair in zip(names, wanted, strict=True) if by_name[pair[0]] != pair[1])
+    )
 
 
 def defined(layout: Layout, symbols: Symbols, version_names: Mapping[int, str], copied: Set[int]) -> Definitions:
@@ -181,6 +190,19 @@ def shift_symbols(layout: Layout, table: elf.Section, shifts: Mapping[int, int])
         value = int.from_bytes(rows[field : field + word_size], byte_order) + shifts[numbers[row]]
         patches[table.offset + field] = (value % (1 << 8 * word_size)).to_bytes(word_size, byte_order)
     return patches
+
+
+def move_absolute_symbols(layout: Layout, table: elf.Section, old: int, new: int) -> Patches:
+    """Return patches that give the absolute symbols at one address another. On aarch64, _DYNAMIC is such a symbol."""
+    shape, word_size, byte_order = layout.encoding.symbol, layout.encoding.word_size, layout.encoding.byte_order
+    rows = read_bytes(layout.data, table.offset, table.size - table.size % shape.size, "symbols")
+    numbers = _column(layout, "H", rows, shape.section)
+    fields = (row * shape.size + shape.value for row in compress(range(len(numbers)), map(elf.SHN_ABS.__eq__, numbers)))
+    return {
+        table.offset + field: (new % (1 << 8 * word_size)).to_bytes(word_size, byte_order)
+        for field in fields
+        if int.from_bytes(rows[field : field + word_size], byte_order) == old
+    }
 
 
 def undefine_symbols(layout: Layout, names: Collection[str]) -> dict[int, bytes]:
