@@ -10,6 +10,7 @@ from truewheel.binary.image import Detail, Image, Need
 from truewheel.errors import FormatError
 from truewheel.results import LinkKind
 from truewheel.util.files import map_file
+from truewheel.util.pieces import Buffer
 from truewheel.wheel.manifest import Provider
 
 # Names that only extension modules are given. A plain .so may be anything.
@@ -26,6 +27,7 @@ class Node:
     folder: str  # What its own relative paths start from: a place, or a folder on this machine.
     images: tuple[Image, ...]
     size: int
+    content: bytes | None = field(default=None, repr=False)  # Set for a library of truewheel's own, which is no file.
 
     @property
     def in_wheel(self) -> bool:
@@ -36,6 +38,10 @@ class Node:
     def is_from_distribution(self) -> bool:
         """Return whether it lies where a Linux distribution's packages put their libraries."""
         return not self.in_wheel and self.location.startswith(("/usr/lib", "/lib"))
+
+    def read(self) -> Buffer:
+        """Return the bytes of a binary that is not in the wheel."""
+        return map_file(self.location) if self.content is None else self.content
 
     def image(self, arch: str) -> Image | None:
         """Return the file's image for `arch`, or None if it has none."""
@@ -54,7 +60,7 @@ class Node:
     @cached_property
     def _with_symbols(self) -> tuple[Image, ...]:
         try:
-            return read_tables(map_file(self.location), Detail.SYMBOLS)
+            return read_tables(self.read(), Detail.SYMBOLS)
         except FormatError:
             return ()
 

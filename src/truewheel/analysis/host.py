@@ -72,16 +72,18 @@ class HostLibraries:
 
     def find_instead_of(self, namesake: Node, need: Need, chain: Chain) -> Link | None:
         """Return a link to what `-L` or a binary's own paths lead to, if the wheel's `namesake` is another library."""
-        wheel = self._platform.target.wheel
         # A library that the package opens by hand was in use already, whatever `-L` has.
         lib_path = () if self._platform.target.python_code.openings_of(namesake.name) else self._search.lib_path
         link = self._find(need, chain, [], replace(self._search, lib_path=lib_path, uses_system_folders=False))
-        if not wheel or not link.target or not namesake.in_wheel:
-            return None
-        if (namesake, link.target) not in self._is_same:
-            packed = wheel.archive.read(wheel.archive.members[namesake.location])
-            self._is_same[namesake, link.target] = self._platform.is_same_build(packed, map_file(link.target.location))
-        return None if self._is_same[namesake, link.target] else link
+        return link if self._is_other_build(namesake, link.target) else None
+
+    def find_shadowing(self, found: Node, need: Need, chain: Chain) -> Link | None:
+        """Return a link to another library that the loader takes on this machine before the wheel's `found`."""
+        arch = chain[0][1].arch
+        for path in self._platform.shadowing_candidates(need, chain, self._search, found):
+            if isinstance(node := self._try_file(need, path, arch, chain), Node):
+                return self._link_to(need, arch, node, path) if self._is_other_build(found, node) else None
+        return None
 
     def find_included(self, entry: str, opener: Node) -> list[Node]:
         """Find the library that one `--include` names, by file name or path, for each of `opener`'s architectures."""
@@ -94,6 +96,16 @@ class HostLibraries:
                 raise _include_not_found(entry, image.arch, link)
             nodes.append(link.target)
         return nodes
+
+    def _is_other_build(self, own: Node, other: Node | None) -> bool:
+        """Return whether a library on this machine differs from the wheel's `own` one of that name."""
+        wheel = self._platform.target.wheel
+        if not wheel or not other or not own.in_wheel:
+            return False
+        if (own, other) not in self._is_same:
+            packed = wheel.archive.read(wheel.archive.members[own.location])
+            self._is_same[own, other] = self._platform.is_same_build(packed, other.read())
+        return not self._is_same[own, other]
 
     def _find(self, need: Need, chain: Chain, try_first: Sequence[str], search: HostSearch) -> Link:
         arch = chain[0][1].arch

@@ -217,6 +217,8 @@ class _Resolver:
         found = None if loaded and not loaded.in_wheel else self._find_in_wheel(need, chain)
         if loaded and loaded.in_wheel and not found:
             walk.unsettled.add(node)
+        if found and not loaded and self._host and (shadowing := self._host.find_shadowing(found, need, chain)):
+            return shadowing
         if target := loaded or found:
             if earlier and earlier.kind == "wheel":
                 return earlier

@@ -246,6 +246,10 @@ class Platform(ABC):
         """Return the places that a binary's search path is meant to lead to, if only on some machines."""
         return frozenset()
 
+    def shadowing_candidates(self, need: Need, chain: Chain, host: HostSearch, found: Node) -> Iterator[str]:
+        """Yield the paths that the loader tries on this machine before it chances upon the wheel's `found`."""
+        return iter(())
+
     @abstractmethod
     def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
         """Yield the paths on this machine to try for `need`, in order, with those from `host.lib_path` among them.

@@ -9,6 +9,7 @@ from truewheel.graph import Graph, Node
 from truewheel.platforms import auditing
 from truewheel.platforms.linux.libc import Libc, as_elf, is_loader
 from truewheel.platforms.linux.relink import stray_entries
+from truewheel.platforms.linux.search import origin_folders
 
 _CXX_RUNTIME_SYMBOL = "_ZNSt6locale5_Impl16_M_install_facetEPKNS_2idEPKNS_5facetE"
 
@@ -19,6 +20,7 @@ def audit(graph: Graph, libc: Libc) -> Iterator[Finding]:
         image = as_elf(node.images[0])
         if stray := stray_entries(image):
             yield auditing.stray_paths(node, stray)
+            yield from _chance_namesakes(graph, node, image)
         if image.executable_stack and not image.is_program and libc == "glibc":
             cause = "asks for an executable stack, so glibc 2.41 and later refuse to load it"
             hint = "Link it with `-Wl,-z,noexecstack`, or repair the wheel."
@@ -48,3 +50,15 @@ def _exported_cxx_runtime(node: Node, image: ElfImage) -> Iterator[Finding]:
         cause = "exports a C++ runtime of its own, which can crash in a process that has loaded the system's libstdc++"
         hint = "Link it with `-Wl,--exclude-libs,ALL`, or without `-static-libstdc++`."
         yield new_finding("cxx-runtime", node.location, cause, hint)
+
+
+def _chance_namesakes(graph: Graph, node: Node, image: ElfImage) -> Iterator[Finding]:
+    """Report each library that a file gets by another file's run path, where the wheel has several of the name."""
+    own_folders = origin_folders(node, image)
+    for target in (link.target for link in graph.links[node] if link.kind == "wheel" and link.reachable):
+        if not target or target.folder in own_folders:
+            continue
+        if other := next((one for one in graph.links if one.name == target.name and one is not target), None):
+            cause = f"gets {target.location} by another file's run path, and may be meant for {other.location}"
+            hint = "Give it a run path of its own that starts with `$ORIGIN`."
+            yield new_finding("unreachable-library", node.location, cause, hint, severity="warning")

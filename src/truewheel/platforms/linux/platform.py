@@ -20,8 +20,8 @@ from truewheel.platforms.linux.libc import Libc, as_elf
 from truewheel.platforms.linux.policy import policies
 from truewheel.platforms.linux.preload import preloaders
 from truewheel.platforms.linux.refusals import refusals
-from truewheel.platforms.linux.relink import is_cxx_runtime, relink
-from truewheel.platforms.linux.search import Search, after_origin
+from truewheel.platforms.linux.relink import is_cxx_runtime, relink, stray_entries
+from truewheel.platforms.linux.search import Search, origin_folders
 from truewheel.platforms.linux.symbols import undefined_symbols
 from truewheel.platforms.linux.system_libraries import triplet_cpu
 from truewheel.platforms.linux.tags import judge
@@ -119,8 +119,12 @@ class Linux(Platform):
         return self._search.in_wheel(need, chain)
 
     def intended_folders(self, node: Node, image: Image) -> Set[str]:
-        routes = map(after_origin, as_elf(image).runpath or as_elf(image).rpath or ())
-        return {places.follow(node.folder, route) for route in routes if route is not None}
+        return origin_folders(node, as_elf(image))
+
+    def shadowing_candidates(self, need: Need, chain: Chain, host: HostSearch, found: Node) -> Iterator[str]:
+        node, image = chain[0]
+        if stray_entries(as_elf(image)) and found.folder not in self.intended_folders(node, image):
+            yield from self._search.before_inherited(need, chain, host)
 
     def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
         return self._search.on_host(need, chain, host)

@@ -12,6 +12,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from truewheel.binary.elf.reader import ElfImage
 from truewheel.binary.image import Need
 from truewheel.graph import Node
 from truewheel.platforms.base import Chain, HostSearch, Target
@@ -30,6 +31,12 @@ def after_origin(entry: str) -> str | None:
     """Return what follows $ORIGIN in a path, or None if it does not start with that."""
     match = _ORIGIN.match(entry)
     return entry[match.end() :] if match else None
+
+
+def origin_folders(node: Node, image: ElfImage) -> set[str]:
+    """Return the folders that a file's own run path leads to from $ORIGIN."""
+    routes = map(after_origin, image.runpath or image.rpath or ())
+    return {places.follow(node.folder, route) for route in routes if route is not None}
 
 
 def is_ignored_run_path(entries: tuple[str, ...], libc: Libc) -> bool:
@@ -74,6 +81,11 @@ class Search:
             if host.sysroot not in self._systems:
                 self._systems[host.sysroot] = SystemLibraries(self._libc, self._arch, host.sysroot)
             yield from self._systems[host.sysroot].candidates(name)
+
+    def before_inherited(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
+        """Yield the paths on this machine that a file's own run path leads to, before any that it inherits."""
+        early, late = self._run_paths(chain[:1])
+        yield from (os.path.join(folder, need.name) for folder in _expand(early + late, host.sysroot))
 
     def inherited(self, chain: Chain) -> frozenset[str]:
         """Return the folders that the files of `chain` make the libraries that they load search."""
