@@ -4,12 +4,14 @@ import posixpath
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence, Set
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from truewheel.commands.repair.names import Names
 from truewheel.commands.repair.programs import moved_place
 from truewheel.errors import TruewheelError, problem
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import reach
+from truewheel.platforms.auditing import opens_libraries
 from truewheel.platforms.base import Placement, Platform
 from truewheel.util.pieces import Buffer
 from truewheel.wheel import places
@@ -69,11 +71,24 @@ class _Layout:
         while self._queue:
             node, place, folder = self._queue.popleft()
             links = tuple((link, self._target(node, place, link, folder)) for link in self._graph.links[node])
-            if folder not in self._included:
+            if folder not in self._included and self._may_open(node):
                 self._included[folder] = list(self._place_included(folder))
-            reachable = tuple(path for path in self._included[folder] if self._platform.can_reach(node, place, path))
+            included = self._included.get(folder, ())
+            reachable = tuple(path for path in included if self._platform.can_reach(node, place, path))
             placements.append(Placement(node, place, links, reachable))
         return [*placements, *self._aliases]
+
+    def _may_open(self, node: Node) -> bool:
+        """Return whether a binary gets the included libraries near it. Beside other code, a program must open some."""
+        if not self._graph.included or node in self._openers or (node.in_wheel and not node.is_program):
+            return True
+        return all(root.is_program for root in self._graph.roots if root.in_wheel)
+
+    @cached_property
+    def _openers(self) -> set[Node]:
+        """The binaries that open libraries, or load one that does."""
+        upward = reach.reversed_edges(reach.downward(self._graph))
+        return set(reach.reached(upward, filter(opens_libraries, self._graph.links)))
 
     def _folders_for_python(self) -> list[str]:
         """Return a folder for the included libraries if Python code opens them, though no binary may be near it."""
@@ -150,6 +165,10 @@ class _Layout:
         """Choose a place in `folder` that no different file has, and queue the copy if it is new."""
         is_renamed = self._platform.renames_libraries and not self._must_keep_name(node)
         place = f"{folder}/{self._names.first_choice(node) if is_renamed else node.name}"
+        # The loader would find the wheel's own file of that name first, or have it loaded already.
+        if not is_renamed and node in self._linked and (namesake := self._own_namesake(node)):
+            cause = f"must keep its name, which the wheel's {namesake.location} has too"
+            raise problem("name-clash", node.location, cause, "Link every binary against the same copy.")
         if place.lower() in self._taken and not self._is_same(node, self._taken[place.lower()]):
             if self._must_keep_name(node):
                 raise _name_clash(node, node.name)
@@ -172,6 +191,13 @@ class _Layout:
         if node not in self._graph.included and not is_opened:
             return False
         return not (node in self._linked and (self._is_system_name(node.name) or self._platform.is_runtime(node.name)))
+
+    def _own_namesake(self, node: Node) -> Node | None:
+        """Return the wheel's own, different library of the same name, where a process shares libraries by name."""
+        if not self._platform.renames_libraries:
+            return None
+        namesakes = (other for other in self._graph.links if other.in_wheel and other.name == node.name)
+        return next((other for other in namesakes if not self._is_same(node, other)), None)
 
     def _is_system_name(self, name: str) -> bool:
         return self._platform.loaded_kind(name, [name]) == "system"
