@@ -10,11 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
+from truewheel.binary.elf.features import Feature
 from truewheel.binary.elf.reader import ElfImage
 from truewheel.errors import Finding, new_finding
 from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Node
 from truewheel.platforms.base import FalseClaim, Requirement, Target, Verdict, explain, reasons_for
+from truewheel.platforms.linux.exports import exports_of
 from truewheel.platforms.linux.libc import (
     Libc,
     as_elf,
@@ -32,7 +34,13 @@ _PREFIXES = {"glibc": "manylinux", "musl": "musllinux"}
 _VERSIONED_TAG = re.compile(r"(manylinux|musllinux)_(\d{1,4})_(\d{1,4})_")
 # musl binaries do not reveal the version that they were built for.
 _ASSUMED_MUSL = (1, 2)
-_PACKED_RELOCATIONS = {"glibc": (2, 36), "musl": (1, 2)}
+FIRST_GLIBC_WITH = {
+    Feature.PACKED_RELOCATIONS: (2, 36),
+    Feature.SPLIT_RELOCATIONS: (2, 23),
+    Feature.MARKED_PLT: (2, 36),
+    Feature.LAZY_VARIANT_CALLS: (2, 30),
+}
+_PACKED_RELOCATIONS = {"glibc": FIRST_GLIBC_WITH[Feature.PACKED_RELOCATIONS], "musl": (1, 2)}
 # Only interpreters with long-gone build options have these.
 _OBSOLETE_PYTHON_SYMBOLS = ("PyFPE_jbuf", "PyUnicodeUCS2_")
 
@@ -81,13 +89,23 @@ def judge(graph: Graph, target: Target, proven_libc: Libc | None, support: Mappi
     ]
     if not any(claimed_libc == libc for claimed_libc, _ in kept):
         kept.append((libc, version))
-    tags = sorted({tag for claim in kept for tag in _tags_for(*claim, arch)})
+    tags = sorted({tag for claim in kept for tag in tags_for(*claim, arch)})
 
     older = [policy for policy in floor.policies.versions if policy < version]
     causes = floor.above(older[-1]) if older else []
     reasons = reasons_for(graph, causes, f"{libc} {dotted(version)}")
     narrow_claims = () if floor.above(declared or NEVER) else tuple(_narrow_claims(target, libc, declared))
     return Verdict(tuple(tags), reasons, false_claims, findings, narrow_claims)
+
+
+def needed_glibc(graph: Graph) -> Version:
+    """Return the oldest glibc that a graph of binaries for glibc allows, or NEVER."""
+    return _floor(graph, "glibc", graph.roots[0].images[0].arch).version
+
+
+def unmet_requirements(graph: Graph, glibc: Version) -> list[Requirement]:
+    """Return what a graph of binaries for glibc needs that systems with this version lack."""
+    return _floor(graph, "glibc", graph.roots[0].images[0].arch).above(glibc)
 
 
 def parse_claim(tag: str) -> tuple[Libc, Version] | None:
@@ -101,7 +119,7 @@ def parse_claim(tag: str) -> tuple[Libc, Version] | None:
     return None
 
 
-def _tags_for(libc: Libc, version: Version, arch: str) -> Iterator[str]:
+def tags_for(libc: Libc, version: Version, arch: str) -> Iterator[str]:
     """Yield the tag for a version, and its older alias if it has one."""
     yield f"{_PREFIXES[libc]}_{version[0]}_{version[1]}_{arch}"
     if libc == "glibc" and version in _ALIASES and version in policies(libc, arch).versions:
@@ -160,7 +178,7 @@ def _requirements(graph: Graph, node: Node, libc: Libc, rules: Policies, oldest:
             versions = ()  # musl ignores them.
         for version in versions:
             name = f"{examples[version]}@{version}" if version in examples else version
-            demands.append((rules.first_with(version) or oldest, name))
+            demands.append((rules.first_with(version) or _first_with_foreign(library, libc, oldest), name))
         for symbol, first in rules.restricted_symbols.get(library, {}).items():
             if symbol in image.imports and symbol not in image.weak_imports:
                 demands.append((first, f"{symbol} from {library}"))
@@ -168,10 +186,20 @@ def _requirements(graph: Graph, node: Node, libc: Libc, rules: Policies, oldest:
     return (Requirement(version, node, needs) for version, needs in demands if version > oldest)
 
 
+def _first_with_foreign(library: str, libc: Libc, oldest: Version) -> Version:
+    """Judge a version that is of no policy's family. glibc lets it pass only for a library that defines none."""
+    return NEVER if libc == "glibc" and any(exports_of(library).values()) else oldest
+
+
 def _other_demands(image: ElfImage, libc: Libc) -> Iterator[tuple[Version, str]]:
     """Yield the requirements that show in no symbol version."""
     if image.packed_relocations and (image.needs or not image.is_program):
-        yield _PACKED_RELOCATIONS[libc], "packed relocations (DT_RELR)"
+        yield _PACKED_RELOCATIONS[libc], Feature.PACKED_RELOCATIONS.value
+    if libc == "glibc" and Feature.MARKED_PLT in image.features:
+        yield FIRST_GLIBC_WITH[Feature.MARKED_PLT], Feature.MARKED_PLT.value
+    # It matters only where all symbols are bound at once, as Python has them bound in a library.
+    if libc == "glibc" and Feature.SPLIT_RELOCATIONS in image.features and not image.is_program:
+        yield FIRST_GLIBC_WITH[Feature.SPLIT_RELOCATIONS], f"a loader that allows {Feature.SPLIT_RELOCATIONS.value}"
     if libc == "musl":
         yield from (((1, 2), symbol) for symbol in image.imports if symbol.startswith("__") and "time64" in symbol)
     if image.modules:
