@@ -30,6 +30,17 @@ def rig(name):
     return RIGS / name if (RIGS / name / ".installed").exists() else missing(f"the {name} rig")
 
 
+def old_desktop_folder():
+    return rig("centos7-desktop") / "x86_64-conda-linux-gnu/sysroot/usr/lib64"
+
+
+def old_desktop_libraries():
+    """CentOS 7's builds of the policies' libraries that have no symbol versions. They are as old as AlmaLinux 8's."""
+    names = "X11.so.6 Xext.so.6 Xrender.so.1 ICE.so.6 SM.so.6 expat.so.1"
+    names += " glib-2.0.so.0 gobject-2.0.so.0 gthread-2.0.so.0"
+    return [old_desktop_folder() / f"lib{name}" for name in names.split()]
+
+
 def run(*command, check=True, env=None, **options):
     """Run a program. `env` adds to an environment that has no library search variables."""
     program, *arguments = map(str, command)
