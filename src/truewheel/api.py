@@ -40,6 +40,7 @@ def repair(
     data: Sequence[str] = (),
     no_rename: Sequence[str] = (),
     support: Mapping[str, str] | None = None,
+    backport: bool | None = None,
     max_size: int | str | None = None,
     strip: Literal["all", "debug"] | None = None,
     rewrite_record: bool | None = None,
@@ -62,6 +63,7 @@ def repair(
     :param data: Globs for files in the wheel that are payload, and are never checked or edited as binaries.
     :param no_rename: Globs for libraries to bundle under their own names.
     :param support: The oldest systems to run on, such as `{"glibc": "2.28"}`.
+    :param backport: Change binaries that need a newer glibc than `support` names, so that they run on that one.
     :param max_size: The largest wheel to accept, in bytes or as a string such as `"15 MB"`.
     :param strip: Remove `"all"` symbols from the binaries, or only `"debug"` information.
     :param rewrite_record: Accept a wheel that was edited after it was built, and so no longer matches its RECORD.
@@ -88,6 +90,7 @@ def repair(
         data=data,
         no_rename=no_rename,
         support=support,
+        backport=backport,
         max_size=max_size,
         strip=strip,
         rewrite_record=rewrite_record,
@@ -108,6 +111,7 @@ def show(
     provided_by: Sequence[str] = (),
     data: Sequence[str] = (),
     support: Mapping[str, str] | None = None,
+    backport: bool | None = None,
     detailed: bool = False,
     jobs: int | None = None,
     project: StrPath | None = None,
@@ -122,6 +126,7 @@ def show(
     :param provided_by: Distributions whose libraries are linked to instead of copied.
     :param data: Globs for files in the wheel that are payload, and are never checked or edited as binaries.
     :param support: The oldest systems to run on, such as `{"glibc": "2.28"}`.
+    :param backport: Describe the binaries as a backport to the glibc in `support` would leave them.
     :param detailed: Also find each library's owner and compressed size, which takes about as long as a repair.
     :param jobs: The number of threads, by default one for each core.
     :param project: The folder whose pyproject.toml supplies the options that are not given. None reads no file.
@@ -141,6 +146,7 @@ def show(
         provided_by=provided_by,
         data=data,
         support=support,
+        backport=backport,
         jobs=jobs,
     )
     return show.show(Path(path), settings, detailed=detailed)
@@ -281,6 +287,7 @@ def build(
     data: Sequence[str] = (),
     no_rename: Sequence[str] = (),
     support: Mapping[str, str] | None = None,
+    backport: bool | None = None,
     max_size: int | str | None = None,
     strip: Literal["all", "debug"] | None = None,
     keep_metadata_version: bool | None = None,
@@ -312,6 +319,7 @@ def build(
     :param data: Globs for files in the wheel that are payload, and are never checked or edited as binaries.
     :param no_rename: Globs for libraries to bundle under their own names.
     :param support: The oldest systems to run on, such as `{"glibc": "2.28"}`.
+    :param backport: Change binaries that need a newer glibc than `support` names, so that they run on that one.
     :param max_size: The largest wheel to accept, in bytes or as a string such as `"15 MB"`.
     :param strip: Remove `"all"` symbols from the binaries, or only `"debug"` information.
     :param keep_metadata_version: Do not raise Metadata-Version to 2.4 to list the bundled libraries' licence files.
@@ -343,6 +351,7 @@ def build(
         data=data,
         no_rename=no_rename,
         support=support,
+        backport=backport,
         max_size=max_size,
         strip=strip,
         keep_metadata_version=keep_metadata_version,

@@ -67,6 +67,36 @@ class Library:
 
 
 @dataclass(frozen=True)
+class Difference:
+    """A way in which backported binaries may behave otherwise than they did."""
+
+    symbols: tuple[str, ...]  # The functions concerned.
+    effect: str  # What a caller could notice.
+
+
+@dataclass(frozen=True)
+class Backport:
+    """What was changed so that binaries run on an older glibc than they were built for."""
+
+    glibc: str  # The oldest that they now run on, such as "2.28".
+    files: tuple[str, ...]  # The changed binaries' paths in the repaired wheel. Empty from `show`.
+    rebound: tuple[str, ...]  # The symbols that are now taken from the system as an older glibc has them.
+    shimmed: tuple[str, ...]  # The symbols that a bundled shim now provides.
+    features: tuple[str, ...]  # The loader's features that were rewritten as older ones.
+    private_libraries: tuple[str, ...]  # System libraries that are bundled, since the floor's are too old.
+    differences: tuple[Difference, ...]  # Every known change in behaviour.
+
+
+@dataclass(frozen=True)
+class BackportReach:
+    """How low `backport` could take a wheel's binaries."""
+
+    glibc: str | None  # The oldest glibc that it can reach. None if it gains nothing.
+    blocked: str | None  # The next glibc down. None if backports go no lower.
+    blockers: tuple[Reason, ...]  # What stands in the way of that. A `platform` is empty if no one system is the cure.
+
+
+@dataclass(frozen=True)
 class ShowResult:
     """What `show` found in a wheel or a bare library."""
 
@@ -79,6 +109,8 @@ class ShowResult:
     libraries: tuple[Library, ...]  # Every binary in the wheel, and every one that a repair would bundle.
     shares: tuple[Share, ...]  # The size, by kind of file.
     findings: tuple[Finding, ...]  # Errors that would stop a repair, warnings and notes.
+    backport: Backport | None = None  # What a repair would backport. None unless that was asked for, and is needed.
+    backport_reach: BackportReach | None = None  # None unless the binaries are for a glibc later than 2.17.
 
 
 @dataclass(frozen=True)
@@ -105,6 +137,7 @@ class RepairResult:
     external: tuple[str, ...]  # The libraries that users' machines must provide.
     provided: tuple[Dependency, ...]  # The libraries that other distributions provide.
     findings: tuple[Finding, ...]  # Warnings and notes. Errors are raised.
+    backport: Backport | None = None  # None unless a backport was asked for, and was needed.
 
 
 @dataclass(frozen=True)
@@ -184,6 +217,7 @@ class Built:
     tested: bool = False  # Whether the test command ran against it, under every interpreter.
     kept: Path | None = None  # Where a file that failed was put aside, for debugging.
     runs: tuple[Verification, ...] = ()  # Its verification under each interpreter.
+    backport: Backport | None = None  # None unless a backport was asked for, and was needed.
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ def test_what_show_prints(elf, wheel):
         "  claims    linux_x86_64\n"
         "  earns     manylinux_2_35_x86_64, once 2 libraries are bundled\n"
         "  because   _ext.so → libdep.so needs hypot@GLIBC_2.35\n"
+        "  backport  could go down to glibc 2.17, with `--backport --support glibc=2.17`\n"
     )
 
 
@@ -83,6 +84,8 @@ def test_show_a_bare_library_as_json(elf, wheel):
         "libraries",
         "shares",
         "findings",
+        "backport",
+        "backport_reach",
     ]
     assert shown["reasons"] == [{"chain": ["libdep.so"], "needs": "hypot@GLIBC_2.35", "platform": "glibc 2.35"}]
     assert [library["name"] for library in shown["libraries"]] == ["libdep.so", "libleaf.so"]

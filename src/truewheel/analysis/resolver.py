@@ -49,9 +49,13 @@ def resolve(
     external: Sequence[str],
     host: HostSearch | None,
     dependencies: Dependencies | None = None,
+    known: Sequence[Node] = (),
 ) -> Graph:
-    """Find what satisfies each need of each binary. With no `host`, nothing on this machine is looked at."""
-    return _Resolver(nodes, platform, external, host, dependencies).run()
+    """Find what satisfies each need of each binary. With no `host`, nothing on this machine is looked at.
+
+    `known` has libraries that an earlier search has read, which are not read again.
+    """
+    return _Resolver(nodes, platform, external, host, dependencies, known).run()
 
 
 def is_external(platform: Platform, need: Need, external: Sequence[str]) -> bool:
@@ -89,12 +93,13 @@ class _Resolver:
         external: Sequence[str],
         host: HostSearch | None,
         dependencies: Dependencies | None,
+        known: Sequence[Node],
     ) -> None:
         self._inputs = nodes
         self._platform = platform
         self._external = external
         self._search = host or HostSearch()
-        self._host = HostLibraries(platform, host, external, nodes) if host else None
+        self._host = HostLibraries(platform, host, external, [*known, *nodes]) if host else None
         self._dependencies = dependencies
         wheel = platform.target.wheel
         self._manifest = wheel.manifest if wheel else Manifest()

@@ -27,6 +27,7 @@ from truewheel.errors.hints import LIB_PATH, Hint, Option
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms.base import Bundling, HostSearch, Platform, Verdict
 from truewheel.platforms.choose import Choice, choose_platform
+from truewheel.results import Backport
 from truewheel.util.text import abbreviate
 from truewheel.wheel.headers import metadata_values
 from truewheel.wheel.requirements import requirements
@@ -48,6 +49,7 @@ class Survey:
     graph: Graph
     verdict: Verdict
     findings: tuple[Finding, ...]  # About the platform and the tag; `unresolved` has the rest.
+    backport: Backport | None = None  # If set, the graph is as the backport will leave it.
 
     @property
     def known_tags(self) -> tuple[str, ...]:
@@ -79,14 +81,14 @@ def survey_choice(
     if (informed := platform.informed_by(graph)) is not platform:
         logging.getLogger("truewheel.search").debug("what was found calls for other rules, so the search starts again")
         platform, graph = informed, resolve(nodes, informed, settings.external, host, dependencies)
-    verdict = platform.judge(_with_providers(graph, platform), settings.support)
+    verdict = platform.judge(with_providers(graph, platform), settings.support)
     findings = [*choice.findings, *verdict.findings, *cpu_findings(graph, wheel, settings.support)]
     if wheel:
         findings += list(other_pythons(wheel.name, graph)) or lost_with_libpython(wheel.name, graph)
     return Survey(platform, graph, verdict, tuple(findings))
 
 
-def _with_providers(graph: Graph, platform: Platform) -> Graph:
+def with_providers(graph: Graph, platform: Platform) -> Graph:
     """Return the graph as `check --with` would see it, with the providers' libraries that are on this machine."""
     if not graph.provided:
         return graph
@@ -161,7 +163,7 @@ def symbol_warnings(surveyed: Survey) -> list[Finding]:
 
     They do not stop a repair, because what loads a plugin may make up for them, and `check` can be told to ignore them.
     """
-    graph = _with_providers(surveyed.graph, surveyed.platform)
+    graph = with_providers(surveyed.graph, surveyed.platform)
     findings = [*surveyed.platform.audit_symbols(graph), *surveyed.platform.refusals(graph)]
     return as_warnings(merged(finding for finding in findings if finding.severity == "error"))
 

@@ -31,6 +31,11 @@ _SHARED: dict[str, dict[str, Any]] = {
     "data": repeatable("GLOB", "files in the wheel to treat as plain data, never checked or edited as binaries"),
     "no_rename": repeatable("GLOB", "bundle these libraries under their own names, with no hash added"),
     "support": repeatable("KEY=VERSION", f"the oldest system that the wheel must run on: {_SUPPORT_EXAMPLES}"),
+    "backport": {
+        "action": "store_true",
+        "default": None,
+        "help": "change binaries that need a newer glibc than --support names, so that they run on that one",
+    },
     "max_size": {"metavar": "SIZE", "help": "fail if a wheel is larger than this, such as '15 MB'"},
     "strip": {"choices": ["all", "debug"], "help": "remove all symbols from the binaries, or only debug information"},
     "rewrite_record": {
@@ -66,7 +71,7 @@ _FLAGS = {"lib_path": ["-L", "--lib-path"], "jobs": ["-j", "--jobs"], "seal": ["
 
 
 # The options that decide what each needed library resolves to.
-GRAPH_OPTIONS = ("lib_path", "sysroot", "external", "include", "provided_by", "data", "support")
+GRAPH_OPTIONS = ("lib_path", "sysroot", "external", "include", "provided_by", "data", "support", "backport")
 
 
 class Command(NamedTuple):

@@ -123,7 +123,7 @@ def _repaired(
     # The wheel is for the machine at hand, so the floors and the size limit only warn.
     keys = native.target.system.support_keys
     accepted = {key: value for key, value in settings.support.items() if key in keys and not keys[key].is_floor}
-    relaxed = replace(settings, support=accepted, max_size=None)
+    relaxed = replace(settings, support=accepted, backport=False, max_size=None)
     try:
         result = repair.repair(wheel, scratch / "out", relaxed, dry_run=False, progress=None, linked=linked)
     except TruewheelError as error:

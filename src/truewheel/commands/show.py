@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from truewheel.analysis.backporting import backport_reach, with_backport
 from truewheel.analysis.dominators import immediate_dominators
 from truewheel.analysis.scan import scan
 from truewheel.analysis.survey import Survey, host_search, survey, survey_library, symbol_warnings, unresolved_libraries
@@ -15,6 +16,7 @@ from truewheel.config import Settings
 from truewheel.config.component import Component
 from truewheel.errors import Finding, new_finding, raise_errors, weighed_for_repair
 from truewheel.graph import Graph, Link, Node
+from truewheel.platforms.base import HostSearch
 from truewheel.provenance.owners import find_owners
 from truewheel.provenance.sbom import recorded_owners
 from truewheel.results import Dependency, Library, Share, ShowResult
@@ -44,11 +46,20 @@ def show(path: Path, settings: Settings, *, detailed: bool = False, uses_system_
             raise_errors(finding for finding in findings if finding.code != "record")
             if scanned.nodes:
                 surveyed = survey(str(path), scanned.nodes, wheel, settings, host)
-                result = _result(path, surveyed, wheel, settings, detailed)
+                result = _with_backport(path, surveyed, wheel, settings, host, detailed)
             else:
                 result = _pure_result(path, wheel)
             return replace(result, findings=(*findings, *result.findings))
-    return _result(path, survey_library(path, settings, host), None, settings, detailed)
+    return _with_backport(path, survey_library(path, settings, host), None, settings, host, detailed)
+
+
+def _with_backport(
+    path: Path, surveyed: Survey, wheel: Wheel | None, settings: Settings, host: HostSearch, detailed: bool
+) -> ShowResult:
+    """Describe a survey as a repair with these settings would have it, and say how low a backport could go."""
+    planned = with_backport(surveyed, settings, host)
+    result = _result(path, planned, wheel, settings, detailed)
+    return replace(result, backport=planned.backport, backport_reach=backport_reach(surveyed, settings, host))
 
 
 def _size_mismatches(wheel: Wheel) -> Iterator[Finding]:
@@ -126,7 +137,8 @@ def _result(path: Path, surveyed: Survey, wheel: Wheel | None, settings: Setting
 
 
 def _compressed_size(node: Node) -> int:
-    return sum(len(codec.compress(chunk)) for chunk in read_chunks(node.location, _CHUNK_BYTES))
+    chunks = read_chunks(node.location, _CHUNK_BYTES) if node.content is None else [node.content]
+    return sum(len(codec.compress(chunk)) for chunk in chunks)
 
 
 def _savings(graph: Graph, compressed: Mapping[Node, int]) -> dict[Node, Share]:

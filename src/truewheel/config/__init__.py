@@ -36,6 +36,7 @@ class Settings:
     data: tuple[str, ...] = ()
     no_rename: tuple[str, ...] = ()
     support: Mapping[str, Version] = field(default_factory=dict)
+    backport: bool = False
     max_size: int | None = None
     strip: str | None = None
     # These two are None unless they were set, because the other tools' command lines have other defaults.
@@ -95,6 +96,7 @@ KEYS = {
     "data": Key(values.strings_value, ("repair", "show", "check", "verify", "build", "publish")),
     "no-rename": Key(values.strings_value, ("repair", "build")),
     "support": Key(values.support_value, ("repair", "show", "check", "verify", "build", "develop", "env", "publish")),
+    "backport": Key(values.boolean_value, ("repair", "show", "build")),
     "max-size": Key(values.size_value, ("repair", "check", "build", "publish")),
     "strip": Key(values.strip_value, ("repair", "build")),
     "rewrite-record": Key(values.boolean_value, ("repair", "show", "build")),

@@ -53,6 +53,9 @@ _TAG = {
         "Some binaries are for glibc and others for musl",
         also={"warning": "for a glibc library that musl can load"},
     ),
+    "not-backportable": Code(
+        "error", "A binary needs something that [a backport](backporting.md) has no cure for", works_locally=True
+    ),
     "no-policy": Code("error", "No manylinux or musllinux tag allows what a binary needs", works_locally=True),
     "cpu-level": Code(
         "error",

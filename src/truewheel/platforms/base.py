@@ -339,6 +339,14 @@ class Platform(ABC):
         """Return whether a process should load equal copies of this library once, whichever wheels bring them."""
         return self.is_runtime(node.name)
 
+    def must_rename(self, node: Node) -> bool:
+        """Return whether a library that is not the wheel's own needs a new name, whatever the user asks."""
+        return False
+
+    def rewriting_of(self, node: Node) -> str:
+        """Return a text that stands for a backport's changes to a binary; empty if it gets none."""
+        return ""
+
     def customary_name(self, node: Node, sha256: str) -> str | None:
         """Return the name that the usual repair tool gives a library with this hash, if its copy is as good as ours."""
         return None

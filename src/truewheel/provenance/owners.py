@@ -26,7 +26,7 @@ _LICENSE_FILE = r"LICEN[CS]E|COPYING|COPYRIGHT|NOTICE"
 
 def find_owners(libraries: Sequence[Node], settings: Settings) -> dict[Node, Component]:
     """Return the owner of each library, leaving out those whose owner is not known."""
-    declared = {node: _declared(settings.licenses, node) for node in libraries}
+    declared = {node: _shim() if node.content else _declared(settings.licenses, node) for node in libraries}
     installed = _installed([node.location for node in libraries if not declared[node]], settings.sysroot)
     return {node: owner for node in libraries if (owner := declared[node] or installed.get(node.location))}
 
@@ -52,6 +52,13 @@ def with_declared_texts(component: Component, licenses: Mapping[str, Component])
             texts, expression = (*texts, *declared.texts), expression or declared.license
     parts = tuple(with_declared_texts(part, licenses) for part in component.contains)
     return replace(component, license=expression, texts=texts, contains=parts)
+
+
+def _shim() -> Component:
+    """Return the owner of the one library that truewheel brings itself."""
+    from truewheel.platforms.linux.backport.shim_library import LICENSE, shim_license_text, shim_release
+
+    return Component("truewheel-shim", shim_release(), LICENSE, (("LICENSE", shim_license_text()),))
 
 
 def _declared(licenses: Mapping[str, Component], node: Node) -> Component | None:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from truewheel._version import __version__
 from truewheel.config.component import Component, purl
+from truewheel.results import Backport
 from truewheel.wheel.wheelfile import Wheel
 
 _NO_OWNER = {"name": "truewheel:gap", "value": "unknown-owner"}
@@ -31,6 +32,7 @@ class Sbom:
     files: Mapping[str, Component | None]  # The bundled members, with their owners.
     needs: Mapping[str, Sequence[str]]  # Member → the bundled members that it loads; "" for the wheel's own.
     linked: Sequence[Component]
+    backport: Backport | None = None
 
     def render(self, hashes: Mapping[str, str]) -> bytes:
         """Return the CycloneDX document. It has no time or serial number, so the same wheel gives the same bytes."""
@@ -57,11 +59,12 @@ class Sbom:
                     "name": self.distribution,
                     "version": self.version,
                     "purl": root,
+                    **({"pedigree": _pedigree(self.backport)} if self.backport else {}),
                 },
             },
             "components": [
                 *(_package(ref, packages[ref]) for ref in sorted(packages)),
-                *(_file(member, hashes[member], self.files[member]) for member in sorted(self.files)),
+                *(_file(member, hashes[member], self.files[member], self.backport) for member in sorted(self.files)),
             ],
             "dependencies": [{"ref": ref, "dependsOn": sorted(edges[ref] - {ref})} for ref in sorted(edges)],
         }
@@ -170,10 +173,17 @@ def _package(reference: str, component: Component) -> dict[str, object]:
     return fields
 
 
-def _file(member: str, record_hash: str, owner: Component | None) -> dict[str, object]:
+def _file(member: str, record_hash: str, owner: Component | None, backport: Backport | None) -> dict[str, object]:
     digest = base64.urlsafe_b64decode(record_hash.partition("=")[2] + "=").hex()
     hashes = [{"alg": "SHA-256", "content": digest}]
     fields: dict[str, object] = {"type": "file", "bom-ref": member, "name": member, "hashes": hashes}
     if not owner:
         fields["properties"] = [_NO_OWNER]
+    if backport and member in backport.files:
+        fields["pedigree"] = {"notes": f"Backported to glibc {backport.glibc} by truewheel."}
     return fields
+
+
+def _pedigree(backport: Backport) -> dict[str, str]:
+    differences = (f" {', '.join(one.symbols)}: {one.effect}." for one in backport.differences)
+    return {"notes": f"Backported to glibc {backport.glibc} by truewheel.{''.join(differences)}"}

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 
 from truewheel.errors.codes import CODES
+from truewheel.report.repair import backport_rows
 from truewheel.report.terminal import Line
 from truewheel.report.verify import conditions
 from truewheel.results import BuildResult, Built, DevelopResult
@@ -25,6 +26,8 @@ def build_lines(result: BuildResult, verbosity: int) -> Iterator[Line]:
             str(built.path or built.name),
             (f"  ({'; '.join(_remarks(built))})", "dim"),
         ]
+        if built.backport and built.path:
+            yield from backport_rows(built.backport, verbosity)
         if verbosity:
             left_out = dict.fromkeys(item for run in built.runs if run.exercised for item in run.not_examined)
             yield from ([" " * _STATUS_WIDTH, f"left out {item.what}: {item.why}"] for item in left_out)

@@ -1,9 +1,10 @@
 """The few lines that end a repair."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
 from truewheel.report.terminal import Line, count
-from truewheel.results import Reason, RepairResult
+from truewheel.results import Backport, Reason, RepairResult
 from truewheel.util.text import abbreviate, human_size
 
 _LABEL_WIDTH = 10
@@ -31,12 +32,36 @@ def repair_lines(result: RepairResult, verbosity: int) -> Iterator[Line]:
     if result.external:
         yield row("external", f"{', '.join(result.external)} (users must have these)")
     yield from rows("provided", [f"{library.name} by {library.location}" for library in result.provided])
+    if result.backport:
+        yield from backport_rows(result.backport, verbosity)
     yield row("tag", ", ".join(result.tags))
     yield from reason_rows(result.reasons, limit=None if verbosity else 1)
     if result.size is None:
         yield row("output", f"{result.output} (dry run: not written)")
     else:
         yield row("wrote", f"{result.output} ({human_size(result.size)})")
+        if result.backport:
+            command = f"truewheel verify --oldest {shlex.quote(str(result.output))}"
+            yield row("next", f"prove it on glibc {result.backport.glibc}: {command}")
+
+
+def backport_rows(backport: Backport, verbosity: int) -> Iterator[Line]:
+    """Yield what a backport changes, and each difference in behaviour."""
+
+    def listed(names: Sequence[str]) -> str:
+        return ", ".join(names) if verbosity > 0 else abbreviate(names)
+
+    files = f", by changing {count(len(backport.files), 'file')}" if backport.files else ""
+    yield row("backport", f"to glibc {backport.glibc}{files}")
+    if backport.rebound:
+        yield row("", f"{count(len(backport.rebound), 'symbol')} rebound: {listed(backport.rebound)}")
+    if backport.shimmed:
+        yield row("", f"{count(len(backport.shimmed), 'symbol')} from a bundled shim: {listed(backport.shimmed)}")
+    if backport.features:
+        yield row("", f"rewritten: {', '.join(backport.features)}")
+    if backport.private_libraries:
+        yield row("", f"in place of the system's: {', '.join(backport.private_libraries)}")
+    yield from rows("differs", [f"{', '.join(one.symbols)}: {one.effect}" for one in backport.differences])
 
 
 def reason_rows(reasons: Sequence[Reason], limit: int | None) -> Iterator[Line]:

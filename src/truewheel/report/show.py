@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from truewheel.report.repair import reason_rows, row
+from truewheel.report.repair import backport_rows, reason_rows, row
 from truewheel.report.terminal import Line, count
-from truewheel.results import Dependency, Library, ShowResult
+from truewheel.results import BackportReach, Dependency, Library, ShowResult
 from truewheel.util.text import abbreviate, human_size
 
 _LARGEST_SHOWN = 5
@@ -36,6 +36,19 @@ def show_lines(result: ShowResult, verbosity: int) -> Iterator[Line]:
         bundling = f", once {count(len(outside), 'library is', 'libraries are')} bundled" if outside else ""
         yield row("earns", ", ".join(result.tags) + bundling)
     yield from reason_rows(result.reasons, limit=None if verbosity > 0 else _REASONS_SHOWN)
+    if result.backport:
+        yield from backport_rows(result.backport, verbosity)
+    elif result.backport_reach:
+        yield from _reach_rows(result.backport_reach, verbosity)
+
+
+def _reach_rows(reach: BackportReach, verbosity: int) -> Iterator[Line]:
+    """Yield how low a backport could go, and what blocks the next step down."""
+    if reach.glibc:
+        yield row("backport", f"could go down to glibc {reach.glibc}, with `--backport --support glibc={reach.glibc}`")
+    if reach.blocked:
+        yield row("" if reach.glibc else "backport", f"cannot go down to glibc {reach.blocked}")
+        yield from reason_rows(reach.blockers, limit=None if verbosity > 0 else _REASONS_SHOWN)
 
 
 def _tree(result: ShowResult, verbosity: int) -> Iterator[Line]:

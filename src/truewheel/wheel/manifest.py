@@ -33,6 +33,7 @@ class Manifest:
     cpu_level: int = 1
     override_variables: tuple[str, ...] = ()  # Variables that make the package load another library.
     variant_of: str | None = None  # The distribution that this one is a variant of.
+    backports: tuple[Mapping[str, object], ...] = ()  # The fields of a `Backport`, for each repair that made one.
     unknown: Mapping[str, object] = field(default_factory=dict)  # A later release's keys, carried along.
 
 
@@ -53,6 +54,8 @@ def format_manifest(manifest: Manifest) -> bytes:
         document["override_variables"] = sorted(manifest.override_variables)
     if manifest.variant_of:
         document["variant_of"] = manifest.variant_of
+    if manifest.backports:
+        document["backports"] = manifest.backports
     return json.dumps(document, indent=2, sort_keys=True).encode() + b"\n"
 
 
@@ -77,6 +80,7 @@ def parse_manifest(text: str) -> Manifest:
         cpu_level=_typed(document.pop("cpu_level", 1), int),
         override_variables=_strings(document.pop("override_variables", [])),
         variant_of=_typed(document.pop("variant_of", ""), str) or None,
+        backports=tuple(_typed(item, dict) for item in _typed(document.pop("backports", []), list)),
         unknown=document,
     )
 

@@ -34,12 +34,15 @@ def finish_wheel(
     settings = settings_for_file(wheel, settings)
     findings: list[Finding] = []
     external_folders: Sequence[Path] = ()
+    backport = None
     request.announce(f"Repairing {wheel.name}")
     try:
         repaired = repair.repair(
             wheel, scratch / "repaired", settings, dry_run=False, progress=request.progress, linked=linked
         )
         wheel, findings = repaired.output, list(repaired.findings)
+        if backport := repaired.backport:
+            settings = replace(settings, oldest=True)  # This machine's glibc would forgive what the backport got wrong.
         if repaired.external:
             external_folders = settings_for_file(wheel, request.settings).lib_path
         if request.variant and request.variant.external and not repaired.external:
@@ -72,7 +75,9 @@ def finish_wheel(
     findings += [finding for run in runs for finding in run.findings]
     status = min((run.status for run in runs), key=_WORST_FIRST.index)
     is_tested = all(run.tested for run in runs)
-    return Built(wheel.name, wheel, status, tuple(dict.fromkeys(findings)), tested=is_tested, runs=runs)
+    return Built(
+        wheel.name, wheel, status, tuple(dict.fromkeys(findings)), tested=is_tested, runs=runs, backport=backport
+    )
 
 
 def _with_local_hint(finding: Finding) -> Finding:

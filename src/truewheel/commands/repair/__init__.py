@@ -61,6 +61,10 @@ def repair(
             raise NoBinariesError(new_finding("no-binaries", path, "holds no native code", hint, severity="error"))
         host = host_search(settings, uses_system_folders=dialect.uses_system_folders)
         surveyed = survey(str(path), scanned.nodes, wheel, settings, host, dialect.bundling)
+        if settings.backport or "glibc" in settings.support:
+            from truewheel.analysis.backporting import with_backport
+
+            surveyed = with_backport(surveyed, settings, host)
         stamps = library_stamps(surveyed.graph)
         findings += [*unresolved_libraries(surveyed, settings.provided_by), *surveyed.findings]
         raise_errors(findings)
@@ -97,6 +101,7 @@ def repair(
             for name, provider in sorted(plan.manifest.provided.items())
         ),
         findings=(*findings, *plan.findings),
+        backport=plan.backport,
     )
 
 

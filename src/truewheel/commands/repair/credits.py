@@ -10,6 +10,7 @@ from truewheel.platforms.base import Placement
 from truewheel.provenance.licenses import license_files, license_findings
 from truewheel.provenance.owners import find_owners, with_declared_texts
 from truewheel.provenance.sbom import Sbom
+from truewheel.results import Backport
 from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
 
@@ -23,11 +24,15 @@ class Credits(NamedTuple):
 
 
 def plan_credits(
-    wheel: Wheel, placements: Sequence[Placement], settings: Settings, linked: Sequence[Component]
+    wheel: Wheel,
+    placements: Sequence[Placement],
+    settings: Settings,
+    linked: Sequence[Component],
+    backport: Backport | None,
 ) -> Credits:
     """Find the owners of the bundled libraries, and plan the credits for those and for the `linked` components."""
     bundled = {placement.place: placement for placement in placements if not placement.node.in_wheel}
-    if not bundled and not linked:
+    if not bundled and not linked and not backport:
         return Credits(files={}, sboms={}, findings=())
     nodes = list(dict.fromkeys(placement.node for placement in bundled.values()))
     found = find_owners(nodes, settings)
@@ -46,7 +51,7 @@ def plan_credits(
         needs.setdefault(members.get(placement.place, ""), []).extend(targets)
     files = {members[place]: owners[placement.node] for place, placement in bundled.items()}
     files |= {owner.member: owner for owner in linked if isinstance(owner, WrappedComponent)}
-    sbom = Sbom(wheel.name.distribution, wheel.name.version, files, needs, linked)
+    sbom = Sbom(wheel.name.distribution, wheel.name.version, files, needs, linked, backport)
     sboms = {_unused_sbom_name(wheel): sbom}
     texts = license_files(wheel, components, keeps_version=bool(settings.keep_metadata_version))
     return Credits(texts, sboms, tuple(license_findings(wheel, owners, components)))

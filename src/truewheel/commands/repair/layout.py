@@ -185,6 +185,8 @@ class _Layout:
         other copy in the process.
         """
         key = self._platform.normalize_name
+        if not node.in_wheel and self._platform.must_rename(node):
+            return False
         if node.in_wheel or any(fnmatchcase(key(node.name), key(glob)) for glob in self._no_rename):
             return True
         is_opened = not self._platform.has_aliases and self._platform.target.python_code.spells_out(node.name)

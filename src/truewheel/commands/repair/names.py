@@ -74,7 +74,7 @@ class Names:
 
     def _hash(self, node: Node) -> str:
         if node not in self._hashes:
-            digest = hashlib.sha256()
+            digest = hashlib.sha256(self._platform.rewriting_of(node).encode())
             for chunk in stream(self._read(node), [Span(0, node.size)], codec.CHUNK_BYTES):
                 digest.update(chunk)
             self._hashes[node] = digest.hexdigest()

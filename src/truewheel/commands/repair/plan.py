@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 
@@ -21,7 +21,7 @@ from truewheel.errors.hints import LIB_PATH, Hint
 from truewheel.graph import Node
 from truewheel.platforms.base import Edit, Placement
 from truewheel.provenance.sbom import Sbom
-from truewheel.util.files import map_file
+from truewheel.results import Backport
 from truewheel.util.pieces import Buffer
 from truewheel.util.text import abbreviate
 from truewheel.wheel import manifest, places
@@ -51,11 +51,12 @@ class Plan:
     sboms: Mapping[str, Sbom]  # By member. They are written after the files whose hashes they hold.
     manifest: manifest.Manifest
     findings: tuple[Finding, ...]
+    backport: Backport | None
 
 
 def read_node(wheel: Wheel, node: Node) -> Buffer:
     """Return a binary's bytes, from the wheel or from this machine."""
-    return wheel.archive.read(wheel.archive.members[node.location]) if node.in_wheel else map_file(node.location)
+    return wheel.archive.read(wheel.archive.members[node.location]) if node.in_wheel else node.read()
 
 
 def make_plan(
@@ -98,8 +99,11 @@ def make_plan(
     unmatched = _unmatched_externals(survey, settings.external)
     cpu_level = settings.support.get("cpu", (1,))[0]
     recorded = _manifest(wheel, scanned, survey, copies, unmatched, cpu_level)
+    backport = survey.backport and replace(survey.backport, files=_backported(survey, (*members, *copies)))
+    if backport:
+        recorded = replace(recorded, backports=(*recorded.backports, asdict(backport)))
     wheel_text = with_wheel_fields(wheel.wheel_text, {"Root-Is-Purelib": ["false"], "Tag": sorted(set(name.tags))})
-    credits = plan_credits(wheel, placements, settings, linked)
+    credits = plan_credits(wheel, placements, settings, linked, backport)
     generated = {"WHEEL": wheel_text.encode(), manifest.FILE_NAME: manifest.format_manifest(recorded)}
     metadata = _dist_info(wheel, {**wheel.corrected_metadata_files(), **generated, **credits.files})
     planned = (*members, *copies, *metadata)
@@ -115,7 +119,13 @@ def make_plan(
         *programs.moving_findings(wheel, survey.graph, moved),
         *_remarks(wheel, survey, recorded, unmatched, settings.provided_by),
     )
-    return Plan(name, planned, credits.sboms, recorded, (*merged(relinked.findings), *credits.findings, *remarks))
+    findings = (*merged(relinked.findings), *credits.findings, *remarks)
+    return Plan(name, planned, credits.sboms, recorded, findings, backport)
+
+
+def _backported(survey: Survey, members: Sequence[PlannedMember]) -> tuple[str, ...]:
+    """Return the names of the members that a backport changes."""
+    return tuple(sorted(one.name for one in members if one.node and survey.platform.rewriting_of(one.node)))
 
 
 def _stripped(member: PlannedMember, keep_symbols: bool, strips_own_binaries: bool) -> PlannedMember:

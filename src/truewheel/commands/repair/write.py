@@ -26,7 +26,7 @@ def library_stamps(graph: Graph) -> dict[str, Stamp]:
     """Return the stamps of this machine's libraries by path, so that a later change to one can be noticed."""
     stamps = {}
     for node in graph.links:
-        if not node.in_wheel:
+        if not node.in_wheel and node.content is None:
             stamps[node.location] = stamp_of(node.location)
             if stamps[node.location].size != node.size:
                 raise changed_problem(node.location)
@@ -73,7 +73,7 @@ def _edited(
     wheel: Wheel, node: Node, edit: Edit | Strip | None, stamps: Mapping[str, Stamp]
 ) -> tuple[Buffer, Sequence[Piece]]:
     """Read a binary and apply its edit. Return the pieces of the result, after the buffer that they refer to."""
-    if node.in_wheel:
+    if node.in_wheel or node.content is not None:
         data = read_node(wheel, node)
     else:
         stamp = stamps.get(node.location) or stamp_of(node.location)

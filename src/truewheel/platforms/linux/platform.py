@@ -1,5 +1,6 @@
 """The `Platform` for Linux: what the system provides, and where a repair puts libraries."""
 
+import copy
 import os
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
@@ -8,6 +9,7 @@ from dataclasses import replace
 from types import MappingProxyType
 
 from truewheel.binary import read_tables
+from truewheel.binary.elf.editor import ElfEdit
 from truewheel.binary.elf.identity import is_same_build
 from truewheel.binary.image import Detail, Image, Need
 from truewheel.errors import Finding, FormatError
@@ -63,6 +65,14 @@ class Linux(Platform):
         self._search = Search(self.libc, target)
         self._has_programs = has_programs
         self._uses_graphics = uses_graphics
+        self._private: Set[str] = frozenset()
+        self._backport_edits: Mapping[Node, ElfEdit] = {}
+
+    def backporting(self, private: Set[str], edits: Mapping[Node, ElfEdit]) -> "Linux":
+        """Return a copy that bundles the `private` system libraries, and makes a backport's `edits` as it relinks."""
+        other = copy.copy(self)
+        other._private, other._backport_edits = private, edits
+        return other
 
     def informed_by(self, graph: Graph) -> Platform:
         libc = libcs.libc_of_nodes(list(graph.links), self.target.claims)
@@ -94,6 +104,8 @@ class Linux(Platform):
             return "external"
         if libcs.is_part_of_libc(name, self.libc):
             return "system"
+        if name in self._private:
+            return None
         if name not in self.policies.libraries:
             return "external" if self._uses_graphics and _GRAPHICS.fullmatch(name) else None
         # Symbols that no policy allows are private to one build of the library, so that build must ship.
@@ -189,16 +201,28 @@ class Linux(Platform):
 
     def is_shared(self, node: Node) -> bool:
         # Each copy of initial-exec storage takes its part of a small reserve, and an import fails when that is used up.
-        return self.is_runtime(node.name) or as_elf(node.images[0]).thread_local.is_initial_exec
+        is_initial_exec = as_elf(node.images[0]).thread_local.is_initial_exec
+        return self.is_runtime(node.name) or is_initial_exec or node.content is not None
+
+    def must_rename(self, node: Node) -> bool:
+        return node.name in self._private or node.content is not None
+
+    def rewriting_of(self, node: Node) -> str:
+        if not (edit := self._backport_edits.get(node)):
+            return ""
+        rebinding = edit.rebinding
+        changes = sorted(rebinding.bindings.items()), sorted(rebinding.dropped), edit.additions, edit.removed_features
+        return repr(changes)
 
     def customary_name(self, node: Node, sha256: str) -> str | None:
         base, dot, rest = os.path.basename(node.location).partition(".")
         # auditwheel's copy of libstdc++ keeps the unique symbols that ours must lose.
-        return f"{base}-{sha256[:8]}.{rest}" if dot and not is_cxx_runtime(node) else None
+        is_the_same = not is_cxx_runtime(node) and node.content is None and node not in self._backport_edits
+        return f"{base}-{sha256[:8]}.{rest}" if dot and is_the_same else None
 
     def relink(self, placements: Sequence[Placement]) -> Relinked:
         assert self.target.wheel
-        return relink(placements, self.libc, self.target.wheel)
+        return relink(placements, self.libc, self.target.wheel, self._backport_edits)
 
     def _needs_the_systems_graphics(self, graph: Graph) -> bool:
         """Return whether the wheel would bring some of the graphics libraries, where it must use the system's.

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from truewheel.binary.elf.alias import ElfAlias
@@ -23,8 +23,11 @@ _ANY_SYMBOL = re.compile("")
 _CXX_RUNTIME_SYMBOL = re.compile(r"_Z(GV)?Z?N?K?(S[tabsiod]|9__gnu_cxx)")
 
 
-def relink(placements: Sequence[Placement], libc: Libc, wheel: Wheel) -> Relinked:
-    """Return the edit for each file that needs one, with findings about what the edits change."""
+def relink(placements: Sequence[Placement], libc: Libc, wheel: Wheel, backport: Mapping[Node, ElfEdit]) -> Relinked:
+    """Return the edit for each file that needs one, with findings about what the edits change.
+
+    `backport` has the changes to symbols and features that go into the same edits.
+    """
     edits: dict[str, Edit] = {}
     findings: list[Finding] = []
     has_private_runtime = libc == "glibc" and any(one.is_copy and is_cxx_runtime(one.node) for one in placements)
@@ -49,8 +52,13 @@ def relink(placements: Sequence[Placement], libc: Libc, wheel: Wheel) -> Relinke
         if has_private_runtime and image.has_unique_symbols:
             edit = replace(edit, demoted=_ANY_SYMBOL if is_cxx_runtime(placement.node) else _CXX_RUNTIME_SYMBOL)
         if edit != ElfEdit():
-            edits[placement.place] = edit
             findings += _edit_findings(placement, image, edit)
+        if own := backport.get(placement.node):
+            edit = replace(
+                edit, additions=own.additions, rebinding=own.rebinding, removed_features=own.removed_features
+            )
+        if edit != ElfEdit():
+            edits[placement.place] = edit
     return Relinked(edits, dict(preloading_sources(placements, wheel)), tuple(findings))
 
 

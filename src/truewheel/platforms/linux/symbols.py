@@ -132,7 +132,7 @@ def _is_the_distributions(graph: Graph, node: Node) -> bool:
     Reading all of their exports would slow a large repair by a tenth. `check` looks at them once they are bundled.
     """
     files = (node, *(link.target for link in graph.links[node] if link.target))
-    return all(file.is_from_distribution for file in files)
+    return all(file.is_from_distribution or file.content is not None for file in files)
 
 
 def _needing_a_provider(graph: Graph, node: Node, libc: Libc, runs_without_python: bool) -> Wanted:
