@@ -32,7 +32,11 @@ def repair_linux():
     """Repair cvdemo"""
     wheel = workloads.cvdemo()
     ours = measure("truewheel", "repair", wheel, "-w", "{out}", runs=9)
-    compare(ours, {"auditwheel": measure("auditwheel", "repair", wheel, "-w", "{out}", runs=3)})
+    peer = measure("auditwheel", "repair", wheel, "-w", "{out}", runs=3)
+    compare(ours, {"auditwheel": peer})
+    backport = ("--backport", "--support", "glibc=2.28")
+    print("With a backport to glibc 2.28, which auditwheel does not do:")
+    compare(measure("truewheel", "repair", wheel, "-w", "{out}", *backport, runs=9), {"auditwheel": peer})
     show("the first release", measure(*workloads.first_release(), "repair", wheel, "-w", "{out}", runs=9))
     for jobs in sorted({1, 2, os.cpu_count()}):
         show(f"truewheel -j {jobs}", measure("truewheel", "repair", wheel, "-w", "{out}", "-j", jobs))

@@ -12,7 +12,8 @@ import pytest
 import truewheel
 from support import wheels
 from support.credits import credited
-from support.elf import complaints
+from support.elf import ElfWorkshop, complaints
+from support.glibcs import cxx_neighbour, python_on
 from support.rigs import REPOSITORY, missing, run
 
 pytestmark = pytest.mark.xdist_group("cvdemo")
@@ -26,6 +27,11 @@ def result(tmp_path_factory):
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     wheel = run(REPOSITORY / "examples/cvdemo/make-wheel", folder, env={"PATH": path}).stdout.strip()
     return truewheel.repair(wheel, folder / "wheelhouse")
+
+
+@pytest.fixture(scope="module")
+def backported(result):
+    return truewheel.repair(result.source, result.output.parent, support={"glibc": "2.28"}, backport=True)
 
 
 def thumbnail_without_the_systems_libraries(result, site):
@@ -81,3 +87,25 @@ def test_every_library_has_an_owner_and_a_licence_text(result):
     for library in result.bundled:
         (owner,) = [ref.split("/")[2].partition("@")[0] for ref in edges[library.member] if ref.startswith("pkg:deb/")]
         assert any(folder.startswith(f"{unquote(owner)}-") for folder in folders)
+
+
+def test_backported_it_computes_on_glibc_2_28_and_here(backported, result, tmp_path):
+    assert backported.tags == ("manylinux_2_28_x86_64",) and backported.size <= 1.03 * result.size
+    site = wheels.install(backported.output, tmp_path)
+    cxx_neighbour(ElfWorkshop(tmp_path)).rename(site / "other.so")
+    ours = "import cvdemo; cvdemo.thumbnail(8, 8)"
+    theirs = "import ctypes; other = ctypes.CDLL('./other.so', ctypes.RTLD_GLOBAL).other; other()"
+    for steps in ((ours, theirs), (theirs, ours)):
+        code = "\n".join([*steps, "print(cvdemo.thumbnail(64, 48), other())"])
+        assert python_on("2.28", site, code).stdout == "(64, 48) 3\n"
+        assert run(sys.executable, "-S", "-c", code, cwd=site).stdout == "(64, 48) 3\n"
+
+
+def test_other_tools_accept_the_backport(backported, tmp_path):
+    shown = json.loads(run("auditwheel", "show", "--json", backported.output).stdout)
+    assert shown["overall_tag"] == backported.tags[0]
+    assert truewheel.check(backported.output).ok
+    site = wheels.install(backported.output, tmp_path)
+    for library in backported.bundled:
+        before = complaints(Path(library.source)) if os.path.isabs(library.source) else set()
+        assert complaints(site / library.member) <= before, library.name
