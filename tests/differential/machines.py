@@ -24,10 +24,11 @@ from differential import sources, tools
 from differential.project import answer, installed_folder, module, names, symbol, triplet
 from differential.traits import TRAITS
 from support import pe
+from support.glibcs import pinned
 from support.rigs import rig
 
 NEWEST_GLIBC = 36  # Debian 12's.
-_GLIBCS = {"x86_64": (17, 28, NEWEST_GLIBC), "aarch64": (28, NEWEST_GLIBC)}
+_GLIBCS = (17, 28, NEWEST_GLIBC)
 _PROMISED = (
     "libc.so.6 libm.so.6 libdl.so.2 librt.so.1 libpthread.so.0 libutil.so.1 libgcc_s.so.1 libstdc++.so.6 libz.so.1"
 )
@@ -82,10 +83,9 @@ def admitted(project, wheel):
     if floors and project.target == "musl":
         return []  # It links no C library at all, so nothing shows that it was meant for musl.
     if floors:
-        available = _GLIBCS["aarch64" if project.target == "aarch64" else "x86_64"]
         if min(floors) > NEWEST_GLIBC:
             return []
-        glibc = next(minor for minor in available if minor >= min(floors))
+        glibc = next(minor for minor in _GLIBCS if minor >= min(floors))
     machines += [Machine(glibc, version) for version in (("3.11",) if python == "cp311" else ("3.8", "3.14"))]
     if project.target == "aarch64":
         # Not with the older glibc, on which every program crashes when QEMU has large pages.
@@ -216,11 +216,11 @@ def _system_mounts(built, machine):
         mounts += [*_mount(libraries, "/lib64"), *_mount(libraries, "/lib/x86_64-linux-gnu")]
         mounts += _mount(_MUSL, _MUSL) if target == "musl" else []
     else:
-        mounts += _mount(_fetched(f"glibc-2.{machine.glibc}-x86_64") / "lib64", "/lib64")
+        mounts += _mount(pinned(f"glibc-2.{machine.glibc}-x86_64") / "lib64", "/lib64")
     if target == "aarch64" and machine.glibc == NEWEST_GLIBC:
         mounts += _mount("/usr/aarch64-linux-gnu/lib", "/aarch64/lib")
     elif target == "aarch64":
-        libraries = _fetched(f"glibc-2.{machine.glibc}-aarch64") / "lib64"
+        libraries = pinned(f"glibc-2.{machine.glibc}-aarch64") / "lib64"
         mounts += [*_mount(libraries, "/aarch64/lib"), *_mount(libraries, "/aarch64/lib64")]
     return mounts
 
@@ -234,14 +234,9 @@ def _newest_glibc(cache):
     return folder
 
 
-@functools.cache
-def _fetched(name):
-    return next(path for path in rig("fetched").glob(f"runtimes/{name}-*") if path.is_dir())
-
-
 def _python_mounts(version):
     """Leave out Python's own libraries, but for that of ctypes: its run path would offer them to the wheel."""
-    home = rig("python-3.14") if version == "3.14" else _fetched(f"cpython-{version}-linux-x86_64")
+    home = rig("python-3.14") if version == "3.14" else pinned(f"cpython-{version}-linux-x86_64")
     parts = (f"bin/python{version}", f"lib/python{version}", "lib/libffi.so.8")
     return [word for part in parts for word in _mount(home / part, f"/python/{part}")]
 
@@ -283,7 +278,7 @@ def _add_neighbour(built, site):
         built.cache, [tools.find("g++"), "-c", "-O2", "-fPIC", "IN", "-o", "OUT"], text, ".cc", ".o"
     )
     command = [*tools.gcc("glibc-2.17"), "-shared", "-fPIC", "IN", "-o", "OUT"]
-    runtime = _fetched("glibc-2.17-x86_64") / "lib64/libstdc++.so.6"
+    runtime = pinned("glibc-2.17-x86_64") / "lib64/libstdc++.so.6"
     # The new compiler's headers use a variable that old glibcs lack.
     shim = '__attribute__((visibility("hidden"))) char __libc_single_threaded;'
     shutil.copy(tools.cached(built.cache, [*command, compiled, runtime], shim, ".c", ".so"), site / "neighbour.lib")

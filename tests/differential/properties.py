@@ -108,8 +108,9 @@ def _hold_repair(outcome, built, claimed, failures):
         return
     outcome.counts[f"repair: took a wheel that {state} on the build machine"] += 1
 
-    if not before and project.target != "musl" and not machines.admitted(project, result.output):
-        outcome.add("made-worse", REPAIRED, "tag", f"the build machine would not install {result.output.name}")
+    outcome.counts["repair: backported"] += bool(getattr(result, "backport", None))
+    if fault := _tag_fault(project, result.output, works=not before):
+        outcome.add("made-worse", REPAIRED, "tag", fault)
         return
     if not machines.admitted(project, result.output) and project.target == "musl":
         outcome.counts["repair: found nothing to show that a project is for musl"] += 1
@@ -124,6 +125,17 @@ def _hold_repair(outcome, built, claimed, failures):
         if finding.severity == "error" and finding.code not in {other.code for other in said}:
             outcome.add("unexplained", REPAIRED, finding.code, _said(built, finding))
     _hold_check(outcome, built, result.output, REPAIRED, findings, failures)
+
+
+def _tag_fault(project, repaired, *, works):
+    """Tell of a machine that a repaired wheel is meant for, and that would not install it."""
+    admitted = machines.admitted(project, repaired)
+    if works and project.target != "musl" and not admitted:
+        return f"the build machine would not install {repaired.name}"
+    floor = _backport_floor(project)
+    if floor and "manylinux" in repaired.name and not any(machine.glibc <= floor for machine in admitted):
+        return f"glibc 2.{floor} would not install {repaired.name}"
+    return None
 
 
 def _hold_ignoring(outcome, built, wheel, findings):
@@ -206,7 +218,15 @@ def repair_options(built):
         options["no_rename"] = ["*part_*"]
     if strip := next((level for level in ("all", "debug") if f"strip-{level}" in project.options), None):
         options["strip"] = strip
+    if floor := _backport_floor(project):
+        options |= {"support": {"glibc": f"2.{floor}"}, "backport": True}
     return {key: value for key, value in options.items() if value}
+
+
+def _backport_floor(project):
+    if "backport" not in inspect.signature(truewheel.repair).parameters:  # An older release is being tested.
+        return None
+    return next((minor for minor in (17, 28) if f"backport-to-2.{minor}" in project.options), None)
 
 
 def _said(built, finding):

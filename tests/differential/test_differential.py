@@ -16,6 +16,7 @@ from differential.shrinker import shrink
 from differential.traits import OPTIONS, TARGETS, TRAITS
 from support.rigs import REPOSITORY
 from truewheel.errors import new_finding
+from truewheel.platforms.linux.backport.decided import DECIDED, Cure
 
 FOUND = (REPOSITORY / "tests/differential/found.jsonl").read_text().splitlines()
 
@@ -119,6 +120,17 @@ def test_a_repair_that_bundles_nothing_is_caught(monkeypatch, scratch):
     repair = truewheel.repair
     monkeypatch.setattr(truewheel, "repair", lambda wheel, folder, **_: repair(wheel, folder, external=["libpart_*"]))
     assert disagreements(over_a_library("glibc", "build"), scratch) == {"made-worse"}
+
+
+def test_a_backport_that_only_changes_the_tag_is_caught(monkeypatch, scratch):
+    monkeypatch.setattr("truewheel.platforms.linux.backport.edits_of", lambda attempt: {})
+    assert "unexplained" in disagreements(extension("glibc", "gettid", options=("backport-to-2.28",)), scratch)
+
+
+def test_a_backport_that_skips_a_programs_constructors_is_caught(monkeypatch, scratch):
+    monkeypatch.setitem(DECIDED, ("__libc_start_main", "GLIBC_2.34"), Cure("__libc_start_main", "libc.so.6", "", ""))
+    project = Project("glibc", (Binary("a", "program", "package", traits=("constructor",)),), ("backport-to-2.28",))
+    assert "missed" in disagreements(project, scratch)
 
 
 def test_a_crash_is_caught(monkeypatch, scratch):

@@ -170,6 +170,8 @@ _SYSTEM = (
     _calls(
         "sem_init", 0.04, "int sem_init(void *, int, int); static long sem[8];", "!sem_init(sem, 0, 1)", "-lpthread"
     ),
+    _calls("stat", 0.05, "int stat(const char *, void *); static long status[32];", '!stat("/", status)'),
+    _calls("dlerror", 0.03, "char *dlerror(void);", "(dlerror(), 1)", "-ldl"),
     _calls("login_tty", 0.015, "int login_tty(int);", "login_tty(-1) < 0", "-lutil"),
     _calls("getentropy", 0.02, "int getentropy(void *, long); static long e;", "!getentropy(&e, 1)", kinds=SHARED),
     _calls("gettid", 0.015, "int gettid(void);", "gettid() > 0", kinds=SHARED),
@@ -311,6 +313,8 @@ OPTIONS = {
     "include-by-path": (0.3, TARGETS),
     "include-soname-too": (0.5, LINUX),
     "include-libstdc++": (0.03, ("glibc",)),
+    "backport-to-2.28": (0.3, ("glibc", "aarch64")),
+    "backport-to-2.17": (0.25, ("glibc", "aarch64")),  # It wins if both are drawn.
     "repair-the-claim": (0.2, LINUX),  # The input has the hand-made tag, and not `linux_*`.
     "repair-twice": (0.08, TARGETS),
     # The user.
