@@ -151,13 +151,25 @@ class _Resolver:
         )
 
     def _original_of(self, node: Node) -> Node | None:
-        """Return the linked library of which `node` is an unused copy, as when a symlink to it was packed as a file."""
+        """Return the linked library of which `node` is an unused copy, if there is one.
+
+        A symlink to it may have been packed as a file, or a repair may have made the linked one from it, for a program.
+        """
         image = node.images[0]
-        if node in self._visited or not node.in_wheel or not image.soname:
+        if node in self._visited or not node.in_wheel:
             return None
-        for other in self._by_name.get(self._name_key(Need(image.soname)), ()):
-            is_alike = (other.folder, other.size, other.images[0].needs) == (node.folder, node.size, image.needs)
-            if is_alike and other in self._parents and not self._platform.target.python_code.names(node.name):
+        for other in self._by_name.get(self._name_key(Need(image.soname or node.name)), ()):
+            is_alike = image.soname and (other.folder, other.size, other.images[0].needs) == (
+                node.folder,
+                node.size,
+                image.needs,
+            )
+            is_its_copy = self._manifest.bundled.get(other.location) == node.name and not places.in_site(other.place)
+            if (
+                (is_alike or is_its_copy)
+                and other in self._parents
+                and not self._platform.target.python_code.names(node.name)
+            ):
                 return other
         return None
 
