@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: published demo test lint bench fuzz differential real-world corpus example-inspireface example-opencv self-check pins lock rigs demo-rigs
+.PHONY: published demo test lint bench fuzz differential real-world backports corpus example-inspireface example-opencv self-check pins lock rigs demo-rigs
 
 demo: .venv/ready
 	examples/cvdemo/demo build/demo
@@ -22,6 +22,11 @@ bench: rigs .venv/ready
 real-world: rigs .venv/ready
 	$(BIN)/python scripts/edit-system-libraries
 	$(BIN)/python scripts/edit-corpus-libraries
+	$(BIN)/python scripts/backport-system-libraries
+
+backports: rigs
+	scripts/install-rigs backports
+	$(BIN)/python scripts/try-backports
 
 fuzz: rigs
 	$(BIN)/python scripts/fuzz
