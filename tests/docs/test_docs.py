@@ -136,7 +136,7 @@ def test_the_readmes_tour(elf, index, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(elf.libs))
     monkeypatch.setenv("TRUEWHEEL_CACHE_DIR", str(rig("fetched")))
     lines = [line for line in "".join(blocks(PAGES[0], "console")).splitlines() if "*.whl" in line]
-    assert [cli(*shlex.split(line, comments=True)[1:]).status for line in lines] == [0, 0, 0, 0]
+    assert [cli(*shlex.split(line, comments=True)[1:]).status for line in lines] == [0] * 5
 
 
 def test_the_references_python_example(elf, simple):

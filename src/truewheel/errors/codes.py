@@ -53,9 +53,6 @@ _TAG = {
         "Some binaries are for glibc and others for musl",
         also={"warning": "for a glibc library that musl can load"},
     ),
-    "not-backportable": Code(
-        "error", "A binary needs something that [a backport](backporting.md) has no cure for", works_locally=True
-    ),
     "no-policy": Code("error", "No manylinux or musllinux tag allows what a binary needs", works_locally=True),
     "cpu-level": Code(
         "error",
@@ -321,6 +318,9 @@ _REPAIR = {
         "error", "A library belongs to another installed distribution, which `--provided-by` does not name"
     ),
     "unreachable": Code("error", "A binary is installed where it cannot reach a library that it needs"),
+    "not-backportable": Code(
+        "error", "A binary needs something that [a backport](backporting.md) has no cure for", works_locally=True
+    ),
     "name-clash": Code("error", "Two different libraries must keep one name in one folder"),
     "cannot-edit": Code(
         "error", "A binary has no room for its edit or cannot be edited safely, or an `__init__.py` is not valid Python"

@@ -311,3 +311,32 @@ into = "pkg"
     )
     assert ("undefined symbol: gettid" in outcome.err) == (status == "failed")
     assert "glibc 2.17" in outcome.out + outcome.err
+
+
+def test_build_proves_a_backport_on_its_floor_unasked(elf):
+    project = """
+[build-system]
+requires = ["setuptools"]
+build-backend = "setuptools.build_meta"
+[project]
+name = "demo"
+version = "1.0"
+requires-python = ">=3.10"
+[tool.truewheel]
+support.glibc = "2.28"
+[tool.truewheel.library.dep]
+into = "pkg"
+"""
+    code = "import ctypes; assert ctypes.CDLL(__path__[0] + '/libdep.so').dep() > 0"
+    write("project", {"pyproject.toml": project, "pkg/__init__.py": code})
+    command = (
+        "build",
+        "project",
+        "--sdk",
+        elf.library(code=sources.function("dep", calls=["gettid"])),
+        "--no-isolation",
+    )
+    assert "`--backport`" in cli(*command).err
+    outcome = cli(*command, "--backport")
+    assert outcome.status == 0, outcome
+    assert "manylinux_2_28" in outcome.out and "glibc 2.28, " in outcome.out and "bundled shim: gettid" in outcome.out
