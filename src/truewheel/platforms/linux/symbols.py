@@ -13,7 +13,7 @@ from truewheel.platforms import auditing, reach
 from truewheel.platforms.base import Requirement, Target
 from truewheel.platforms.linux import exports
 from truewheel.platforms.linux.libc import LIBPYTHON, Libc, as_elf, is_part_of_libc
-from truewheel.platforms.linux.lookup import Unresolved, Wanted, unresolved
+from truewheel.platforms.linux.lookup import Unresolved, Wanted, defined_by, unresolved
 from truewheel.platforms.linux.policy import NEVER, Policies
 from truewheel.util.versions import Version
 
@@ -40,7 +40,7 @@ def unlabelled_requirements(graph: Graph, rules: Policies) -> Iterator[Requireme
     wanted = {node: {"": names} for node in graph.links if (names := _maybe_late(node, libraries))}
     results = list(unresolved(graph, "glibc", wanted))
     # A plugin's symbols may come from whatever opens it.
-    defined = _defined_anywhere(graph, results)
+    defined = _defined_anywhere(graph, "glibc", results)
     for result in results:
         if result.unreadable or result.lacks_a_library:
             continue
@@ -59,7 +59,7 @@ def undefined_symbols(graph: Graph, target: Target, libc: Libc) -> Iterator[Find
     # A missing library is reported already, and is the likely provider.
     found = unresolved(graph, libc, wanted, is_opened=lambda node: bool(target.python_code.openings_of(node.name)))
     results = [result for result in found if not result.lacks_a_library]
-    defined = _defined_anywhere(graph, results)
+    defined = _defined_anywhere(graph, libc, results)
     can_share = cache(partial(_can_share_symbols, graph, target))
     hosts = cache(partial(_plugin_hosts, graph))
     faults: dict[Node, _Fault] = {}
@@ -181,12 +181,12 @@ def _late_in_glibc(symbols: Set[str], libraries: Set[str]) -> set[str]:
     }
 
 
-def _defined_anywhere(graph: Graph, results: list[Unresolved]) -> set[str]:
-    """Return those of the unresolved, unversioned symbols that some binary of the graph exports."""
+def _defined_anywhere(graph: Graph, libc: Libc, results: list[Unresolved]) -> set[str]:
+    """Return those of the unresolved, unversioned symbols that the loader would take from some binary of the graph."""
     names = {name for result in results for name in result.symbols.get("", ())}
     if not names:
         return set()
-    return {name for node in graph.links for name in names & (node.exports(node.images[0].arch) or set())}
+    return {name for node in graph.links for name in defined_by(node, libc, "", names)}
 
 
 def _can_share_symbols(graph: Graph, target: Target) -> bool:
