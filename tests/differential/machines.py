@@ -82,6 +82,8 @@ def admitted(project, wheel):
     floors = [int(minor) for minor in re.findall(r"manylinux_2_(\d+)", platform)]
     if floors and project.target == "musl":
         return []  # It links no C library at all, so nothing shows that it was meant for musl.
+    if "musllinux" in platform and project.target != "musl":
+        return []  # All of it was built for the wrong C library, and the tag says so.
     if floors:
         if min(floors) > NEWEST_GLIBC:
             return []

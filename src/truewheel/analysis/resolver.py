@@ -153,9 +153,9 @@ class _Resolver:
     def _original_of(self, node: Node) -> Node | None:
         """Return the linked library of which `node` is an unused copy, if there is one.
 
-        A symlink to it may have been packed as a file, or a repair may have made the linked one from it, for a program.
+        A symlink to it may have been packed as a file, or a repair may have copied it to where a program can reach it.
         """
-        image = node.images[0]
+        image, bundled = node.images[0], self._manifest.bundled
         if node in self._visited or not node.in_wheel:
             return None
         for other in self._by_name.get(self._name_key(Need(image.soname or node.name)), ()):
@@ -164,7 +164,7 @@ class _Resolver:
                 node.size,
                 image.needs,
             )
-            is_its_copy = self._manifest.bundled.get(other.location) == node.name and not places.in_site(other.place)
+            is_its_copy = other.name == node.name and node.name in map(bundled.get, (node.location, other.location))
             if (
                 (is_alike or is_its_copy)
                 and other in self._parents
