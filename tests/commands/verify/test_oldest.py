@@ -340,3 +340,11 @@ into = "pkg"
     outcome = cli(*command, "--backport")
     assert outcome.status == 0, outcome
     assert "manylinux_2_28" in outcome.out and "glibc 2.28, " in outcome.out and "bundled shim: gettid" in outcome.out
+
+
+def test_a_wheel_may_define_a_late_symbol_of_the_system_itself(elf):
+    own = elf.library("own", "int gettid(void) { return 42; }")
+    extension = elf.extension(
+        "-lown", "-Wl,-rpath,$ORIGIN", calls=[], code=sources.extension("gettid()", "int gettid(void);")
+    )
+    oldest(elf.wheel(extension, {"pkg/libown.so": own}, GLIBC_2_28), status="verified")

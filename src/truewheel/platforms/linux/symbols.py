@@ -34,6 +34,8 @@ def unlabelled_requirements(graph: Graph, rules: Policies) -> Iterator[Requireme
     A file that was linked without -lm or -lstdc++ asks for no version of those libraries' symbols, and needs them all
     the same. One that was linked without -lrt finds librt's functions only in a glibc that has them in libc.
     """
+    if any(node.in_wheel and node.images[0].exports is None for node in graph.links):
+        return  # They were read without their exports, as for `verify`, and may define these themselves.
     linked = (posixpath.basename(link.need.name) for _, link in graph.all_links("system"))
     libraries = exports.with_dependencies([exports.LIBC, *exports.LOADED_BY_PYTHON, *linked])
     first_with = partial(_first_with, rules)
