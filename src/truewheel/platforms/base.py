@@ -322,6 +322,10 @@ class Platform(ABC):
         """Return further folders that must hold what the wheel's `node` needs, for another way of loading it."""
         return ()
 
+    def preload_folders(self, graph: Graph) -> tuple[str, ...]:
+        """Return further folders that must hold the included libraries, so that a package can load them beforehand."""
+        return ()
+
     def can_reach(self, node: Node, place: str, target: str) -> bool:
         """Return whether `node`, installed at `place`, can be made to find a library at the place `target`."""
         # The path from site-packages to the environment's other folders differs between installations.

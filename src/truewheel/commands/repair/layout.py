@@ -65,7 +65,7 @@ class _Layout:
                 for folder in self._platform.spare_folders(node):
                     for library in filter(None, (link.target for link in self._graph.links[node])):
                         self._copy(library, folder)
-        for folder in self._folders_for_python():
+        for folder in dict.fromkeys([*self._folders_for_python(), *self._platform.preload_folders(self._graph)]):
             self._included[folder] = list(self._place_included(folder))
         placements = []
         while self._queue:

@@ -135,6 +135,11 @@ class Windows(Platform):
             return (program.folder,)
         return ()
 
+    def preload_folders(self, graph: Graph) -> tuple[str, ...]:
+        outside = (node for node in graph.links if self.packages.is_standalone(node) and not places.in_site(node.place))
+        is_needed = any(dlls.imports_any(node.images[0], dlls.PLAIN_LOADS) for node in outside)
+        return (self._libs_folder(),) if is_needed and self.packages.has_python_loaders else ()
+
     def can_reach(self, node: Node, place: str, target: str) -> bool:
         folder = posixpath.dirname(place)
         if place == node.place and (plugin_folder := self._plugin_folder(node)):

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from truewheel.binary.pe.editor import PeEdit
@@ -48,7 +48,10 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
     opened = _for_opening(by_place, packages)
     if not hooks:
         opened.preloaded.update(place for root in unhooked for place in root.included)
-    named = _opened_by_name(placements, python_code)
+    # A hook has no path to what lies outside site-packages, so it loads the copies inside.
+    outside = (root for root in unhooked if not places.in_site(root.place) and _loads_plainly(root))
+    opened_natively = {posixpath.basename(place) for root in outside for place in root.included}
+    named = _opened_by_name(placements, python_code, opened_natively)
     below = _for_python([by_place[place] for place in named if place in by_place], by_place)
     opened.preloaded.update(named, below.preloaded)
     if opened != _Wanted():
@@ -138,8 +141,8 @@ def _for_opening(by_place: Mapping[str, Placement], packages: Packages) -> _Want
     return wanted
 
 
-def _opened_by_name(placements: Sequence[Placement], python_code: PythonCode) -> list[str]:
-    """Return one place in site-packages for each DLL that Python code may open by its bare name.
+def _opened_by_name(placements: Sequence[Placement], python_code: PythonCode, also: Set[str]) -> list[str]:
+    """Return one place in site-packages for each DLL that Python code may open by its bare name, or that `also` names.
 
     The other included DLLs come with them, since those may go on to open them.
     """
@@ -148,7 +151,7 @@ def _opened_by_name(placements: Sequence[Placement], python_code: PythonCode) ->
         name = posixpath.basename(placement.place)
         if placement.is_copy and name == placement.node.name and places.in_site(placement.place):
             by_name.setdefault(name, placement.place)
-    named = {by_name[name] for name in by_name if python_code.openers_by_name(name)}
+    named = {by_name[name] for name in by_name if name in also or python_code.openers_by_name(name)}
     included = {place for placement in placements if placement.place in named for place in placement.included}
     return sorted(named | included)
 
