@@ -105,6 +105,10 @@ class _Resolver:
         self._manifest = wheel.manifest if wheel else Manifest()
         self._included_names = {platform.normalize_name(os.path.basename(entry)) for entry in self._search.include}
         self._by_place = {platform.normalize_name(node.place): node for node in nodes if node.in_wheel}
+        self._by_location = {node.location: node for node in nodes}
+        self._copies_of: dict[str, list[str]] = {}  # The members that an earlier repair bundled, by their own names.
+        for member, name in self._manifest.bundled.items():
+            self._copies_of.setdefault(name, []).append(member)
         self._by_name: dict[str, list[Node]] = {}  # By file name and by soname.
         for node in nodes:
             self._index(node)
@@ -124,7 +128,12 @@ class _Resolver:
         needed_names = {self._name_key(need) for node in nodes for image in node.images for need in image.needs}
         entry_points = [node for node in nodes if node.is_extension or node.is_program]
         never_needed = [node for node in nodes if not needed_names & self._names(node)]
-        certain_roots = {*entry_points, *never_needed}
+        replaced = {
+            node
+            for node in never_needed
+            if node.name in self._copies_of and node.location not in self._manifest.bundled
+        }
+        certain_roots = {*entry_points, *set(never_needed) - replaced}
 
         # A library that something needs goes last, and is a root only if nothing has reached it by then. That way
         # it is loaded as it really will be, with the run paths that it inherits.
@@ -153,23 +162,17 @@ class _Resolver:
     def _original_of(self, node: Node) -> Node | None:
         """Return the linked library of which `node` is an unused copy, if there is one.
 
-        A symlink to it may have been packed as a file, or a repair may have copied it to where a program can reach it.
+        A symlink to it may have been packed as a file, or a repair may have bundled the copy that is now linked.
         """
         image, bundled = node.images[0], self._manifest.bundled
         if node in self._visited or not node.in_wheel:
             return None
-        for other in self._by_name.get(self._name_key(Need(image.soname or node.name)), ()):
-            is_alike = image.soname and (other.folder, other.size, other.images[0].needs) == (
-                node.folder,
-                node.size,
-                image.needs,
-            )
-            is_its_copy = other.name == node.name and node.name in map(bundled.get, (node.location, other.location))
-            if (
-                (is_alike or is_its_copy)
-                and other in self._parents
-                and not self._platform.target.python_code.names(node.name)
-            ):
+        copies = (self._by_location.get(member) for member in self._copies_of.get(node.name, ()))
+        for other in (*self._by_name.get(self._name_key(Need(image.soname or node.name)), ()), *filter(None, copies)):
+            is_alike = (other.folder, other.size, other.images[0].needs) == (node.folder, node.size, image.needs)
+            is_its_copy = node.name in map(bundled.get, (node.location, other.location))
+            is_twin = is_its_copy or (is_alike and image.soname)
+            if is_twin and other in self._parents and not self._platform.target.python_code.names(node.name):
                 return other
         return None
 
