@@ -21,6 +21,9 @@ from truewheel.wheel.wheelfile import Wheel
 _ANY_SYMBOL = re.compile("")
 # The mangled names of variables in `std` and `__gnu_cxx`, of the static ones of their functions, and of their guards.
 _CXX_RUNTIME_SYMBOL = re.compile(r"_Z(GV)?Z?N?K?(S[tabsiod]|9__gnu_cxx)")
+# The same, and the `id` of any class. A facet's is numbered by whichever runtime uses it first.
+_CXX_RUNTIME_SYMBOL_OR_ID = re.compile(rf"{_CXX_RUNTIME_SYMBOL.pattern}|_Z(GV)?N.*2idE$")
+_NUMBERS_A_FACET = "_ZNKSt6locale2id5_M_idEv"
 
 
 def relink(placements: Sequence[Placement], libc: Libc, wheel: Wheel, backport: Mapping[Node, ElfEdit]) -> Relinked:
@@ -50,7 +53,7 @@ def relink(placements: Sequence[Placement], libc: Libc, wheel: Wheel, backport: 
             )
         # glibc shares a unique symbol among all the libraries of a process, so two C++ runtimes would mix their state.
         if has_private_runtime and image.has_unique_symbols:
-            edit = replace(edit, demoted=_ANY_SYMBOL if is_cxx_runtime(placement.node) else _CXX_RUNTIME_SYMBOL)
+            edit = replace(edit, demoted=_runtime_state(placement.node, image))
         if edit != ElfEdit():
             findings += _edit_findings(placement, image, edit)
         if own := backport.get(placement.node):
@@ -65,6 +68,13 @@ def relink(placements: Sequence[Placement], libc: Libc, wheel: Wheel, backport: 
 def is_cxx_runtime(node: Node) -> bool:
     """Return whether a library is GCC's libstdc++."""
     return node.name.startswith("libstdc++.so")
+
+
+def _runtime_state(node: Node, image: ElfImage) -> re.Pattern[str]:
+    """Return a pattern for a file's symbols that must not be shared with the users of another C++ runtime."""
+    if is_cxx_runtime(node):
+        return _ANY_SYMBOL
+    return _CXX_RUNTIME_SYMBOL_OR_ID if _NUMBERS_A_FACET in image.imports else _CXX_RUNTIME_SYMBOL
 
 
 def stray_entries(image: ElfImage) -> list[str]:
