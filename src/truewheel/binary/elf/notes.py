@@ -14,6 +14,7 @@ from truewheel.binary.records import align_up
 _LONGEST_NOTES = 1 << 16
 _MOST_NOTE_SEGMENTS = 16
 _GNU_PROPERTY_X86_ISA_1_USED = 0xC0010002
+_GNU_PROPERTY_AARCH64_FEATURE_1_AND, _AARCH64_FEATURE_PAC = 0xC0000000, 2
 _LEVEL_BITS = 0b1111  # One for each level.
 
 
@@ -34,6 +35,14 @@ def needed_cpu_level(layout: Layout, notes: Iterable[Note]) -> int:
 def used_cpu_level(layout: Layout, notes: Iterable[Note]) -> int:
     """Return the highest x86-64 level that the "ISA used" property lists. It counts code that may never run."""
     return _cpu_level(layout, notes, _GNU_PROPERTY_X86_ISA_1_USED)
+
+
+def signs_return_addresses(layout: Layout, notes: Iterable[Note]) -> bool:
+    """Return whether an aarch64 file's properties say that all of its code signs its return addresses."""
+    return layout.header.machine == elf.EM_AARCH64 and any(
+        kind == _GNU_PROPERTY_AARCH64_FEATURE_1_AND and int.from_bytes(value, "little") & _AARCH64_FEATURE_PAC
+        for kind, value in _properties(layout, notes)
+    )
 
 
 def read_notes(layout: Layout) -> Iterator[Note]:

@@ -13,9 +13,18 @@ from typing import NamedTuple
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.features import Feature, features_of
 from truewheel.binary.elf.layout import Layout, read_defined_versions, read_layout, read_version_needs, trailer_size
-from truewheel.binary.elf.notes import needed_cpu_level, read_notes
+from truewheel.binary.elf.notes import needed_cpu_level, read_notes, signs_return_addresses
 from truewheel.binary.elf.relocations import has_android_packing, read_relocations
-from truewheel.binary.elf.symbols import Definitions, Symbols, defined, has_unique, imported, read_symbols
+from truewheel.binary.elf.symbols import (
+    Definitions,
+    Symbols,
+    absolute_symbols,
+    copies,
+    defined,
+    has_unique,
+    imported,
+    read_symbols,
+)
 from truewheel.binary.image import Detail, Image, Need
 from truewheel.binary.records import module_names, string_at
 from truewheel.util.pieces import Buffer
@@ -59,10 +68,13 @@ class ElfImage(Image):
     interpreter: str | None
     is_dynamic: bool  # Whether it has a dynamic table.
     version_needs: Mapping[str, tuple[str, ...]]  # Library → the versions that it must define.
+    weak_version_needs: Mapping[str, tuple[str, ...]]  # The same, for those that only weak imports ask for.
     defined_versions: frozenset[str]
     imports: Mapping[str, str]  # Symbol → version, or "".
     weak_imports: frozenset[str]  # Those that it loads without.
     shadowed_imports: tuple[tuple[str, str], ...]  # The further versions of symbols that it imports under several.
+    copies: frozenset[tuple[str, str]]  # The libraries' variables that a program holds itself, with their versions.
+    absolute_symbols: Mapping[str, bool]  # Those that are plain numbers, and whether its own relocations use each.
     definitions: Definitions | None  # `exports` in detail.
     has_symbol_versions: bool  # Whether it has a table of versions, for its imports or its exports.
     has_unique_symbols: bool
@@ -76,6 +88,7 @@ class ElfImage(Image):
     android_relocations: bool
     executable_stack: bool
     cpu_level: int  # The x86-64 level that a note asks for; 1 is the baseline.
+    signs_return_addresses: bool  # Whether a note says that it uses aarch64's pointer authentication.
     features: frozenset[Feature]  # Those that older loaders lack.
 
     @property
@@ -93,7 +106,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
     if layout is None:
         return ()
     tags = layout.tags
-    version_needs, version_names = _versions(layout)
+    version_needs, weak_version_needs, version_names = _versions(layout)
     symbols = read_symbols(layout)
     relocations = read_relocations(layout)
     imports = imported(layout, symbols, version_names, relocations)
@@ -122,10 +135,13 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
         interpreter=string_at(data, interpreter.offset, len(data)) if interpreter else None,
         is_dynamic=bool(tags),
         version_needs=version_needs,
+        weak_version_needs=weak_version_needs,
         defined_versions=frozenset(defined_versions.values()),
         imports=imports.versions,
         weak_imports=imports.weak,
         shadowed_imports=imports.shadowed,
+        copies=copies(layout, symbols, version_names) if is_program(layout) else frozenset(),
+        absolute_symbols=absolute_symbols(layout, symbols, relocations),
         definitions=definitions,
         has_symbol_versions=elf.DT_VERSYM in tags,
         has_unique_symbols=has_unique(symbols),
@@ -139,6 +155,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
         android_relocations=has_android_packing(layout),
         executable_stack=_has_executable_stack(layout),
         cpu_level=needed_cpu_level(layout, notes),
+        signs_return_addresses=signs_return_addresses(layout, notes),
         features=features_of(layout),
     )
     return (image,)
@@ -172,18 +189,22 @@ def _path_list(layout: Layout, tag: int) -> tuple[str, ...] | None:
     return tuple(paths.split(":")) if paths else ()
 
 
-def _versions(layout: Layout) -> tuple[dict[str, tuple[str, ...]], dict[int, str]]:
-    """Return the versions that each library must define, and every needed version's name by its index."""
+def _versions(layout: Layout) -> tuple[dict[str, tuple[str, ...]], dict[str, tuple[str, ...]], dict[int, str]]:
+    """Return the versions that each library must define, those that it need not, and every one's name by its index."""
     needs = list(read_version_needs(layout))
     libraries = layout.strings_at(need.record.file for need in needs)
     wanted = [(library, aux) for library, need in zip(libraries, needs, strict=True) for aux in need.versions]
-    by_library: dict[str, list[str]] = {}
+    strong: dict[str, list[str]] = {}
+    weak: dict[str, list[str]] = {}
     by_index = {}
     for (library, aux), name in zip(wanted, layout.strings_at(aux.name for _, aux in wanted), strict=True):
         by_index[aux.other & elf.VERSYM_INDEX_MASK] = name
-        if not aux.flags & elf.VER_FLG_WEAK:
-            by_library.setdefault(library, []).append(name)
-    return {library: tuple(names) for library, names in by_library.items()}, by_index
+        (weak if aux.flags & elf.VER_FLG_WEAK else strong).setdefault(library, []).append(name)
+    return _frozen(strong), _frozen(weak), by_index
+
+
+def _frozen(lists: Mapping[str, list[str]]) -> dict[str, tuple[str, ...]]:
+    return {key: tuple(items) for key, items in lists.items()}
 
 
 def _has_executable_stack(layout: Layout) -> bool:

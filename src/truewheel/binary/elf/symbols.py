@@ -156,6 +156,30 @@ def defined(layout: Layout, symbols: Symbols, version_names: Mapping[int, str], 
     return Definitions(names, bytes(compress(symbols.infos, is_defined)), versions, version_names)
 
 
+def copies(layout: Layout, symbols: Symbols, version_names: Mapping[int, str]) -> frozenset[tuple[str, str]]:
+    """Return the symbols that a program defines under a version that it needs: a copied variable, or its other name."""
+    if symbols.versions is None:
+        return frozenset()
+    rows = compress(range(len(symbols.versions)), map(version_names.__contains__, symbols.versions))
+    return frozenset(
+        (layout.string_at(symbols.names[row]), version_names[symbols.versions[row]])
+        for row in rows
+        if symbols.sections[row] != elf.SHN_UNDEF
+    )
+
+
+def absolute_symbols(layout: Layout, symbols: Symbols, relocations: Relocations) -> dict[str, bool]:
+    """Return the symbols that are plain numbers other than zero, and whether the file's own relocations use each."""
+    found: dict[str, bool] = {}
+    if elf.SHN_ABS not in symbols.sections:
+        return found
+    shape, table = layout.encoding.symbol, layout.offset_of(elf.DT_SYMTAB)
+    for row in compress(range(len(symbols.sections)), map(elf.SHN_ABS.__eq__, symbols.sections)):
+        if any(read_bytes(layout.data, table + row * shape.size + shape.value, layout.encoding.word_size, "symbols")):
+            found[layout.string_at(symbols.names[row])] = row in (relocations.used or ())
+    return found
+
+
 def has_unique(symbols: Symbols) -> bool:
     """Return whether any symbol is STB_GNU_UNIQUE, of which glibc keeps one definition for the whole process."""
     return 1 in symbols.infos.translate(_IS_UNIQUE)
