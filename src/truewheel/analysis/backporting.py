@@ -13,14 +13,14 @@ from truewheel.analysis.resolver import resolve
 from truewheel.analysis.survey import Survey, with_providers
 from truewheel.config import Settings
 from truewheel.errors import Finding, hint_with_options, new_finding, usage_error
-from truewheel.errors.hints import Hint, Option
+from truewheel.errors.hints import LIB_PATH, Hint, Option
 from truewheel.graph import Graph, Node
 from truewheel.platforms.base import HostSearch, Requirement, reasons_for
 from truewheel.platforms.linux import backport
 from truewheel.platforms.linux.backport.table import FIRST_VERSIONS, OLDEST_FLOOR
 from truewheel.platforms.linux.platform import Linux
 from truewheel.platforms.linux.policy import NEVER
-from truewheel.platforms.linux.tags import needed_glibc, tags_for
+from truewheel.platforms.linux.tags import needed_glibc
 from truewheel.results import BackportReach
 from truewheel.util.text import abbreviate
 from truewheel.util.versions import Version, dotted
@@ -53,7 +53,7 @@ def with_backport(surveyed: Survey, settings: Settings, host: HostSearch) -> Sur
         return _backported(job, floor, settings)
     if platform.target.architectures[0] not in FIRST_VERSIONS:
         return _with_hint(surveyed, Hint("Only x86-64 and aarch64 can be backported."))
-    return surveyed
+    return _without_floor_errors(surveyed)  # A library is missing, and that is all there is to say yet.
 
 
 def backport_reach(surveyed: Survey, settings: Settings, host: HostSearch) -> BackportReach | None:
@@ -100,16 +100,13 @@ def _backported(job: _Job, floor: Version, settings: Settings) -> Survey:
     done = backport.attempt(surveyed.graph, floor, job.resolve)
     if not (done.changes or done.private or done.blockers):
         return surveyed
-    others = [finding for finding in surveyed.findings if finding not in surveyed.verdict.findings]
-    if done.blockers:
-        kept = (finding for finding in surveyed.verdict.findings if finding.code not in _FLOOR_CODES)
-        return replace(surveyed, findings=(*others, *kept, *_refusals(job, done)))
+    if done.blockers or done.lacking:
+        rest = _without_floor_errors(surveyed)
+        return replace(rest, findings=(*rest.findings, *(_lacking(done) if done.lacking else _refusals(job, done))))
 
-    platform = job.platform.backporting(done.private, backport.edits_of(done))
+    others = [finding for finding in surveyed.findings if finding not in surveyed.verdict.findings]
+    platform = job.platform.backporting(done.private, backport.edits_of(done), floor)
     verdict = platform.judge(with_providers(done.graph, platform), settings.support)
-    # The table was applied for this floor alone, so no older tag is claimed, though the versions may allow one.
-    tags = tuple(sorted(tags_for("glibc", floor, platform.target.architectures[0])))
-    verdict = replace(verdict, tags=tags, reasons=verdict.reasons if verdict.tags == tags else ())
     if done.private:
         others += cpu_findings(job.resolve(done.private), platform.target.wheel, settings.support)
     findings = tuple(dict.fromkeys((*others, *verdict.findings)))
@@ -127,13 +124,36 @@ def _lowest(job: _Job, above: Version = ()) -> tuple[Version | None, backport.At
             break
         done = backport.attempt(graph, floor, job.resolve)
         absent = [
-            Requirement(NEVER, node, f"a newer {link.need.name} to bundle, which was not found")
-            for node, link in done.graph.all_links("missing")
+            Requirement(NEVER, node, f"a newer {link.need.name} to bundle, which is not at hand")
+            for node, link in done.lacking
         ]
         if not done.blockers and not absent:
             return floor, failed
         failed = done._replace(blockers=[*done.blockers, *absent])
     return None, failed
+
+
+def _without_floor_errors(surveyed: Survey) -> Survey:
+    errors = [finding for finding in surveyed.verdict.findings if finding.code in _FLOOR_CODES]
+    return replace(surveyed, findings=tuple(finding for finding in surveyed.findings if finding not in errors))
+
+
+def _lacking(failed: backport.Attempt) -> Iterator[Finding]:
+    """Report each library that a backport must bundle and cannot."""
+    for name, link in {link.need.name: link for _, link in failed.lacking}.items():
+        why = f"glibc {dotted(failed.floor)}'s systems have too old a build of it"
+        if name not in failed.private:
+            why = "a bundled system library needs it"
+        if link.kind == "missing":
+            cause = f"must be bundled, since {why}, but it was not found"
+            sysroot = Option("--sysroot", placeholder="DIR")
+            hint = Hint("Add the folder of the one that it was built with, with ", LIB_PATH, " or ", sysroot, ".")
+            yield new_finding("missing-library", name, cause, hint)
+        else:
+            cause = f"must be bundled, since {why}, but it is declared to come from outside the wheel"
+            yield new_finding(
+                "not-backportable", name, cause, "Do not name it as external, or as another's to provide."
+            )
 
 
 def _refusals(job: _Job, failed: backport.Attempt) -> Iterator[Finding]:
@@ -160,7 +180,7 @@ def _with_advice(job: _Job, settings: Settings) -> Survey:
     lowest, failed = _lowest(job)
     option = Option("--backport")
     if lowest and lowest <= declared:
-        advice = Hint("With ", option, f", nothing needs building again: it can go down to glibc {dotted(lowest)}")
+        advice = Hint("Or build nothing again, and pass ", option, f", which can go down to glibc {dotted(lowest)}")
     elif lowest:
         advice = Hint(option, f" can go down only to glibc {dotted(lowest)}")
     else:
@@ -172,11 +192,11 @@ def _with_advice(job: _Job, settings: Settings) -> Survey:
 
 
 def _with_hint(surveyed: Survey, advice: Hint) -> Survey:
-    """Put `advice` before the hint of the last error about the floor. There may be a screenful of them."""
+    """Add `advice` to the hint of the last error about the floor. There may be a screenful of them."""
     errors = [finding for finding in surveyed.verdict.findings if finding.code in _FLOOR_CODES]
     if not errors:
         return surveyed
-    advised = replace(errors[-1], hint=Hint(advice, " ", hint_with_options(errors[-1])))
+    advised = replace(errors[-1], hint=Hint(hint_with_options(errors[-1]), " ", advice))
     return replace(surveyed, findings=tuple(advised if one is errors[-1] else one for one in surveyed.findings))
 
 

@@ -42,7 +42,7 @@ def repair_lines(result: RepairResult, verbosity: int) -> Iterator[Line]:
         yield row("wrote", f"{result.output} ({human_size(result.size)})")
         if result.backport:
             command = f"truewheel verify --oldest {shlex.quote(str(result.output))}"
-            yield row("next", f"prove it on glibc {result.backport.glibc}: {command}")
+            yield row("next", f"load it on an old glibc: {command}")
 
 
 def backport_rows(backport: Backport, verbosity: int) -> Iterator[Line]:

@@ -25,7 +25,7 @@ from truewheel.platforms.linux.refusals import refusals
 from truewheel.platforms.linux.relink import is_cxx_runtime, relink, stray_entries
 from truewheel.platforms.linux.search import Search, origin_folders
 from truewheel.platforms.linux.symbols import undefined_symbols
-from truewheel.platforms.linux.system_libraries import triplet_cpu
+from truewheel.platforms.linux.system_libraries import DRIVERS, triplet_cpu
 from truewheel.platforms.linux.tags import judge
 from truewheel.results import LinkKind
 from truewheel.util.files import map_file
@@ -33,8 +33,6 @@ from truewheel.util.pieces import Buffer
 from truewheel.util.versions import Version
 from truewheel.wheel import places
 
-# The user-space half of a GPU or NPU driver must match the user's kernel module.
-_DRIVERS = re.compile(r"lib(cuda|nvcuvid|nvoptix|nvidia-[\w-]+|(EGL|GLX)_nvidia|dxcore|ascend_hal)\.so(\.\d+)*")
 # These hand OpenGL calls to the driver through one table, which libGL shares. A process needs all from one place.
 _GRAPHICS = re.compile(r"lib(GL|EGL|GLESv1_CM|gbm)\.so\.1|lib(OpenGL|GLX|GLdispatch|glapi)\.so\.0|libGLESv2\.so\.2")
 _RUNTIMES = re.compile(r"lib(gomp|omp|iomp5|gfortran|quadmath|stdc\+\+|gcc_s)\.so(\.\d+)*")
@@ -67,11 +65,12 @@ class Linux(Platform):
         self._uses_graphics = uses_graphics
         self._private: Set[str] = frozenset()
         self._backport_edits: Mapping[Node, ElfEdit] = {}
+        self._backported_to: Version = ()
 
-    def backporting(self, private: Set[str], edits: Mapping[Node, ElfEdit]) -> "Linux":
+    def backporting(self, private: Set[str], edits: Mapping[Node, ElfEdit], floor: Version = ()) -> "Linux":
         """Return a copy that bundles the `private` system libraries, and makes a backport's `edits` as it relinks."""
         other = copy.copy(self)
-        other._private, other._backport_edits = private, edits
+        other._private, other._backport_edits, other._backported_to = private, edits, floor
         return other
 
     def informed_by(self, graph: Graph) -> Platform:
@@ -100,7 +99,7 @@ class Linux(Platform):
             # A library that starts an interpreter is one of a program's plugins.
             embeds = self._has_programs and not root.modules and not _STARTS_PYTHON.isdisjoint(as_elf(image).imports)
             return "external" if root.is_program or embeds else "interpreter"
-        if _DRIVERS.fullmatch(name):
+        if DRIVERS.fullmatch(name):
             return "external"
         if libcs.is_part_of_libc(name, self.libc):
             return "system"
@@ -153,7 +152,7 @@ class Linux(Platform):
         return is_same_build(one, other)
 
     def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
-        return judge(graph, self.target, self.proven_libc, support)
+        return judge(graph, self.target, self.proven_libc, support, self._backported_to)
 
     def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
         arch = self.target.architectures[0]
@@ -174,7 +173,7 @@ class Linux(Platform):
         return undefined_symbols(graph, self.target, self.libc)
 
     def loaded_kind(self, path: str, names: Iterable[str]) -> LinkKind | None:
-        if any(map(_DRIVERS.fullmatch, names)):
+        if any(map(DRIVERS.fullmatch, names)):
             return "external"
         is_listed = any(name in self.policies.libraries or libcs.is_part_of_libc(name, self.libc) for name in names)
         if not is_listed and self._uses_graphics and any(map(_GRAPHICS.fullmatch, names)):

@@ -15,6 +15,8 @@ from pathlib import Path
 from truewheel.platforms.linux.libc import Libc
 from truewheel.platforms.sysroot import real_path, rooted
 
+# The user-space half of a GPU or NPU driver must match the user's kernel module.
+DRIVERS = re.compile(r"lib(cuda|nvcuvid|nvoptix|nvidia-[\w-]+|(EGL|GLX)_nvidia|dxcore|ascend_hal)\.so(\.\d+)*")
 # What Debian's folders and musl's loader call an architecture, where that is not the tag's word.
 _DEBIAN_NAMES = {"i686": "i386", "armv7l": "arm", "ppc64le": "powerpc64le", "ppc64": "powerpc64"}
 _MUSL_NAMES = {**_DEBIAN_NAMES, "armv7l": "armhf"}

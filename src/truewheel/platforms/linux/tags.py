@@ -7,7 +7,7 @@ manylinux is defined by PEP 600 (https://peps.python.org/pep-0600/), which keeps
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 from truewheel.binary.elf.features import Feature
@@ -41,6 +41,8 @@ FIRST_GLIBC_WITH = {
     Feature.LAZY_VARIANT_CALLS: (2, 30),
 }
 _PACKED_RELOCATIONS = {"glibc": FIRST_GLIBC_WITH[Feature.PACKED_RELOCATIONS], "musl": (1, 2)}
+# Before this, a weak import fails if its library lacks the version: https://sourceware.org/bugzilla/show_bug.cgi?id=24741
+_FORGIVES_WEAK_VERSIONS = (2, 30)
 # Only interpreters with long-gone build options have these.
 _OBSOLETE_PYTHON_SYMBOLS = ("PyFPE_jbuf", "PyUnicodeUCS2_")
 
@@ -59,13 +61,19 @@ class _Floor:
         return [requirement for requirement in self.requirements if requirement.version > version]
 
 
-def judge(graph: Graph, target: Target, proven_libc: Libc | None, support: Mapping[str, Version]) -> Verdict:
+def judge(
+    graph: Graph, target: Target, proven_libc: Libc | None, support: Mapping[str, Version], backported_to: Version = ()
+) -> Verdict:
     """Work out the true tags, and check the claimed ones and the declared `support` against them.
 
-    `proven_libc` is None when no binary uses a C library, so that tags of either family can be true.
+    `proven_libc` is None when no binary uses a C library, so that tags of either family can be true. A backport's
+    table is applied for one glibc, so no older tag is true than that of `backported_to`.
     """
     arch, libc = target.architectures[0], proven_libc or libc_of_claims(target.claims)
     floor = _floor(graph, libc, arch)
+    if floor.version < backported_to:
+        reason = Requirement(backported_to, graph.roots[0], f"glibc {dotted(backported_to)}, to which it is backported")
+        floor = replace(floor, version=backported_to, requirements=[reason, *floor.requirements])
     if not floor.policies.versions:
         cause = f"is for {arch} with {libc}, for which installers know no {_PREFIXES[libc]} tag"
         finding = new_finding("no-policy", graph.roots[0].location, cause, "Build for another architecture.")
@@ -89,7 +97,7 @@ def judge(graph: Graph, target: Target, proven_libc: Libc | None, support: Mappi
     ]
     if not any(claimed_libc == libc for claimed_libc, _ in kept):
         kept.append((libc, version))
-    tags = sorted({tag for claim in kept for tag in tags_for(*claim, arch)})
+    tags = sorted({tag for claim in kept for tag in _tags_for(*claim, arch)})
 
     older = [policy for policy in floor.policies.versions if policy < version]
     causes = floor.above(older[-1]) if older else []
@@ -119,7 +127,7 @@ def parse_claim(tag: str) -> tuple[Libc, Version] | None:
     return None
 
 
-def tags_for(libc: Libc, version: Version, arch: str) -> Iterator[str]:
+def _tags_for(libc: Libc, version: Version, arch: str) -> Iterator[str]:
     """Yield the tag for a version, and its older alias if it has one."""
     yield f"{_PREFIXES[libc]}_{version[0]}_{version[1]}_{arch}"
     if libc == "glibc" and version in _ALIASES and version in policies(libc, arch).versions:
@@ -179,6 +187,10 @@ def _requirements(graph: Graph, node: Node, libc: Libc, rules: Policies, oldest:
         for version in versions:
             name = f"{examples[version]}@{version}" if version in examples else version
             demands.append((rules.first_with(version) or _first_with_foreign(library, libc, oldest), name))
+        for version in image.weak_version_needs.get(link.need.name, ()):
+            if libc == "glibc" and version in examples:
+                first = min(rules.first_with(version) or oldest, _FORGIVES_WEAK_VERSIONS)
+                demands.append((first, f"{examples[version]}@{version}"))
         for symbol, first in rules.restricted_symbols.get(library, {}).items():
             if symbol in image.imports and symbol not in image.weak_imports:
                 demands.append((first, f"{symbol} from {library}"))

@@ -1,6 +1,7 @@
 """`--backport` as a user meets it: what is built here runs on an old glibc, or is refused with the reason."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -342,7 +343,7 @@ def test_without_the_flag_the_error_and_show_tell_how_low_it_could_go(elf):
     elf.library("dep", NEW_C + "int thrd_yield(void); int more(void) { return thrd_yield(); }", "-lm")
     wheel = elf.wheel(elf.extension())
     said = elf.refusal(wheel, "--support", "glibc=2.28")
-    assert "With `--backport`" in said and "down to glibc 2.28; 2.27 is blocked by thrd_yield@GLIBC_2.28" in said
+    assert "pass `--backport`" in said and "down to glibc 2.28; 2.27 is blocked by thrd_yield@GLIBC_2.28" in said
     assert "`--backport` can go down only to glibc 2.28" in elf.refusal(wheel, "--support", "glibc=2.17")
     shown = cli("show", wheel, "-L", elf.libs).out
     assert "could go down to glibc 2.28" in shown and "libdep.so needs thrd_yield@GLIBC_2.28" in shown
@@ -377,7 +378,9 @@ def test_a_system_library_is_bundled_only_if_the_floors_is_too_old(elf, call, li
 def test_a_private_x11_cannot_serve_the_systems_opengl(elf):
     code = "void XSetIOErrorExitHandler(void), glEnd(void); int dep(void) { XSetIOErrorExitHandler(); glEnd(); }"
     elf.library("dep", code, "-l:libX11.so.6", "-l:libGL.so.1")
-    assert "libGL.so.1, which cannot use the displays" in elf.refusal(elf.wheel(elf.extension()), *TO_228)
+    assert "libGL.so.1, which cannot share objects with a private libX11" in elf.refusal(
+        elf.wheel(elf.extension()), *TO_228
+    )
 
 
 def test_a_wheel_that_needs_none_is_repaired_as_ever(simple, elf):
@@ -427,3 +430,104 @@ def test_a_changed_runtime_never_has_the_name_of_another_copy(elf):
         (name, wheels.read(one, name)) for one in outputs for name in wheels.members(one) if "libs/libgomp" in name
     }
     assert len({name for name, _ in copies}) == len(copies) > 1
+
+
+def test_a_weak_need_for_a_version_counts(elf):
+    """New linkers mark a version weak if only weak symbols use it, as in most Rust binaries."""
+    code = "int gettid(void) __attribute__((weak)); int dep(void) { return gettid && gettid() > 0 ? 42 : 0; }"
+    library = elf.library("dep", code, "-Wl,--no-as-needed", "-lc")
+    table = int(re.search(r"\.gnu\.version_r +\w+ +\w+ (\w+)", run("readelf", "-SW", library).stdout)[1], 16)
+    entry = int(re.search(r"0x(\w+): +Name: GLIBC_2.30", run("readelf", "-V", library).stdout)[1], 16)
+    with library.open("r+b") as file:
+        file.seek(table + entry + 4)
+        file.write(b"\2")
+    assert "GLIBC_2.30  Flags: WEAK" in run("readelf", "-V", library).stdout
+    wheel = elf.wheel(elf.extension())
+    plain, lowered = elf.repair(wheel), elf.repair(wheel, *TO_217)
+    assert wheels.platform_tags(plain) == ["manylinux_2_31_x86_64"]
+    assert "link time reference" in python_on("2.17", elf.install(plain), PRINT_VALUE, check=False).stderr
+    assert value_on("2.17", elf.install(lowered)) == 42
+
+
+FACETS = """
+#include <condition_variable>
+#include <locale>
+template <int N> struct Facet : std::locale::facet { static std::locale::id id; int number = N; };
+template <int N> std::locale::id Facet<N>::id;
+template <int N> int alone() { return std::use_facet<Facet<N>>(std::locale({}, new Facet<N>)).number; }
+extern "C" int first() { return alone<4>(); }
+extern "C" int second() { return alone<2>(); }
+extern "C" int dep() {
+    std::locale both(std::locale({}, new Facet<4>), new Facet<2>);
+    return std::use_facet<Facet<4>>(both).number * 10 + std::use_facet<Facet<2>>(both).number;
+}
+void wait(std::condition_variable &condition, std::unique_lock<std::mutex> &lock) { condition.wait(lock); }
+"""
+
+
+def test_two_runtimes_do_not_number_one_facet(elf):
+    other = cxx_library(elf, FACETS, name="other").rename(elf.root / "other.so")
+    cxx_library(elf, FACETS)
+    site = elf.install(elf.repair(elf.wheel(elf.extension()), *TO_228))
+    assert " std::uncaught_exceptions" in elf.last.out
+    code = f"from ctypes import CDLL; a, b = CDLL({str(other)!r}), CDLL({str(bundled(site, 'dep'))!r})\n"
+    assert run(sys.executable, "-c", code + "a.first(), b.second(); print(a.dep(), b.dep())").stdout == "42 42\n"
+
+
+def test_a_private_glib_cannot_serve_a_library_from_outside(elf):
+    code = "void g_memdup2(void), g_file_new_for_path(void); int dep(void) { g_memdup2(); g_file_new_for_path(); }"
+    elf.library("dep", code, "-l:libglib-2.0.so.0", "-l:libgio-2.0.so.0")
+    said = elf.refusal(elf.wheel(elf.extension()), *TO_228, "--external", "libgio*")
+    assert "libgio-2.0.so.0, which cannot share objects with a private libglib" in said
+
+
+def test_the_size_of_a_signal_stack_is_mended_in_every_file(elf):
+    elf.library(
+        "size", "#define _GNU_SOURCE\n#include <signal.h>\nint size(void) { return SIGSTKSZ >= 8192 ? 41 : 0; }"
+    )
+    elf.library("dep", "int size(void), gettid(void); int dep(void) { return size() + (gettid() > 0); }", "-lsize")
+    assert value_on("2.28", elf.install(elf.repair(elf.wheel(elf.extension()), *TO_228))) == 42
+
+
+def test_an_absolute_symbol_needs_a_loader_that_knows_it(elf):
+    elf.library(
+        "dep", NEW_C + "extern char number[]; long get(void) { return (long)number; }", "-lm", "-Wl,--defsym,number=42"
+    )
+    wheel = elf.wheel(elf.extension())
+    assert "the absolute symbol number" in elf.refusal(wheel, *TO_217)
+    elf.repair(wheel, *TO_228)
+
+
+def test_signed_return_addresses_need_an_unwinder_that_knows_them(tmp_path):
+    elf = ElfWorkshop(tmp_path, AARCH64)
+    code = 'extern "C" int gettid(); struct A { ~A() { gettid(); } }; extern "C" int dep() { A a; return gettid(); }'
+    wheel = elf.pack({"pkg/libdep.so": cxx_library(elf, code, "-mbranch-protection=standard", "-nostartfiles")})
+    assert "signed return addresses" in elf.refusal(wheel, *TO_217)
+    elf.repair(wheel, *TO_228)
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_a_programs_copy_of_a_variable_cannot_be_renamed(elf, linker):
+    code = "#include <math.h>\nint main(int count, char **words) { return lgamma(count) + signgam; }"
+    wheel = elf.pack(
+        {"pkg/tool": elf.compile(elf.output("tool"), code, "-fno-PIC", "-no-pie", f"-fuse-ld={linker}", "-lm")}
+    )
+    assert "needs __signgam@GLIBC_2.23" in elf.refusal(wheel, *TO_217, "--dry-run")
+    assert truewheel.show(wheel).backport_reach.glibc == "2.24"
+
+
+def test_a_library_that_is_not_at_hand_is_the_only_error(too_new, elf):
+    (said,) = re.findall("error: .*", elf.refusal(too_new, *TO_228, search=False))
+    assert "libdep.so: was not found" in said
+    cxx_library(elf)
+    wheel = elf.wheel(elf.extension())
+    said = elf.refusal(wheel, *TO_228, "--sysroot", elf.root)
+    assert "libstdc++.so.6: must be bundled, since glibc 2.28's" in said and "--external" not in said
+    assert "declared to come from outside" in elf.refusal(wheel, *TO_228, "--external", "libstdc++*")
+
+
+def test_auditwheels_command_line_gives_no_older_tag_than_the_floor(too_new, elf, monkeypatch):
+    (elf.root / "pyproject.toml").write_text('[tool.truewheel]\nbackport = true\nsupport.glibc = "2.28"\n')
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(elf.libs))
+    assert cli("auditwheel", "repair", "--plat", "manylinux_2_34_x86_64", too_new).status == 0
+    assert [wheels.platform_tags(one) for one in elf.root.glob("wheelhouse/*")] == [["manylinux_2_28_x86_64"]]

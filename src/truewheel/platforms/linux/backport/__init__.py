@@ -14,11 +14,11 @@ from truewheel.binary.image import Need
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms.base import Requirement
 from truewheel.platforms.linux.backport.changes import Changes, changed_image, changes_for
-from truewheel.platforms.linux.backport.decided import SHIM
-from truewheel.platforms.linux.backport.libraries import crossings, too_old_libraries
+from truewheel.platforms.linux.backport.decided import SHIM, WEAKER
+from truewheel.platforms.linux.backport.hazards import hazards
+from truewheel.platforms.linux.backport.libraries import too_old_libraries
 from truewheel.platforms.linux.backport.shim_library import shim_node
 from truewheel.platforms.linux.libc import as_elf
-from truewheel.platforms.linux.policy import NEVER
 from truewheel.platforms.linux.relink import is_cxx_runtime
 from truewheel.platforms.linux.tags import unmet_requirements
 from truewheel.results import Backport, Difference
@@ -27,15 +27,26 @@ from truewheel.util.versions import Version, dotted
 # Resolves the graph again, with the given system libraries bundled.
 Resolve = Callable[[frozenset[str]], Graph]
 
+_OTHER_RUNTIME = (
+    "it counts wrongly, in the whole process, after an exception has passed through another wheel's C++ code, as "
+    "those of pybind11 and nanobind modules do when another is loaded"
+)
+
 
 class Attempt(NamedTuple):
-    """A backport to one floor. It can be carried out if it has no blockers."""
+    """A backport to one floor. It can be carried out if it has no blockers, and lacks nothing."""
 
     floor: Version
     graph: Graph
     changes: Mapping[Node, Changes]  # For the nodes of `graph` that have any.
     private: frozenset[str]  # The system libraries that the wheel brings itself.
     blockers: Sequence[Requirement]
+
+    @property
+    def lacking(self) -> list[tuple[Node, Link]]:
+        """The links to libraries that cannot be bundled: missing ones, and private ones that are left to others."""
+        links = self.graph.all_links("missing", "external", "provided")
+        return [(node, link) for node, link in links if link.kind == "missing" or link.need.name in self.private]
 
 
 def attempt(graph: Graph, floor: Version, resolve: Resolve) -> Attempt:
@@ -46,6 +57,13 @@ def attempt(graph: Graph, floor: Version, resolve: Resolve) -> Attempt:
         graph = resolve(private)
     changes = {node: changes_for(as_elf(node.images[0]), links, floor) for node, links in graph.links.items()}
     is_needed = bool(private) or any(changes.values())
+    if is_needed:
+        changes = {
+            node: own
+            if own.cures
+            else changes_for(as_elf(node.images[0]), graph.links[node], floor, is_among_changed=True)
+            for node, own in changes.items()
+        }
     changed, nodes = _changed_graph(graph, changes)
 
     blockers = [
@@ -54,9 +72,10 @@ def attempt(graph: Graph, floor: Version, resolve: Resolve) -> Attempt:
         for (name, version), first in own.refused.items()
     ]
     listed = {(blocker.node, blocker.needs) for blocker in blockers}
+    listed |= {(node, needs.partition("@")[2]) for node, needs in listed}
     blockers += [unmet for unmet in unmet_requirements(changed, floor) if (unmet.node, unmet.needs) not in listed]
     if is_needed:
-        blockers += [Requirement(NEVER, nodes[node], needs) for node, needs in crossings(graph, private)]
+        blockers += [hazard._replace(node=nodes[hazard.node]) for hazard in hazards(graph, floor, private)]
     return Attempt(floor, changed, {nodes[node]: own for node, own in changes.items() if own}, private, blockers)
 
 
@@ -85,6 +104,11 @@ def summary(done: Attempt) -> Backport:
     for name, cure in cures:
         if cure.difference and done.floor < cure.differs_before:
             differences.setdefault(cure.difference, []).append(name)
+    for name, (since, effect) in WEAKER.items():
+        if done.floor < since and any(name in as_elf(node.images[0]).imports for node in done.graph.links):
+            differences.setdefault(effect, []).append(name)
+    if any(node.is_extension for node in done.graph.links) and "libstdc++.so.6" in done.private:
+        differences[_OTHER_RUNTIME] = ["std::uncaught_exceptions"]
     return Backport(
         glibc=dotted(done.floor),
         files=(),

@@ -43,26 +43,31 @@ class Changes:
         }
 
 
-def changes_for(image: ElfImage, links: Sequence[Link], floor: Version) -> Changes:
-    """Return the changes that take a binary with these links down to glibc `floor`."""
+def changes_for(image: ElfImage, links: Sequence[Link], floor: Version, *, is_among_changed: bool = False) -> Changes:
+    """Return the changes that take a binary with these links down to glibc `floor`.
+
+    `is_among_changed` tells that others of its wheel are too new, so that it too was probably built with new headers.
+    """
     system = [link.need.name for link in links if link.kind == "system"]
     too_new = {
         (library, version)
         for library in system
-        for version in image.version_needs.get(library, ())
+        for version in (*image.version_needs.get(library, ()), *image.weak_version_needs.get(library, ()))
         if first_glibc_with(version, image.arch) > floor
     }
     libraries = {version: posixpath.basename(library) for library, version in too_new}
     cures, refused = {}, {}
     for name, version in _imports_of(image, libraries.keys()):
         cure = cure_for(name, version, image.arch, floor)
-        if isinstance(cure, Cure):
+        if isinstance(cure, Cure) and cure.name != name and (name, version) in image.copies:
+            refused[name, version] = first_glibc_with(version, image.arch)  # Others find it by a hash of its name.
+        elif isinstance(cure, Cure):
             cures[name, version] = cure
         elif name in image.weak_imports and _has_no_older_self(name, version, libraries[version]):
             cures[name, version] = Cure(name, "", "", "the file tests for it", _OPTIONAL)
         else:
             refused[name, version] = cure
-    if cures:
+    if cures or (is_among_changed and not image.trailer_size):
         for name, (since, cure) in EXTENDED.items():
             if floor < since and image.imports.get(name, "").startswith("GLIBC_"):
                 cures[name, image.imports[name]] = cure
@@ -89,10 +94,7 @@ def changed_image(image: ElfImage, changes: Changes) -> ElfImage:
     bindings = changes.bindings
     imports = {name: version for name, version in image.imports.items() if (name, version) not in bindings}
     imports |= {binding.name: binding.version for binding in bindings.values()}
-    needed = {
-        library: [version for version in versions if (library, version) not in changes.dropped]
-        for library, versions in image.version_needs.items()
-    }
+    needed = _without(image.version_needs, changes.dropped)
     for binding in bindings.values():
         if binding.version and binding.version not in needed.setdefault(binding.library, []):
             needed[binding.library].append(binding.version)
@@ -103,13 +105,22 @@ def changed_image(image: ElfImage, changes: Changes) -> ElfImage:
         shadowed_imports=tuple(pair for pair in image.shadowed_imports if pair not in bindings),
         weak_imports=image.weak_imports | {new.name for (old, _), new in bindings.items() if old in image.weak_imports},
         version_needs={library: tuple(versions) for library, versions in needed.items() if versions},
+        weak_version_needs={
+            library: tuple(versions)
+            for library, versions in _without(image.weak_version_needs, changes.dropped).items()
+        },
         features=image.features.difference(changes.features),
     )
 
 
+def _without(needs: Mapping[str, Sequence[str]], dropped: Set[tuple[str, str]]) -> dict[str, list[str]]:
+    return {library: [one for one in versions if (library, one) not in dropped] for library, versions in needs.items()}
+
+
 def _imports_of(image: ElfImage, versions: Set[str]) -> Iterator[tuple[str, str]]:
     if versions:
-        yield from (pair for pair in (*image.imports.items(), *image.shadowed_imports) if pair[1] in versions)
+        pairs = dict.fromkeys([*image.imports.items(), *image.shadowed_imports, *sorted(image.copies)])
+        yield from (pair for pair in pairs if pair[1] in versions)
 
 
 def _has_no_older_self(name: str, version: str, library: str) -> bool:

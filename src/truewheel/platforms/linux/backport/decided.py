@@ -155,3 +155,14 @@ DECIDED = dict(
 
 # Functions that gained something on which newer headers count, and no new version. Each has the glibc in which it did.
 EXTENDED = {"sysconf": ((2, 34), Cure("sysconf", SHIM, "", "SIGSTKSZ and MINSIGSTKSZ now call it, and would be -1"))}
+
+# Common functions that are not rebound, and that do less on an old glibc. Each has the release from which it does not.
+WEAKER = {
+    **dict.fromkeys(
+        ["posix_spawn", "posix_spawnp"],
+        ((2, 26), "on glibc 2.17, a failure to start shows only as exit status 127, and POSIX_SPAWN_SETSID is refused"),
+    ),
+    **dict.fromkeys(
+        ["fchmodat", "lchmod"], ((2, 32), "before glibc 2.32, a call that must not follow a symbolic link always fails")
+    ),
+}
