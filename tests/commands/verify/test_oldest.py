@@ -229,6 +229,16 @@ def test_the_c_runtime_that_python_for_windows_ships(win):
     assert run.status == "verified" and any(library.path.endswith("140_1.dll") for library in run.loaded)
 
 
+def test_pythons_copy_may_answer_for_a_runtime_that_the_wheel_has_too(win):
+    tool("wine")
+    runtimes = {
+        f"pkg/{path.name}": path for path in rig("fetched").glob("runtimes/cpython-3.11-windows*/vcruntime140*.dll")
+    }
+    code = sources.extension("(long long)__CxxFrameHandler4", "__declspec(dllimport) int __CxxFrameHandler4(void);")
+    wheel = win.wheel(win.extension(runtimes["pkg/vcruntime140_1.dll"], code=code, calls=[]), runtimes)
+    assert truewheel.verify(wheel, oldest=True, python=["3.11"]).ok
+
+
 def test_an_old_python_for_windows_spells_its_folders_otherwise(win):
     tool("wine")
     win.library()

@@ -48,7 +48,10 @@ class Origins:
         self._external = external
         self._folder = os.path.realpath(folder)
         self._own = {platform.normalize_name(str(path)): links for path, links in own.items()}
-        from_python = (link.need for links in own.values() for link in links if link.kind == "interpreter")
+        # Python may have loaded its own copy of a library that the wheel has too, such as a C runtime on Windows.
+        from_python = (
+            link.need for links in own.values() for link in links if link.kind == "interpreter" or _is_at_hand(link)
+        )
         self._from_python = {platform.normalize_name(platform.file_name(need)) for need in from_python}
         self._libraries: dict[str, _Library | None] = {}
 
@@ -156,7 +159,7 @@ class Origins:
     def _borrowed(self, files: Sequence[_Library]) -> Iterator[tuple[str, str]]:
         """Yield each library that the wheel needs but took from outside, with the binary that needs it.
 
-        It counts even if the interpreter happens to have loaded it too.
+        It counts even if the interpreter happens to have loaded it too, unless the wheel's own copy would have served.
         """
         inside: set[str] = set()
         outside: dict[str, str] = {}
@@ -168,7 +171,9 @@ class Origins:
         for file in files:
             for link in self._own.get(self._platform.normalize_name(file.path), ()):
                 name = self._platform.normalize_name(self._platform.file_name(link.need))
-                if link.kind in ("missing", "wheel", "provided") and name in outside and name not in inside:
+                if link.kind not in ("missing", "wheel", "provided") or name not in outside or name in inside:
+                    continue
+                if not (_is_at_hand(link) and self._is_inside(outside[name], self._prefix)):
                     yield outside[name], _in_site(file.path)
 
     def _outside_finding(self, file: _Library, files: Sequence[_Library], report: Report, user: str | None) -> Finding:
@@ -217,3 +222,8 @@ class Origins:
 
 def _in_site(path: str) -> str:
     return re.sub(r"^.*/site-packages/", "", path.replace("\\", "/"))
+
+
+def _is_at_hand(link: Link) -> bool:
+    """Return whether the wheel has a library where the loader finds it."""
+    return link.kind == "wheel" and link.reachable
