@@ -59,14 +59,15 @@ def libc_of_nodes(nodes: Sequence[Node], claims: Sequence[str]) -> Libc | None:
 
 
 def libc_users(nodes: Sequence[Node]) -> dict[Libc, Node]:
-    """Return the first binary that needs each C library or, if none does, the first whose suffix names each."""
-    return _bound_users(nodes) or {libc: node for node in reversed(nodes) if (libc := _libc_of_suffix(node))}
+    """Return the first binary that needs each C library or else needs none, and has a suffix that names it."""
+    free = [node for node in nodes if not bound_libc(as_elf(node.images[0]))]
+    return {libc: node for node in reversed(free) if (libc := _libc_of_suffix(node))} | _bound_users(nodes)
 
 
 def mixed_libc(nodes: Sequence[Node], libc: Libc) -> Iterator[Finding]:
     """Report binaries for both C libraries, in a wheel that is taken to be for `libc`."""
-    users = _bound_users(nodes)
-    if len(users) < 2:
+    users = libc_users(nodes)
+    if len(users) < 2 or not _bound_users(nodes):
         return
     hint = Hint("Build one wheel for each C library. Mark binaries that are only payload with ", DATA, ".")
     images = (as_elf(node.images[0]) for node in nodes)
