@@ -131,7 +131,7 @@ def _finish(built, binary):
         command = [*tools.gcc(built.project.target), "IN", "-o", "OUT"]
         shutil.copy(tools.cached(built.cache, command, sources.HELPER, ".c", ".out"), path.with_name("helper"))
     if binary.has("reads-a-sibling"):
-        path.with_name("settings.txt").write_text("verbose = no\n")
+        path.with_name(f"{binary.name}.txt").write_text("verbose = no\n")
     if binary.has("not-executable"):
         path.chmod(0o644)
     _add_links(built, binary, path)

@@ -181,7 +181,7 @@ def _file_checks(project, binary):
     if binary.has("runs-a-sibling"):
         yield _RUNS_SIBLING, "sibling_runs()"
     if binary.has("reads-a-sibling"):
-        yield "int access(const char *, int);", '!access(beside("settings.txt"), 0)'
+        yield "int access(const char *, int);", f'!access(beside("{binary.name}.txt"), 0)'
 
 
 def _call(project, binary, used):
