@@ -46,10 +46,17 @@ def _opens_without_its_folder(project, found):
     )
 
 
+def _preloads_packed_relocations(project, found):
+    preloaded = [one for binary in filter(is_included, project.binaries) for one in (binary, *project.below(binary))]
+    is_crash = found.property == "made-worse" and "exit -11" in found.detail
+    return is_crash and project.target == "musl" and any(one.has("relr", "lld-relr") for one in preloaded)
+
+
 EXCEPTIONS = (
     Exemption("executable-stack", _is_executable_stack),
     Exemption("symlink", _is_symlink),
     Exemption("other-libc", _is_glibc_code_on_musl),
     Exemption("opened-by-name", _opens_what_is_not_there),
     Exemption("plain-load-library", _opens_without_its_folder),
+    Exemption("preloaded-relr", _preloads_packed_relocations),
 )
