@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import tee
 from typing import BinaryIO, NamedTuple
 
 from truewheel.util.parallel import Job, run_in_order
@@ -140,7 +141,7 @@ class ZipWriter:
 def write_wheel(
     file: BinaryIO,
     dist_info: str,
-    entries: Sequence[Entry],
+    entries: Iterable[Entry],
     threads: int,
     advance: Callable[[int], None] = lambda size: None,
     late_entries: Callable[[Timestamp, Mapping[str, str]], Sequence[Entry]] = lambda timestamp, hashes: (),
@@ -151,8 +152,9 @@ def write_wheel(
     `late_entries` gives entries that depend on the others' hashes.
     """
     writer = ZipWriter(file, threads, advance, level)
-    timestamp = next(entry.timestamp for entry in entries if entry.name == f"{dist_info}/WHEEL")
+    entries, written = tee(entries)
     rows = writer.add(entries)
+    timestamp = next(entry.timestamp for entry in written if entry.name == f"{dist_info}/WHEEL")
     rows += writer.add(late_entries(timestamp, {row.path: row.hash for row in rows}))
     record = f"{dist_info}/RECORD"
     writer.add([Entry(record, content_from_bytes(format_record([*rows, Row(record, "", "")])), timestamp)])

@@ -1,7 +1,7 @@
 """The `repair` command, which scans a wheel, surveys its binaries, plans the new wheel and writes it."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from truewheel.results import Bundled, Dependency, Progress, RepairResult
 from truewheel.util.files import atomic_output
 from truewheel.util.text import human_size
 from truewheel.wheel.wheelfile import Wheel, open_for_repair
-from truewheel.wheel.writer import Entry, NewContent, write_wheel
+from truewheel.wheel.writer import Entry, write_wheel
 
 _LARGEST_NAMED = 3
 _NO_DIALECT = DialectOptions()
@@ -81,6 +81,7 @@ def repair(
         if not dry_run:
             entries = entries_for(wheel, plan, scanned.hashes, stamps)
             size = _write(wheel, plan, entries, output, settings, dialect.compression_level, progress)
+        findings += [*plan.findings, *plan.dist_info().findings]
     return RepairResult(
         source=path,
         output=output,
@@ -100,7 +101,7 @@ def repair(
             Dependency(name, "provided", provider.distribution)
             for name, provider in sorted(plan.manifest.provided.items())
         ),
-        findings=(*findings, *plan.findings),
+        findings=tuple(findings),
         backport=plan.backport,
     )
 
@@ -126,14 +127,14 @@ def _with_required_tag(surveyed: Survey, path: Path, settings: Settings, dialect
 def _write(
     wheel: Wheel,
     plan: Plan,
-    entries: Sequence[Entry],
+    entries: Iterable[Entry],
     output: Path,
     settings: Settings,
     level: int | None,
     progress: Progress | None,
 ) -> int:
     """Write the planned wheel to `output`, completely or not at all, and return its size."""
-    total = sum(entry.content.rough_size for entry in entries if isinstance(entry.content, NewContent))
+    total = sum(member.node.size for member in plan.members if member.node and (member.edit or not member.original))
     if _is_same_file(output, wheel.archive.path):
         cause = "would be replaced by its own repair, and inputs are never changed"
         raise problem("output-clash", output, cause, "Choose another folder with `-w DIR`.")

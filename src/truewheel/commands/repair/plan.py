@@ -4,14 +4,15 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from truewheel.analysis.scan import Scan
 from truewheel.analysis.survey import Survey
 from truewheel.commands.repair import programs
-from truewheel.commands.repair.credits import plan_credits
+from truewheel.commands.repair.credits import Credits, plan_credits
 from truewheel.commands.repair.layout import lay_out
 from truewheel.commands.repair.strip import Strip
 from truewheel.config import Settings
@@ -42,13 +43,22 @@ class PlannedMember:
     executable: bool = False
 
 
+class DistInfo(NamedTuple):
+    """The new .dist-info, and the findings about the licences in it."""
+
+    members: tuple[PlannedMember, ...]  # Without RECORD, which follows from all the others.
+    sboms: Mapping[str, Sbom]  # By member. They are written after the files whose hashes they hold.
+    findings: tuple[Finding, ...]
+
+
 @dataclass(frozen=True)
 class Plan:
     """The name and contents of the repaired wheel, and the findings that came up in planning it."""
 
     name: WheelName
-    members: tuple[PlannedMember, ...]  # Without RECORD, which follows from them.
-    sboms: Mapping[str, Sbom]  # By member. They are written after the files whose hashes they hold.
+    members: tuple[PlannedMember, ...]  # Those outside .dist-info.
+    # Asking the package managers takes time, so this is worked out on first use, while the binaries are compressed.
+    dist_info: Callable[[], DistInfo]
     manifest: manifest.Manifest
     findings: tuple[Finding, ...]
     backport: Backport | None
@@ -103,10 +113,10 @@ def make_plan(
     if backport:
         recorded = replace(recorded, backports=(*recorded.backports, asdict(backport)))
     wheel_text = with_wheel_fields(wheel.wheel_text, {"Root-Is-Purelib": ["false"], "Tag": sorted(set(name.tags))})
-    credits = plan_credits(wheel, placements, settings, linked, backport)
     generated = {"WHEEL": wheel_text.encode(), manifest.FILE_NAME: manifest.format_manifest(recorded)}
-    metadata = _dist_info(wheel, {**wheel.corrected_metadata_files(), **generated, **credits.files})
-    planned = (*members, *copies, *metadata)
+    credits = partial(plan_credits, wheel, placements, settings, linked, backport)
+    dist_info = cache(partial(_dist_info, wheel, {**wheel.corrected_metadata_files(), **generated}, credits))
+    planned = (*members, *copies)
     if settings.strip:
         if not survey.platform.can_strip:
             hint = "Run `strip -x` in the build instead."
@@ -119,8 +129,7 @@ def make_plan(
         *programs.moving_findings(wheel, survey.graph, moved),
         *_remarks(wheel, survey, recorded, unmatched, settings.provided_by),
     )
-    findings = (*merged(relinked.findings), *credits.findings, *remarks)
-    return Plan(name, planned, credits.sboms, recorded, findings, backport)
+    return Plan(name, planned, dist_info, recorded, (*merged(relinked.findings), *remarks), backport)
 
 
 def _backported(survey: Survey, members: Sequence[PlannedMember]) -> tuple[str, ...]:
@@ -176,13 +185,17 @@ def _out_of_purelib(wheel: Wheel, scanned: Scan, name: str) -> str:
     return name
 
 
-def _dist_info(wheel: Wheel, files: Mapping[str, bytes]) -> list[PlannedMember]:
-    """Plan the members of .dist-info, with `files` added or replaced, and without RECORD and its signatures."""
+def _dist_info(wheel: Wheel, files: Mapping[str, bytes], find_credits: Callable[[], Credits]) -> DistInfo:
+    """Plan .dist-info, with `files` and the credits added or replaced, and without RECORD and its signatures."""
+    credits = find_credits()
+    files = {**files, **credits.files}
     folder = f"{wheel.dist_info}/"
     dropped = {folder + name for name in ("RECORD", *SIGNATURE_FILES)}
     members = {name: PlannedMember(name, name) for name in wheel.archive.members if name.startswith(folder)}
     members |= {folder + name: PlannedMember(folder + name, content=content) for name, content in files.items()}
-    return [member for name, member in members.items() if name not in dropped]
+    planned = tuple(member for name, member in members.items() if name not in dropped)
+    _require_distinct(wheel, planned)
+    return DistInfo(planned, credits.sboms, credits.findings)
 
 
 def _manifest(

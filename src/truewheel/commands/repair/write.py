@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from truewheel.commands.repair.plan import Plan, PlannedMember, read_node
@@ -33,29 +33,34 @@ def library_stamps(graph: Graph) -> dict[str, Stamp]:
     return stamps
 
 
-def entries_for(wheel: Wheel, plan: Plan, hashes: Mapping[str, str], stamps: Mapping[str, Stamp]) -> list[Entry]:
-    """Return an entry for each planned member.
+def entries_for(wheel: Wheel, plan: Plan, hashes: Mapping[str, str], stamps: Mapping[str, Stamp]) -> Iterator[Entry]:
+    """Yield an entry for each planned member. Those of .dist-info come last, and are not planned until then.
 
     `hashes` has the input's hashes, for members that are copied as is, and `stamps` is from `library_stamps`.
     """
     epoch = _source_date_epoch()
     # With no date given, new files take one from the input: the clock would make each run differ.
     new_time = epoch or wheel.archive.members[f"{wheel.dist_info}/WHEEL"].date_time
-    entries: list[Entry] = []
-    for planned in plan.members:
+    for planned in _all_members(plan):
         original = wheel.archive.members[planned.original] if planned.original else None
         timestamp = original.date_time if original and not epoch else new_time
         executable = planned.executable or bool(original and is_executable(original))
         content = _content(wheel, planned, hashes, stamps)
         # A link that could not be followed stays one, so that `check` still finds it.
         is_link = isinstance(content, Copied) and is_symlink(content.member)
-        entries.append(Entry(planned.name, content, timestamp, executable, is_link))
-    return entries
+        yield Entry(planned.name, content, timestamp, executable, is_link)
+
+
+def _all_members(plan: Plan) -> Iterator[PlannedMember]:
+    yield from plan.members
+    yield from plan.dist_info().members
 
 
 def sbom_entries(plan: Plan, timestamp: Timestamp, hashes: Mapping[str, str]) -> list[Entry]:
     """Return the entries for the plan's SBOMs, given the hashes of the members that were written."""
-    return [Entry(name, content_from_bytes(sbom.render(hashes)), timestamp) for name, sbom in plan.sboms.items()]
+    return [
+        Entry(name, content_from_bytes(sbom.render(hashes)), timestamp) for name, sbom in plan.dist_info().sboms.items()
+    ]
 
 
 def _content(
