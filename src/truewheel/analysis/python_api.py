@@ -57,7 +57,9 @@ def has_api_list(name: WheelName) -> bool:
 
 def python_symbols(graph: Graph, node: Node) -> set[str]:
     """Return the C API symbols that `node` imports, except those that a library that it links defines."""
-    imported = {symbol for image in node.images for symbol in filter(is_python_symbol, image.imported_symbols())}
+    # Most libraries have none, which one search of all their names shows fastest.
+    names = [name for image in node.images for name in image.imported_symbols()]
+    imported = set(filter(is_python_symbol, names)) if re.search("P[yY]", " ".join(names)) else set()
     for link in graph.links[node]:
         if imported and link.target and link.kind != "host":
             imported -= imported & (link.target.exports(link.arch) or set())

@@ -60,8 +60,12 @@ def libc_of_nodes(nodes: Sequence[Node], claims: Sequence[str]) -> Libc | None:
 
 def libc_users(nodes: Sequence[Node]) -> dict[Libc, Node]:
     """Return the first binary that needs each C library or else needs none, and has a suffix that names it."""
-    free = [node for node in nodes if not bound_libc(as_elf(node.images[0]))]
-    return {libc: node for node in reversed(free) if (libc := _libc_of_suffix(node))} | _bound_users(nodes)
+    named = {
+        libc: node
+        for node in reversed(nodes)
+        if (libc := _libc_of_suffix(node)) and not bound_libc(as_elf(node.images[0]))
+    }
+    return named | _bound_users(nodes)
 
 
 def mixed_libc(nodes: Sequence[Node], libc: Libc) -> Iterator[Finding]:
