@@ -32,11 +32,12 @@ from truewheel.util.pieces import Span, size_of, total_size
 SECONDS_FOR_ONE = 10
 # Each target's share of the inputs. The formats' parsers are quick; the others go through whole commands.
 SHARES = {
-    "elf": 0.3,
+    "elf": 0.28,
     "macho": 0.23,
     "pe": 0.3,
     "start-up-code": 0.08,
     "binary-in-wheel": 0.02,
+    "backport": 0.02,
     "archive": 0.02,
     "metadata": 0.02,
     "sdist": 0.01,
@@ -118,6 +119,7 @@ def build_seeds(folder):
     seeds["pe"].append(win.library("a", calls=["dep"], extra=win.load_config(0x800)).read_bytes())
     seeds["binary-in-wheel"] = [seeds["elf"][-3], seeds["macho"][3], seeds["macho"][-1], seeds["pe"][-3]]
     seeds["start-up-code"] = [path.read_bytes() for path in _start_up_seeds(shop, mac, win)]
+    seeds["backport"] = [path.read_bytes() for path in _backport_seeds(shop)]
     files = {"demo-1.0.dist-info/entry_points.txt": "[console_scripts]\na = b:c\n"}
     repaired = shop.repair(shop.wheel(shop.extension(), files, metadata=_METADATA))
     seeds["archive"] = seeds["metadata"] = [repaired.read_bytes()]
@@ -127,6 +129,14 @@ def build_seeds(folder):
     seeds["sdist"] = [Path(folder, "demo.tar").read_bytes()]
     seeds["config"] = [path.read_bytes() for path in sorted(REPOSITORY.glob("examples/*/pyproject.toml"))]
     return seeds
+
+
+def _backport_seeds(shop):
+    code = "int gettid(), fcntl64(), dlopen(); static int a, *b[] = {&a, &a};\n"
+    code += "int main() { return gettid() + fcntl64(b) + dlopen(); }"
+    flags = ("-w", "-Wl,-z,noseparate-code,-z,pack-relative-relocs")
+    yield shop.compile(shop.output("new.so"), code, "-shared", *flags)
+    yield shop.compile(shop.output("new"), code, *flags)
 
 
 def _start_up_seeds(shop, mac, win):
@@ -239,6 +249,12 @@ def _binary_in_wheel(dice, seed, busy, folder):
     _commands(wheels.pack(folder, files, "cp310-abi3-any", method=zipfile.ZIP_STORED), folder)
 
 
+def _backport(dice, seed, busy, folder):
+    wheel = wheels.pack(folder, {"pkg/new": _mutate(dice, seed, busy)}, "py3-none-any", method=zipfile.ZIP_STORED)
+    truewheel.repair(wheel, folder / "out", support={"glibc": "2.17"}, backport=True, jobs=1)
+    shutil.rmtree(folder / "out")
+
+
 def _archive(dice, seed, busy, folder):
     (wheel := folder / "demo-1.0-cp310-abi3-linux_x86_64.whl").write_bytes(_mutate(dice, seed, busy))
     _commands(wheel, folder)
@@ -272,6 +288,7 @@ _TARGETS = {
     **dict.fromkeys(("elf", "macho", "pe"), _binary),
     "start-up-code": _start_up_code,
     "binary-in-wheel": _binary_in_wheel,
+    "backport": _backport,
     "archive": _archive,
     "metadata": _metadata,
     "sdist": _sdist,
