@@ -22,6 +22,18 @@ GLIBC_2_28 = "cp310-abi3-manylinux_2_28_x86_64"
 # Initialises a table with vector instructions, as compilers do to a module's start-up code.
 VECTORISED = """static float table[64];
 __attribute__((constructor)) static void fill(void) { for (int i = 0; i < 64; i++) table[i] = table[i] * 3 + i; }"""
+WRAPPER = """
+[build-system]
+requires = ["setuptools"]
+build-backend = "setuptools.build_meta"
+[project]
+name = "demo"
+version = "1.0"
+requires-python = ">=3.10"
+[tool.truewheel]
+[tool.truewheel.library.dep]
+into = "pkg"
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -301,20 +313,8 @@ def test_offline_with_an_empty_cache_it_says_what_it_lacks(elf, monkeypatch, tmp
 
 @pytest.mark.parametrize(("function", "status"), [("gettid", "failed"), ("getpid", "verified")])
 def test_build_does_the_same(elf, function, status):
-    project = """
-[build-system]
-requires = ["setuptools"]
-build-backend = "setuptools.build_meta"
-[project]
-name = "demo"
-version = "1.0"
-requires-python = ">=3.10"
-[tool.truewheel]
-[tool.truewheel.library.dep]
-into = "pkg"
-"""
     code = f"import ctypes; ctypes.CDLL(__path__[0] + '/libdep.so'); ctypes.CDLL(None).{function}"
-    write("project", {"pyproject.toml": project, "pkg/__init__.py": code})
+    write("project", {"pyproject.toml": WRAPPER, "pkg/__init__.py": code})
     outcome = cli("build", "project", "--sdk", elf.library(), "--no-isolation", "--oldest", "-o", "dist")
     assert (outcome.status, len(list(Path().glob("dist/*.whl")))) == ((0, 1) if status == "verified" else (1, 0)), (
         outcome
@@ -324,28 +324,10 @@ into = "pkg"
 
 
 def test_build_proves_a_backport_on_its_floor_unasked(elf):
-    project = """
-[build-system]
-requires = ["setuptools"]
-build-backend = "setuptools.build_meta"
-[project]
-name = "demo"
-version = "1.0"
-requires-python = ">=3.10"
-[tool.truewheel]
-support.glibc = "2.28"
-[tool.truewheel.library.dep]
-into = "pkg"
-"""
     code = "import ctypes; assert ctypes.CDLL(__path__[0] + '/libdep.so').dep() > 0"
-    write("project", {"pyproject.toml": project, "pkg/__init__.py": code})
-    command = (
-        "build",
-        "project",
-        "--sdk",
-        elf.library(code=sources.function("dep", calls=["gettid"])),
-        "--no-isolation",
-    )
+    write("project", {"pyproject.toml": WRAPPER, "pkg/__init__.py": code})
+    library = elf.library(code=sources.function("dep", calls=["gettid"]))
+    command = ("build", "project", "--sdk", library, "--no-isolation", "--support", "glibc=2.28")
     assert "`--backport`" in cli(*command).err
     outcome = cli(*command, "--backport")
     assert outcome.status == 0, outcome
