@@ -5,7 +5,7 @@ library that was loaded under that name before, and opening an alias of it by pa
 """
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from truewheel.errors import FormatError, problem
 from truewheel.graph import Graph, Node
@@ -47,13 +47,15 @@ def preloaders(name: str, graph: Graph, target: Target, libc: Libc) -> tuple[str
 
 
 def without_preloader(placements: Sequence[Placement], wheel: Wheel) -> set[Node]:
-    """Return the wheel's libraries and extensions that may open included ones, and that no `__init__.py` runs before.
+    """Return the wheel's libraries and extensions that may open included ones, which no `__init__.py` can load first.
 
-    On musl they must link the included libraries instead.
+    Either none runs before them, or an included library needs the symbols of what opens it. On musl they must link the
+    included libraries instead.
     """
     edges = {one.node: [link.target for link, _ in one.links if link.target] for one in placements if not one.alias_of}
     own = (one.node for one in placements if one.included and one.node.in_wheel and one.place not in one.included)
-    outside = [node for node in own if not node.is_program and not _outermost_init(node, wheel)]
+    calls_back = _included_call_back(placements, edges)
+    outside = [node for node in own if not node.is_program and (calls_back or not _outermost_init(node, wheel))]
     if not outside:
         return set()
     return set(outside).intersection(reach.reached(reach.reversed_edges(edges), filter(opens_libraries, edges)))
@@ -76,6 +78,17 @@ def preloading_sources(placements: Sequence[Placement], wheel: Wheel) -> Iterato
         except FormatError as error:
             cause = f"cannot be given the code that loads the included libraries: {error}"
             raise problem("cannot-edit", member, cause, "Fix the file and build again.") from None
+
+
+def _included_call_back(placements: Sequence[Placement], edges: Mapping[Node, Sequence[Node]]) -> bool:
+    """Return whether the included libraries, or what they link, use a file of the wheel without linking it."""
+    included = {place for one in placements for place in one.included}
+    loaded = set(reach.reached(edges, (one.node for one in placements if one.place in included and one.node in edges)))
+    wanted = {symbol for node in loaded for symbol in node.images[0].imported_symbols()}
+    for node in loaded:
+        wanted -= node.exports(node.images[0].arch) or set()
+    others = (node for node in edges if node.in_wheel and not node.is_program and node not in loaded)
+    return any(not wanted.isdisjoint(node.exports(node.images[0].arch) or ()) for node in others)
 
 
 def _opening_in_python(graph: Graph) -> list[Node]:
