@@ -259,6 +259,12 @@ def test_an_old_python_for_windows_spells_its_folders_otherwise(win):
     assert run.python_version.startswith("3.7") and [library.origin for library in run.loaded].count("wheel") == 2
 
 
+def test_an_old_python_for_windows_loads_a_dll_with_those_beside_it(win):
+    tool("wine")
+    files = {"pkg/__init__.py": "", "pkg/dep.dll": win.library(), "pkg/top.dll": win.library("top", calls=["dep"])}
+    assert truewheel.verify(win.pack(files, "py3-none-win_amd64"), oldest=True, python=["3.7"]).ok
+
+
 def test_a_new_and_free_threaded_python_for_windows(win):
     tool("wine")
     wheel = win.pack({"demo/__init__.py": "", "demo/dep.dll": win.library()}, "cp314-cp314t-win_amd64")

@@ -11,6 +11,7 @@ from types import FrameType
 
 REPORTS_VARIABLE = "TRUEWHEEL_REPORTS"  # Names the folder that reports are written to.
 _LONGEST_WINDOWS_PATH = 32768
+_LOAD_WITH_ALTERED_SEARCH_PATH = 8
 _MOST_WINDOWS_MODULES = 8192
 
 _SMALLEST_NORMAL = sys.float_info.min
@@ -217,7 +218,11 @@ def _take(action: str, subject: str, facts: dict[str, object], extensions_after:
     else:
         import ctypes
 
-        ctypes.CDLL(os.path.abspath(subject) if os.path.dirname(subject) else subject)
+        path = os.path.abspath(subject) if os.path.dirname(subject) else subject
+        if sys.platform == "win32" and path != os.path.basename(path) and not hasattr(os, "add_dll_directory"):
+            # Python 3.7 does not look for a DLL's needs beside it, as later ones and most native hosts do.
+            ctypes.WinDLL("kernel32").LoadLibraryExW(path, None, _LOAD_WITH_ALTERED_SEARCH_PATH)
+        ctypes.CDLL(path)
 
 
 def main(steps: list[str]) -> None:
