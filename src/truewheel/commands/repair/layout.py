@@ -153,7 +153,25 @@ class _Layout:
             stays_linked = link.reachable and place == node.place and node not in self._displaced
             if stays_linked or self._platform.can_reach(node, place, link.target.place):
                 return link.target.place
+            self._require_no_plugins(link.target, node)
         return self._copy(link.target, folder)
+
+    def _require_no_plugins(self, library: Node, user: Node) -> None:
+        """Raise if a copy of the wheel's `library` would lose the run path by which it may open the wheel's plugins."""
+        if not opens_libraries(library):
+            return
+        folders = self._platform.intended_folders(library, library.images[0])
+        for root in self._graph.roots:
+            if (
+                root.in_wheel
+                and root.folder in folders
+                and root is not user
+                and not (root.is_extension or root.is_program)
+            ):
+                cause = (
+                    f"needs a copy of {library.location}, which could no longer open {root.location} by its run path"
+                )
+                raise problem("unreachable", user.location, cause, "Move it into the package that holds the two.")
 
     def _copy(self, node: Node, folder: str) -> str:
         """Return the place of the copy of `node` in `folder`, planning the copy on first use."""
