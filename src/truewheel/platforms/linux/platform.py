@@ -26,7 +26,7 @@ from truewheel.platforms.linux.relink import is_cxx_runtime, relink, stray_entri
 from truewheel.platforms.linux.search import Search, origin_folders
 from truewheel.platforms.linux.symbols import undefined_symbols
 from truewheel.platforms.linux.system_libraries import DRIVERS, triplet_cpu
-from truewheel.platforms.linux.tags import judge
+from truewheel.platforms.linux.tags import judge, parse_claim
 from truewheel.results import LinkKind
 from truewheel.util.files import map_file
 from truewheel.util.pieces import Buffer
@@ -167,7 +167,10 @@ class Linux(Platform):
         return audit(graph, self.libc)
 
     def refusals(self, graph: Graph) -> Iterator[Finding]:
-        return refusals(graph, self.libc)
+        # A tag for the other C library is false, but whoever ignores that still installs the wheel there.
+        claimed = (claim[0] for claim in map(parse_claim, self.target.claims) if claim)
+        loaders = dict.fromkeys([self.libc, *claimed])
+        return iter(dict.fromkeys(finding for libc in loaders for finding in refusals(graph, libc)))
 
     def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
         return undefined_symbols(graph, self.target, self.libc)
