@@ -13,7 +13,7 @@ from typing import NamedTuple
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, pack_segments, read_sections
 from truewheel.binary.elf.reader import is_program
-from truewheel.binary.elf.symbols import largest_symbol_size, move_absolute_symbols, shift_symbols
+from truewheel.binary.elf.symbols import largest_symbol_size, shift_symbols
 from truewheel.binary.elf.tables import Draft
 from truewheel.binary.records import align_up, require_count
 from truewheel.util.pieces import Patches, Piece, Span, Zeros, patched, total_size
@@ -220,9 +220,8 @@ def _follow_in_sections(layout: Layout, sections: list[elf.Section], moves: dict
             patches[layout.header.shoff + number * record.size] = record.pack(moved)
             shifts[number] = region.address - section.addr
     dynamic = layout.segment(elf.PT_DYNAMIC)
+    absolute = {dynamic.vaddr: moves[dynamic.offset].address} if dynamic and dynamic.offset in moves else {}
     for table in sections:
         if table.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM):
-            patches |= shift_symbols(layout, table, shifts)
-            if dynamic and (region := moves.get(dynamic.offset)):
-                patches |= move_absolute_symbols(layout, table, dynamic.vaddr, region.address)
+            patches |= shift_symbols(layout, table, shifts, absolute)
     return patches

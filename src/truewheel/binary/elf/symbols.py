@@ -203,30 +203,25 @@ def largest_symbol_size(layout: Layout) -> int:
     return max(_column(layout, code, _dynamic_table(layout), layout.encoding.symbol.extent), default=0)
 
 
-def shift_symbols(layout: Layout, table: elf.Section, shifts: Mapping[int, int]) -> Patches:
-    """Return patches that move the symbols of moved sections, such as _DYNAMIC. `shifts` is keyed by section number."""
+def shift_symbols(
+    layout: Layout, table: elf.Section, shifts: Mapping[int, int], absolute: Mapping[int, int]
+) -> Patches:
+    """Return patches that move the symbols of moved sections, such as _DYNAMIC. `shifts` is keyed by section number.
+
+    `absolute` has the new address for absolute symbols, by their old one. On aarch64, _DYNAMIC is such a symbol.
+    """
     shape, word_size, byte_order = layout.encoding.symbol, layout.encoding.word_size, layout.encoding.byte_order
     rows = read_bytes(layout.data, table.offset, table.size - table.size % shape.size, "symbols")
     numbers = _column(layout, "H", rows, shape.section)
+    concerned = {*shifts, elf.SHN_ABS} if absolute else shifts
     patches: Patches = {}
-    for row in compress(range(len(numbers)), map(shifts.__contains__, numbers)):
+    for row in compress(range(len(numbers)), map(concerned.__contains__, numbers)):
         field = row * shape.size + shape.value
-        value = int.from_bytes(rows[field : field + word_size], byte_order) + shifts[numbers[row]]
-        patches[table.offset + field] = (value % (1 << 8 * word_size)).to_bytes(word_size, byte_order)
+        old = int.from_bytes(rows[field : field + word_size], byte_order)
+        new = old + shifts[numbers[row]] if numbers[row] in shifts else absolute.get(old)
+        if new is not None:
+            patches[table.offset + field] = (new % (1 << 8 * word_size)).to_bytes(word_size, byte_order)
     return patches
-
-
-def move_absolute_symbols(layout: Layout, table: elf.Section, old: int, new: int) -> Patches:
-    """Return patches that give the absolute symbols at one address another. On aarch64, _DYNAMIC is such a symbol."""
-    shape, word_size, byte_order = layout.encoding.symbol, layout.encoding.word_size, layout.encoding.byte_order
-    rows = read_bytes(layout.data, table.offset, table.size - table.size % shape.size, "symbols")
-    numbers = _column(layout, "H", rows, shape.section)
-    fields = (row * shape.size + shape.value for row in compress(range(len(numbers)), map(elf.SHN_ABS.__eq__, numbers)))
-    return {
-        table.offset + field: (new % (1 << 8 * word_size)).to_bytes(word_size, byte_order)
-        for field in fields
-        if int.from_bytes(rows[field : field + word_size], byte_order) == old
-    }
 
 
 def undefine_symbols(layout: Layout, names: Collection[str]) -> dict[int, bytes]:
