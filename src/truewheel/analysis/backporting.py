@@ -58,9 +58,9 @@ def with_backport(surveyed: Survey, settings: Settings, host: HostSearch) -> Sur
 
 def backport_reach(surveyed: Survey, settings: Settings, host: HostSearch) -> BackportReach | None:
     """Return how low a backport could take the binaries; None if they are that low already, or are not for glibc."""
-    if not (job := _job(surveyed, settings, host)) or needed_glibc(surveyed.graph) <= OLDEST_FLOOR:
+    if not (job := _job(surveyed, settings, host)) or (needed := needed_glibc(surveyed.graph)) <= OLDEST_FLOOR:
         return None
-    lowest, failed = _lowest(job)
+    lowest, failed = _lowest(job, needed)
     if not failed:
         return BackportReach(dotted(OLDEST_FLOOR), None, ())
     blockers = _by_urgency(failed.blockers)
@@ -113,10 +113,9 @@ def _backported(job: _Job, floor: Version, settings: Settings) -> Survey:
     return Survey(platform, done.graph, verdict, findings, backport.summary(done))
 
 
-def _lowest(job: _Job, above: Version = ()) -> tuple[Version | None, backport.Attempt | None]:
-    """Return the lowest floor that a backport reaches, if that gains anything, and the attempt at the next one down."""
+def _lowest(job: _Job, needed: Version, above: Version = ()) -> tuple[Version | None, backport.Attempt | None]:
+    """Return the lowest floor below `needed` that a backport reaches, and the attempt at the next one down."""
     graph, failed = job.surveyed.graph, None
-    needed = needed_glibc(graph)
     for floor in job.platform.policies.versions:
         if floor < OLDEST_FLOOR or floor <= above:
             continue
@@ -158,8 +157,9 @@ def _lacking(failed: backport.Attempt) -> Iterator[Finding]:
 
 def _refusals(job: _Job, failed: backport.Attempt) -> Iterator[Finding]:
     """Report all that stands in the way of a backport, with one finding for each file."""
-    lowest, _ = _lowest(job, above=failed.floor)
-    reached = lowest or needed_glibc(job.surveyed.graph)
+    needed = needed_glibc(job.surveyed.graph)
+    lowest, _ = _lowest(job, needed, above=failed.floor)
+    reached = lowest or needed
     hint = Hint(f"Build that file without it, or on a system with glibc {dotted(failed.floor)}.")
     if reached != NEVER:
         hint = Hint(hint, " Or give up the older systems, with ", Option("--support", f"glibc={dotted(reached)}"), ".")
@@ -175,9 +175,9 @@ def _refusals(job: _Job, failed: backport.Attempt) -> Iterator[Finding]:
 def _with_advice(job: _Job, settings: Settings) -> Survey:
     """Add to the errors about the declared floor what a backport could do about it."""
     declared = settings.support.get("glibc")
-    if not declared or needed_glibc(job.surveyed.graph) <= declared:
+    if not declared or (needed := needed_glibc(job.surveyed.graph)) <= declared:
         return job.surveyed
-    lowest, failed = _lowest(job)
+    lowest, failed = _lowest(job, needed)
     option = Option("--backport")
     if lowest and lowest <= declared:
         advice = Hint("Or build nothing again, and pass ", option, f", which can go down to glibc {dotted(lowest)}")
