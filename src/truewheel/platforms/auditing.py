@@ -1,10 +1,11 @@
 """Helpers and findings that the systems' audits share."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph, Link, Node
+from truewheel.platforms import reach
 from truewheel.util.text import abbreviate
 
 _PYTHON_SYMBOL = re.compile(r"_{0,2}(Py|HPy|GraalPy)[A-Z_]|PY_TIMEOUT_MAX")
@@ -22,6 +23,11 @@ def is_python_symbol(symbol: str) -> bool:
 def opens_libraries(node: Node) -> bool:
     """Return whether a binary calls the system's function for opening a library at run time."""
     return not _OPENING_FUNCTIONS.isdisjoint(node.images[0].imported_symbols())
+
+
+def openers(edges: Mapping[Node, Sequence[Node]]) -> list[Node]:
+    """Return the binaries that open libraries, or load one that does. `edges` has what each binary links."""
+    return list(reach.reached(reach.reversed_edges(edges), filter(opens_libraries, edges)))
 
 
 def loaded_with(graph: Graph, root: Node, arch: str) -> Iterator[tuple[Node, Link]]:

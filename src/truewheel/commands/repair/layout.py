@@ -11,7 +11,7 @@ from truewheel.commands.repair.programs import moved_place
 from truewheel.errors import TruewheelError, problem
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import reach
-from truewheel.platforms.auditing import opens_libraries
+from truewheel.platforms.auditing import openers, opens_libraries
 from truewheel.platforms.base import Placement, Platform
 from truewheel.util.pieces import Buffer
 from truewheel.wheel import places
@@ -86,9 +86,7 @@ class _Layout:
 
     @cached_property
     def _openers(self) -> set[Node]:
-        """The binaries that open libraries, or load one that does."""
-        upward = reach.reversed_edges(reach.downward(self._graph))
-        return set(reach.reached(upward, filter(opens_libraries, self._graph.links)))
+        return set(openers(reach.downward(self._graph)))
 
     def _folders_for_python(self) -> list[str]:
         """Return a folder for the included libraries if Python code opens them, though no binary may be near it."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from truewheel.errors import FormatError, problem
 from truewheel.graph import Graph, Node
 from truewheel.platforms import reach
-from truewheel.platforms.auditing import opens_libraries
+from truewheel.platforms.auditing import openers
 from truewheel.platforms.base import Placement, Target
 from truewheel.platforms.linux.libc import Libc
 from truewheel.platforms.source_blocks import BEGIN, END, with_block
@@ -58,7 +58,7 @@ def without_preloader(placements: Sequence[Placement], wheel: Wheel) -> set[Node
     outside = [node for node in own if not node.is_program and (calls_back or not _outermost_init(node, wheel))]
     if not outside:
         return set()
-    return set(outside).intersection(reach.reached(reach.reversed_edges(edges), filter(opens_libraries, edges)))
+    return set(outside).intersection(openers(edges))
 
 
 def preloading_sources(placements: Sequence[Placement], wheel: Wheel) -> Iterator[tuple[str, bytes]]:
@@ -93,8 +93,7 @@ def _included_call_back(placements: Sequence[Placement], edges: Mapping[Node, Se
 
 def _opening_in_python(graph: Graph) -> list[Node]:
     """Return the wheel's libraries and extensions that call `dlopen`, or load one that does."""
-    users = reach.reached(reach.reversed_edges(reach.downward(graph)), filter(opens_libraries, graph.links))
-    return [node for node in users if node.in_wheel and not node.is_program]
+    return [node for node in openers(reach.downward(graph)) if node.in_wheel and not node.is_program]
 
 
 def _outermost_init(node: Node, wheel: Wheel) -> str | None:
