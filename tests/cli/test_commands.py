@@ -8,7 +8,7 @@ import pytest
 
 import truewheel
 from support import wheels
-from support.rigs import REPOSITORY, run
+from support.rigs import REPOSITORY, read_until_closed, run
 from support.workshop import cli
 
 HYPOT = "#include <math.h>\nvolatile double x = 42; int dep(void) { return hypot(x, x - 42); }"
@@ -218,8 +218,11 @@ def test_a_progress_bar_on_a_terminal_and_none_in_a_pipe(elf, wheel):
     command = [sys.executable, "-m", "truewheel", "repair", str(wheel), "-L", str(elf.libs)]
     assert "Compressing" not in run(*command).stderr
     reader, terminal = pty.openpty()
-    subprocess.run(command, stderr=terminal, stdout=subprocess.DEVNULL, env={**os.environ, "TERM": "xterm"}, check=True)
-    assert b"Compressing" in os.read(reader, 1 << 16)
+    environment = {**os.environ, "TERM": "xterm"}
+    with subprocess.Popen(command, stderr=terminal, stdout=subprocess.DEVNULL, env=environment) as process:
+        os.close(terminal)
+        seen = read_until_closed(reader)
+    assert process.returncode == 0 and b"Compressing" in seen
 
 
 def test_output_survives_an_ascii_terminal(elf, wheel):

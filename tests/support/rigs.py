@@ -1,5 +1,6 @@
 """Finds the compilers, loaders and judges that scripts/install-rigs provides."""
 
+import contextlib
 import glob
 import os
 import shutil
@@ -58,3 +59,13 @@ def run(*command, check=True, env=None, **options):
     )
     assert not check or result.returncode == 0, f"{command}\n{result.stdout}\n{result.stderr}"
     return result
+
+
+def read_until_closed(reader):
+    """Return all that is written to a pseudo-terminal. One read gives only what its small buffer holds."""
+    seen = b""
+    with contextlib.suppress(OSError):  # Linux ends with EIO.
+        while piece := os.read(reader, 1 << 16):
+            seen += piece
+    os.close(reader)
+    return seen

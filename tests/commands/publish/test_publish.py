@@ -18,7 +18,7 @@ import truewheel
 from support import wheels
 from support.elf import value_in
 from support.indexes import devpi, mock_index, pypiserver
-from support.rigs import run
+from support.rigs import read_until_closed, run
 from support.workshop import cli
 from truewheel.commands.publish import credentials, repository, retries
 from truewheel.util import network
@@ -229,7 +229,8 @@ def test_a_prompt_on_a_terminal_does_not_echo(mock):
             seen += os.read(reader, 1000)
         os.write(reader, b"typed\n")
     assert (process.returncode, mock.requests[-1][2]) == (0, basic("al", "typed"))
-    assert b"typed" not in os.read(reader, 1 << 16)
+    os.close(terminal)
+    assert b"typed" not in read_until_closed(reader)
 
 
 def test_credentials_stay_with_their_host(mock, monkeypatch):
