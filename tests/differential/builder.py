@@ -10,7 +10,7 @@ from pathlib import Path
 from differential import sources, tools
 from differential.project import IN_WHEEL, ON_BUILD_MACHINE, Project, names, route, symbol
 from differential.traits import TRAITS
-from support.rigs import rig
+from support.rigs import rig, run
 from support.wheels import pack, tamper
 
 _ONE_VERSION = "V1 { global: *; };"
@@ -117,6 +117,9 @@ def _build_binary(built, binary):
 def _finish(built, binary):
     """Do what comes after all linking, which needs section headers."""
     path = built.path_of(binary)
+    # The linker drops the note if any object lacks it, such as one of the C library's own.
+    if binary.has("avx2-with-a-note") and "x86-64-v3" not in run("readelf", "--notes", path).stdout:
+        raise tools.BuildError(f"{path.name} has lost its ISA note")
     if binary.has("patchelf") and (run_path := ":".join(_run_path(built, binary))):
         kind = [] if binary.has("runpath") else ["--force-rpath"]
         _run(built, [tools.find("patchelf"), *kind, "--set-rpath", run_path, path])

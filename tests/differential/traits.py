@@ -236,7 +236,7 @@ _CPU = (
         cflags="-march=haswell -Wa,-mx86-used-note=yes",
         ldflags="-nostartfiles",
         # The linker keeps the note only if every object has it.
-        excludes=("clang", "gold", "lld", "c++-exceptions", "c++-vector", "c++-streams"),
+        excludes=("clang", "gold", "lld", "c++-exceptions", "c++-vector", "c++-streams", "stat"),
     ),
     Trait(
         "avx2-if-there",
