@@ -291,6 +291,15 @@ def test_two_libraries_under_one_name(elf):
     assert import_error(elf, wheel, "import pkg.a._ext, pkg.b._ext as b; assert b.value() == 2")
 
 
+def test_a_library_that_python_opens_takes_the_name_of_a_linked_one(elf):
+    opens = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'other/libdep.so'))\n"
+    files = {"pkg/other/libdep.so": elf.library(value=1).read_bytes(), "pkg/libdep.so": elf.library(value=2)}
+    files["pkg/_ext.so"] = elf.extension("-Wl,-rpath,$ORIGIN")
+    wheel, twin = elf.pack({**files, "pkg/__init__.py": opens}), elf.pack({**files, "pkg/__init__.py": ""})
+    assert_trips(wheel, "shared-name", "pkg/other/libdep.so", severity="warning", twin=twin)
+    assert import_error(elf, wheel, "import pkg._ext as e; assert e.value() == 2")
+
+
 def test_a_plugin_may_need_the_library_that_opens_it(elf):
     files = {"pkg/libdep.so": elf.library("dep", OPENS), "pkg/__init__.py": ""}
     plugin = elf.library("plugin", calls=["dep"])

@@ -87,7 +87,7 @@ def unreachable_libraries(native: SurveyedWheel) -> Iterator[Finding]:
 
 
 def shared_names(native: SurveyedWheel) -> Iterator[Finding]:
-    """Report different libraries that are linked under one name, of which a process gets only the first."""
+    """Report different libraries that are linked or opened under one name, of which a process gets only the first."""
     graph, platform, hashes = native.survey.graph, native.survey.platform, native.subject.scan.hashes
     in_python = set(reach.reached(reach.downward(graph), (root for root in graph.roots if not root.is_program)))
     by_name: dict[str, dict[str, Node]] = {}
@@ -96,11 +96,18 @@ def shared_names(native: SurveyedWheel) -> Iterator[Finding]:
         if link.target and image and link.need.name in platform.loaded_names(link.need, image):
             copies = by_name.setdefault(platform.normalize_name(link.need.name), {})
             copies.setdefault(hashes[link.target.location], link.target)
+    # A library that Python opens by its path answers to its own name from then on.
+    for node in graph.links:
+        names = () if node.is_program else platform.preloaded_names(node, node.images[0])
+        linked_names = by_name.keys() & map(platform.normalize_name, names)
+        if linked_names and platform.target.python_code.openings_of(node.name):
+            for name in linked_names:
+                by_name[name].setdefault(hashes[node.location], node)
     for name, copies in by_name.items():
         first, *others = copies.values()
         if others:
             cause = (
-                f"differs from {abbreviate([other.location for other in others])}, but they are all linked as {name}, "
+                f"differs from {abbreviate([other.location for other in others])}, but they all answer to {name}, "
                 "so a process uses whichever it loads first for all"
             )
             hint = "Give each a name of its own, or link every binary against one."
