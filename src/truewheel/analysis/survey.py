@@ -163,9 +163,14 @@ def symbol_warnings(surveyed: Survey) -> list[Finding]:
 
     They do not stop a repair, because what loads a plugin may make up for them, and `check` can be told to ignore them.
     """
+    return as_warnings(merged(load_errors(surveyed)))
+
+
+def load_errors(surveyed: Survey) -> list[Finding]:
+    """Return the undefined symbols and the loader's other refusals."""
     graph = with_providers(surveyed.graph, surveyed.platform)
     findings = [*surveyed.platform.audit_symbols(graph), *surveyed.platform.refusals(graph)]
-    return as_warnings(merged(finding for finding in findings if finding.severity == "error"))
+    return [finding for finding in findings if finding.severity == "error"]
 
 
 def undeclared_providers(surveyed: Survey, provided_by: Sequence[str] = ()) -> Iterator[Finding]:

@@ -149,6 +149,8 @@ class Relinked:
     edits: Mapping[str, Edit]  # By place.
     files: Mapping[str, bytes] = field(default_factory=dict)  # New contents, by place.
     findings: tuple[Finding, ...] = ()
+    # Libraries that were only opened at run time, and without which some binary will now not load at all.
+    newly_required: tuple[Node, ...] = ()
 
 
 class Platform(ABC):

@@ -165,6 +165,22 @@ def test_on_musl_a_package_loads_what_its_extension_opens_by_name(elf):
     )
 
 
+@pytest.mark.parametrize(
+    ("cause", "library"),
+    [
+        ("needs absent", "int absent(void); int dep(void) { return absent(); }"),
+        ("initial-exec", '__thread int n __attribute__((tls_model("initial-exec"))); int dep(void) { return n; }'),
+    ],
+)
+def test_on_musl_an_included_library_that_cannot_load_is_not_linked_into_its_opener(elf, cause, library):
+    elf.toolchain = tools.MUSL
+    elf.library(code=library)
+    ext = elf.extension(code=sources.extension(OPENS % ("libdep.so", "dep"), "#include <dlfcn.h>"), calls=[])
+    refused = cli("repair", elf.pack({"_ext.so": ext}), "-L", elf.libs, "--include", "libdep.so")
+    assert refused.status == 1 and cause in refused.err
+    elf.repair(elf.wheel(ext), "--include", "libdep.so")  # A package can load it, and go on if that fails.
+
+
 def test_a_runtime_that_is_linked_and_included_answers_to_both(elf):
     elf.library("count", "int count(void) { static int calls; return ++calls; }", file="libomp.so")
     code = sources.extension(f"count() + {OPENS % ('libomp.so', 'count')}", "#include <dlfcn.h>\nint count(void);")

@@ -13,6 +13,7 @@ from truewheel.analysis.scan import Scan
 from truewheel.analysis.survey import Survey
 from truewheel.commands.repair import programs
 from truewheel.commands.repair.credits import Credits, plan_credits
+from truewheel.commands.repair.faults import stop_if_unloadable
 from truewheel.commands.repair.layout import lay_out
 from truewheel.commands.repair.strip import Strip
 from truewheel.config import Settings
@@ -83,6 +84,7 @@ def make_plan(
     moved = programs.moving_programs(wheel, survey.graph, survey.platform)
     placements = lay_out(wheel, survey.graph, survey.platform, read, settings.no_rename, moved)
     relinked = survey.platform.relink(placements)
+    stop_if_unloadable(survey, relinked.newly_required)
     own_count = sum(node.in_wheel for node in survey.graph.links)
     own = {placement.node.location: placement for placement in placements[:own_count]}
 

@@ -52,13 +52,19 @@ def without_preloader(placements: Sequence[Placement], wheel: Wheel) -> set[Node
     Either none runs before them, or an included library needs the symbols of what opens it. On musl they must link the
     included libraries instead.
     """
-    edges = {one.node: [link.target for link, _ in one.links if link.target] for one in placements if not one.alias_of}
+    edges = _edges(placements)
     own = (one.node for one in placements if one.included and one.node.in_wheel and one.place not in one.included)
     calls_back = _included_call_back(placements, edges)
     outside = [node for node in own if not node.is_program and (calls_back or not _outermost_init(node, wheel))]
     if not outside:
         return set()
     return set(outside).intersection(openers(edges))
+
+
+def included_with_needs(placements: Sequence[Placement]) -> tuple[Node, ...]:
+    """Return the included libraries, and all that they link."""
+    edges, included = _edges(placements), {place for one in placements for place in one.included}
+    return tuple(reach.reached(edges, (one.node for one in placements if one.place in included and one.node in edges)))
 
 
 def preloading_sources(placements: Sequence[Placement], wheel: Wheel) -> Iterator[tuple[str, bytes]]:
@@ -80,10 +86,13 @@ def preloading_sources(placements: Sequence[Placement], wheel: Wheel) -> Iterato
             raise problem("cannot-edit", member, cause, "Fix the file and build again.") from None
 
 
+def _edges(placements: Sequence[Placement]) -> dict[Node, list[Node]]:
+    return {one.node: [link.target for link, _ in one.links if link.target] for one in placements if not one.alias_of}
+
+
 def _included_call_back(placements: Sequence[Placement], edges: Mapping[Node, Sequence[Node]]) -> bool:
     """Return whether the included libraries, or what they link, use a file of the wheel without linking it."""
-    included = {place for one in placements for place in one.included}
-    loaded = set(reach.reached(edges, (one.node for one in placements if one.place in included and one.node in edges)))
+    loaded = set(included_with_needs(placements))
     wanted = {symbol for node in loaded for symbol in node.images[0].imported_symbols()}
     for node in loaded:
         wanted -= node.exports(node.images[0].arch) or set()

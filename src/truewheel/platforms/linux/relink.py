@@ -13,7 +13,7 @@ from truewheel.graph import Node
 from truewheel.platforms.auditing import listed_paths, opens_libraries
 from truewheel.platforms.base import Edit, Placement, Relinked
 from truewheel.platforms.linux.libc import Libc, as_elf
-from truewheel.platforms.linux.preload import preloading_sources, without_preloader
+from truewheel.platforms.linux.preload import included_with_needs, preloading_sources, without_preloader
 from truewheel.platforms.linux.search import after_origin, is_ignored_run_path
 from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
@@ -62,7 +62,8 @@ def relink(placements: Sequence[Placement], libc: Libc, wheel: Wheel, backport: 
             )
         if edit != ElfEdit():
             edits[placement.place] = edit
-    return Relinked(edits, dict(preloading_sources(placements, wheel)), tuple(findings))
+    required = included_with_needs(placements) if linking_included else ()
+    return Relinked(edits, dict(preloading_sources(placements, wheel)), tuple(findings), required)
 
 
 def is_cxx_runtime(node: Node) -> bool:
