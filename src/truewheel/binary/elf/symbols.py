@@ -276,9 +276,19 @@ def _symbol_count(layout: Layout) -> int:
         return chain_count
     if elf.DT_GNU_HASH in layout.tags and (count := _gnu_hash_count(layout)):
         return count
-    # Nothing is hashed, so nothing is exported. The symbols run up to the next table.
+    return _unhashed_count(layout)
+
+
+def _unhashed_count(layout: Layout) -> int:
+    """Count the symbols of a file that exports none. They end where the next table is, or was before an edit."""
+    address, size = layout.tags[elf.DT_SYMTAB], layout.encoding.symbol.size
     later = [layout.tags[tag] for tag in _TABLE_TAGS if layout.tags.get(tag, 0) > address]
-    return (min(later, default=address) - address) // size
+    room, offset = (min(later, default=address) - address) // size, layout.offset_of(elf.DT_SYMTAB)
+    for index in range(1, min(room, limits.SYMBOLS + 1)):
+        entry = read_bytes(layout.data, offset + index * size, size, "symbol tables")
+        if not any(entry) or _column(layout, "I", entry, layout.encoding.symbol.name)[0] >= layout.strings.size:
+            return index
+    return room
 
 
 def _gnu_hash_count(layout: Layout) -> int:
