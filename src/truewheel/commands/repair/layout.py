@@ -148,6 +148,9 @@ class _Layout:
         if not link.target:
             return None
         if link.target.in_wheel:
+            if "/" in link.need.name and (namesake := self._own_namesake(link.target)):
+                cause = f"is linked by its path, and by its name would be mistaken for {namesake.location}"
+                raise problem("name-clash", link.target.location, cause, "Give each a name of its own.")
             stays_linked = link.reachable and place == node.place and node not in self._displaced
             if stays_linked or self._platform.can_reach(node, place, link.target.place):
                 return link.target.place
