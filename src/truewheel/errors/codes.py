@@ -174,7 +174,10 @@ _CLEAN = {
         "error",
         "A library that is opened at run time has initial-exec thread-local storage: any on musl, or more than glibc"
         " keeps room for",
-        also={"warning": "if it is too much only when several of the wheel's libraries are in one process"},
+        also={
+            "warning": "if it is too much only when several of the wheel's libraries are in one process, or a program"
+            " may have started with it"
+        },
     ),
     "relocations": Code(
         "error",
@@ -191,6 +194,7 @@ _CLEAN = {
         "error",
         "A program is used as a library, or is static and names a loader; or a library forbids being opened at run"
         " time, or links a sanitizer",
+        also={"warning": "if a program may have started with that library"},
     ),
     "cxx-runtime": Code("warning", "A library exports a statically linked libstdc++, which clashes with the system's"),
     "libpython": Code(

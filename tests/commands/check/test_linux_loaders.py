@@ -167,6 +167,17 @@ def test_a_programs_own_libraries_may_have_any_initial_exec_storage(elf):
     assert findings(wheel) == {} and run(elf.install(wheel) / "pkg/tool").stdout == "1 1\n"
 
 
+def test_a_programs_plugin_finds_its_hosts_storage_in_place(elf):
+    library = elf.library("dep", INITIAL_EXEC % 9000 + "int dep(void) { return ++block[0]; }")
+    files = {"pkg/tool": elf.program("-Wl,-rpath,$ORIGIN"), "pkg/libdep.so": library}
+    files["pkg/libplugin.so"] = elf.library("plugin", None, "-Wl,-rpath,$ORIGIN", calls=["dep"])
+    by_python = {**files, "pkg/__init__.py": "import ctypes; ctypes.CDLL(__path__[0] + '/libplugin.so')"}
+    wheel, opened = (elf.pack(members, "py3-none-linux_x86_64") for members in (files, by_python))
+    assert_trips(wheel, "thread-local", severity="warning", twin=elf.wheel(elf.extension(calls=[])))
+    assert_trips(opened, "thread-local", twin=elf.wheel(elf.extension(calls=[])))
+    assert "static TLS block" in import_error(elf, opened, "import pkg")
+
+
 def test_more_initial_exec_storage_than_glibc_keeps(elf):
     wheel, twin = (elf.wheel(extension(elf, "++block[0]", INITIAL_EXEC % size)) for size in (1800, 1500))
     assert_trips(wheel, "thread-local", "1,800 bytes", twin=twin)

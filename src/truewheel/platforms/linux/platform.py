@@ -170,7 +170,8 @@ class Linux(Platform):
         # A tag for the other C library is false, but whoever ignores that still installs the wheel there.
         claimed = (claim[0] for claim in map(parse_claim, self.target.claims) if claim)
         loaders = dict.fromkeys([self.libc, *claimed])
-        return iter(dict.fromkeys(finding for libc in loaders for finding in refusals(graph, libc)))
+        code = self.target.python_code
+        return iter(dict.fromkeys(finding for libc in loaders for finding in refusals(graph, libc, code)))
 
     def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
         return undefined_symbols(graph, self.target, self.libc)

@@ -6,6 +6,7 @@ musl: https://git.musl-libc.org/cgit/musl/tree/ldso/dynlink.c
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from truewheel.binary.elf.reader import ElfImage
 from truewheel.binary.elf.structures import SMALL_PAGE
@@ -14,6 +15,7 @@ from truewheel.graph import Graph, Node
 from truewheel.platforms import reach
 from truewheel.platforms.linux.libc import Libc, as_elf
 from truewheel.util.text import abbreviate
+from truewheel.wheel.python_code import PythonCode
 
 # glibc keeps this many bytes in each thread for the initial-exec storage of all libraries that are opened later.
 # Rounding can add up to one alignment.
@@ -22,13 +24,20 @@ _SANITIZER = re.compile(r"lib(asan|hwasan|tsan|lsan)[.-]")
 _TLS_HINT = "Compile it with `-fPIC` and `-ftls-model=global-dynamic`, and without the attribute `tls_model`."
 
 
-def refusals(graph: Graph, libc: Libc) -> Iterator[Finding]:
+def refusals(graph: Graph, libc: Libc, code: PythonCode) -> Iterator[Finding]:
     """Report every fault of this module's kinds."""
     edges = reach.downward(graph)
-    opened = reach.reached(edges, (root for root in graph.roots if not root.is_program))
-    opened = [node for node in opened if node in graph.links]
-    yield from _thread_local_storage(graph, opened, libc)
-    yield from _not_for_dlopen(graph, opened, libc)
+    roots = [root for root in graph.roots if not root.is_program]
+    opened = [node for node in reach.reached(edges, roots) if node in graph.links]
+    # A plugin that links its host finds it loaded, if a program has started with it.
+    started = set(reach.reached(edges, (root for root in graph.roots if root.is_program)))
+    started -= set(
+        reach.reached(edges, (root for root in roots if started and (root.is_extension or code.names(root.name))))
+    )
+    in_doubt = {node.location for node in started}
+    for finding in (*_thread_local_storage(graph, opened, libc), *_not_for_dlopen(opened, libc)):
+        yield replace(finding, severity="warning") if finding.file in in_doubt else finding
+    yield from _programs_as_libraries(graph, libc)
     for node in graph.links:
         image = as_elf(node.images[0])
         yield from _page_size(node, image, libc)
@@ -82,8 +91,8 @@ def _tls_size(nodes: Sequence[Node]) -> int:
     return sum(as_elf(node.images[0]).thread_local.size for node in nodes)
 
 
-def _not_for_dlopen(graph: Graph, opened: Sequence[Node], libc: Libc) -> Iterator[Finding]:
-    """Report programs that are used as libraries, and libraries that cannot be opened at run time."""
+def _programs_as_libraries(graph: Graph, libc: Libc) -> Iterator[Finding]:
+    """Report programs that are linked or imported."""
     if libc == "musl":
         return
     linked = {link.target for _, link in graph.all_links("wheel")}
@@ -92,6 +101,12 @@ def _not_for_dlopen(graph: Graph, opened: Sequence[Node], libc: Libc) -> Iterato
         if node.is_program and (node in linked or is_imported):
             cause = "is a program, which glibc refuses to load as a library"
             yield new_finding("not-loadable", node.location, cause, "Link it with `-shared`, and without `-pie`.")
+
+
+def _not_for_dlopen(opened: Sequence[Node], libc: Libc) -> Iterator[Finding]:
+    """Report libraries that cannot be opened at run time."""
+    if libc == "musl":
+        return
     for node in opened:
         if sanitizer := next((need.name for need in node.images[0].needs if _SANITIZER.match(need.name)), None):
             cause = f"links {sanitizer}, which ends a process that did not load it first"
