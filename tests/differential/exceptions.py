@@ -52,6 +52,11 @@ def _preloads_packed_relocations(project, found):
     return is_crash and project.target == "musl" and any(one.has("relr", "lld-relr") for one in preloaded)
 
 
+def _preloads_under_a_system_name(project, found):
+    is_about_policy = found.property == "false-error" and found.sign in ("no-policy", "false-tag")
+    return is_about_policy and "preloads" in project.options and project.has_trait("named-like-zlib")
+
+
 EXCEPTIONS = (
     Exemption("executable-stack", _is_executable_stack),
     Exemption("symlink", _is_symlink),
@@ -59,4 +64,5 @@ EXCEPTIONS = (
     Exemption("opened-by-name", _opens_what_is_not_there),
     Exemption("plain-load-library", _opens_without_its_folder),
     Exemption("preloaded-relr", _preloads_packed_relocations),
+    Exemption("preloaded-system-name", _preloads_under_a_system_name),
 )
