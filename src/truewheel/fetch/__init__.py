@@ -1,14 +1,43 @@
-"""Fetches pinned Pythons, sysroots and programs from conda-forge into the cache, without conda."""
+"""Fetches pinned Pythons, sysroots, compilers and programs from conda-forge into the cache, without conda."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from truewheel.fetch.bundles import Bundle
-from truewheel.fetch.pins import Program, Python, Sysroot, pythons, qemu, sysroots, uv
+from truewheel.fetch.pins import (
+    CLibrary,
+    Compiler,
+    Program,
+    Python,
+    Sysroot,
+    c_libraries,
+    compiler,
+    pythons,
+    qemu,
+    rust,
+    sysroots,
+    uv,
+)
 from truewheel.results import Progress
 from truewheel.util import cache
 
-__all__ = ["Bundle", "Program", "Python", "Sysroot", "fetch", "pythons", "qemu", "sysroots", "uv"]
+__all__ = [
+    "Bundle",
+    "CLibrary",
+    "Compiler",
+    "Program",
+    "Python",
+    "Sysroot",
+    "c_libraries",
+    "compiler",
+    "fetch",
+    "is_fetched",
+    "pythons",
+    "qemu",
+    "rust",
+    "sysroots",
+    "uv",
+]
 
 _KIND = "runtimes"
 
@@ -25,3 +54,8 @@ def fetch(bundles: Sequence[Bundle], progress: Progress | None) -> list[Path]:
 
         roots |= install(_KIND, lacking, progress)
     return [roots[bundle] for bundle in bundles]
+
+
+def is_fetched(bundle: Bundle) -> bool:
+    """Return whether the cache has a bundle."""
+    return cache.is_complete(_KIND, bundle.entry)

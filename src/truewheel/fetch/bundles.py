@@ -6,7 +6,7 @@ from typing import Literal
 
 from truewheel.util.cache import key_of
 
-Layout = Literal["linux-python", "windows-python", "sysroot", "program"]
+Layout = Literal["linux-python", "windows-python", "sysroot", "program", "compiler", "glibc", "musl", "rust"]
 
 # Raise this when layouts.py or conda.py changes what an entry holds, so that older entries are not used.
 _REVISION = 2

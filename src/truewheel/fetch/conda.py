@@ -14,6 +14,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from truewheel.errors import problem
+from truewheel.fetch.pins import LICENSES_FOLDER
 from truewheel.util import tars
 from truewheel.util.cache import remove_tree
 from truewheel.util.unpack import unpack_members
@@ -39,6 +40,10 @@ def install_package(archive: Path, root: Path, is_wanted: Callable[[str], bool])
         cause = f"is not a conda package that can be unpacked: {error}"
         raise problem("bad-archive", archive.name, cause, "Report this: it is the file that was pinned.") from None
     _replace_placeholders(staging, root)
+    if (staging / "info/licenses").is_dir():
+        name = archive.name.rsplit("-", 2)[0]
+        (staging / LICENSES_FOLDER).mkdir()
+        (staging / "info/licenses").rename(staging / LICENSES_FOLDER / name)
     remove_tree(staging / "info")
     _merge(staging, root)
     remove_tree(staging)

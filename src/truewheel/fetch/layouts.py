@@ -9,13 +9,14 @@ from collections.abc import Callable
 from fnmatch import translate
 from pathlib import Path
 
-from truewheel.binary import read_images
+from truewheel.binary import read_images, strip
 from truewheel.binary.elf.layout import read_layout
 from truewheel.binary.elf.symbols import undefine_symbols
 from truewheel.errors import problem
 from truewheel.fetch.bundles import Bundle, Layout
-from truewheel.fetch.pins import GCONV_FOLDER, LIBRARY_FOLDER
+from truewheel.fetch.pins import GCONV_FOLDER, LIBRARY_FOLDER, RUNTIME_FOLDER
 from truewheel.util.cache import remove_tree
+from truewheel.util.pieces import assemble
 
 # Globs, in which `*` matches `/` too. A file is kept if it matches one of the first, and none of the second.
 _KEPT: dict[Layout, str] = {
@@ -24,6 +25,12 @@ _KEPT: dict[Layout, str] = {
     " share/zoneinfo/*",
     "sysroot": "lib/lib*.so.* *-conda-linux-gnu/lib/lib*.so.* */sysroot/lib64/*.so* */sysroot/*lib64/gconv/*",
     "program": "bin/uv bin/qemu-* lib/lib*.so.*",
+    "compiler": "bin/* lib/gcc/* lib/lib*.so* libexec/* *-*-*/bin/* *-*-*/lib/* *-mingw32/sysroot/* Library/bin/*.dll"
+    " share/licenses/* info/licenses/*",
+    "glibc": "*/sysroot/lib */sysroot/lib64/* */sysroot/usr/lib */sysroot/usr/lib64/* */sysroot/usr/include/*",
+    "musl": "lib/zig/libc/musl/* lib/zig/libc/include/x86_64-linux-musl/* lib/zig/libc/include/generic-musl/*"
+    " lib/zig/libc/include/x86-linux-any/* lib/zig/libc/include/any-linux-any/*",
+    "rust": "bin/cargo bin/rustc lib/*",
 }
 _UNUSED_PYTHON = "*/test/* */idlelib/* */turtledemo/* */demos/* *.opt-[12].pyc"
 _DROPPED: dict[Layout, str] = {
@@ -34,10 +41,16 @@ _DROPPED: dict[Layout, str] = {
     " Library/bin/vcruntime* DLLs/_wmi.*",
     "sysroot": "lib/lib*san.so.* lib/libgfortran* lib/libgio-* lib/libgirepository-* */lib64/audit/* *.py",
     "program": "lib/libgio-* lib/libgirepository-*",
+    # conda's `specs` put the compiler's own folder on every run path. libz and libzstd are the linker's own.
+    "compiler": "*/specs */plugin/* */cc1obj* *-lto-dump *-gcov* *san.so* lib/libz.so lib/libzstd.so bin/*zstd*",
+    "glibc": "*/gconv/* */locale/* */audit/*",
+    "musl": "*/musl/src/*.c",
+    "rust": "lib/rustlib/*/bin/wasm-* lib/rustlib/*_rt.*san.a",
 }
 
 # The subfolder for libraries that only their neighbours may find. It has to fit in their run paths, so it is short.
 _PRIVATE = "_"
+_RUNTIME_LIBRARY = re.compile(r"lib(stdc\+\+|gcc_s(_seh)?|gomp|atomic|quadmath|winpthread)(\.so\.\d+|-\d+\.dll)")
 # A run path, with the room that conda left when it shortened the one from the build.
 _RUN_PATH = re.compile(rb"(?<=\0)\$ORIGIN/[^\0]*\0[\0X]?")
 
@@ -56,6 +69,10 @@ def arrange(bundle: Bundle, root: Path) -> None:
         _arrange_windows_python(root)
     elif bundle.layout == "sysroot":
         _arrange_sysroot(bundle, root)
+    elif bundle.layout == "compiler":
+        _collect_runtime(root)
+    elif bundle.layout == "glibc":
+        next(root.glob("*/sysroot")).rename(root / "sysroot")
 
 
 def _arrange_linux_python(root: Path) -> None:
@@ -118,6 +135,19 @@ def _arrange_sysroot(bundle: Bundle, root: Path) -> None:
     (root / "lib").symlink_to(LIBRARY_FOLDER)
     (root / "etc").mkdir(exist_ok=True)
     (root / "etc/ld.so.cache").touch()
+
+
+def _collect_runtime(root: Path) -> None:
+    """Copy a compiler's shared libraries into one folder, without the debug information that is most of their size."""
+    (root / RUNTIME_FOLDER).mkdir()
+    # The later wins: in a cross compiler, lib/ is for the host.
+    for folder in ("lib", "lib/gcc/*/*", "*-mingw32/lib", "Library/bin"):
+        for library in root.glob(f"{folder}/lib*"):
+            if _RUNTIME_LIBRARY.fullmatch(library.name):
+                content = library.read_bytes()
+                (root / RUNTIME_FOLDER / library.name).write_bytes(
+                    assemble(content, strip(content, keep_symbols=False))
+                )
 
 
 def _search_private_folder(binary: Path) -> None:

@@ -5,13 +5,16 @@ import os
 import sys
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from truewheel.fetch.bundles import Bundle, Layout, Package
 from truewheel.util.versions import Version, dotted
 
 LIBRARY_FOLDER = "lib64"
 GCONV_FOLDER = "gconv"
+# In a compiler's root: the shared libraries that its output may need, and each package's licence files.
+RUNTIME_FOLDER = "runtime"
+LICENSES_FOLDER = "licenses"
 
 _LOADERS = {"x86_64": "ld-linux-x86-64.so.2", "aarch64": "ld-linux-aarch64.so.1"}
 # glibc opens these by itself, to look up users and hosts.
@@ -27,6 +30,11 @@ class Python:
     is_free_threaded: bool
     executable: str  # From the bundle's root.
     glibc: Version  # The oldest that it runs on; empty for Windows.
+
+    @property
+    def name(self) -> str:
+        """Its version as `--python` takes it, such as "3.12" or "3.14t"."""
+        return dotted(self.version[:2]) + ("t" if self.is_free_threaded else "")
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,23 @@ class Program:
     executable: str  # From the bundle's root.
 
 
+@dataclass(frozen=True)
+class Compiler:
+    """A GCC and its binutils, which run on this host. For Linux it needs a `CLibrary`; for Windows it has its own."""
+
+    bundle: Bundle
+    version: str
+    triple: str  # Its programs are bin/TRIPLE-gcc and so on.
+
+
+@dataclass(frozen=True)
+class CLibrary:
+    """What compiling and linking for one version of glibc or musl takes."""
+
+    bundle: Bundle
+    version: Version
+
+
 def pythons(system: str, arch: str) -> list[Python]:
     """Return the Pythons for "linux" or "windows", oldest first. A free-threaded one follows its usual twin."""
     found = [_python(pin) for pin in _document()["pythons"] if (pin["system"], pin["arch"]) == (system, arch)]
@@ -71,6 +96,31 @@ def qemu(arch: str) -> Program | None:
 def uv() -> Program | None:
     """Return uv, if one is pinned that runs on this host."""
     return _program("uv", "uv", "bin/uv")
+
+
+def compiler(system: str, arch: str) -> Compiler | None:
+    """Return a compiler for "linux" or "windows", if one is pinned that runs on this host."""
+    for pin in filter(_runs_here, _document()["compilers"]):
+        if (pin["system"], pin["arch"]) == (system, arch):
+            bundle = Bundle(f"GCC {pin['version']} for {system.capitalize()} {arch}", _packages(pin), "compiler")
+            return Compiler(bundle, pin["version"], pin["triple"])
+    return None
+
+
+def c_libraries(name: Literal["glibc", "musl"], arch: str) -> list[CLibrary]:
+    """Return the versions of a C library that can be built against, oldest first."""
+    found = [
+        CLibrary(Bundle(f"{name} {pin['version']} headers for {arch}", _packages(pin), name), _version(pin["version"]))
+        for pin in _document()["c_libraries"]
+        if (pin["name"], pin["arch"]) == (name, arch)
+    ]
+    return sorted(found, key=lambda library: library.version)
+
+
+def rust() -> Program | None:
+    """Return cargo, with rustc and the standard libraries for glibc, if one is pinned that runs on this host."""
+    pin = next(filter(_runs_here, _document()["rusts"]), None)
+    return Program(Bundle(f"Rust {pin['version']}", _packages(pin), "rust"), "bin/cargo") if pin else None
 
 
 def _python(pin: dict[str, Any]) -> Python:
@@ -102,11 +152,15 @@ def _sysroot(pin: dict[str, Any]) -> Sysroot:
 
 
 def _program(name: str, title: str, executable: str) -> Program | None:
-    arch, glibc = _host()
-    for pin in _document()["programs"]:
-        if (pin["name"], pin["host"]) == (name, arch) and _version(pin["glibc"]) <= glibc:
+    for pin in filter(_runs_here, _document()["programs"]):
+        if pin["name"] == name:
             return Program(Bundle(title, _packages(pin), "program"), executable)
     return None
+
+
+def _runs_here(pin: dict[str, Any]) -> bool:
+    arch, glibc = _host()
+    return pin["host"] == arch and _version(pin["glibc"]) <= glibc
 
 
 def _host() -> tuple[str, Version]:

@@ -58,13 +58,18 @@ def using_cache() -> Iterator[None]:
                     os.unlink(lease.lock_file)
 
 
+def is_complete(kind: str, name: str) -> bool:
+    """Return whether an entry is there, without touching the cache."""
+    return os.path.exists(cache_folder() / kind / name / _COMPLETE)
+
+
 def lookup(kind: str, name: str) -> Path | None:
     """Return an entry's folder if it is complete, and keep it from being pruned."""
     folder = cache_folder() / kind / name
     with suppress(OSError):  # A cache that cannot be written to can still be read.
         _lease(folder)
         os.utime(folder / _MARKER)
-    return folder if os.path.exists(folder / _COMPLETE) else None
+    return folder if is_complete(kind, name) else None
 
 
 def cached(kind: str, name: str, fill: Callable[[Path], None]) -> Path:

@@ -67,9 +67,9 @@ class Choice:
             why = f"no Python for {self.system.title} {self.arch} can be fetched"
             raise UnavailableError(why, "Verify it on such a machine, or pass `--python` and `--runner`.")
         admitted = [python for python in found if _interpreter(python, machine).takes_python(self.wheel)]
-        if chosen := [python for python in admitted if self.version in ("", _short_version(python))]:
+        if chosen := [python for python in admitted if self.version in ("", python.name)]:
             return [python for python in chosen if not python.is_free_threaded] or chosen
-        versions = ", ".join(map(_short_version, admitted or found))
+        versions = ", ".join(python.name for python in admitted or found)
         if admitted:
             raise UnavailableError(f"Python {self.version} is not to be had for it", f"Choose one of {versions}.")
         why = f"it is for none of the Pythons that can be fetched (CPython {versions})"
@@ -114,10 +114,6 @@ class Choice:
 
 def _interpreter(python: fetch.Python, machine: Machine) -> Interpreter:
     return Interpreter("cpython", python.version, cpython_abi(python.version, python.is_free_threaded), machine)
-
-
-def _short_version(python: fetch.Python) -> str:
-    return dotted(python.version[:2]) + ("t" if python.is_free_threaded else "")
 
 
 def _with_pip_settings(uv: str) -> Installer:
