@@ -272,7 +272,9 @@ def build(
     sdk: Sequence[StrPath] = (),
     variant: str | None = None,
     local: bool = False,
+    target: Sequence[str] = (),
     python: Sequence[StrPath] = (),
+    dry_run: bool = False,
     config_settings: Mapping[str, str | list[str]] | None = None,
     isolation: bool = True,
     oldest: bool | None = None,
@@ -304,7 +306,9 @@ def build(
     :param sdk: Prebuilt libraries to wrap: each a library, an SDK folder or an archive.
     :param variant: The name of one of `[tool.truewheel.variants]`.
     :param local: Build for this machine only, with no repair and no verification.
-    :param python: The interpreters to build and verify with, each a path, a command or a version.
+    :param target: The platforms to build for with fetched compilers, such as `"linux-aarch64"`.
+    :param python: The interpreters to build and verify with, each a path, a command or a version to fetch if need be.
+    :param dry_run: Only work out the targets, and what would be downloaded.
     :param config_settings: Settings to pass to the build backend.
     :param isolation: Whether to install the build requirements into an environment of their own.
     :param oldest: Verify on the oldest glibc, Python and CPU that each wheel's tag admits, too.
@@ -334,11 +338,12 @@ def build(
     """
     from truewheel.commands import build
     from truewheel.config.project import load_project
-    from truewheel.util.venvs import locate_python
 
     settings = load_settings(
         project if use_config else None,
         "build",
+        targets=_as_list(target),
+        pythons=_as_list(python),
         oldest=oldest,
         seal=seal,
         test=test,
@@ -366,13 +371,13 @@ def build(
         out_dir=Path(project, "dist") if out_dir is None else Path(out_dir),
         sdks=[Path(path) for path in _as_list(sdk)],
         variant=loaded.variant(variant),
-        pythons=[locate_python(path) for path in _as_list(python)],
+        matrix=build.plan_matrix(loaded, settings, has_sdk=bool(sdk), is_local=local, is_isolated=isolation),
         config_settings=config_settings or {},
         is_isolated=isolation,
         is_local=local,
         progress=progress,
     )
-    return build.build(request)
+    return build.build(request, dry_run=dry_run)
 
 
 def develop(

@@ -218,6 +218,26 @@ class Built:
     kept: Path | None = None  # Where a file that failed was put aside, for debugging.
     runs: tuple[Verification, ...] = ()  # Its verification under each interpreter.
     backport: Backport | None = None  # None unless a backport was asked for, and was needed.
+    target: str = ""  # The named target that it was built for, if any.
+    pythons: tuple[str, ...] = ()  # Those that it was built for: versions on a named target, and otherwise paths.
+
+
+@dataclass(frozen=True)
+class PlannedTarget:
+    """One target of a build, as it is known beforehand."""
+
+    name: str  # "native" for this machine.
+    pythons: tuple[str, ...]  # Empty if none was chosen.
+    compiler: str
+    verified_on: str
+
+
+@dataclass(frozen=True)
+class Download:
+    """A compiler, a Python or the like, which a build would fetch."""
+
+    title: str
+    size: int  # In bytes.
 
 
 @dataclass(frozen=True)
@@ -226,6 +246,8 @@ class BuildResult:
 
     ok: bool  # Whether nothing failed.
     built: tuple[Built, ...]  # Each wheel and sdist, including those that failed.
+    planned: tuple[PlannedTarget, ...] = ()
+    downloads: tuple[Download, ...] = ()  # Only in a dry run, which builds nothing.
 
 
 @dataclass(frozen=True)

@@ -48,8 +48,18 @@ def _build_arguments(parser: ArgumentParser) -> None:
     _backend_arguments(parser)
     parser.add_argument("-o", "--out-dir", metavar="DIR", help="output folder (default: the project's dist)")
     parser.add_argument(
-        "--python", **repeatable("PYTHON", "build and verify with this interpreter: a path, command or version")
+        "--target",
+        **repeatable(
+            "NAME",
+            "build with a fetched compiler for linux-x86_64, linux-aarch64, musllinux-x86_64 or windows-amd64; "
+            "`native` overrides the configured targets",
+        ),
     )
+    parser.add_argument(
+        "--python",
+        **repeatable("PYTHON", "build and verify with this interpreter: a path, a command, or a version to fetch"),
+    )
+    parser.add_argument("--dry-run", action="store_true", help="show the targets and the downloads, and build nothing")
     parser.add_argument(
         "--local", action="store_true", help="build for this machine only, with no repair or verification"
     )
@@ -61,6 +71,7 @@ def _build_arguments(parser: ArgumentParser) -> None:
 
 def _build(args: Namespace) -> int:
     from truewheel.report.build import build_lines
+    from truewheel.report.matrix import plan_lines
 
     with build_progress(verbosity(args)) as progress:
         result = api.build(
@@ -69,6 +80,8 @@ def _build(args: Namespace) -> int:
             sdk=expand(args.sdk),
             variant=args.variant,
             local=args.local,
+            target=args.target,
+            dry_run=args.dry_run,
             python=args.python,
             config_settings=_config_settings(args),
             isolation=not args.no_isolation,
@@ -79,7 +92,7 @@ def _build(args: Namespace) -> int:
         if findings := [finding for finding in built.findings if finding.code not in _SAID_IN_SUMMARY]:
             write(sys.stderr, [[(built.name, "bold")]])
             write_findings(reworded(findings, args.spellings), verbosity(args))
-    write(sys.stdout, build_lines(result, verbosity(args)))
+    write(sys.stdout, plan_lines(result) if args.dry_run else build_lines(result, verbosity(args)))
     return 0 if result.ok else 1
 
 

@@ -36,7 +36,7 @@ class Settings:
     data: tuple[str, ...] = ()
     no_rename: tuple[str, ...] = ()
     support: Mapping[str, Version] = field(default_factory=dict)
-    backport: bool = False
+    backport: bool | None = None  # Unless it is set, only builds for a named target are backported.
     max_size: int | None = None
     strip: str | None = None
     # These two are None unless they were set, because the other tools' command lines have other defaults.
@@ -48,6 +48,8 @@ class Settings:
     test_requires: tuple[str, ...] = ()
     seal: bool = True
     oldest: bool = False
+    targets: tuple[str, ...] = ()
+    pythons: tuple[str, ...] = ()
     licenses: Mapping[str, Component] = field(default_factory=dict)  # By a glob for the library's name.
     jobs: int = field(default_factory=core_count)
     # The tables for one system, by its name and "", and for one of its architectures, by that one's common name.
@@ -107,11 +109,13 @@ KEYS = {
     "test-requires": Key(values.strings_value, ("verify", "build", "publish")),
     "seal": Key(values.boolean_value, ("verify", "build", "publish")),
     "oldest": Key(values.boolean_value, ("verify", "build", "publish")),
+    "targets": Key(values.strings_value, ("build",)),
+    "pythons": Key(values.strings_value, ("build",)),
     "jobs": Key(values.count_value, ("repair", "show", "check", "verify", "build", "develop", "env", "publish")),
 }
 
 
-_TARGET_KEYS = [key for key in KEYS if key != "jobs"]
+_TARGET_KEYS = [key for key in KEYS if key not in ("jobs", "targets", "pythons")]
 # Another system's folders need not exist on this machine.
 _FOLDER_KEYS = ("lib-path", "sysroot")
 

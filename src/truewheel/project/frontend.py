@@ -2,11 +2,10 @@
 
 import configparser
 import os
-import re
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -17,6 +16,7 @@ from packaging.utils import canonicalize_name
 
 from truewheel.config.project import Project
 from truewheel.errors import problem, usage_error
+from truewheel.project.cures import ABSENT_INPUT, cure_for_target
 from truewheel.provenance.reading import read_text
 from truewheel.results import Progress
 from truewheel.util import processes, venvs
@@ -32,7 +32,6 @@ _SHORT_NAMES = {
 }
 _DEFAULT_SYSTEM = {"requires": ["setuptools>=61"], "build-backend": "setuptools.build_meta:__legacy__"}
 _LOG_LINES = 40
-_ABSENT_INPUT = re.compile(r"\.h(pp)?: No such file|cannot find -l")
 # These would let the build see packages from outside its own environment.
 _PYTHON_SEARCH_VARIABLES = ("PYTHONPATH", "PYTHONHOME")
 
@@ -92,6 +91,8 @@ class Backend:
     is_isolated: bool
     log: Path  # Takes the output of the installer and of the backend.
     progress: Progress | None
+    hook_variables: Mapping[str, str] = field(default_factory=dict)  # For the backend alone, and not the installer.
+    before_wheel: "Callable[[Backend], None] | None" = None  # Called once all build requirements are installed.
 
     def build(self, kind: Literal["wheel", "sdist", "editable"], source: Path, folder: Path) -> Path:
         """Build a distribution from `source` into `folder`, and return its path."""
@@ -99,7 +100,7 @@ class Backend:
             self.progress(f"Building the {kind} (log: {self.log})", 0, 1)
         name = inner_backend(self.project)
         search = _build_system(self.project).get("backend-path")
-        variables = self.variables
+        variables = {**self.variables, **self.hook_variables}
         if kind == "wheel":
             variables = with_fresh_build_folder(variables, self.config_settings, folder / "work")
         runner = partial(self._run, variables)
@@ -110,6 +111,8 @@ class Backend:
                 warnings.simplefilter("ignore")  # The backend's own, which go unseen with the rest of its output.
                 if self.is_isolated:
                     self.install(getattr(hooks, f"get_requires_for_build_{kind}")(self.config_settings))
+                if self.before_wheel and kind == "wheel":
+                    self.before_wheel(self)
                 return folder / str(getattr(hooks, f"build_{kind}")(str(folder), self.config_settings))
         except pyproject_hooks.BackendUnavailable:
             hint = "List it in `[build-system] requires`. With `--no-isolation`, install it yourself."
@@ -120,9 +123,11 @@ class Backend:
 
     def advice(self) -> str:
         """Return the hint for a build that went wrong."""
+        if target := self.variables.get("TRUEWHEEL_TARGET"):
+            return f"{cure_for_target(target, read_text(self.log))}The whole log is {self.log}."
         hint = f"The whole log is {self.log}. To try the build by hand, `truewheel env` prints its environment."
         is_conda = self.project.toolchain and "-conda-linux-" in self.variables.get("CC", "")
-        if is_conda and _ABSENT_INPUT.search(read_text(self.log)):
+        if is_conda and ABSENT_INPUT.search(read_text(self.log)):
             cure = (
                 "conda's compiler sees none of this machine's headers and libraries. Build the dependency with a recipe"
                 " from its source, or remove `toolchain` and `support.glibc` to use this machine's."

@@ -4,33 +4,39 @@ import shlex
 from collections.abc import Iterator, Mapping
 
 from truewheel.errors.codes import CODES
+from truewheel.report.matrix import STATUS_STYLES, matrix_lines
 from truewheel.report.repair import backport_rows
 from truewheel.report.terminal import Line
 from truewheel.report.verify import conditions
 from truewheel.results import BuildResult, Built, DevelopResult
 from truewheel.util.text import human_size
 
-_STYLES = {"failed": "error", "not verified": "warning", "local": "warning"}
 _STATUS_WIDTH = 13
 
 
 def build_lines(result: BuildResult, verbosity: int) -> Iterator[Line]:
     """Yield a line for each wheel or sdist, with its status. Under `-q`, yield only the written paths."""
+    said: set[object] = set()
     for built in result.built:
         if verbosity < 0:
             if built.path:
                 yield [str(built.path)]
             continue
         yield [
-            (built.status.ljust(_STATUS_WIDTH), _STYLES.get(built.status, "ok")),
+            (built.status.ljust(_STATUS_WIDTH), STATUS_STYLES.get(built.status, "ok")),
             str(built.path or built.name),
             (f"  ({'; '.join(_remarks(built))})", "dim"),
         ]
         if built.backport and built.path:
-            yield from backport_rows(built.backport, verbosity)
+            # In a matrix, most wheels are changed alike.
+            rows = tuple(map(tuple, backport_rows(built.backport, verbosity)))
+            yield from [[("  backport  as above", "dim")]] if rows in said else rows
+            said.add(rows)
         if verbosity:
             left_out = dict.fromkeys(item for run in built.runs if run.exercised for item in run.not_examined)
             yield from ([" " * _STATUS_WIDTH, f"left out {item.what}: {item.why}"] for item in left_out)
+    if verbosity >= 0:
+        yield from matrix_lines(result)
     if not result.ok and any(built.path for built in result.built) and verbosity >= 0:
         yield [("incomplete".ljust(_STATUS_WIDTH), "error"), "the output folder holds only a part of the release"]
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from truewheel.commands.build.matrix import Matrix
 from truewheel.config import Settings
 from truewheel.config.libraries import Variant
 from truewheel.config.project import Project
@@ -21,7 +22,7 @@ class BuildRequest:
     out_dir: Path
     sdks: Sequence[Path]
     variant: Variant | None
-    pythons: Sequence[str]
+    matrix: Matrix
     config_settings: ConfigSettings
     is_isolated: bool
     is_local: bool

@@ -53,16 +53,20 @@ class Interpreter:
 
     def takes_python_tags(self, wheel: WheelName) -> bool:
         """Tell whether the wheel's Python and ABI tags admit this interpreter, leaving the platform aside."""
-        platforms = wheel.platforms
-        version = self.version[:2]
-        short_name = tags.INTERPRETER_SHORT_NAMES.get(self.implementation, self.implementation)
-        python_tag = f"{short_name}{version[0]}{version[1]}"
-        if self.implementation == "cpython":
-            supported = [*tags.cpython_tags(version, [self.abi], platforms)]
-        else:
-            supported = [*tags.generic_tags(python_tag, [self.abi], platforms)]
-        supported += tags.compatible_tags(version, python_tag, platforms)
-        return bool({str(tag) for tag in supported} & set(wheel.tags))
+        return takes_tags(self.implementation, self.version, self.abi, wheel)
+
+
+def takes_tags(implementation: str, version: Version, abi: str, wheel: WheelName) -> bool:
+    """Tell whether a wheel's Python and ABI tags admit a Python."""
+    platforms, version = wheel.platforms, version[:2]
+    short_name = tags.INTERPRETER_SHORT_NAMES.get(implementation, implementation)
+    python_tag = f"{short_name}{version[0]}{version[1]}"
+    if implementation == "cpython":
+        supported = [*tags.cpython_tags(version, [abi], platforms)]
+    else:
+        supported = [*tags.generic_tags(python_tag, [abi], platforms)]
+    supported += tags.compatible_tags(version, python_tag, platforms)
+    return bool({str(tag) for tag in supported} & set(wheel.tags))
 
 
 def cpython_abi(version: Version, is_free_threaded: bool) -> str:

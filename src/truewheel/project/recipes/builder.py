@@ -16,13 +16,14 @@ from truewheel.config.project import Project
 from truewheel.config.recipes import Recipe
 from truewheel.errors import problem, usage_error
 from truewheel.platforms.host import host_target
+from truewheel.project.cures import cure_for_target
 from truewheel.project.logs import new_log_folder
 from truewheel.project.recipes.build_systems import Job, Steps, even_out_times, steps_of
 from truewheel.project.recipes.credits import is_shared, recipe_component, with_installed_owner
 from truewheel.project.recipes.environment import with_prefixes
 from truewheel.project.recipes.inputs import project_paths
 from truewheel.project.recipes.patches import apply_patches
-from truewheel.project.recipes.prefix import Prefix, inspect_prefix, installed_version
+from truewheel.project.recipes.prefix import Prefix, inspect_prefix, installed_version, link_scripts
 from truewheel.project.recipes.snapshot import Snapshot, changed_error, copy_unchanged, file_hash, take_snapshot
 from truewheel.project.recipes.sources import Source, find_source, without_repository
 from truewheel.project.recipes.toolchain import Toolchain
@@ -214,6 +215,8 @@ def _build(
     steps = steps_of(Job(recipe, context.toolchain, cmake_options, variables, jobs, source, project_copy, work, prefix))
     _run(recipe, steps, context)
     write_marker(prefix, component)
+    if context.toolchain.is_cross:
+        link_scripts(prefix)
     remove_tree(scratch)
 
 
@@ -233,7 +236,10 @@ def _run(recipe: Recipe, steps: Steps, context: _Context) -> None:
         finished = processes.run(command, env=variables, cwd=steps.cwd, on_output=count_steps, log=log)
         if finished.status != 0:
             cause = f"its build {finished.describe_exit()}:\n{_log_excerpt(finished.output)}"
-            raise problem("recipe", recipe.name, cause, f"{_cure(recipe, finished.output)}The whole log is {log}.")
+            cure = _cure(recipe, finished.output)
+            if target := variables.get("TRUEWHEEL_TARGET"):
+                cure = cure_for_target(target, finished.output) or cure
+            raise problem("recipe", recipe.name, cause, f"{cure}The whole log is {log}.")
 
 
 def _located(command: str | Sequence[str], recipe: Recipe, variables: Mapping[str, str]) -> str | Sequence[str]:

@@ -10,6 +10,7 @@ from truewheel.config.values import read_toml
 from truewheel.project.recipes.prefix import Prefix
 from truewheel.project.recipes.toolchain import Toolchain
 from truewheel.util import processes
+from truewheel.util.cache import key_of
 
 _ENCODED_SEPARATOR = "\x1f"
 
@@ -21,7 +22,7 @@ def with_prefixes(toolchain: Toolchain, prefixes: Sequence[Prefix]) -> dict[str,
     folders = {
         "CMAKE_PREFIX_PATH": [prefix.root for prefix in prefixes],
         "PKG_CONFIG_PATH": [top / "pkgconfig" for prefix in prefixes for top in (prefix.lib, prefix.root / "share")],
-        "PATH": [prefix.bin for prefix in prefixes],
+        "PATH": [prefix.scripts if toolchain.is_cross else prefix.bin for prefix in prefixes],
         headers: [prefix.include for prefix in prefixes],
         libraries: [prefix.lib for prefix in prefixes],
     }
@@ -57,7 +58,7 @@ def with_rust(
     result, triple = dict(variables), rust_target(variables, manifest)
     if toolchain.linker:
         # With a named target, the flags do not reach build scripts, which must run on this machine's libraries.
-        flags.append(f"-Clinker={toolchain.linker}")
+        flags += [f"-Clinker={toolchain.linker}", f"--cfg=truewheel_{key_of(toolchain.identity)}"]
         result["CARGO_BUILD_TARGET"] = triple
     if flags:
         # Cargo takes the first of these sources that is set, and silently ignores the others.

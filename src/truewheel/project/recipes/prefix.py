@@ -1,6 +1,8 @@
 """Finds what a recipe really installed, and where."""
 
+import os
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,7 @@ from truewheel.config.recipes import Recipe
 from truewheel.errors import problem
 
 _LIBRARY_FOLDERS = ("lib", "lib64", "lib/*-linux-*", "*/*/lib", "*/*/staticlib")
+_SCRIPTS_FOLDER = "scripts"
 _LIBRARY = r"(?:lib)?({name}\d*)\.(?:so|dylib|dll\.a|a|lib)"
 _VERSION_FILES = (
     "lib*/pkgconfig/{}*.pc",
@@ -36,6 +39,11 @@ class Prefix:
     libs: tuple[str, ...]  # As the linker wants them.
     component: Component
     key: str  # Its cache key, which is part of the key of each recipe that needs it.
+
+    @property
+    def scripts(self) -> Path:
+        """The folder for PATH in a cross build. It leaves out a built recipe's programs, which cannot run here."""
+        return self.bin if self.recipe.source_kind == "prefix" else self.root.with_name(_SCRIPTS_FOLDER)
 
     def library_files(self) -> list[Path]:
         """Return the files of its `libs`, static and shared. If it declares none, its own name stands in."""
@@ -74,6 +82,18 @@ def inspect_prefix(recipe: Recipe, root: Path, component: Component, key: str) -
     bin_folder = lib.parent / "bin" if (lib.parent / "bin").is_dir() else root / "bin"
     include = versioned[-1] if versioned and versioned[-1].is_dir() else root / "include"
     return Prefix(recipe, root, include, lib, bin_folder, tuple(name for _, name in located), component, key)
+
+
+def link_scripts(root: Path) -> None:
+    """Make `Prefix.scripts`, with a command for each script that was installed under `root`, such as xml2-config."""
+    folder = root.with_name(_SCRIPTS_FOLDER)
+    folder.mkdir()
+    for path in filter(Path.is_file, root.glob("bin/*")):
+        with path.open("rb") as file:
+            is_script = file.read(2) == b"#!"
+        if is_script:  # Not a link, since it may find its prefix by its own path.
+            (folder / path.name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.quote(str(path))} "$@"\n'))
+            (folder / path.name).chmod(0o755)
 
 
 def installed_version(recipe: Recipe, root: Path) -> str:

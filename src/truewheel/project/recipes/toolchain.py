@@ -51,6 +51,8 @@ class Toolchain:
     variables: Mapping[str, str]  # The whole environment.
     identity: tuple[str, ...]  # Whatever changes the code that it makes.
     linker: str | None  # Set when Rust must link through it too.
+    is_cross: bool  # Whether build systems must be told that they cannot run what it makes.
+    launcher: str | None  # The command that runs such a program all the same, if there is one.
 
 
 def base_variables() -> dict[str, str]:
@@ -100,18 +102,27 @@ def prepare_toolchain(project: Project, support: Mapping[str, Version], *, for_r
     variables |= target.deployment_variables(support)
     flags = (f"{name}={variables.get(name, '')}" for name in (*_FLAG_VARIABLES, *_INPUT_VARIABLES))
     toolchain_file = read_text(variables.get("CMAKE_TOOLCHAIN_FILE", ""))
-    return Toolchain(target, variables, (_ask_compiler(variables, "--version"), *flags, toolchain_file), linker)
+    identity = (_ask_compiler(variables, "--version"), *flags, toolchain_file)
+    return Toolchain(target, variables, identity, linker, target.is_cross(host_target()), launcher=None)
 
 
 def missing_tools(
-    project: Project, support: Mapping[str, Version], cargo_manifest: Path | None, *, for_release: bool
+    project: Project,
+    target: BuildTarget,
+    support: Mapping[str, Version],
+    cargo_manifest: Path | None,
+    *,
+    for_release: bool,
+    is_fetched: bool,
 ) -> Iterator[Finding]:
-    """Report each program or library that the build needs, this machine lacks, and truewheel does not install."""
+    """Report each program or library that the build needs, this machine lacks, and truewheel does not install.
+
+    `is_fetched` says that the compilers are, Rust's too.
+    """
     variables = base_variables()
-    target = compiler_target(variables)
     recipes = [recipe for recipe in project.recipes[target.system.name].values() if recipe.source_kind != "prefix"]
     wanted = {}
-    has_own_compiler = bool(_conda_floor(project, target, support, for_release=for_release))
+    has_own_compiler = is_fetched or bool(_conda_floor(project, target, support, for_release=for_release))
     # Cargo's build scripts run on this machine, so they are linked by its compiler in any case.
     if (cargo_manifest or (recipes and not has_own_compiler)) and not target.is_msvc:
         wanted[_compiler(variables)[0]] = "Install a C compiler, or name one in `CC`."
@@ -121,7 +132,7 @@ def missing_tools(
         wanted["make"] = "Install it."
     if any(recipe.source_kind == "git" or (recipe.patches and not patch_command(variables)) for recipe in recipes):
         wanted["git"] = "Install it."
-    if cargo_manifest:
+    if cargo_manifest and not is_fetched:
         wanted["cargo"] = "Install Rust, with rustup."
     for tool, hint in wanted.items():
         if not shutil.which(tool, path=variables["PATH"]):

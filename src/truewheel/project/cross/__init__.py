@@ -1,0 +1,1 @@
+"""Builds for a named target with a fetched compiler, which sees none of this machine's headers and libraries."""
