@@ -8,7 +8,7 @@ from truewheel._version import __version__
 
 TYPE_CHECKING = False  # Type checkers know the name, and importing `typing` would slow the start.
 if TYPE_CHECKING:
-    from truewheel.api import build, cache, check, develop, env, init, publish, repair, show, verify
+    from truewheel.api import build, cache, check, develop, env, init, merge, publish, repair, show, verify
     from truewheel.errors import Finding, TruewheelError, UsageError
     from truewheel.results import (
         BuildResult,
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         CheckResult,
         DevelopResult,
         InitResult,
+        MergeResult,
         PublishResult,
         RepairResult,
         ShowResult,
@@ -29,6 +30,7 @@ __all__ = [
     "DevelopResult",
     "Finding",
     "InitResult",
+    "MergeResult",
     "PublishResult",
     "RepairResult",
     "ShowResult",
@@ -42,6 +44,7 @@ __all__ = [
     "develop",
     "env",
     "init",
+    "merge",
     "publish",
     "repair",
     "show",

@@ -17,6 +17,7 @@ from truewheel.results import (
     CheckResult,
     DevelopResult,
     InitResult,
+    MergeResult,
     Progress,
     PublishResult,
     RepairResult,
@@ -263,6 +264,24 @@ def verify(
         project=Path(project or os.curdir).absolute(),
         progress=progress,
     )
+
+
+def merge(
+    first: StrPath, second: StrPath, wheel_dir: StrPath = "wheelhouse", *, project: StrPath | None = None
+) -> MergeResult:
+    """Merge a macOS wheel for x86_64 and one for arm64 into a universal2 wheel. The inputs are not changed.
+
+    :param first: One of the wheels.
+    :param second: The other.
+    :param wheel_dir: The folder to write into.
+    :param project: A folder whose `[tool.truewheel]` gives the settings, of which `data` counts.
+    :returns: The new wheel's path and tags, and the members that were joined.
+    :raises UsageError: If the configuration is wrong.
+    :raises TruewheelError: If the two do not belong together, or a file that is not code differs between them.
+    """
+    from truewheel.commands import merge
+
+    return merge.merge(Path(first), Path(second), Path(wheel_dir), load_settings(project, "check"))
 
 
 def build(

@@ -204,6 +204,16 @@ class VerifyResult:
 
 
 @dataclass(frozen=True)
+class MergeResult:
+    """What `merge` wrote."""
+
+    output: Path
+    tags: tuple[str, ...]  # Its platform tags.
+    joined: tuple[str, ...]  # The members that now have code for both architectures.
+    findings: tuple[Finding, ...]  # Its warnings.
+
+
+@dataclass(frozen=True)
 class Built:
     """One wheel or sdist of a build.
 

@@ -198,6 +198,24 @@ def _each(files: Sequence[str], work: Callable[[str], T]) -> Iterator[T]:
             yield result
 
 
+def _merge_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("wheels", metavar="WHEEL", nargs="+", help="a wheel for x86_64, and one for arm64")
+    parser.add_argument(
+        "-w", "--wheel-dir", metavar="DIR", default="wheelhouse", help="output folder (default: wheelhouse)"
+    )
+    add_shared(parser)
+
+
+def _merge(args: Namespace) -> int:
+    from truewheel.report.repair import merge_lines
+
+    if len(wheels := expand(args.wheels)) != 2:
+        raise usage_error("merge", f"takes two wheels, not {len(wheels)}", "Name one for x86_64, and one for arm64.")
+    result = api.merge(wheels[0], wheels[1], args.wheel_dir, **shared_arguments(args))
+    write(sys.stdout, merge_lines(result, verbosity(args)))
+    return 0
+
+
 def _has_errors(findings: Iterable[Finding]) -> bool:
     return any(finding.severity == "error" for finding in findings)
 
@@ -207,4 +225,5 @@ COMMANDS = {
     "show": Command("show a wheel's dependency tree, its size, and the tag it earns", _show_arguments, _show),
     "check": Command("check wheels and sdists for faults, without running them", _check_arguments, _check),
     "verify": Command("install a wheel in a clean environment, and load all of it", _verify_arguments, _verify),
+    "merge": Command("merge two macOS wheels into a universal2 one", _merge_arguments, _merge),
 }

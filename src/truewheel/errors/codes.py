@@ -325,6 +325,11 @@ _REPAIR = {
     "not-backportable": Code(
         "error", "A binary needs something that [a backport](backporting.md) has no cure for", works_locally=True
     ),
+    "merge": Code(
+        "error",
+        "Two wheels cannot be merged, or a file that is not code differs between them",
+        also={"warning": "for such a file in `truewheel delocate-merge`, where the second wheel's is taken"},
+    ),
     "name-clash": Code("error", "Two different libraries must keep one name in one folder"),
     "cannot-edit": Code(
         "error", "A binary has no room for its edit or cannot be edited safely, or an `__init__.py` is not valid Python"
@@ -428,7 +433,7 @@ _VERIFY = {
 
 _BUILD = {
     "missing-tool": Code("error", "A program that the build needs is not installed"),
-    "toolchain": Code("error", "The toolchain cannot be installed, or there is none for the target"),
+    "toolchain": Code("error", "The toolchain cannot be installed, or none can build this project for the target"),
     "recipe": Code("error", "A recipe's source could not be fetched or built, or did not install what it declares"),
     "build": Code("error", "The project's build backend failed, or could not be installed"),
     "sdk": Code(

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from truewheel.report.terminal import Line, count
-from truewheel.results import Backport, Reason, RepairResult
+from truewheel.results import Backport, MergeResult, Reason, RepairResult
 from truewheel.util.text import abbreviate, human_size
 
 _LABEL_WIDTH = 10
@@ -80,3 +80,12 @@ def row(label: str, text: str) -> Line:
 def rows(label: str, texts: Sequence[str]) -> Iterator[Line]:
     """Return a row for each of `texts`, with `label` on the first only."""
     return (row("" if index else label, text) for index, text in enumerate(texts))
+
+
+def merge_lines(result: MergeResult, verbosity: int) -> Iterator[Line]:
+    """Yield the merged wheel's path and, except under `-q`, what was joined."""
+    if verbosity < 0:
+        yield [str(result.output)]
+        return
+    yield [("merged", "ok"), f" {result.output}"]
+    yield [f"  joined    {', '.join(result.joined) if verbosity else abbreviate(result.joined) or 'nothing'}"]

@@ -15,6 +15,7 @@ DIALECTS = {
     "auditwheel": ("auditwheel", "DIALECT"),
     "delocate-wheel": ("delocate", "WHEEL"),
     "delocate-listdeps": ("delocate", "LISTDEPS"),
+    "delocate-merge": ("delocate", "MERGE"),
     "delvewheel": ("delvewheel", "DIALECT"),
     "twine": ("twine", "DIALECT"),
 }

@@ -1,4 +1,4 @@
-"""Translates delocate's command lines, for `truewheel delocate-wheel` and `truewheel delocate-listdeps`."""
+"""Translates delocate's command lines, for `truewheel delocate-wheel`, `delocate-listdeps` and `delocate-merge`."""
 
 import glob
 import os
@@ -13,12 +13,13 @@ from truewheel.binary import MAGIC_SIZE, looks_like_binary
 from truewheel.cli.dialects import Dialect, shared
 from truewheel.cli.options import expand
 from truewheel.cli.parser import Parser
-from truewheel.commands import show
+from truewheel.commands import merge, show
 from truewheel.commands.repair.options import DialectOptions
 from truewheel.config import Settings
 from truewheel.errors import problem
 from truewheel.platforms.base import Bundling
-from truewheel.report.terminal import write
+from truewheel.report.repair import merge_lines
+from truewheel.report.terminal import write, write_findings
 from truewheel.results import ShowResult
 from truewheel.wheel.archive import open_archive
 
@@ -165,5 +166,22 @@ def _show_each(path: Path, settings: Settings) -> Iterator[ShowResult]:
                 raise
 
 
+def _merge_parser() -> Parser:
+    parser = shared.new_parser("delocate-merge")
+    parser.add_argument("wheels", metavar="WHEEL", nargs=2, help="a wheel for x86_64, and one for arm64")
+    parser.add_argument("-w", "--wheel-dir", help="output folder (default: that of the first wheel)")
+    parser.add_argument("-v", "--verbose", action="count", default=0, help="print more")
+    return parser
+
+
+def _run_merge(args: Namespace) -> int:
+    first, second = map(Path, args.wheels)
+    result = merge.merge(first, second, Path(args.wheel_dir or first.parent), shared.settings_with(), second_wins=True)
+    write_findings(result.findings, args.verbose)
+    write(sys.stdout, merge_lines(result, args.verbose))
+    return 0
+
+
 WHEEL = Dialect(_wheel_parser, _run_wheel)
 LISTDEPS = Dialect(_listdeps_parser, _run_listdeps)
+MERGE = Dialect(_merge_parser, _run_merge)

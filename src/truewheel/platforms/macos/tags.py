@@ -4,6 +4,7 @@ Platform tags come from PEP 425 (https://peps.python.org/pep-0425/). The macosx 
 https://packaging.python.org/en/latest/specifications/platform-compatibility-tags/.
 """
 
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 
 from truewheel.errors import Finding, new_finding
@@ -49,7 +50,8 @@ def judge(graph: Graph, target: Target, declared: Version | None) -> Verdict:
     """Work out the true tags, and check the claimed ones and the `declared` oldest macOS against them."""
     own = [node for node in graph.links if node.in_wheel] or graph.roots
     # Only an architecture that every binary has can be in a tag.
-    complete = [arch for arch in target.architectures if arch in _FIRST_RELEASE and all(n.image(arch) for n in own)]
+    known = (arch for arch in target.architectures if arch in _FIRST_RELEASE)
+    complete = [arch for arch in known if all(node.image(arch) for node in _loaded_on(arch, graph, own))]
     requirements = {arch: _requirements(graph, arch) for arch in complete}
     claims = {tag: _check_claim(graph, tag, requirements, declared) for tag in target.claims if parse_claim(tag)}
     false_claims = tuple(claim for claim in claims.values() if claim)
@@ -77,14 +79,22 @@ def judge(graph: Graph, target: Target, declared: Version | None) -> Verdict:
         if not declared or all(version <= max(declared, floors[arch]) for arch in architectures):
             tags.append(tag)
             unclaimed = {arch: floor for arch, floor in unclaimed.items() if arch not in architectures}
-    tags += _tags_for(unclaimed)
+    tags += tags_for(unclaimed)
     tags.sort()
     narrow_claims = () if findings else tuple(_narrow_claims(target, tags, declared))
     findings += tuple(_accepted_point_release(graph, requirements, tags))
     return Verdict(tuple(tags), tuple(dict.fromkeys(reasons)), false_claims, findings, narrow_claims)
 
 
-def _tags_for(floors: Mapping[str, Version]) -> list[str]:
+def _loaded_on(arch: str, graph: Graph, own: Sequence[Node]) -> Iterator[Node]:
+    """Yield `own` without the libraries that only other architectures' slices link, as in a merged wheel."""
+    linked = {link.target for _, link in graph.all_links("wheel")}
+    needs = (need for node in graph.links if (image := node.image(arch)) for need in image.needs)
+    names = {posixpath.basename(need.name) for need in needs}
+    return (node for node in own if node.is_extension or node not in linked or node.name in names)
+
+
+def tags_for(floors: Mapping[str, Version]) -> list[str]:
     """Return a tag for each architecture's floor, or one universal2 tag where that says the same."""
     has_both = floors.keys() == set(ARCH_GROUPS["universal2"])
     if has_both and floors["arm64"] == max(floors["x86_64"], _FIRST_RELEASE["arm64"]):
