@@ -93,6 +93,16 @@ def index(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def fetched_cache(no_network, tmp_path, monkeypatch):
+    """A cache of its own, with a space in its path, that has every pinned compiler and Python that tests use."""
+    folder = tmp_path / "a cache"
+    folder.mkdir()
+    (folder / "runtimes").symlink_to(rig("fetched") / "runtimes")
+    monkeypatch.setenv("TRUEWHEEL_CACHE_DIR", str(folder))
+    return folder
+
+
+@pytest.fixture
 def elf(tmp_path):
     return ElfWorkshop(tmp_path)
 

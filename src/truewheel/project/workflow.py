@@ -7,10 +7,13 @@ from typing import NamedTuple
 RUNNERS = {
     "linux-x64": "ubuntu-24.04",
     "linux-arm64": "ubuntu-24.04-arm",
+    "linux-musl-x64": "ubuntu-24.04",
     "darwin-x64": "macos-15-intel",
     "darwin-arm64": "macos-15",
     "windows-x64": "windows-2025",
 }
+# The platforms that an x86-64 runner builds for with `--target`.
+TARGETS = {"linux-x64": "linux-x86_64", "linux-arm64": "linux-aarch64", "linux-musl-x64": "musllinux-x86_64"}
 
 _CHECKOUT = "actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2"
 _SETUP_PYTHON = "actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0"
@@ -33,6 +36,7 @@ class WorkflowPlan:
 
     project_folder: str  # From the repository's root.
     jobs: tuple[Job, ...]
+    targeted: frozenset[Job]  # Those that use `--target`. The others use their runner's own compiler and Python.
     truewheel_url: str  # Where pip gets truewheel. If it is empty, a repository variable says.
     needs_sdk: bool
     is_rust: bool
@@ -82,6 +86,7 @@ _CHECK_OUT = f"""\
 _TARGET_PYTHON = f"""\
       - uses: {_SETUP_PYTHON}
         id: target
+        if: matrix.target == 'native'
         with:
           python-version: ${{{{ matrix.python }}}}
           allow-prereleases: true
@@ -107,9 +112,13 @@ _GET_SDK = """\
           SHA256: ${{ matrix.sha256 }}
 """  # noqa: E501
 _GET_TOOLS = f"""\
+      # There is no Python for musl to fetch, so its wheel is linked by musl's loader, but not imported or tested.
+      - name: Install what verifies the wheels
+        if: matrix.target != 'native'
+        run: sudo apt-get update && sudo apt-get install --yes qemu-user musl
       # For `toolchain = "conda"`, which compiles for an older glibc than the runner's.
       - uses: {_MICROMAMBA}
-        if: runner.os == 'Linux'
+        if: runner.os == 'Linux' && matrix.target == 'native'
         with:
           micromamba-version: 2.9.0-0
           init-shell: none
@@ -128,9 +137,10 @@ _GET_LIBCLANG = """\
 """
 _BUILD = """\
       - name: Build, check and verify
-        run: truewheel build "./$PROJECT" --python "$TARGET_PYTHON" --out-dir "$RUNNER_TEMP/dist"@OPTIONS@
+        run: truewheel build "./$PROJECT" --target "$TARGET" --python "$TARGET_PYTHON" -o "$RUNNER_TEMP/dist"@OPTIONS@
         env:
-          TARGET_PYTHON: ${{ steps.target.outputs.python-path }}
+          TARGET: ${{ matrix.target }}
+          TARGET_PYTHON: ${{ steps.target.outputs.python-path || matrix.python }}
           TRUEWHEEL_CACHE_DIR: ${{ runner.temp }}/truewheel
 """
 _PUBLISH_JOB = f"""\
@@ -199,8 +209,21 @@ def _matrix(plan: WorkflowPlan) -> str:
     if plan.needs_sdk:
         lines.append("# `sdk` is the URL of a .zip or .tar.gz with that platform's SDK, and `sha256` is its hash.")
         sdk = ', sdk: "", sha256: ""'
-    lines += ["include:", *(f"  - {{ platform: {name}, runner: {RUNNERS[name]}{sdk} }}" for name in platforms)]
+    targeted = {job.platform for job in plan.targeted}
+    lines.append("include:")
+    lines += [f"  - {{ platform: {name}, {_builder(name, is_targeted=name in targeted)}{sdk} }}" for name in platforms]
+    if others := [job for job in plan.jobs if job.platform in targeted and job not in plan.targeted]:
+        lines.append("  # truewheel cannot fetch these Pythons.")
+        for job in others:
+            builder = _builder(job.platform, is_targeted=False)
+            lines.append(f'  - {{ platform: {job.platform}, python: "{job.python}", {builder} }}')
     return "".join(f"        {line}\n" for line in lines)
+
+
+def _builder(platform: str, *, is_targeted: bool) -> str:
+    if is_targeted:
+        return f"runner: {RUNNERS['linux-x64']}, target: {TARGETS[platform]}"
+    return f"runner: {RUNNERS[platform]}, target: native"
 
 
 def _text(value: str) -> str:

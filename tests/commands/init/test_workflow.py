@@ -13,6 +13,7 @@ import pytest
 from support.compiled_project import BACKENDS, make_project
 from support.rigs import rig, run
 from support.workshop import cli
+from truewheel import fetch
 
 WORKFLOW = Path(".github/workflows/release.yml")
 SYSTEM = '[build-system]\nrequires = ["setuptools-scm"]\nbuild-backend = "%s"\n[project]\nrequires-python = ">=3.13"\n'
@@ -93,8 +94,33 @@ def test_the_sdk_must_have_its_hash():
     assert Path("a temp/sdk/sdk.zip").read_bytes() == archive.read_bytes()
 
 
-def build_step(project):
-    result = step("Build, check and verify", PROJECT=project, TARGET_PYTHON=sys.executable)
+def builders(text):
+    """The runner and the target of each entry of the matrix's `include`, by platform and Python."""
+    entries = re.findall(r'platform: ([\w-]+), (?:python: "(.*)", )?runner: (\S+), target: ([\w-]+)', text)
+    return {(platform, python): (runner, target) for platform, python, runner, target in entries}
+
+
+def test_one_kind_of_runner_builds_for_every_linux():
+    found = builders(init(SYSTEM % "mesonpy"))
+    assert found["linux-arm64", ""] == ("ubuntu-24.04", "linux-aarch64")
+    assert found["linux-musl-x64", ""] == ("ubuntu-24.04", "musllinux-x86_64")
+    assert found["windows-x64", ""] == ("windows-2025", "native")
+    fetchable = {python.name for python in fetch.pythons("linux", "aarch64")}
+    by_hand = {python for platform, python in found if platform == "linux-arm64" and python}
+    assert by_hand == {"3.13", "3.14", "3.15"} - fetchable
+    assert all(found["linux-arm64", python] == ("ubuntu-24.04-arm", "native") for python in by_hand)
+
+
+@pytest.mark.parametrize(
+    "pyproject", [SYSTEM % "maturin", (SYSTEM % "mesonpy").replace("setuptools-scm", "pybind11"), WRAPPER]
+)
+def test_no_job_is_written_for_a_target_that_would_be_refused(pyproject):
+    Path("Cargo.toml").touch()
+    assert "musl-x64" not in init(pyproject)
+
+
+def build_step(project, target="native", python=sys.executable):
+    result = step("Build, check and verify", PROJECT=project, TARGET=target, TARGET_PYTHON=python)
     assert result.returncode == 0 and re.search(r"^verified .*\.whl", result.stdout, re.M), result.stderr
     return sorted(file.suffix for file in Path("a temp/dist").iterdir())
 
@@ -109,6 +135,12 @@ def test_the_build_step_works_with_each_backend(backend, index, monkeypatch):
     if backend == "meson-python":  # Its sdist is what is committed.
         run("git", "-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qam", "init")
     assert build_step(".") == [".gz", ".whl"]
+
+
+def test_the_build_step_works_for_a_target(index, fetched_cache, monkeypatch):
+    monkeypatch.chdir(make_project())
+    init(Path("pyproject.toml").read_text())
+    assert build_step(".", "linux-aarch64", "3.14") == [".gz", ".whl"]
 
 
 def test_the_build_step_works_with_a_downloaded_sdk(elf, index):

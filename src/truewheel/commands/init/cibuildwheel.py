@@ -19,6 +19,7 @@ from truewheel.project.workflow import Job
 _PLATFORMS = {
     "linux-x64": "manylinux_x86_64",
     "linux-arm64": "manylinux_aarch64",
+    "linux-musl-x64": "musllinux_x86_64",
     "darwin-x64": "macosx_x86_64",
     "darwin-arm64": "macosx_arm64",
     "windows-x64": "win_amd64",

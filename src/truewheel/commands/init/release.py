@@ -2,18 +2,22 @@
 
 import json
 import re
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from truewheel import fetch
 from truewheel.commands.init import cibuildwheel
 from truewheel.commands.init.additions import Additions
 from truewheel.commands.init.setup_script import SetupScript
 from truewheel.config.project import Project
 from truewheel.project.cargo import built_crates
+from truewheel.project.cross.limits import obstacles
+from truewheel.project.cross.targets import platform_named
 from truewheel.project.frontend import inner_backend, requires
-from truewheel.project.workflow import RUNNERS, Job, WorkflowPlan, release_workflow
+from truewheel.project.workflow import RUNNERS, TARGETS, Job, WorkflowPlan, release_workflow
 from truewheel.provenance.reading import read_text
 
 _PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.15")
@@ -43,9 +47,13 @@ def release_additions(
 ) -> Additions:
     """Return the workflow, and the steps that it needs before its first run."""
     attributes = repository / ".gitattributes"
+    jobs = _jobs(project, script, is_wrapper)
+    targeted = frozenset() if needs_sdk else frozenset(_targeted(project, jobs))
     plan = WorkflowPlan(
         project_folder=project.root.relative_to(repository).as_posix(),
-        jobs=tuple(_jobs(project, script, is_wrapper)),
+        # No runner has musl for its own.
+        jobs=tuple(job for job in jobs if job in targeted or "musl" not in job.platform),
+        targeted=targeted,
         truewheel_url=_own_url(),
         needs_sdk=needs_sdk,
         is_rust=bool(built_crates(project, {}, {})),
@@ -82,6 +90,17 @@ def _jobs(project: Project, script: SetupScript, is_wrapper: bool) -> list[Job]:
     shared = [job for job in jobs if _minor(job.python) >= floor and (is_wrapper or not job.python.endswith("t"))]
     oldest = {job.platform: job for job in reversed(shared)}
     return [job for job in jobs if job not in shared or job in oldest.values()]
+
+
+def _targeted(project: Project, jobs: list[Job]) -> Iterator[Job]:
+    """Yield the jobs that `--target` can do, on an x86-64 runner."""
+    for platform, name in TARGETS.items():
+        if not any(obstacles(project, name)):
+            of_runner, of_target = (
+                {python.name for python in fetch.pythons("linux", arch)}
+                for arch in ("x86_64", platform_named(name).arch)
+            )
+            yield from (job for job in jobs if job.platform == platform and job.python in of_runner & of_target)
 
 
 def _abi3_floor(project: Project) -> int | None:
