@@ -13,7 +13,7 @@ target_compile_features(shapes PUBLIC cxx_std_20)
 install(TARGETS shapes)
 install(FILES shapes.h DESTINATION include)
 file(WRITE ${CMAKE_BINARY_DIR}/shapes.pc "Name: shapes\\nDescription: x\\nVersion: 1\\n"
-  "Cflags: -I${CMAKE_INSTALL_PREFIX}/include\\nLibs: -L${CMAKE_INSTALL_PREFIX}/lib -lshapes\\n")
+  "Cflags: '-I${CMAKE_INSTALL_PREFIX}/include'\\nLibs: '-L${CMAKE_INSTALL_PREFIX}/lib' -lshapes\\n")
 install(FILES ${CMAKE_BINARY_DIR}/shapes.pc DESTINATION lib/pkgconfig)
 """,
     "shapes.h": "#include <span>\n#include <string>\nstd::string describe(std::span<const double> sides);\n",

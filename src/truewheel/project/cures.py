@@ -2,9 +2,9 @@
 
 import re
 
-ABSENT_INPUT = re.compile(r"\.h(pp)?: No such file|cannot find -l")
+ABSENT_INPUT = re.compile(r"\.h(pp)?: No such file|cannot find -l|unable to find library -l")
 _OF_THIS_MACHINE = re.compile(
-    r"is this machine's, and not for|Could NOT find|Dependency .* not found|pkg-config search"
+    r"is this machine's, and not for|Could (NOT|not) find|Dependency .* not found|pkg-config search"
 )
 _CXX_LIBRARY = re.compile(r"fatal error: [a-z_]+: No such file|undefined reference to .(std::|operator|__cxa|__gxx)")
 _POSIX_HEADER = re.compile(

@@ -1,5 +1,5 @@
 # Runs "$compiler" with "$sysroot", and without any folder of this machine's own headers and libraries.
-# toolchain.py puts those variables and the function `run` above these lines.
+# scripts.py puts those variables and the function `run` above these lines.
 
 # A setup.py, or a script such as xml2-config, may name such a folder outright.
 is_machines() {

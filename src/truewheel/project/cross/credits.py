@@ -27,7 +27,7 @@ def statically_linked(parts: Parts) -> list[Component]:
     """Return what the compiler links into every binary, and whose licence asks for a notice."""
     if not parts.target.is_windows:
         return []
-    return [Component("mingw-w64", "", "ZPL-2.1", _texts(parts.compiler, f"{LICENSES_FOLDER}/*crt*/COPYING"))]
+    return [Component("mingw-w64", "", "ZPL-2.1", _texts(parts.compiler, f"{LICENSES_FOLDER}/*-crt-*/COPYING"))]
 
 
 def _texts(root: Path, *patterns: str) -> tuple[tuple[str, bytes], ...]:

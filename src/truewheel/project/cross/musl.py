@@ -11,6 +11,8 @@ from truewheel.errors import problem
 from truewheel.project.cross.scripts import Parts
 from truewheel.util import processes
 
+REVISION = 1  # Raise this when the sysroot changes, so that older ones in the cache are not used.
+
 # All of these are part of musl's libc.so, and are empty on a real system too.
 _MERGED_LIBRARIES = ("m", "rt", "pthread", "crypt", "util", "xnet", "resolv", "dl")
 
@@ -28,22 +30,12 @@ def make_sysroot(parts: Parts, fetched: Path) -> None:
     symbols = re.sub(rb"(?m)^\.(data\.rel\.ro|rodata)$", rb".section \g<0>", (source / "libc.S").read_bytes())
     (lib / "libc.S").write_bytes(symbols)
     headers = [source / f"arch/{arch}", source / "src/include", source / "src/internal", include]
-    compile_ = [
-        "-c",
-        "-Os",
-        "-fPIC",
-        "-fno-stack-protector",
-        "-Wa,--noexecstack",
-        "-DCRT",
-        *(f"-I{folder}" for folder in headers),
-    ]
+    options = ["-c", "-Os", "-fPIC", "-fno-stack-protector", "-Wa,--noexecstack", "-DCRT"]
+    options += [f"-I{folder}" for folder in headers]
+    start_up = ("Scrt1.c", "crt1.c", f"{arch}/crti.s", f"{arch}/crtn.s")
+    commands = [[*options, str(source / "crt" / name)] for name in start_up]
     naming = f"-Wl,-z,noexecstack,-soname,libc.musl-{arch}.so.1"
-    commands: list[list[str | Path]] = [
-        [*compile_, source / "crt/Scrt1.c", "-o", "Scrt1.o"],
-        [*compile_, source / "crt/crt1.c", "-o", "crt1.o"],
-        *([*compile_, source / f"crt/{arch}/{name}.s", "-o", f"{name}.o"] for name in ("crti", "crtn")),
-        ["-shared", "-nostdlib", "-DPTR64", f"-DARCH_{arch}", "libc.S", "-o", "libc.so", naming],
-    ]
+    commands.append(["-shared", "-nostdlib", "-DPTR64", f"-DARCH_{arch}", "libc.S", "-o", "libc.so", naming])
     for command in commands:
         process = processes.run([parts.real("gcc"), "-nostdinc", *command], env={}, cwd=lib)
         if process.status != 0:

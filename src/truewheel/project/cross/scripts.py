@@ -65,30 +65,24 @@ def installed_runner(target: CrossTarget) -> list[str]:
 
 def write_scripts(parts: Parts) -> None:
     """Write TRIPLE-gcc and its like into `bin`, and beside it `run` and `toolchain.cmake`."""
-    triple, commands = parts.target.triple, parts.folder / "bin"
-    commands.mkdir()
+    (parts.folder / "bin").mkdir()
     for tool in _BINUTILS.split():
         if parts.real(tool).exists():
-            (commands / f"{triple}-{tool}").symlink_to(parts.real(tool))
-    for tool in ("gcc", "g++"):
-        _write_program(commands / f"{triple}-{tool}", _compiler_script(parts, tool))
-    _write_program(parts.launcher, _launcher_script(parts))
-    (parts.folder / "toolchain.cmake").write_text(_cmake_toolchain(parts), "utf-8")
+            (parts.folder / "bin" / f"{parts.target.triple}-{tool}").symlink_to(parts.real(tool))
+    for name, text in script_texts(parts).items():
+        (parts.folder / name).write_bytes(os.fsencode(text))
+        (parts.folder / name).chmod(0o755)
 
 
-def script_sources() -> list[str]:
-    """Return the text of all that decides the scripts, so that a new truewheel writes new ones."""
-    return [Path(__file__).with_name(name).read_text("utf-8") for name in ("compiler.sh", "scripts.py", "musl.py")]
+def script_texts(parts: Parts) -> dict[str, str]:
+    """Return each script's text, by its path in `parts.folder`."""
+    compilers = {f"bin/{parts.target.triple}-{tool}": _compiler_script(parts, tool) for tool in ("gcc", "g++")}
+    return {**compilers, parts.launcher.name: _launcher_script(parts), "toolchain.cmake": _cmake_toolchain(parts)}
 
 
 def cmake_text(value: object) -> str:
     """Quote a value for CMake, which expands nothing in a bracket argument."""
     return f"[==[{value}]==]"
-
-
-def _write_program(path: Path, text: str) -> None:
-    path.write_bytes(os.fsencode(f"#!/bin/sh\n{text}"))
-    path.chmod(0o755)
 
 
 def _compiler_script(parts: Parts, tool: str) -> str:
@@ -108,6 +102,7 @@ def _compiler_script(parts: Parts, tool: str) -> str:
         needs = f'-Xlinker -rpath-link -Xlinker {_quoted(parts.runtime)}":${{LIBRARY_PATH-}}"'
     command = shlex.join([str(parts.real(tool)), *always])
     return f"""\
+#!/bin/sh
 triple={target.triple}
 sysroot={_quoted(sysroot)}
 run() {{
@@ -132,6 +127,7 @@ def _launcher_script(parts: Parts) -> str:
     else:
         start = f'exec {shlex.join([*parts.runner, "-L", str(parts.sysroot)])} -E LD_LIBRARY_PATH={libraries} "$@"'
     return f"""\
+#!/bin/sh
 # CMake also starts the build's own Python through its emulator.
 case ${{1##*/}} in python | python3 | python3.*) exec "$@" ;; esac
 {start}

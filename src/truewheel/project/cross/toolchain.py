@@ -12,22 +12,24 @@ from truewheel.config import Settings
 from truewheel.config.project import Project
 from truewheel.project.cross import musl
 from truewheel.project.cross.credits import runtime_owners
-from truewheel.project.cross.scripts import Parts, installed_runner, script_sources, write_scripts
+from truewheel.project.cross.scripts import Parts, installed_runner, script_texts, write_scripts
 from truewheel.project.cross.targets import CrossTarget
 from truewheel.project.recipes.toolchain import Toolchain, base_variables
 from truewheel.results import Progress
 from truewheel.util.cache import cache_folder, cached, key_of
 
 _FLAG_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
+_RUST_FLAG_VARIABLES = ("RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS")
 # These name this machine's tools, or lead to its headers and libraries.
 _MACHINE_VARIABLES = re.compile(
     r"C_?(PLUS_)?(INCLUDE_)?PATH|(LIBRARY|COMPILER|LD_RUN)_PATH|GCC_EXEC_PREFIX|PKG_CONFIG_(PATH|LIBDIR|SYSROOT_DIR)"
     r"|CMAKE_(PREFIX|INCLUDE|LIBRARY|FRAMEWORK)_PATH|LD|AS|CPP|LD(CXX)?SHARED|(build|host)_alias|ARCHFLAGS"
     r"|_PYTHON_(HOST_PLATFORM|SYSCONFIGDATA_NAME)|PYO3_(CONFIG_FILE|CROSS\w*|PYTHON)"
 )
+# Python counts the separator of CARGO_ENCODED_RUSTFLAGS as a space.
 _FOLDER_OPTION = re.compile(
-    r"""(?<!\S)(-[ILB]|-isystem|-idirafter|-iquote|--sysroot|-Wl,-rpath(-link)?)[=,\s]*"""
-    r"""(?P<folder>/\S*|'/[^']*'|"/[^"]*")"""
+    r"""(^|\s+)(-C\s*link-args?=)?(-[ILB]|-isystem|-idirafter|-iquote|--sysroot|-Wl,-rpath(-link)?)[=,\s]*"""
+    r"""(native=|all=)?(?P<folder>/\S*|'/[^']*'|"/[^"]*")"""
 )
 _TOOL_VARIABLES = {"CC": "gcc", "CXX": "g++", "AR": "ar", "NM": "nm", "RANLIB": "ranlib", "STRIP": "strip"}
 
@@ -83,14 +85,14 @@ def _parts(target: CrossTarget, progress: Progress | None) -> Parts:
         if target.is_musl and target.c_library:
             musl.make_sysroot(in_folder(folder), roots[target.c_library.bundle])
 
-    key = key_of(list(map(str, roots.values())), runner, script_sources())
+    key = key_of(list(map(str, roots.values())), script_texts(in_folder(Path())), musl.REVISION)
     return in_folder(cached("toolchains", f"{target.name}-{key}", fill))
 
 
 def _variables(project: Project, parts: Parts) -> dict[str, str]:
     target, ambient = parts.target, base_variables()
     variables = {name: value for name, value in ambient.items() if not _MACHINE_VARIABLES.fullmatch(name)}
-    for name in variables.keys() & _FLAG_VARIABLES:
+    for name in variables.keys() & {*_FLAG_VARIABLES, *_RUST_FLAG_VARIABLES}:
         if flags := _without_folders(variables.pop(name), project.root):
             variables[name] = flags
     # Bare names, since build systems split these variables at spaces, which the cache's path may have.
