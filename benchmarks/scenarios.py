@@ -11,6 +11,7 @@ from pathlib import Path
 
 import truewheel.loader
 from benchmarks import workloads
+from benchmarks.cross import cross_build
 from benchmarks.measure import compare, measure, show
 from support import wheels
 from support.elf import ElfWorkshop
@@ -194,5 +195,5 @@ def loader():
 
 ALL = (
     *(startup, repair_linux, repair_windows, repair_macos, show_published, check_published, verify_small),
-    *(verify_pandas, publish, loader, one_library, scale, scale_check, show_torch),
+    *(verify_pandas, publish, loader, one_library, scale, scale_check, show_torch, cross_build),
 )
