@@ -6,6 +6,8 @@ A process that uses an entry holds a lease, which is a locked file, and so ends 
 taken and examined only under one lock for the whole cache, so an entry cannot be pruned just as a build turns to it.
 """
 
+from __future__ import annotations
+
 import hashlib
 import json
 import os
@@ -15,11 +17,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-
-from filelock import BaseFileLock, FileLock, Timeout
-from platformdirs import user_cache_path
+from typing import TYPE_CHECKING
 
 from truewheel.util.files import os_problem
+
+# filelock is slow to import, and a repair takes no lock.
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 # Only a folder with this file is ever pruned: TRUEWHEEL_CACHE_DIR may name a folder that holds other things too.
 _MARKER = ".truewheel-entry"  # Its modification time is the entry's last use.
@@ -33,7 +37,11 @@ _open_blocks: list[object] = []  # One item for each `using_cache` block that is
 
 def cache_folder() -> Path:
     """Return the root of truewheel's cache."""
-    return Path(os.environ.get("TRUEWHEEL_CACHE_DIR") or user_cache_path("truewheel", appauthor=False)).absolute()
+    if folder := os.environ.get("TRUEWHEEL_CACHE_DIR"):
+        return Path(folder).absolute()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("truewheel", appauthor=False).absolute()
 
 
 def key_of(*inputs: object) -> str:
@@ -77,6 +85,8 @@ def cached(kind: str, name: str, fill: Callable[[Path], None]) -> Path:
 
     It is filled where it will stay, not renamed into place, because built libraries remember their prefix.
     """
+    from filelock import FileLock
+
     if folder := lookup(kind, name):
         return folder
     folder = cache_folder() / kind / name
@@ -93,6 +103,12 @@ def cached(kind: str, name: str, fill: Callable[[Path], None]) -> Path:
     except OSError as error:
         raise os_problem(error, error.filename or folder, "written (`TRUEWHEEL_CACHE_DIR` moves the cache)") from None
     return folder
+
+
+def mark_as_used(folder: Path) -> None:
+    """Make an entry that needs no lease, because its users lose only time if it is pruned. Raises OSError."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)  # It may hold copies of files that others cannot read.
+    (folder / _MARKER).touch()
 
 
 def entries() -> Iterator[tuple[Path, float]]:
@@ -159,6 +175,8 @@ def _make_writable(path: Path) -> None:
 
 
 def _cache_lock() -> BaseFileLock:
+    from filelock import FileLock
+
     (cache_folder() / _LEASES).mkdir(parents=True, exist_ok=True)
     return FileLock(cache_folder() / _LEASES / "lock")
 
@@ -168,6 +186,8 @@ def _lease_prefix(folder: Path) -> str:
 
 
 def _lease(folder: Path) -> None:
+    from filelock import FileLock
+
     with _state_lock:
         if folder in _leases and os.path.exists(_leases[folder].lock_file):
             return
@@ -180,6 +200,8 @@ def _lease(folder: Path) -> None:
 
 def _is_leased(folder: Path) -> bool:
     """Return whether an entry has a live lease, and delete the others. The caller holds the cache's lock."""
+    from filelock import FileLock, Timeout
+
     for file in (cache_folder() / _LEASES).glob(f"{_lease_prefix(folder)}-*"):
         try:
             with FileLock(file, timeout=0):

@@ -41,6 +41,13 @@ decompressobj = zlib.decompressobj
 READ_ERRORS = (zlib.error, deflate.DeflateError, ValueError) if _HAVE_LIBDEFLATE else (zlib.error,)
 
 
+def compressor_name() -> str:
+    """Name the compressors with their versions and levels. Under one name, the same input gives the same bytes."""
+    whole = f"libdeflate {deflate.__version__} {_LIBDEFLATE_LEVEL}" if _HAVE_LIBDEFLATE else ""
+    chunks = getattr(zlib, "ZLIBNG_RUNTIME_VERSION", zlib.ZLIB_RUNTIME_VERSION)
+    return f"{whole} {zlib.__name__} {chunks} {_ZLIB_LEVEL}"
+
+
 def compress(data: bytes | bytearray | memoryview, level: int | None = None) -> bytes | bytearray:
     """Compress a whole file to a raw deflate stream."""
     if _HAVE_LIBDEFLATE:

@@ -15,10 +15,11 @@ from itertools import tee
 from typing import BinaryIO, NamedTuple
 
 from truewheel.util.parallel import Job, run_in_order
-from truewheel.util.pieces import Buffer, Piece, Span, assemble_over, stream, total_size
+from truewheel.util.pieces import Buffer, Piece, Span, stream, total_size
 from truewheel.wheel import codec
 from truewheel.wheel import zipformat as zf
 from truewheel.wheel.archive import Archive, Member
+from truewheel.wheel.compressor import Compressed, Compressor
 from truewheel.wheel.record import Row, format_hash, format_record
 
 Timestamp = tuple[int, int, int, int, int, int]
@@ -43,6 +44,7 @@ class NewContent(NamedTuple):
 
     load: Callable[[], tuple[Buffer, Sequence[Piece]]]
     rough_size: int
+    origin: str = ""  # If it is set, it changes whenever the buffer that `load` returns does.
 
 
 def content_from_bytes(content: bytes) -> NewContent:
@@ -73,7 +75,7 @@ class _Part(NamedTuple):
 
     entry: Entry
     size: int  # Of the whole entry, uncompressed.
-    compressed: bytes | bytearray
+    compressed: Compressed
     progress: int
     summary: _Summary | None
 
@@ -81,8 +83,10 @@ class _Part(NamedTuple):
 class ZipWriter:
     """A ZIP archive being written. `advance` is told of progress, in uncompressed bytes."""
 
-    def __init__(self, file: BinaryIO, threads: int, advance: Callable[[int], None], level: int | None = None) -> None:
-        self._level = level
+    def __init__(
+        self, file: BinaryIO, threads: int, advance: Callable[[int], None], compressor: Compressor | None = None
+    ) -> None:
+        self._compressor = compressor or Compressor()
         self._file = file
         self._threads = threads
         self._advance = advance
@@ -92,7 +96,7 @@ class ZipWriter:
     def add(self, entries: Iterable[Entry]) -> list[Row]:
         """Write the entries in their order, and return their RECORD rows."""
         rows = []
-        jobs = (job for entry in entries for job in _jobs(entry, self._level))
+        jobs = (job for entry in entries for job in _jobs(entry, self._compressor))
         start = header_size = None
         with closing(run_in_order(jobs, self._threads)) as parts:
             for entry, size, compressed, progress, summary in parts:
@@ -127,7 +131,7 @@ class ZipWriter:
         self._write(zf.END.pack(zf.END_SIGNATURE, 0, 0, count, count, size, offset, 0))
         return self._position
 
-    def _write(self, data: bytes | bytearray) -> int:
+    def _write(self, data: Compressed) -> int:
         self._file.write(data)
         self._position += len(data)
         return len(data)
@@ -145,13 +149,13 @@ def write_wheel(
     threads: int,
     advance: Callable[[int], None] = lambda size: None,
     late_entries: Callable[[Timestamp, Mapping[str, str]], Sequence[Entry]] = lambda timestamp, hashes: (),
-    level: int | None = None,
+    compressor: Compressor | None = None,
 ) -> int:
     """Write the entries and their RECORD, and return the wheel's size.
 
     `late_entries` gives entries that depend on the others' hashes.
     """
-    writer = ZipWriter(file, threads, advance, level)
+    writer = ZipWriter(file, threads, advance, compressor)
     entries, written = tee(entries)
     rows = writer.add(entries)
     timestamp = next(entry.timestamp for entry in written if entry.name == f"{dist_info}/WHEEL")
@@ -161,14 +165,14 @@ def write_wheel(
     return writer.finish()
 
 
-def _jobs(entry: Entry, level: int | None) -> Iterator[Job[_Part]]:
+def _jobs(entry: Entry, compressor: Compressor) -> Iterator[Job[_Part]]:
     content = entry.content
     if isinstance(content, Copied):
         yield from _copy_jobs(entry, content)
     elif content.rough_size <= codec.WHOLE_FILE_BYTES:
-        yield content.rough_size, partial(_compress_whole, entry, content, level)
+        yield content.rough_size, partial(_compress_whole, entry, content, compressor)
     else:
-        yield from _chunk_jobs(entry, content, level)
+        yield from _chunk_jobs(entry, content, compressor)
 
 
 def _copy_jobs(entry: Entry, content: Copied) -> Iterator[Job[_Part]]:
@@ -182,14 +186,13 @@ def _copy_jobs(entry: Entry, content: Copied) -> Iterator[Job[_Part]]:
         yield len(chunk), partial(_Part, entry, member.file_size, chunk, progress=0, summary=None if left else summary)
 
 
-def _compress_whole(entry: Entry, content: NewContent, level: int | None) -> _Part:
-    data = assemble_over(*content.load())
-    digest = format_hash("sha256", hashlib.sha256(data).digest())
-    summary = _Summary(zf.DEFLATED, codec.crc32(data), len(data), digest)
-    return _Part(entry, len(data), codec.compress(data, level), content.rough_size, summary)
+def _compress_whole(entry: Entry, content: NewContent, compressor: Compressor) -> _Part:
+    deflated = compressor.whole(*content.load(), content.origin)
+    summary = _Summary(zf.DEFLATED, deflated.crc, deflated.size, format_hash("sha256", deflated.sha256))
+    return _Part(entry, deflated.size, deflated.compressed, content.rough_size, summary)
 
 
-def _chunk_jobs(entry: Entry, content: NewContent, level: int | None) -> Iterator[Job[_Part]]:
+def _chunk_jobs(entry: Entry, content: NewContent, compressor: Compressor) -> Iterator[Job[_Part]]:
     data, pieces = content.load()
     size = left = total_size(pieces)
     digest, crc, window = hashlib.sha256(), 0, b""
@@ -197,14 +200,14 @@ def _chunk_jobs(entry: Entry, content: NewContent, level: int | None) -> Iterato
         digest.update(chunk)
         crc, left = codec.crc32(chunk, crc), left - len(chunk)
         summary = None if left else _Summary(zf.DEFLATED, crc, size, format_hash("sha256", digest.digest()))
-        yield len(chunk) * _CHUNK_WEIGHT, partial(_compress_chunk, entry, size, chunk, window, summary, level)
+        yield len(chunk) * _CHUNK_WEIGHT, partial(_compress_chunk, entry, size, chunk, window, summary, compressor)
         window = chunk[-codec.WINDOW_BYTES :]
 
 
 def _compress_chunk(
-    entry: Entry, size: int, chunk: bytes, window: bytes, summary: _Summary | None, level: int | None
+    entry: Entry, size: int, chunk: bytes, window: bytes, summary: _Summary | None, compressor: Compressor
 ) -> _Part:
-    return _Part(entry, size, codec.compress_chunk(chunk, window, summary is not None, level), len(chunk), summary)
+    return _Part(entry, size, compressor.chunk(chunk, window, summary is not None), len(chunk), summary)
 
 
 def _local_header(entry: Entry, summary: _Summary, compressed_size: int) -> bytes:

@@ -10,6 +10,7 @@ from truewheel.analysis.scan import scan
 from truewheel.analysis.survey import Survey, host_search, survey, unresolved_libraries
 from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
+from truewheel.commands.repair.compression import caching_compressor
 from truewheel.commands.repair.faults import remaining_faults
 from truewheel.commands.repair.mending import input_findings
 from truewheel.commands.repair.options import DialectOptions
@@ -138,9 +139,10 @@ def _write(
     if _is_same_file(output, wheel.archive.path):
         cause = "would be replaced by its own repair, and inputs are never changed"
         raise problem("output-clash", output, cause, "Choose another folder with `-w DIR`.")
-    with atomic_output(output) as file:
+    with caching_compressor(level) as compressor, atomic_output(output) as file:
         advance = _progress_counter(progress, "Compressing", total)
-        size = write_wheel(file, wheel.dist_info, entries, settings.jobs, advance, partial(sbom_entries, plan), level)
+        sboms = partial(sbom_entries, plan)
+        size = write_wheel(file, wheel.dist_info, entries, settings.jobs, advance, sboms, compressor)
         # Members that are copied still compressed were checked when they were scanned, and not since.
         wheel.archive.require_unchanged()
         if settings.max_size is not None and size > settings.max_size:

@@ -70,8 +70,15 @@ def _content(
         return content_from_bytes(planned.content)
     if planned.original and not planned.edit:
         return Copied(wheel.archive, wheel.archive.members[planned.original], hashes[planned.original])
-    assert planned.node
-    return NewContent(partial(_edited, wheel, planned.node, planned.edit, stamps), planned.node.size)
+    node = planned.node
+    assert node
+    origin = ""
+    if not isinstance(planned.edit, Strip):  # Its pieces may refer to the stripped file, and not to the original.
+        if node.in_wheel:
+            origin = hashes[node.location]
+        elif node.location in stamps:
+            origin = f"{node.location} {stamps[node.location]}"
+    return NewContent(partial(_edited, wheel, node, planned.edit, stamps), node.size, origin)
 
 
 def _edited(

@@ -1,0 +1,82 @@
+"""Compresses a wheel's new members, and keeps the results, so that a release compresses each library once.
+
+A result is stored under the SHA-256 of the bytes that went in, edits and all, and under the compressor's name. So it
+is the same bytes that compressing again would give.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from truewheel.util.blobs import Blobs
+from truewheel.util.pieces import Buffer, Piece, assemble_over
+from truewheel.wheel import codec
+
+# Anything smaller is compressed in less time than a file takes to find.
+_SMALLEST_KEPT = 16 << 10
+
+Compressed = bytes | bytearray | memoryview
+
+
+class Deflated(NamedTuple):
+    """A whole file's deflate stream, and what ZIP and RECORD want to know of the file."""
+
+    compressed: Compressed
+    size: int
+    crc: int
+    sha256: bytes
+
+
+class Compressor:
+    """Compresses at one `level`, where None is the usual one. It may be used by several threads."""
+
+    def __init__(self, level: int | None = None, store: Blobs | None = None) -> None:
+        self._level = level
+        self._store = store
+        self._name = f"{codec.compressor_name()} {level}".encode()
+
+    def whole(self, data: Buffer, pieces: Sequence[Piece], origin: str) -> Deflated:
+        """Compress the file that `pieces` make of `data`, which may be overwritten.
+
+        `origin`, unless it is empty, is a text that changes whenever `data` does.
+        """
+        content = assemble_over(data, pieces)
+        size, crc = len(content), codec.crc32(content)
+        if not self._store or size < _SMALLEST_KEPT:
+            return Deflated(codec.compress(content, self._level), size, crc, hashlib.sha256(content).digest())
+        # Hashing would be most of the time that is left, so the same edit of the same file is hashed only once. The
+        # CRC is fresh, and guards against a file system that does not tell of a change.
+        known_as = self._key(b"hash", ascii((origin, crc)).encode(), *map(_as_bytes, pieces)) if origin else None
+        digest = bytes(self._store.get(known_as) or b"") if known_as else b""
+        if not digest:
+            digest = hashlib.sha256(content).digest()
+            if known_as:
+                self._store.put(known_as, digest)
+        key = self._key(b"whole", digest)
+        if (compressed := self._store.get(key)) is not None:
+            return Deflated(compressed, size, crc, digest)
+        fresh = codec.compress(content, self._level)
+        self._store.put(key, fresh)
+        return Deflated(fresh, size, crc, digest)
+
+    def chunk(self, chunk: bytes, window: bytes, is_last: bool) -> Compressed:
+        """Compress one chunk of a large file, as `codec.compress_chunk` does."""
+        if not self._store:
+            return codec.compress_chunk(chunk, window, is_last, self._level)
+        key = self._key(b"last chunk" if is_last else b"chunk", window, chunk)
+        if (compressed := self._store.get(key)) is not None:
+            return compressed
+        fresh = codec.compress_chunk(chunk, window, is_last, self._level)
+        self._store.put(key, fresh)
+        return fresh
+
+    def _key(self, *parts: bytes) -> str:
+        digest = hashlib.sha256()
+        for part in (self._name, *parts):
+            digest.update(b"%d:" % len(part))
+            digest.update(part)
+        return digest.hexdigest()
+
+
+def _as_bytes(piece: Piece) -> bytes:
+    return b"=" + piece if isinstance(piece, bytes) else repr(piece).encode()
