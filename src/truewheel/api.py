@@ -44,6 +44,7 @@ def repair(
     backport: bool | None = None,
     max_size: int | str | None = None,
     strip: Literal["all", "debug"] | None = None,
+    debug_dir: StrPath | None = None,
     rewrite_record: bool | None = None,
     keep_metadata_version: bool | None = None,
     jobs: int | None = None,
@@ -67,6 +68,7 @@ def repair(
     :param backport: Change binaries that need a newer glibc than `support` names, so that they run on that one.
     :param max_size: The largest wheel to accept, in bytes or as a string such as `"15 MB"`.
     :param strip: Remove `"all"` symbols from the binaries, or only `"debug"` information.
+    :param debug_dir: Strip the binaries, and keep their symbols and debug information in this folder.
     :param rewrite_record: Accept a wheel that was edited after it was built, and so no longer matches its RECORD.
     :param keep_metadata_version: Do not raise Metadata-Version to 2.4 to list the bundled libraries' licence files.
     :param jobs: The number of threads, by default one for each core.
@@ -94,6 +96,7 @@ def repair(
         backport=backport,
         max_size=max_size,
         strip=strip,
+        debug_dir=debug_dir,
         rewrite_record=rewrite_record,
         keep_metadata_version=keep_metadata_version,
         jobs=jobs,
@@ -311,6 +314,7 @@ def build(
     backport: bool | None = None,
     max_size: int | str | None = None,
     strip: Literal["all", "debug"] | None = None,
+    debug_dir: StrPath | None = None,
     keep_metadata_version: bool | None = None,
     jobs: int | None = None,
     ignore: Sequence[str] = (),
@@ -345,6 +349,7 @@ def build(
     :param backport: Change binaries that need a newer glibc than `support` names, so that they run on that one.
     :param max_size: The largest wheel to accept, in bytes or as a string such as `"15 MB"`.
     :param strip: Remove `"all"` symbols from the binaries, or only `"debug"` information.
+    :param debug_dir: Strip the binaries, and keep their symbols and debug information in this folder.
     :param keep_metadata_version: Do not raise Metadata-Version to 2.4 to list the bundled libraries' licence files.
     :param jobs: The number of threads, by default one for each core.
     :param ignore: Finding codes for the check to drop.
@@ -378,6 +383,7 @@ def build(
         backport=backport,
         max_size=max_size,
         strip=strip,
+        debug_dir=debug_dir,
         keep_metadata_version=keep_metadata_version,
         jobs=jobs,
         ignore=ignore,

@@ -111,6 +111,7 @@ class ShowResult:
     findings: tuple[Finding, ...]  # Errors that would stop a repair, warnings and notes.
     backport: Backport | None = None  # What a repair would backport. None unless that was asked for, and is needed.
     backport_reach: BackportReach | None = None  # None unless the binaries are for a glibc later than 2.17.
+    debug_size: int = 0  # How many of the unpacked bytes are debug data, with those of the libraries to bundle.
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,7 @@ class RepairResult:
     provided: tuple[Dependency, ...]  # The libraries that other distributions provide.
     findings: tuple[Finding, ...]  # Warnings and notes. Errors are raised.
     backport: Backport | None = None  # None unless a backport was asked for, and was needed.
+    debug_files: tuple[Path, ...] = ()  # What was kept in `debug_dir`.
 
 
 @dataclass(frozen=True)
@@ -230,6 +232,7 @@ class Built:
     backport: Backport | None = None  # None unless a backport was asked for, and was needed.
     target: str = ""  # The named target that it was built for, if any.
     pythons: tuple[str, ...] = ()  # Those that it was built for: versions on a named target, and otherwise paths.
+    debug_files: tuple[Path, ...] = ()  # What was kept in `debug_dir`.
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def bundle(wheel):
         ),
         *(f"auditwheel repair --plat={tag}" for tag in ("manylinux_2_82_x86_64", "manylinux_2_28_x86", "manylinux")),
         *(f"delocate-wheel {flag}" for flag in ("--executable-path=x", "--no-sanitize-rpaths")),
-        *(f"delvewheel repair {flag}" for flag in ("--custom-patch", "--include-symbols", "--include-imports")),
+        *(f"delvewheel repair {flag}" for flag in ("--custom-patch", "--include-imports")),
         *(f"twine upload {flag}" for flag in ("-s", "--sign", "--sign-with=gpg", "--identity=x")),
     ],
 )

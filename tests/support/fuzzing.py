@@ -16,7 +16,8 @@ from support import elf, wheels
 from support.macho import BOTH, MachOWorkshop
 from support.pe import PeWorkshop
 from support.rigs import REPOSITORY, run
-from truewheel.binary import read_images, strip
+from truewheel.binary import debug_size, read_images, strip
+from truewheel.binary.debug import split_debug
 from truewheel.binary.elf.editor import ElfEdit
 from truewheel.binary.elf.reader import ElfImage
 from truewheel.binary.image import Detail
@@ -216,6 +217,9 @@ def _binary(dice, seed, busy, folder):
         for image in read_images(data, dice.choice(list(Detail)))[:1]:
             is_stripped = not isinstance(image, MachOImage) and dice.random() < 0.3
             pieces = strip(data, dice.random() < 0.5) if is_stripped else _EDITS[type(image)].apply(data)
+            assert 0 <= debug_size(data) <= len(data), "more debug data than bytes"
+            if is_stripped and (split := split_debug(data, "name", dice.random() < 0.5)):
+                pieces = [*pieces, *split.stripped, *split.debug_file]
             assert all(size_of(piece) >= 0 for piece in pieces), "a piece of negative size"
             assert all(sum(piece) <= len(data) for piece in pieces if isinstance(piece, Span) and piece.size), (
                 "a span past the end"

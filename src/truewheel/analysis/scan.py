@@ -4,12 +4,12 @@ import hashlib
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, NamedTuple
 
 from truewheel.analysis.host import invalid_binary_error
-from truewheel.binary import MAGIC_SIZE, looks_like_binary, read_images
+from truewheel.binary import MAGIC_SIZE, debug_size, looks_like_binary, read_images
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
 from truewheel.errors import Finding, FormatError, TruewheelError, new_finding, problem
@@ -27,6 +27,8 @@ _PLACEHOLDER_HINT = Hint(
     "Package the real file; with Git LFS, run `git lfs pull` first. If it is only data, say so with ", DATA, "."
 )
 _LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
+_DEBUG_FILE = re.compile(r"\.(so[.\d]*|dll|pyd)\.debug$|\.dSYM/|/\.(debug|build-id)/")
+_PDB_MAGIC = b"Microsoft C/C++ MSF"
 _LFS_POINTER = b"version https://git-lfs"
 _WEBASSEMBLY = b"\0asm"
 _LINKER_SCRIPT = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)")
@@ -43,6 +45,9 @@ class Scan:
     findings: tuple[Finding, ...]
     webassembly: tuple[str, ...] = ()  # The libraries in that format, which is not read.
     unknown: tuple[str, ...] = ()  # The files with a library's name, in no known format.
+    debug_sizes: Mapping[str, int] = field(
+        default_factory=dict
+    )  # The bytes of debug data in the members that have any.
 
 
 class _MemberScan(NamedTuple):
@@ -51,6 +56,7 @@ class _MemberScan(NamedTuple):
     hash: str = ""
     findings: tuple[Finding, ...] = ()
     unread_format: Literal["WebAssembly", "unknown"] | None = None
+    debug_size: int = 0
 
 
 def scan(
@@ -71,7 +77,9 @@ def scan(
         members = [
             member
             for member in members
-            if _LIBRARY_NAME.search(member.filename) or looks_like_binary(wheel.archive.head(member, MAGIC_SIZE))
+            if _LIBRARY_NAME.search(member.filename)
+            or member.filename.endswith(".pdb")
+            or looks_like_binary(wheel.archive.head(member, MAGIC_SIZE))
         ]
     scan_member = partial(_scan_member, wheel, settings, record, detail)
     jobs = ((_memory_for(member), partial(scan_member, member)) for member in members)
@@ -93,6 +101,10 @@ def scan(
         findings=tuple(findings),
         webassembly=tuple(name for name, result in ordered if result.unread_format == "WebAssembly"),
         unknown=tuple(name for name, result in ordered if result.unread_format == "unknown"),
+        debug_sizes={
+            **{name: result.debug_size for name, result in ordered if result.debug_size},
+            **{name: member.file_size for name, member in wheel.archive.members.items() if _DEBUG_FILE.search(name)},
+        },
     )
 
 
@@ -113,6 +125,7 @@ def _scan_member(
     head = archive.head(member, len(_LFS_POINTER)) if data is None else bytes(data[: len(_LFS_POINTER)])
     is_binary = looks_like_binary(head)
     node, digest = None, ""
+    debug_bytes = member.file_size if head.startswith(_PDB_MAGIC) else 0  # Protein Data Bank files end in .pdb too.
     findings: list[Finding] = []
     unread_format: Literal["WebAssembly", "unknown"] | None = None
     if is_binary and not is_payload:
@@ -123,6 +136,7 @@ def _scan_member(
             findings += error.findings
         if not node and not findings and _LIBRARY_NAME.search(name):
             unread_format = "unknown"
+        debug_bytes = debug_size(data) if node else 0
         release_pages(data)
     elif not is_payload and (kind := _placeholder_kind(name, head)):
         cause = f"is named like native code, but is {kind}"
@@ -139,7 +153,7 @@ def _scan_member(
                 findings.append(finding)
         except TruewheelError as error:
             findings += error.findings
-    return _MemberScan(node, is_binary and is_payload, digest, tuple(findings), unread_format)
+    return _MemberScan(node, is_binary and is_payload, digest, tuple(findings), unread_format, debug_bytes)
 
 
 def _read_node(member: Member, place: str, data: Buffer, detail: Detail) -> Node | None:

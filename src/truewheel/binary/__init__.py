@@ -6,6 +6,7 @@ Readers turn bytes into images, and editors return the edited file as pieces. No
 from dataclasses import replace
 
 from truewheel.binary.image import Detail, Image
+from truewheel.errors import FormatError
 from truewheel.util.pieces import Buffer, Piece, Span, require_in_bounds
 
 MAGIC_SIZE = 4
@@ -64,3 +65,19 @@ def strip(data: Buffer, keep_symbols: bool) -> list[Piece]:
 
     strip_format = strip_elf if data[:MAGIC_SIZE] == _ELF_MAGIC else strip_pe
     return require_in_bounds(data, strip_format(data, keep_symbols))
+
+
+def debug_size(data: Buffer) -> int:
+    """Return how many of an ELF or PE file's bytes are debug sections. Mach-O's linker leaves those out."""
+    try:
+        if data[:MAGIC_SIZE] == _ELF_MAGIC:
+            from truewheel.binary.elf.strip import elf_debug_size
+
+            return min(elf_debug_size(data), len(data))
+        if data[:MAGIC_SIZE].startswith(_PE_MAGIC):
+            from truewheel.binary.pe.strip import pe_debug_size
+
+            return min(pe_debug_size(data), len(data))
+    except FormatError:
+        pass  # Loaders do not read these tables, so damage in them is no fault of the binary.
+    return 0

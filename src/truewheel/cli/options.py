@@ -38,6 +38,7 @@ _SHARED: dict[str, dict[str, Any]] = {
     },
     "max_size": {"metavar": "SIZE", "help": "fail if a wheel is larger than this, such as '15 MB'"},
     "strip": {"choices": ["all", "debug"], "help": "remove all symbols from the binaries, or only debug information"},
+    "debug_dir": {"metavar": "DIR", "help": "strip the binaries, and keep their symbols in this folder for a debugger"},
     "rewrite_record": {
         "action": "store_true",
         "default": None,

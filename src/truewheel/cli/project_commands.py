@@ -64,9 +64,8 @@ def _build_arguments(parser: ArgumentParser) -> None:
         "--local", action="store_true", help="build for this machine only, with no repair or verification"
     )
     verifying = ("oldest", "seal", "test", "test_requires", "skip")
-    add_shared(
-        parser, *verifying, *GRAPH_OPTIONS, "no_rename", "max_size", "strip", "keep_metadata_version", "ignore", "jobs"
-    )
+    writing = ("no_rename", "max_size", "strip", "debug_dir", "keep_metadata_version")
+    add_shared(parser, *verifying, *GRAPH_OPTIONS, *writing, "ignore", "jobs")
 
 
 def _build(args: Namespace) -> int:

@@ -26,9 +26,8 @@ def _repair_arguments(parser: ArgumentParser) -> None:
         "-w", "--wheel-dir", metavar="DIR", default="wheelhouse", help="output folder (default: wheelhouse)"
     )
     parser.add_argument("--dry-run", action="store_true", help="print the plan and write nothing")
-    add_shared(
-        parser, *GRAPH_OPTIONS, "no_rename", "max_size", "strip", "rewrite_record", "keep_metadata_version", "jobs"
-    )
+    writing = ("no_rename", "max_size", "strip", "debug_dir", "rewrite_record", "keep_metadata_version")
+    add_shared(parser, *GRAPH_OPTIONS, *writing, "jobs")
 
 
 def _repair(args: Namespace) -> int:

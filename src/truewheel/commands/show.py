@@ -10,6 +10,7 @@ from truewheel.analysis.dominators import immediate_dominators
 from truewheel.analysis.scan import scan
 from truewheel.analysis.survey import Survey, host_search, survey, survey_library, symbol_warnings, unresolved_libraries
 from truewheel.analysis.targeting import settings_for_file
+from truewheel.binary import debug_size
 from truewheel.binary.image import Detail
 from truewheel.commands.repair.mending import input_findings
 from truewheel.config import Settings
@@ -49,7 +50,8 @@ def show(path: Path, settings: Settings, *, detailed: bool = False, uses_system_
                 result = _with_backport(path, surveyed, wheel, settings, host, detailed)
             else:
                 result = _pure_result(path, wheel)
-            return replace(result, findings=(*findings, *result.findings))
+            debug_bytes = result.debug_size + sum(scanned.debug_sizes.values())
+            return replace(result, findings=(*findings, *result.findings), debug_size=debug_bytes)
     return _with_backport(path, survey_library(path, settings, host), None, settings, host, detailed)
 
 
@@ -133,6 +135,7 @@ def _result(path: Path, surveyed: Survey, wheel: Wheel | None, settings: Setting
         libraries=libraries,
         shares=tuple(_shares(wheel, list(graph.links))),
         findings=tuple(findings),
+        debug_size=sum(debug_size(node.read()) for node in outside),
     )
 
 

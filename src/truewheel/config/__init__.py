@@ -39,6 +39,7 @@ class Settings:
     backport: bool | None = None  # Unless it is set, only builds for a named target are backported.
     max_size: int | None = None
     strip: str | None = None
+    debug_dir: Path | None = None
     # These two are None unless they were set, because the other tools' command lines have other defaults.
     rewrite_record: bool | None = None
     keep_metadata_version: bool | None = None
@@ -101,6 +102,7 @@ KEYS = {
     "backport": Key(values.boolean_value, ("repair", "show", "build")),
     "max-size": Key(values.size_value, ("repair", "check", "build", "publish")),
     "strip": Key(values.strip_value, ("repair", "build")),
+    "debug-dir": Key(values.output_folder_value, ("repair", "build")),
     "rewrite-record": Key(values.boolean_value, ("repair", "show", "build")),
     "keep-metadata-version": Key(values.boolean_value, ("repair", "build")),
     "ignore": Key(values.strings_value, ("check", "build", "publish")),

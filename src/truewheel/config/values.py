@@ -105,6 +105,16 @@ def folder_value(value: object, where: str, base: Path) -> Path:
     return folders_value([value], where, base)[0]
 
 
+def output_folder_value(value: object, where: str, base: Path) -> Path:
+    """Read a folder to write into, which need not exist yet."""
+    if not isinstance(value, str | os.PathLike) or not str(value).strip() or "\0" in str(value):
+        raise usage_error(where, f"expected one folder, not {value!r}", "Give its path, in quotes.")
+    folder = base / os.path.expanduser(value)
+    if os.path.lexists(folder) and not os.path.isdir(folder):
+        raise usage_error(where, f"{str(folder)!r} is not a folder", "Name a folder, which is made if need be.")
+    return folder
+
+
 def support_value(value: object, where: str, base: Path) -> dict[str, Version]:
     """Read a `support` table, such as { glibc = "2.28" }, into a version for each key."""
     if not isinstance(value, Mapping):

@@ -229,6 +229,12 @@ _CLEAN = {
     ),
     "letter-case": Code("warning", "A library is found only on a volume that ignores letter case"),
     "duplicate-file": Code("note", "Two members of 1 MiB or more are the same"),
+    "debug-data": Code("note", "At least 1 MB of the wheel, and a twentieth of it, is debug data"),
+    "shared-top-level": Code(
+        "warning",
+        "A name such as `tests` or `docs` installs at the top of site-packages, where other wheels put theirs",
+    ),
+    "leftover": Code("note", "The wheel has cached bytecode, object files, or the files of an editor or a build tool"),
     "not-executable": Code("warning", "A Linux or macOS program lacks its execute bit"),
     "purelib": Code(
         "note", "Native code installs into purelib", also={"warning": "if other native code is in platlib"}
@@ -338,6 +344,7 @@ _REPAIR = {
     "not-a-binary": Code("error", "`show` was given neither a wheel nor a binary"),
     "no-such-library": Code("error", "`show --why` matches no library"),
     "moved-program": Code("warning", "A program had to move into site-packages, away from files that it may look for"),
+    "debug-files": Code("warning", "`--debug-dir` has nothing to keep, or a PDB file is from another build"),
     "unused-provider": Code("warning", "A `--provided-by` distribution provides nothing that the wheel needs"),
     "unknown-owner": Code("warning", "No package owns a bundled library, so the wheel carries no licence for it"),
     "no-license-text": Code("warning", "A bundled package's licence text was not found"),

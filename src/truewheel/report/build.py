@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from truewheel.errors.codes import CODES
 from truewheel.report.matrix import STATUS_STYLES, matrix_lines
-from truewheel.report.repair import backport_rows
+from truewheel.report.repair import backport_rows, debug_rows
 from truewheel.report.terminal import Line
 from truewheel.report.verify import conditions
 from truewheel.results import BuildResult, Built, DevelopResult
@@ -32,6 +32,8 @@ def build_lines(result: BuildResult, verbosity: int) -> Iterator[Line]:
             rows = tuple(map(tuple, backport_rows(built.backport, verbosity)))
             yield from [[("  backport  as above", "dim")]] if rows in said else rows
             said.add(rows)
+        if built.path:
+            yield from debug_rows(built.debug_files, verbosity)
         if verbosity:
             left_out = dict.fromkeys(item for run in built.runs if run.exercised for item in run.not_examined)
             yield from ([" " * _STATUS_WIDTH, f"left out {item.what}: {item.why}"] for item in left_out)

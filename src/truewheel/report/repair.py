@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from truewheel.report.terminal import Line, count
 from truewheel.results import Backport, MergeResult, Reason, RepairResult
@@ -40,9 +41,21 @@ def repair_lines(result: RepairResult, verbosity: int) -> Iterator[Line]:
         yield row("output", f"{result.output} (dry run: not written)")
     else:
         yield row("wrote", f"{result.output} ({human_size(result.size)})")
+        yield from debug_rows(result.debug_files, verbosity)
         if result.backport:
             command = f"truewheel verify --oldest {shlex.quote(str(result.output))}"
             yield row("next", f"load it on an old glibc: {command}")
+
+
+def debug_rows(files: Sequence[Path], verbosity: int) -> Iterator[Line]:
+    """Yield where the debug files were kept. Under `-v`, name each."""
+    if verbosity > 0:
+        yield from rows("symbols", [str(file) for file in files])
+    elif files:
+        # Each but MinGW's plain ones lies two folders down, as `.build-id/ab/…` or `name.pdb/GUID/…`.
+        first = files[0]
+        is_nested = first.suffix.lower() == ".pdb" or first.parent.parent.name == ".build-id"
+        yield row("symbols", f"{count(len(files), 'file')} in {first.parents[2 if is_nested else 0]}")
 
 
 def backport_rows(backport: Backport, verbosity: int) -> Iterator[Line]:

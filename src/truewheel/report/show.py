@@ -113,6 +113,9 @@ def _sizes(result: ShowResult) -> Iterator[Line]:
             f"  {human_size(share.size):>9}  {share.what}",
             (f"  {count(share.files, 'file')}{packed}", "dim"),
         ]
+    if result.debug_size:
+        percent = 100 * result.debug_size / sum(share.size for share in result.shares)
+        yield [f"  {human_size(result.debug_size):>9}  of all that is debug data", (f"  {percent:.0f}%", "dim")]
     if len(result.libraries) > 1:
         yield ["  ", ("largest binaries:", "dim")]
         for library in sorted(result.libraries, key=lambda library: -library.size)[:_LARGEST_SHOWN]:

@@ -5,20 +5,42 @@ The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
 
 import sys
 from array import array
+from collections.abc import Sequence, Set
+from typing import NamedTuple
 
 from truewheel.binary.elf import structures as elf
 from truewheel.binary.elf.layout import Layout, read_layout, read_sections, trailer_size
 from truewheel.binary.elf.reader import is_program
-from truewheel.binary.records import align_up, read_bytes, require_range, strings_at
+from truewheel.binary.records import align_up, c_string, read_bytes, require_range, strings_at
 from truewheel.errors import FormatError
-from truewheel.util.pieces import Buffer, Patches, Piece, Span, Zeros, patched
+from truewheel.util.pieces import Buffer, Patches, Piece, Span, Zeros, patched, total_size
 
 _DEBUG_PREFIXES = (".debug", ".zdebug", ".gdb_index", ".stab", ".gnu.debuglto_", ".rela.debug", ".rel.debug")
 _LARGEST_ALIGNMENT = 4096
+_ADDED_ALIGNMENT = 4
 
 
-def strip_elf(data: Buffer, keep_symbols: bool) -> list[Piece]:
-    """Return the stripped file as pieces of `data`. A file with nothing to remove comes back whole."""
+class NewSection(NamedTuple):
+    """A section to add, which is not loaded into memory."""
+
+    name: str
+    type: int
+    content: bytes
+
+
+def elf_debug_size(data: Buffer) -> int:
+    """Return how many of the file's bytes are debug sections that stripping would remove."""
+    if not (layout := read_layout(data)):
+        return 0
+    sections = read_sections(layout)
+    return sum(sections[number].size for number in _sections_to_remove(layout, sections, keep_symbols=True))
+
+
+def strip_elf(data: Buffer, keep_symbols: bool, added: Sequence[NewSection] = ()) -> list[Piece]:
+    """Return the stripped file as pieces of `data`, with the `added` sections in the place of their namesakes.
+
+    A file with nothing to remove comes back whole.
+    """
     layout = read_layout(data)
     sections = read_sections(layout) if layout else []
     if not layout or not 0 < layout.header.shstrndx < len(sections):
@@ -28,6 +50,20 @@ def strip_elf(data: Buffer, keep_symbols: bool) -> list[Piece]:
     removed = _sections_to_remove(layout, sections, keep_symbols)
     if not removed:
         return [Span(0, len(data))]
+    names = {section.name for section in added}
+    removed |= {
+        number
+        for number, name in enumerate(section_names(layout, sections))
+        if name in names and number not in (0, layout.header.shstrndx) and not sections[number].flags & elf.SHF_ALLOC
+    }
+    return with_sections(layout, sections, removed, added)
+
+
+def with_sections(
+    layout: Layout, sections: Sequence[elf.Section], removed: Set[int], added: Sequence[NewSection]
+) -> list[Piece]:
+    """Return the file without the sections whose numbers are `removed`, and with the `added` ones."""
+    data = layout.data
     kept = [number for number in range(len(sections)) if number not in removed]
     renumbered = {old: new for new, old in enumerate(kept)}
     loaded_end = max(
@@ -43,33 +79,58 @@ def strip_elf(data: Buffer, keep_symbols: bool) -> list[Piece]:
         if number in renumbered and section.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM) and section.size:
             patches[section.offset] = _renumbered_symbols(layout, section, renumbered, removed)
 
-    tail: list[Piece] = []
-    headers, position = [], loaded_end
+    tail = _Tail(loaded_end)
+    headers = []
     for number in kept:
         section = sections[number]
-        if section.offset >= loaded_end and section.type != elf.SHT_NOBITS:
-            start = align_up(position, min(max(section.addralign, 1), _LARGEST_ALIGNMENT))
-            tail += [Zeros(start - position), *patched(Span(section.offset, section.size), patches)]
-            section, position = section._replace(offset=start), start + section.size
+        if added and number == layout.header.shstrndx:
+            names: list[Piece] = [Span(section.offset, section.size), b"".join(c_string(new.name) for new in added)]
+            section = section._replace(offset=tail.append(names, 1), size=total_size(names))
+        elif section.offset >= loaded_end and section.type != elf.SHT_NOBITS:
+            content = patched(Span(section.offset, section.size), patches)
+            section = section._replace(offset=tail.append(content, min(max(section.addralign, 1), _LARGEST_ALIGNMENT)))
         is_relocations = section.type in (elf.SHT_REL, elf.SHT_RELA)
         info = renumbered.get(section.info, 0) if is_relocations else section.info
         headers.append(section._replace(link=renumbered.get(section.link, 0), info=info))
-    table_offset = align_up(position, layout.encoding.word_size)
-    header = layout.header._replace(shoff=table_offset, shnum=len(kept), shstrndx=renumbered[layout.header.shstrndx])
+    name_at = sections[layout.header.shstrndx].size
+    for new in added:
+        offset = tail.append([new.content], _ADDED_ALIGNMENT)
+        headers.append(elf.Section(name_at, new.type, 0, 0, offset, len(new.content), 0, 0, _ADDED_ALIGNMENT, 0))
+        name_at += len(c_string(new.name))
+    table_offset = tail.append([layout.encoding.section.pack(*headers)], layout.encoding.word_size)
+    header = layout.header._replace(shoff=table_offset, shnum=len(headers), shstrndx=renumbered[layout.header.shstrndx])
     patches[0] = layout.encoding.header.pack(header)
-    return [
-        *patched(Span(0, loaded_end), patches),
-        *tail,
-        Zeros(table_offset - position),
-        layout.encoding.section.pack(*headers),
-    ]
+    return [*patched(Span(0, loaded_end), patches), *tail.pieces]
+
+
+def section_names(layout: Layout, sections: Sequence[elf.Section]) -> list[str]:
+    """Return the sections' names, or none if the file has no table of them."""
+    if not 0 < layout.header.shstrndx < len(sections):
+        return []
+    table = sections[layout.header.shstrndx]
+    return strings_at(layout.data, table.offset, table.offset + table.size, (section.name for section in sections))
+
+
+class _Tail:
+    """What follows the loaded part of the file, which ends at `position`."""
+
+    def __init__(self, position: int) -> None:
+        self.pieces: list[Piece] = []
+        self._position = position
+
+    def append(self, pieces: Sequence[Piece], alignment: int) -> int:
+        """Add `pieces`, and return their file offset."""
+        start = align_up(self._position, alignment)
+        self.pieces += [Zeros(start - self._position), *pieces]
+        self._position = start + total_size(pieces)
+        return start
 
 
 def _sections_to_remove(layout: Layout, sections: list[elf.Section], keep_symbols: bool) -> set[int]:
     """Return the numbers of the sections to remove. None of them is loaded into memory."""
-    table = sections[layout.header.shstrndx]
-    names = strings_at(layout.data, table.offset, table.offset + table.size, (section.name for section in sections))
-    removed = {number for number, name in enumerate(names) if name.startswith(_DEBUG_PREFIXES)}
+    removed = {
+        number for number, name in enumerate(section_names(layout, sections)) if name.startswith(_DEBUG_PREFIXES)
+    }
     for number, section in enumerate(sections):
         if section.type == elf.SHT_SYMTAB and not keep_symbols:
             removed |= {number, section.link, *(n for n, other in enumerate(sections) if other.link == number)}
@@ -77,7 +138,7 @@ def _sections_to_remove(layout: Layout, sections: list[elf.Section], keep_symbol
     return {n for n in removed - always_kept if n < len(sections) and not sections[n].flags & elf.SHF_ALLOC}
 
 
-def _renumbered_symbols(layout: Layout, table: elf.Section, renumbered: dict[int, int], removed: set[int]) -> bytes:
+def _renumbered_symbols(layout: Layout, table: elf.Section, renumbered: dict[int, int], removed: Set[int]) -> bytes:
     shape = layout.encoding.symbol
     if table.size % shape.size:
         raise FormatError("a symbol table has an impossible size")

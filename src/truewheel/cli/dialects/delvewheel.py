@@ -27,7 +27,9 @@ def _run(args: Namespace) -> int:
         strip="all" if args.strip else None,
     )
     dialect = DialectOptions(
-        Bundling(args.lib_sdir, tuple(_split_names(args.namespace_pkg))), strips_own_binaries=not args.strip
+        Bundling(args.lib_sdir, tuple(_split_names(args.namespace_pkg))),
+        strips_own_binaries=not args.strip,
+        includes_pdb_files=args.include_symbols,
     )
     keep = [Path(wheel) for wheel in expand(args.wheels)]
     for wheel in tuple(keep):
@@ -65,11 +67,12 @@ def _parser() -> Parser:
         "--namespace-pkg", action="append", default=[], help="the wheel's namespace packages, joined by `;`"
     )
     repair.add_argument("--strip", action="store_true", help="remove all symbols from the bundled DLLs")
+    repair.add_argument("--include-symbols", action="store_true", help="also bundle each bundled DLL's PDB file")
     repair.add_argument("--with-mangle", "--no-diagnostic", action="store_true", help="always done")
     shared.refuse(
         repair, "--custom-patch", hint="Leave it out: the hook goes at the top of the outermost `__init__.py`."
     )
-    shared.refuse(repair, "--include-symbols", "--include-imports", hint="Have the build package those files itself.")
+    shared.refuse(repair, "--include-imports", hint="Have the build package those files itself.")
     shared.refuse_command(commands, "needed", "Use `truewheel show FILE`, with `--json` for a script.")
     shared.refuse_command(commands, "replace-needed", "truewheel renames DLLs only as part of a repair.")
     return parser

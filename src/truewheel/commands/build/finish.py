@@ -35,12 +35,13 @@ def finish_wheel(
     findings: list[Finding] = []
     external_folders: Sequence[Path] = ()
     backport = None
+    debug_files: tuple[Path, ...] = ()
     request.announce(f"Repairing {wheel.name}")
     try:
         repaired = repair.repair(
             wheel, scratch / "repaired", settings, dry_run=False, progress=request.progress, linked=linked
         )
-        wheel, findings = repaired.output, list(repaired.findings)
+        wheel, findings, debug_files = repaired.output, list(repaired.findings), repaired.debug_files
         if backport := repaired.backport:
             settings = replace(settings, oldest=True)  # This machine's glibc would forgive what the backport got wrong.
         if repaired.external:
@@ -76,7 +77,14 @@ def finish_wheel(
     status = min((run.status for run in runs), key=_WORST_FIRST.index)
     is_tested = all(run.tested for run in runs)
     return Built(
-        wheel.name, wheel, status, tuple(dict.fromkeys(findings)), tested=is_tested, runs=runs, backport=backport
+        wheel.name,
+        wheel,
+        status,
+        tuple(dict.fromkeys(findings)),
+        tested=is_tested,
+        runs=runs,
+        backport=backport,
+        debug_files=debug_files,
     )
 
 

@@ -5,12 +5,14 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
 
 from truewheel.analysis.scan import scan
 from truewheel.analysis.survey import Survey, host_search, survey, unresolved_libraries
 from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
 from truewheel.commands.repair.compression import caching_compressor
+from truewheel.commands.repair.debug_folder import debug_folder
 from truewheel.commands.repair.faults import remaining_faults
 from truewheel.commands.repair.mending import input_findings
 from truewheel.commands.repair.options import DialectOptions
@@ -18,12 +20,15 @@ from truewheel.commands.repair.plan import Plan, make_plan
 from truewheel.commands.repair.write import entries_for, library_stamps, sbom_entries
 from truewheel.config import Settings
 from truewheel.config.component import Component
-from truewheel.errors import TruewheelError, new_finding, problem, raise_errors
+from truewheel.errors import Finding, TruewheelError, new_finding, problem, raise_errors
 from truewheel.results import Bundled, Dependency, Progress, RepairResult
 from truewheel.util.files import atomic_output
 from truewheel.util.text import human_size
 from truewheel.wheel.wheelfile import Wheel, open_for_repair
 from truewheel.wheel.writer import Entry, write_wheel
+
+if TYPE_CHECKING:
+    from truewheel.commands.repair.pdb_files import Pdb
 
 _LARGEST_NAMED = 3
 _NO_DIALECT = DialectOptions()
@@ -78,10 +83,22 @@ def repair(
         if any(_is_same_file(output, other) for other in keep):
             cause = f"would replace {output}, which is another input or output of this call"
             raise problem("output-clash", path, cause, "Repair the two into different folders.")
-        size = None
+        plan, pdb_files = _with_pdb_files(wheel, plan, settings, dialect)
+        size, debug = None, None
         if not dry_run:
-            entries = entries_for(wheel, plan, scanned.hashes, stamps)
-            size = _write(wheel, plan, entries, output, settings, dialect.compression_level, progress)
+            if _is_same_file(output, path):
+                cause = "would be replaced by its own repair, and inputs are never changed"
+                raise problem("output-clash", output, cause, "Choose another folder with `-w DIR`.")
+            # The wheel appears last, so that there is never one whose symbols are lost.
+            with atomic_output(output) as file, debug_folder(settings.debug_dir) as debug:
+                if debug:
+                    for pdb in pdb_files:
+                        debug.add(pdb.store_path, pdb.chunks(wheel))
+                entries = entries_for(wheel, plan, scanned.hashes, stamps, debug)
+                size = _write(wheel, plan, entries, file, settings, dialect.compression_level, progress)
+                _require_small_enough(plan, output, size, settings.max_size)
+        if debug and not debug.paths:
+            findings.append(_no_debug_files(path, surveyed))
         findings += [*plan.findings, *plan.dist_info().findings]
     return RepairResult(
         source=path,
@@ -104,6 +121,7 @@ def repair(
         ),
         findings=tuple(findings),
         backport=plan.backport,
+        debug_files=debug.paths if debug else (),
     )
 
 
@@ -125,37 +143,56 @@ def _with_required_tag(surveyed: Survey, path: Path, settings: Settings, dialect
     return replace(surveyed, verdict=replace(surveyed.verdict, tags=tuple(sorted(tags))))
 
 
+def _with_pdb_files(wheel: Wheel, plan: Plan, settings: Settings, dialect: DialectOptions) -> tuple[Plan, list["Pdb"]]:
+    """Find the PDB files if they are wanted. Return the plan with or without them, and the files."""
+    if not settings.debug_dir and not dialect.includes_pdb_files:
+        return plan, []
+    from truewheel.commands.repair import pdb_files
+
+    found, findings = pdb_files.find_pdb_files(wheel, plan)
+    change = pdb_files.with_pdb_files if dialect.includes_pdb_files else pdb_files.without_pdb_files
+    return replace(change(plan, found), findings=(*plan.findings, *findings)), found
+
+
+def _no_debug_files(path: Path, surveyed: Survey) -> Finding:
+    if not surveyed.platform.can_strip:
+        cause = f"is neither stripped nor are its symbols kept, since it is for {surveyed.platform.target.system.title}"
+        return new_finding("debug-files", path.name, cause, "Run `dsymutil` and then `strip -x` in the build.")
+    hint = "Compile with `-g` or `/Zi`, and keep the build from stripping its output."
+    return new_finding("debug-files", path.name, "has no symbols or debug information to keep", hint)
+
+
 def _write(
     wheel: Wheel,
     plan: Plan,
     entries: Iterable[Entry],
-    output: Path,
+    file: BinaryIO,
     settings: Settings,
     level: int | None,
     progress: Progress | None,
 ) -> int:
-    """Write the planned wheel to `output`, completely or not at all, and return its size."""
+    """Write the planned wheel to `file`, and return its size."""
     total = sum(member.node.size for member in plan.members if member.node and (member.edit or not member.original))
-    if _is_same_file(output, wheel.archive.path):
-        cause = "would be replaced by its own repair, and inputs are never changed"
-        raise problem("output-clash", output, cause, "Choose another folder with `-w DIR`.")
-    with caching_compressor(level) as compressor, atomic_output(output) as file:
-        advance = _progress_counter(progress, "Compressing", total)
-        sboms = partial(sbom_entries, plan)
+    advance = _progress_counter(progress, "Compressing", total)
+    sboms = partial(sbom_entries, plan)
+    with caching_compressor(level) as compressor:
         size = write_wheel(file, wheel.dist_info, entries, settings.jobs, advance, sboms, compressor)
-        # Members that are copied still compressed were checked when they were scanned, and not since.
-        wheel.archive.require_unchanged()
-        if settings.max_size is not None and size > settings.max_size:
-            binaries = {member.node for member in plan.members if member.node}
-            nodes = sorted(binaries, key=lambda node: (-node.size, node.name))
-            largest = ", ".join(f"{node.name} ({human_size(node.size)})" for node in nodes[:_LARGEST_NAMED])
-            cause = (
-                f"would be {human_size(size)} ({size:,} bytes), over the limit of {human_size(settings.max_size)}; "
-                f"its largest binaries, unpacked, are {largest}"
-            )
-            hint = "Link a smaller build of the dependencies; `truewheel show` tells what brings each one in."
-            raise problem("too-large", output.name, cause, hint)
+    # Members that are copied still compressed were checked when they were scanned, and not since.
+    wheel.archive.require_unchanged()
     return size
+
+
+def _require_small_enough(plan: Plan, output: Path, size: int, limit: int | None) -> None:
+    if limit is not None and size > limit:
+        binaries = {member.node for member in plan.members if member.node}
+        nodes = sorted(binaries, key=lambda node: (-node.size, node.name))
+        largest = ", ".join(f"{node.name} ({human_size(node.size)})" for node in nodes[:_LARGEST_NAMED])
+        cause = (
+            f"would be {human_size(size)} ({size:,} bytes), over the limit of {human_size(limit)}; "
+            f"its largest binaries, unpacked, are {largest}"
+        )
+        hint = "Link a smaller build of the dependencies; `truewheel show` tells what brings each one in."
+        raise problem("too-large", output.name, cause, hint)
 
 
 def _is_same_file(one: Path, other: Path) -> bool:

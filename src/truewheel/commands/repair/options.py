@@ -14,3 +14,4 @@ class DialectOptions(NamedTuple):
     only_required_tag: bool = False
     uses_system_folders: bool = True
     strips_own_binaries: bool = True
+    includes_pdb_files: bool = False  # delvewheel's --include-symbols.

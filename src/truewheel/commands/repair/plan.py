@@ -34,7 +34,7 @@ from truewheel.wheel.wheelfile import Wheel, WheelName
 
 @dataclass(frozen=True)
 class PlannedMember:
-    """One member of the new wheel. It has either new `content`, or a `node` to edit, or is `original` as is."""
+    """One member of the new wheel. It has new `content`, a `node` to edit or a `file` to copy, or is `original`."""
 
     name: str
     original: str | None = None  # The member of the input that it comes from.
@@ -42,6 +42,7 @@ class PlannedMember:
     edit: Edit | Strip | None = None
     content: bytes | None = None
     executable: bool = False
+    file: str | None = None  # A path on this machine.
 
 
 class DistInfo(NamedTuple):
@@ -119,7 +120,7 @@ def make_plan(
     credits = partial(plan_credits, wheel, placements, settings, linked, backport)
     dist_info = cache(partial(_dist_info, wheel, {**wheel.corrected_metadata_files(), **generated}, credits))
     planned = (*members, *copies)
-    if settings.strip:
+    if settings.strip or (settings.debug_dir and survey.platform.can_strip):
         if not survey.platform.can_strip:
             hint = "Run `strip -x` in the build instead."
             raise usage_error("--strip", "is not supported for this system's binaries", hint)

@@ -1,6 +1,7 @@
 """Stripping, as an edit that comes before the others: tools that strip an edited file can corrupt it."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from truewheel.binary import strip
@@ -17,9 +18,11 @@ class Strip:
     keep_symbols: bool
     then: Edit | None
 
-    def apply_both(self, data: Buffer) -> tuple[Buffer, list[Piece]]:
+    def apply_both(
+        self, data: Buffer, stripper: Callable[[Buffer, bool], list[Piece]] = strip
+    ) -> tuple[Buffer, list[Piece]]:
         """Strip and edit `data`. Return the pieces of the result, after the buffer that they refer to."""
-        pieces = strip(data, self.keep_symbols)
+        pieces = stripper(data, self.keep_symbols)
         if not self.then:
             return data, pieces
         if pieces != [Span(0, len(data))]:

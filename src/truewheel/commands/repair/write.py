@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from truewheel.commands.repair.debug_folder import DebugFolder
 from truewheel.commands.repair.plan import Plan, PlannedMember, read_node
 from truewheel.commands.repair.strip import Strip
 from truewheel.errors import FormatError, problem, usage_error
@@ -33,10 +34,13 @@ def library_stamps(graph: Graph) -> dict[str, Stamp]:
     return stamps
 
 
-def entries_for(wheel: Wheel, plan: Plan, hashes: Mapping[str, str], stamps: Mapping[str, Stamp]) -> Iterator[Entry]:
+def entries_for(
+    wheel: Wheel, plan: Plan, hashes: Mapping[str, str], stamps: Mapping[str, Stamp], debug: DebugFolder | None
+) -> Iterator[Entry]:
     """Yield an entry for each planned member. Those of .dist-info come last, and are not planned until then.
 
     `hashes` has the input's hashes, for members that are copied as is, and `stamps` is from `library_stamps`.
+    `debug` is given what stripping removes.
     """
     epoch = _source_date_epoch()
     # With no date given, new files take one from the input: the clock would make each run differ.
@@ -45,7 +49,7 @@ def entries_for(wheel: Wheel, plan: Plan, hashes: Mapping[str, str], stamps: Map
         original = wheel.archive.members[planned.original] if planned.original else None
         timestamp = original.date_time if original and not epoch else new_time
         executable = planned.executable or bool(original and is_executable(original))
-        content = _content(wheel, planned, hashes, stamps)
+        content = _content(wheel, planned, hashes, stamps, debug)
         # A link that could not be followed stays one, so that `check` still finds it.
         is_link = isinstance(content, Copied) and is_symlink(content.member)
         yield Entry(planned.name, content, timestamp, executable, is_link)
@@ -64,10 +68,17 @@ def sbom_entries(plan: Plan, timestamp: Timestamp, hashes: Mapping[str, str]) ->
 
 
 def _content(
-    wheel: Wheel, planned: PlannedMember, hashes: Mapping[str, str], stamps: Mapping[str, Stamp]
+    wheel: Wheel,
+    planned: PlannedMember,
+    hashes: Mapping[str, str],
+    stamps: Mapping[str, Stamp],
+    debug: DebugFolder | None,
 ) -> Copied | NewContent:
     if planned.content is not None:
         return content_from_bytes(planned.content)
+    if planned.file:
+        stamp = stamp_of(planned.file)
+        return NewContent(partial(_whole_file, planned.file, stamp), stamp.size)
     if planned.original and not planned.edit:
         return Copied(wheel.archive, wheel.archive.members[planned.original], hashes[planned.original])
     node = planned.node
@@ -78,11 +89,15 @@ def _content(
             origin = hashes[node.location]
         elif node.location in stamps:
             origin = f"{node.location} {stamps[node.location]}"
-    return NewContent(partial(_edited, wheel, node, planned.edit, stamps), node.size, origin)
+    return NewContent(partial(_edited, wheel, node, planned.edit, stamps, debug), node.size, origin)
+
+
+def _whole_file(path: str, stamp: Stamp) -> tuple[Buffer, Sequence[Piece]]:
+    return read_unchanged(path, stamp, codec.WHOLE_FILE_BYTES), [Span(0, stamp.size)]
 
 
 def _edited(
-    wheel: Wheel, node: Node, edit: Edit | Strip | None, stamps: Mapping[str, Stamp]
+    wheel: Wheel, node: Node, edit: Edit | Strip | None, stamps: Mapping[str, Stamp], debug: DebugFolder | None
 ) -> tuple[Buffer, Sequence[Piece]]:
     """Read a binary and apply its edit. Return the pieces of the result, after the buffer that they refer to."""
     if node.in_wheel or node.content is not None:
@@ -92,7 +107,7 @@ def _edited(
         data = read_unchanged(node.location, stamp, codec.WHOLE_FILE_BYTES)
     try:
         if isinstance(edit, Strip):
-            return edit.apply_both(data)
+            return edit.apply_both(data, partial(debug.strip, node.name)) if debug else edit.apply_both(data)
         if edit:
             return data, edit.apply(data)
         return data, [Span(0, len(data))]
