@@ -22,7 +22,7 @@ from truewheel.analysis.scan import scan
 from truewheel.analysis.survey import survey_choice
 from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
-from truewheel.commands.check import archive, credits, libraries, metadata, native, python_api, release, sdist
+from truewheel.commands.check import archive, credits, hygiene, libraries, metadata, native, python_api, release, sdist
 from truewheel.commands.check.subject import Distribution, SurveyedWheel, WheelSubject
 from truewheel.commands.check.unexamined import unexamined
 from truewheel.config import Settings, unknown_key
@@ -178,7 +178,7 @@ def _check_wheel(
         scanned = scan(wheel, settings, verify=True, detail=Detail.SIGNATURES)
         distribution = metadata.from_wheel(wheel, settings, for_pypi)
         subject = WheelSubject(wheel, scanned, distribution)
-        findings += merged(_apply((*archive.RULES, *credits.RULES), subject))
+        findings += merged(_apply((*archive.RULES, *credits.RULES, *hygiene.RULES), subject))
         findings += merged(_apply(native.SCAN_RULES, subject))
         surveys = []
         for choice in _choices(subject, findings):
