@@ -1,7 +1,8 @@
 "use strict";
 // Names come from the wheel, so they only ever go into the page through append(), which makes text nodes.
-const report = JSON.parse(document.getElementById("data").textContent);
-const libraries = report.libraries;
+const { report, labels } = JSON.parse(document.getElementById("data").textContent);
+const labelOf = new Map(Object.entries(labels));
+const libraries = report.libraries.map((library) => ({ ...library, label: labelOf.get(library.name) }));
 const byLocation = new Map(libraries.map((library) => [library.location, library]));
 const $ = (id) => document.getElementById(id);
 const COLUMN = 205, NODE_WIDTH = 178, ROW = 23, GOLDEN_ANGLE = 137.5;
@@ -18,7 +19,7 @@ function size(bytes) {
   return `${(bytes / scale).toFixed(scale > 1 ? 1 : 0)} ${unit}`;
 }
 
-function button(library, className, text = library.name) {
+function button(library, className, text = library.label) {
   const made = element("button", className, text);
   made.onclick = () => select(library);
   return made;
@@ -104,7 +105,7 @@ function tile(items, x, y, width, height) {
 }
 
 function drawTreemap(ordered) {
-  const items = ordered.map((library) => ({ library, label: library.name, bytes: library.compressed_size || 1 }));
+  const items = ordered.map((library) => ({ library, label: library.label, bytes: library.compressed_size || 1 }));
   for (const share of report.shares) {
     if (!/libraries|extensions|programs/.test(share.what)) items.push({ label: share.what, bytes: share.compressed || 1 });
   }
@@ -126,7 +127,7 @@ function drawGraph(ordered) {
   const tagSetters = new Set(report.reasons.map((reason) => reason.chain.at(-1)));
   for (const library of ordered) {
     const style = { left: `${library.depth * COLUMN}px`, top: `${library.row * ROW}px`, width: `${NODE_WIDTH}px` };
-    addView($("graph"), library, button(library, "node", (tagSetters.has(library.name) ? "▲ " : "") + library.name), style);
+    addView($("graph"), library, button(library, "node", (tagSetters.has(library.name) ? "▲ " : "") + library.label), style);
   }
   const most = (key) => ordered.reduce((largest, library) => Math.max(largest, library[key]), 0);
   Object.assign($("graph").style, { width: `${most("depth") * COLUMN + NODE_WIDTH}px`, height: `${(most("row") + 1) * ROW}px` });
@@ -155,7 +156,7 @@ function select(library) {
   const part = (title, children) => (children.length ? [element("h3", "", title), element("p", "", ...children)] : []);
   const hadFocus = $("details").contains(document.activeElement);
   $("details").replaceChildren(
-    element("h2", "", library.name),
+    element("h2", "", library.label),
     element("p", "dim", library.location),
     ...part("Why is this here?", library.parent ? links(chain, " → ") : ["It is an entry point: nothing here loads it first."]),
     ...part("How much would the wheel shrink without it?", [
@@ -177,7 +178,7 @@ function drawLists(total) {
   const pending = libraries.some((library) => !library.in_wheel) ? " once repaired" : "";
   $("summary").append(claims, "Earns ", element("b", "", report.tags.join(", ") || "no tag yet"), `. ${libraries.length} binaries, about ${size(total)}${pending}.`);
   for (const reason of report.reasons.slice(0, 3)) {
-    $("reasons").append(element("li", "dim", `▲ ${reason.chain.join(" → ")} needs `, element("b", "", reason.needs)));
+    $("reasons").append(element("li", "dim", `▲ ${reason.chain.map((name) => labelOf.get(name) ?? name).join(" → ")} needs `, element("b", "", reason.needs)));
   }
   for (const finding of report.findings) {
     const label = element("b", finding.severity, `${finding.severity}: `);
