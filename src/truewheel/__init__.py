@@ -8,13 +8,14 @@ from truewheel._version import __version__
 
 TYPE_CHECKING = False  # Type checkers know the name, and importing `typing` would slow the start.
 if TYPE_CHECKING:
-    from truewheel.api import build, cache, check, develop, env, init, merge, publish, repair, show, verify
+    from truewheel.api import build, cache, check, develop, diff, env, init, merge, publish, repair, show, verify
     from truewheel.errors import Finding, TruewheelError, UsageError
     from truewheel.results import (
         BuildResult,
         CacheResult,
         CheckResult,
         DevelopResult,
+        DiffResult,
         InitResult,
         MergeResult,
         PublishResult,
@@ -28,6 +29,7 @@ __all__ = [
     "CacheResult",
     "CheckResult",
     "DevelopResult",
+    "DiffResult",
     "Finding",
     "InitResult",
     "MergeResult",
@@ -42,6 +44,7 @@ __all__ = [
     "cache",
     "check",
     "develop",
+    "diff",
     "env",
     "init",
     "merge",

@@ -16,6 +16,7 @@ from truewheel.results import (
     CacheResult,
     CheckResult,
     DevelopResult,
+    DiffResult,
     InitResult,
     MergeResult,
     Progress,
@@ -265,6 +266,51 @@ def verify(
         runner=shlex.split(runner) if isinstance(runner, str) else [str(word) for word in runner],
         timeout=timeout,
         project=Path(project or os.curdir).absolute(),
+        progress=progress,
+    )
+
+
+def diff(
+    old: StrPath,
+    new: StrPath,
+    *,
+    index_url: str | None = None,
+    only: Sequence[str] = (),
+    accept: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    external: Sequence[str] = (),
+    data: Sequence[str] = (),
+    jobs: int | None = None,
+    project: StrPath | None = None,
+    progress: Progress | None = None,
+) -> DiffResult:
+    """Tell what changed between two releases, for the people who install them.
+
+    :param old: A wheel, a folder of wheels, or a published release as `NAME==VERSION` or `NAME==latest`.
+    :param new: The same, for the later release.
+    :param index_url: The simple index to download from. By default, the one that uv or pip is set to use.
+    :param only: Globs for parts of the names of the wheels whose contents to compare. By default, all.
+    :param accept: Globs for the names or new values of changes that are meant, such as `"CPython 3.9"`.
+    :param ignore: Codes of `check`'s findings that do not count as faults.
+    :param external: Globs for libraries that users' machines provide, which are not bundled.
+    :param data: Globs for files in the wheel that are payload, and are never checked or edited as binaries.
+    :param jobs: The number of threads, by default one for each core.
+    :param project: The folder whose pyproject.toml supplies the options that are not given. None reads no file.
+    :param progress: Called with the current step, how much of it is done, and its total.
+    :returns: The changes. `ok` is False if one leaves some user of the old release without a working wheel.
+    :raises UsageError: If an argument or the configuration is wrong.
+    :raises TruewheelError: If a release cannot be found, or a wheel cannot be read.
+    """
+    from truewheel.commands import diff
+
+    settings = load_settings(project, "diff", ignore=ignore, external=external, data=data, jobs=jobs)
+    return diff.diff(
+        str(old),
+        str(new),
+        settings,
+        index_url=index_url,
+        only=_as_list(only),
+        accept=_as_list(accept),
         progress=progress,
     )
 

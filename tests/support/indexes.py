@@ -16,6 +16,8 @@ from urllib.parse import urlsplit
 
 from support.rigs import rig, run, tool
 
+TOKEN = "pypi-DummyTokenForTests"
+
 
 @contextlib.contextmanager
 def _serving(handler, context=None):

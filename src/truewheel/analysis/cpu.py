@@ -47,9 +47,45 @@ def cpu_findings(graph: Graph, wheel: Wheel | None, support: Mapping[str, Versio
     system = next(iter(images.values())).system
     declared = support.get("cpu", (0,))[0]
     accepted = max(declared, wheel.manifest.cpu_level if wheel else 1)
-    assumed = 1 if declared == 1 else _USUAL_LEVEL
-    if system == "macos":
-        assumed = 3 if _oldest_macos(images, wheel) >= _FIRST_MACOS_WITH_AVX2 else _USUAL_LEVEL
+    assumed = _assumed_level(images, wheel, 1 if declared == 1 else _USUAL_LEVEL)
+    by_severity: dict[Severity, list[_Demand]] = {severity: [] for severity in _SEVERITIES}
+    for node, demands in _demands_by_node(graph, wheel, images, assumed):
+        refused = [demand for demand in demands if demand.level > accepted]
+        worst = max(refused or demands, key=lambda demand: (demand.is_certain, demand.level))
+        if not refused:
+            by_severity["note"].append(worst)
+        # Where the system itself is built for the usual level, every program is marked with it.
+        elif worst.is_certain and not (node.is_program and worst.level <= assumed):
+            by_severity["error"].append(worst)
+        else:
+            by_severity["warning"].append(worst)
+    for severity, demands in by_severity.items():
+        if demands:
+            yield _finding(graph, system, severity, demands)
+
+
+def cpu_levels(graph: Graph, wheel: Wheel) -> tuple[int, int] | None:
+    """Return the x86-64 level that a wheel certainly needs, and the one that it may need. None for other CPUs."""
+    images = {node: image for node in graph.links for image in node.images if image.is_x86_64}
+    if not images:
+        return None
+    assumed = _assumed_level(images, wheel, 1)
+    demands = [demand for _, own in _demands_by_node(graph, wheel, images, assumed) for demand in own]
+    certain = max([wheel.manifest.cpu_level, *(demand.level for demand in demands if demand.is_certain)])
+    return certain, max([certain, *(demand.level for demand in demands)])
+
+
+def _assumed_level(images: Mapping[Node, Image], wheel: Wheel | None, usual: int) -> int:
+    """Return the level that every user is taken to have. On macOS, the system's version tells."""
+    if next(iter(images.values())).system != "macos":
+        return usual
+    return 3 if _oldest_macos(images, wheel) >= _FIRST_MACOS_WITH_AVX2 else _USUAL_LEVEL
+
+
+def _demands_by_node(
+    graph: Graph, wheel: Wheel | None, images: Mapping[Node, Image], assumed: int
+) -> Iterator[tuple[Node, list[_Demand]]]:
+    """Yield each binary that needs more than the `assumed` level, with what it needs."""
     uses = _all_uses(images, assumed)
     suspects = {node: image for node, image in images.items() if uses[node] or _marked_level(image) > 1}
     if not suspects:
@@ -57,21 +93,9 @@ def cpu_findings(graph: Graph, wheel: Wheel | None, support: Mapping[str, Versio
     from truewheel.analysis.cpu_choice import CpuChoice
 
     choice = CpuChoice(graph, wheel, suspects)
-    by_severity: dict[Severity, list[_Demand]] = {severity: [] for severity in _SEVERITIES}
     for node, image in suspects.items():
         if demands := list(_demands(node, _marked_level(image), uses[node], choice)):
-            refused = [demand for demand in demands if demand.level > accepted]
-            worst = max(refused or demands, key=lambda demand: (demand.is_certain, demand.level))
-            if not refused:
-                by_severity["note"].append(worst)
-            # Where the system itself is built for the usual level, every program is marked with it.
-            elif worst.is_certain and not (node.is_program and worst.level <= assumed):
-                by_severity["error"].append(worst)
-            else:
-                by_severity["warning"].append(worst)
-    for severity, demands in by_severity.items():
-        if demands:
-            yield _finding(graph, system, severity, demands)
+            yield node, demands
 
 
 def _oldest_macos(images: Mapping[Node, Image], wheel: Wheel | None) -> Version:

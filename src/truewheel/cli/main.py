@@ -7,6 +7,7 @@ from truewheel.cli import (
     cache_command,
     completion,
     dialects,
+    diff_command,
     init_command,
     project_commands,
     publish_command,
@@ -51,8 +52,8 @@ def build_parser() -> Parser:
     )
     parser.add_argument("-V", "--version", action="version", version=f"truewheel {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    commands = wheel_commands.COMMANDS | project_commands.COMMANDS | init_command.COMMANDS | publish_command.COMMANDS
-    commands |= cache_command.COMMANDS
+    commands = wheel_commands.COMMANDS | diff_command.COMMANDS | project_commands.COMMANDS | init_command.COMMANDS
+    commands |= publish_command.COMMANDS | cache_command.COMMANDS
     commands["completion"] = Command("print a shell's completion script", completion.add_arguments, completion.run)
     for name, (summary, add_arguments, run) in commands.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)

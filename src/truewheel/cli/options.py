@@ -139,3 +139,15 @@ def expand(patterns: Sequence[str]) -> list[str]:
         matches = [] if os.path.lexists(pattern) else sorted(glob.glob(pattern))
         paths += matches or [pattern]
     return list(dict.fromkeys(paths))
+
+
+def require_page_name(page: str) -> None:
+    """Refuse an `--html` path that would overwrite another file.
+
+    In `--html dist/*.whl`, the shell makes the first wheel the page.
+    """
+    is_named_as_page = page.lower().endswith((".html", ".htm"))
+    is_other_file = not is_named_as_page and (os.path.lexists(page) or page.endswith(".whl"))
+    if is_other_file or os.path.isdir(page) or not os.path.basename(page).strip("."):
+        hint = "Put the report's name first, as in `--html report.html WHEEL`."
+        raise usage_error("--html", f"{page!r} is not a name for an HTML report", hint)

@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from truewheel import api
-from truewheel.cli.options import GRAPH_OPTIONS, Command, add_shared, expand, repeatable, shared_arguments, verbosity
+from truewheel.cli.options import (
+    GRAPH_OPTIONS,
+    Command,
+    add_shared,
+    expand,
+    repeatable,
+    require_page_name,
+    shared_arguments,
+    verbosity,
+)
 from truewheel.errors import Finding, TruewheelError, UsageError, usage_error
 from truewheel.report.as_json import write_json
 from truewheel.report.terminal import Line, progress_bar, write, write_commands, write_findings
@@ -88,15 +97,7 @@ def _show(args: Namespace) -> int:
 
 
 def _check_page_path(page: str, files: Sequence[str]) -> None:
-    """Refuse an `--html` path that would overwrite another file.
-
-    In `--html dist/*.whl`, the shell makes the first wheel the page.
-    """
-    is_named_as_page = page.lower().endswith((".html", ".htm"))
-    is_other_file = not is_named_as_page and (os.path.lexists(page) or page.endswith(".whl"))
-    if is_other_file or os.path.isdir(page) or not os.path.basename(page).strip("."):
-        hint = "Put the report's name first, as in `--html report.html WHEEL`."
-        raise usage_error("--html", f"{page!r} is not a name for an HTML report", hint)
+    require_page_name(page)
     if len(files) > 1 or os.path.realpath(page) == os.path.realpath(files[0]):
         hint = "Name one wheel or library, and a new file for the report."
         raise usage_error("--html", "takes one input, and cannot overwrite it", hint)

@@ -18,7 +18,7 @@ from truewheel.util.versions import Version
 
 __all__ = ["KEYS", "Command", "Settings", "load_settings", "unknown_key"]
 
-Command = Literal["repair", "show", "check", "verify", "build", "develop", "env", "init", "publish"]
+Command = Literal["repair", "show", "check", "verify", "build", "develop", "env", "init", "publish", "diff"]
 
 # The tables that config/project.py reads.
 _PROJECT_KEYS = {"backend", "toolchain", "version", "library", "variants", "deps", "licenses"}
@@ -93,10 +93,10 @@ class Key(NamedTuple):
 KEYS = {
     "lib-path": Key(values.folders_value, ("repair", "show", "build", "develop")),
     "sysroot": Key(values.folder_value, ("repair", "show", "build")),
-    "external": Key(values.strings_value, ("repair", "show", "check", "verify", "build", "develop", "publish")),
+    "external": Key(values.strings_value, ("repair", "show", "check", "verify", "build", "develop", "publish", "diff")),
     "include": Key(values.libraries_value, ("repair", "show", "build")),
     "provided-by": Key(values.strings_value, ("repair", "show", "build")),
-    "data": Key(values.strings_value, ("repair", "show", "check", "verify", "build", "publish")),
+    "data": Key(values.strings_value, ("repair", "show", "check", "verify", "build", "publish", "diff")),
     "no-rename": Key(values.strings_value, ("repair", "build")),
     "support": Key(values.support_value, ("repair", "show", "check", "verify", "build", "develop", "env", "publish")),
     "backport": Key(values.boolean_value, ("repair", "show", "build")),
@@ -105,7 +105,7 @@ KEYS = {
     "debug-dir": Key(values.output_folder_value, ("repair", "build")),
     "rewrite-record": Key(values.boolean_value, ("repair", "show", "build")),
     "keep-metadata-version": Key(values.boolean_value, ("repair", "build")),
-    "ignore": Key(values.strings_value, ("check", "build", "publish")),
+    "ignore": Key(values.strings_value, ("check", "build", "publish", "diff")),
     "skip": Key(values.strings_value, ("verify", "build", "publish")),
     "test": Key(values.string_value, ("verify", "build", "publish")),
     "test-requires": Key(values.strings_value, ("verify", "build", "publish")),
@@ -113,7 +113,9 @@ KEYS = {
     "oldest": Key(values.boolean_value, ("verify", "build", "publish")),
     "targets": Key(values.strings_value, ("build",)),
     "pythons": Key(values.strings_value, ("build",)),
-    "jobs": Key(values.count_value, ("repair", "show", "check", "verify", "build", "develop", "env", "publish")),
+    "jobs": Key(
+        values.count_value, ("repair", "show", "check", "verify", "build", "develop", "env", "publish", "diff")
+    ),
 }
 
 

@@ -342,6 +342,7 @@ _REPAIR = {
     ),
     "output-clash": Code("error", "The output would replace an input, or another output of the same call"),
     "not-a-binary": Code("error", "`show` was given neither a wheel nor a binary"),
+    "no-such-release": Code("error", "The index does not have the release that `diff` was given"),
     "no-such-library": Code("error", "`show --why` matches no library"),
     "moved-program": Code("warning", "A program had to move into site-packages, away from files that it may look for"),
     "debug-files": Code("warning", "`--debug-dir` has nothing to keep, or a PDB file is from another build"),
@@ -474,6 +475,12 @@ _PUBLISH = {
     "rehearsal": Code("error", "A file came back from the rehearsal index changed or not at all, or failed `verify`"),
     "trusted-publishing": Code("error", "The CI job has no identity token, or the index refused it"),
     "attestation": Code("error", "An attestation is missing or malformed, or belongs to no file"),
+    "lost-users": Code(
+        "warning", "The index's last release had a wheel for a platform, Python or floor that this lacks"
+    ),
+    "size-jump": Code("warning", "A wheel is half again as large as in the index's last release, and 1 MB more"),
+    "release-closed": Code("warning", "The release is over 14 days old, so PyPI takes no new files for it"),
+    "quota": Code("note", "How much of PyPI's usual quota is left", also={"warning": "if the release does not fit"}),
     "no-file-list": Code("warning", "The index has no file list, so uploads are not confirmed"),
     "not-sent": Code("warning", "A signature or attestation was left out of the upload"),
     "uploaded": Code("note", "A file was sent before the run failed"),

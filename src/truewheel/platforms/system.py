@@ -60,6 +60,10 @@ class System(ABC):
     def architectures_of(self, tag: str) -> tuple[str, ...]:
         """Return the architectures that a platform tag promises; none if it is not a tag of this system."""
 
+    def floor_of(self, tag: str, arch: str) -> tuple[str, Version | None]:
+        """Return what one of this system's tags sets a floor on, such as "glibc", and the floor if it names one."""
+        return self.title, None
+
     @abstractmethod
     def platform(self, target: Target, nodes: Sequence[Node]) -> Platform:
         """Return the rules for loading, tagging and relinking one wheel's binaries."""

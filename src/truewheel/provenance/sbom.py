@@ -13,6 +13,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from packaging.utils import canonicalize_name
+
 from truewheel._version import __version__
 from truewheel.config.component import Component, purl
 from truewheel.results import Backport
@@ -133,6 +135,19 @@ def recorded_gaps(wheel: Wheel) -> Gaps:
     return gaps
 
 
+def listed_packages(wheel: Wheel) -> list[Component] | None:
+    """Return the third-party packages in a wheel's CycloneDX SBOMs, whichever tool wrote them. None if it has none."""
+    packages = None
+    for name in wheel.archive.members:
+        if name.startswith(f"{wheel.dist_info}/sboms/"):
+            with suppress(*_MALFORMED):
+                items = json.loads(wheel.archive.read_small(name))["components"]
+                listed = [_as_component(item) for item in items if item.get("type") != "file"]
+                packages = [*(packages or ()), *listed]
+    own = canonicalize_name(wheel.name.distribution)
+    return packages and [package for package in packages if canonicalize_name(package.name) != own]
+
+
 def _documents(wheel: Wheel) -> Iterator[Any]:
     for name in filter(partial(is_truewheel_sbom, wheel), wheel.archive.members):
         with suppress(*_MALFORMED):
@@ -145,11 +160,12 @@ def is_truewheel_sbom(wheel: Wheel, member: str) -> bool:
 
 
 def _as_component(item: Mapping[str, Any]) -> Component:
-    stated = item.get("licenses", [{}])[0]
+    stated = (item.get("licenses") or [{}])[0]
+    licence = stated.get("license", {})
     return Component(
         str(item["name"]),
         str(item.get("version", "")),
-        str(stated.get("expression") or stated.get("license", {}).get("name", "")),
+        str(stated.get("expression") or licence.get("id") or licence.get("name", "")),
     )
 
 

@@ -17,13 +17,12 @@ import trustme
 import truewheel
 from support import wheels
 from support.elf import value_in
-from support.indexes import devpi, mock_index, pypiserver
+from support.indexes import TOKEN, devpi, mock_index, pypiserver
 from support.rigs import read_until_closed, run
 from support.workshop import cli
-from truewheel.commands.publish import credentials, repository, retries
+from truewheel.commands.publish import repository
 from truewheel.util import network
 
-TOKEN = "pypi-DummyTokenForTests"
 METADATA = """Summary: Démo
 Keywords: one,two
 Author-email: A <a@example.org>
@@ -46,37 +45,6 @@ Text.
 
 def basic(user, password):
     return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
-
-
-@pytest.fixture(autouse=True)
-def waits(tmp_path, monkeypatch):
-    """No real .pypirc or keyring, and no real waiting."""
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.null.Keyring")
-    monkeypatch.setitem(sys.modules, "keyring", None)
-    slept = []
-    monkeypatch.setattr(retries, "time", type("Clock", (), {"sleep": slept.append}))
-    return slept
-
-
-@pytest.fixture
-def mock():
-    with mock_index() as index:
-        yield index
-
-
-@pytest.fixture
-def as_pypi(mock, monkeypatch):
-    """The mock takes PyPI's place, with all of PyPI's rules."""
-    for module in (repository, credentials):
-        monkeypatch.setattr(
-            module, "public_repositories", lambda: {"pypi": (f"{mock.url}/legacy/", f"{mock.url}/simple/")}
-        )
-    monkeypatch.setattr(
-        repository, "_public_index", lambda url: f"{mock.url}/simple/" if url.startswith(mock.url) else None
-    )
-    monkeypatch.setenv("TWINE_PASSWORD", TOKEN)
-    return mock
 
 
 def pure(code="", tag="py3-none-any", folder="dist", **options):

@@ -19,7 +19,7 @@ from packaging.utils import canonicalize_name, canonicalize_version
 
 from truewheel.analysis.neighbours import Dependencies, Neighbours, requirement_name
 from truewheel.analysis.scan import scan
-from truewheel.analysis.survey import survey_choice
+from truewheel.analysis.survey import Survey, survey_choice
 from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
 from truewheel.commands.check import archive, credits, hygiene, libraries, metadata, native, python_api, release, sdist
@@ -33,7 +33,7 @@ from truewheel.platforms.choose import Choice, choose_each_platform, choose_plat
 from truewheel.platforms.registry import system_of_tag
 from truewheel.results import CheckedFile, CheckResult, Unexamined
 from truewheel.util.parallel import run_in_order
-from truewheel.wheel.wheelfile import open_wheel, parse_name
+from truewheel.wheel.wheelfile import Wheel, open_wheel, parse_name
 
 T = TypeVar("T")
 
@@ -87,7 +87,7 @@ def examine(
     distributions = [one.distribution for one in checked if one.distribution]
     batches = [distributions]
     if several_releases:
-        batches = _by_release(distributions)
+        batches = by_release(distributions)
     elif allows_dependencies:
         batches = _apart_from_dependencies(distributions)
     disagreements: dict[Path, list[Finding]] = {}
@@ -124,7 +124,8 @@ def _apart_from_dependencies(distributions: Sequence[Distribution]) -> list[list
     return list(batches.values())
 
 
-def _by_release(distributions: Iterable[Distribution]) -> list[list[Distribution]]:
+def by_release(distributions: Iterable[Distribution]) -> list[list[Distribution]]:
+    """Group files by their project and version."""
     releases: dict[tuple[str, str], list[Distribution]] = {}
     for dist in distributions:
         releases.setdefault((canonicalize_name(dist.name), canonicalize_version(dist.version)), []).append(dist)
@@ -175,18 +176,25 @@ def _check_wheel(
 ) -> tuple[Distribution, list[Unexamined]]:
     """Apply the rules for wheels. They add to `findings`, so that an error loses none of the earlier ones."""
     with open_wheel(path) as wheel:
-        scanned = scan(wheel, settings, verify=True, detail=Detail.SIGNATURES)
-        distribution = metadata.from_wheel(wheel, settings, for_pypi)
-        subject = WheelSubject(wheel, scanned, distribution)
-        findings += merged(_apply((*archive.RULES, *credits.RULES, *hygiene.RULES), subject))
-        findings += merged(_apply(native.SCAN_RULES, subject))
-        surveys = []
-        for choice in _choices(subject, findings):
-            dependencies = Dependencies(neighbours, wheel, choice.platform)
-            surveys.append(survey_choice(choice, settings, host=None, dependencies=dependencies))
-            rules = (*native.RULES, *libraries.RULES, *python_api.RULES)
-            findings += merged(_apply(rules, SurveyedWheel(subject, surveys[-1], dependencies)))
-        return distribution, list(unexamined(subject, surveys, findings))
+        subject, surveys = apply_wheel_rules(wheel, settings, for_pypi, neighbours, findings)
+        return subject.distribution, list(unexamined(subject, surveys, findings))
+
+
+def apply_wheel_rules(
+    wheel: Wheel, settings: Settings, for_pypi: bool, neighbours: Neighbours, findings: list[Finding]
+) -> tuple[WheelSubject, list[Survey]]:
+    """Add what the rules find in an open wheel to `findings`, and return what they looked at."""
+    scanned = scan(wheel, settings, verify=True, detail=Detail.SIGNATURES)
+    subject = WheelSubject(wheel, scanned, metadata.from_wheel(wheel, settings, for_pypi))
+    findings += merged(_apply((*archive.RULES, *credits.RULES, *hygiene.RULES), subject))
+    findings += merged(_apply(native.SCAN_RULES, subject))
+    surveys = []
+    for choice in _choices(subject, findings):
+        dependencies = Dependencies(neighbours, wheel, choice.platform)
+        surveys.append(survey_choice(choice, settings, host=None, dependencies=dependencies))
+        rules = (*native.RULES, *libraries.RULES, *python_api.RULES)
+        findings += merged(_apply(rules, SurveyedWheel(subject, surveys[-1], dependencies)))
+    return subject, surveys
 
 
 def _choices(subject: WheelSubject, findings: list[Finding]) -> list[Choice]:

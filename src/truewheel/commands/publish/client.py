@@ -18,7 +18,7 @@ from truewheel.commands.publish.digests import digest_of
 from truewheel.commands.publish.form import Upload
 from truewheel.commands.publish.listing import FileList
 from truewheel.commands.publish.repository import Repository, is_loopback
-from truewheel.commands.publish.retries import retried
+from truewheel.util.network.retries import retried
 from truewheel.errors import TruewheelError, new_finding, problem
 from truewheel.errors.hints import INDEX_URL, Hint
 from truewheel.util import network

@@ -7,11 +7,11 @@ from pathlib import Path
 from truewheel.commands.publish.client import Client
 from truewheel.commands.publish.form import Upload
 from truewheel.commands.publish.repository import Access, Repository, find_repository
-from truewheel.commands.publish.retries import for_a_minute
 from truewheel.config import Settings
 from truewheel.errors import TruewheelError, new_finding, problem, usage_error
 from truewheel.results import Progress, VerifyResult
 from truewheel.util.files import scratch_folder
+from truewheel.util.network.retries import for_a_minute
 
 
 def rehearsal_repository(name: str, access: Access, real: Repository) -> Repository:

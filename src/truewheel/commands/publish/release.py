@@ -16,7 +16,7 @@ from truewheel.commands.publish.form import Upload
 from truewheel.commands.publish.leniency import tolerated
 from truewheel.commands.publish.rehearsal import fetch_and_verify, rehearsal_repository
 from truewheel.commands.publish.repository import Access, find_repository, with_environment
-from truewheel.commands.publish.retries import for_a_minute
+from truewheel.util.network.retries import for_a_minute
 from truewheel.config import Settings
 from truewheel.errors import Finding, TruewheelError, new_finding, problem, raise_errors
 from truewheel.errors.codes import Severity

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from truewheel.platforms.system import CPU_SUPPORT, PythonHost, SupportKey, System
+from truewheel.util.versions import Version
 
 if TYPE_CHECKING:
     from truewheel.binary.image import Image
@@ -40,6 +41,11 @@ class LinuxSystem(System):
     def architectures_of(self, tag: str) -> tuple[str, ...]:
         match = _TAG.fullmatch(tag)
         return (_TAG_ARCHITECTURES.get(match[1], match[1]),) if match else ()
+
+    def floor_of(self, tag: str, arch: str) -> tuple[str, Version | None]:
+        from truewheel.platforms.linux.tags import parse_claim
+
+        return parse_claim(tag) or ("glibc", None)
 
     def platform(self, target: Target, nodes: Sequence[Node]) -> Platform:
         from truewheel.platforms.linux.libc import libc_of_nodes

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from truewheel.platforms.macos.claims import parse_claim
 from truewheel.platforms.system import CPU_SUPPORT, PythonHost, SupportKey, System
+from truewheel.util.versions import Version
 
 if TYPE_CHECKING:
     from truewheel.binary.image import Image
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from truewheel.platforms.base import Platform, Target
     from truewheel.platforms.building import BuildTarget
     from truewheel.platforms.machine import Machine
+
+_FIRST_WITH_ARM64 = (11, 0)
 
 
 class MacOSSystem(System):
@@ -33,6 +36,10 @@ class MacOSSystem(System):
     def architectures_of(self, tag: str) -> tuple[str, ...]:
         claim = parse_claim(tag)
         return claim[1] if claim else ()
+
+    def floor_of(self, tag: str, arch: str) -> tuple[str, Version | None]:
+        claim = parse_claim(tag)
+        return self.title, claim and max(claim[0], _FIRST_WITH_ARM64 if arch == "arm64" else ())
 
     def platform(self, target: Target, nodes: Sequence[Node]) -> Platform:
         from truewheel.platforms.macos.platform import MacOS

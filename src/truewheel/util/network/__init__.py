@@ -1,7 +1,6 @@
 """HTTP: a session, an index's file list, and downloads."""
 
 import hashlib
-import os
 import re
 import ssl
 import time
@@ -61,11 +60,10 @@ def pypi_index() -> str:
 
 
 def default_index() -> str:
-    """Return the URL of the index that uv's or pip's environment variables name, or else PyPI's."""
-    for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"):
-        if url := os.environ.get(name):
-            return url
-    return pypi_index()
+    """Return the URL of the index that uv or pip is set to use, or else PyPI's."""
+    from truewheel.util.network.installers import configured_index
+
+    return configured_index() or pypi_index()
 
 
 def redact_url(url: str) -> str:

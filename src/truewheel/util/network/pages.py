@@ -13,11 +13,15 @@ from truewheel.errors import FormatError
 
 
 class IndexFile(NamedTuple):
-    """A file that an index lists: its name, its absolute URL, and its digests by algorithm."""
+    """A file that an index lists: its name, its absolute URL, its digests by algorithm, and what else it tells."""
 
     name: str
     url: str
     digests: dict[str, str]
+    requires_python: str = ""
+    is_yanked: bool = False
+    size: int | None = None  # Only JSON has these two (PEP 700).
+    upload_time: str = ""  # In ISO 8601.
 
 
 def read_page(content_type: str, content: bytes, url: str) -> list[IndexFile] | None:
@@ -39,7 +43,16 @@ def read_page(content_type: str, content: bytes, url: str) -> list[IndexFile] | 
 
 def _json_file(entry: dict[str, Any], page_url: str) -> IndexFile:
     digests = {algorithm: str(digest) for algorithm, digest in entry["hashes"].items()}
-    return IndexFile(str(entry["filename"]), urljoin(page_url, entry["url"]), digests)
+    size = entry.get("size")
+    return IndexFile(
+        name=str(entry["filename"]),
+        url=urljoin(page_url, entry["url"]),
+        digests=digests,
+        requires_python=str(entry.get("requires-python") or ""),
+        is_yanked=bool(entry.get("yanked")),
+        size=size if isinstance(size, int) and 0 <= size < 1 << 60 else None,
+        upload_time=str(entry.get("upload-time") or ""),
+    )
 
 
 class _LinkParser(HTMLParser):
@@ -52,13 +65,15 @@ class _LinkParser(HTMLParser):
         self._is_in_link = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if not (href := dict(attrs).get("href")):
+        attributes = dict(attrs)
+        if not (href := attributes.get("href")):
             return
         if tag == "base":
             self._base = urljoin(self._base, href)
         elif tag == "a":
             url, fragment = urldefrag(urljoin(self._base, href))
-            self.files.append(IndexFile("", url, dict(parse_qsl(fragment))))
+            pythons = attributes.get("data-requires-python") or ""
+            self.files.append(IndexFile("", url, dict(parse_qsl(fragment)), pythons, "data-yanked" in attributes))
             self._is_in_link = True
 
     def handle_data(self, data: str) -> None:
