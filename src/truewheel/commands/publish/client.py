@@ -16,14 +16,15 @@ from truewheel.commands.publish import form
 from truewheel.commands.publish.credentials import Credentials, TrustedPublishing
 from truewheel.commands.publish.digests import digest_of
 from truewheel.commands.publish.form import Upload
+from truewheel.commands.publish.history import CLOSED_HINT
 from truewheel.commands.publish.listing import FileList
 from truewheel.commands.publish.repository import Repository, is_loopback
-from truewheel.util.network.retries import retried
 from truewheel.errors import TruewheelError, new_finding, problem
 from truewheel.errors.hints import INDEX_URL, Hint
 from truewheel.util import network
 from truewheel.util.files import scratch_folder
 from truewheel.util.network.pages import IndexFile
+from truewheel.util.network.retries import retried
 
 _ACCEPTED = (HTTPStatus.OK, HTTPStatus.CREATED, HTTPStatus.ACCEPTED, HTTPStatus.NO_CONTENT)
 # A SHAKE digest has whatever length its maker chose, which may be too short to prove anything.
@@ -143,6 +144,8 @@ class Client:
         )
         if response.status_code in network.AUTH_FAILURES:
             hint = "Check the credentials, and that they may upload to this project."
+        elif "releases older than" in answer:
+            hint = CLOSED_HINT
         cause = f"was refused by {self.repository.url}: {answer}"
         return network.refusal(response, new_finding("upload", upload.path, cause, hint))
 

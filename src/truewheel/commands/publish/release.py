@@ -1,7 +1,7 @@
 """publish: check the whole batch, rehearse if asked, then upload what the repository lacks."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,15 +13,19 @@ from truewheel.commands.publish.client import Client, name_is_taken
 from truewheel.commands.publish.credentials import TrustedPublishing
 from truewheel.commands.publish.digests import Digests
 from truewheel.commands.publish.form import Upload
+from truewheel.commands.publish.history import history_findings
 from truewheel.commands.publish.leniency import tolerated
 from truewheel.commands.publish.rehearsal import fetch_and_verify, rehearsal_repository
 from truewheel.commands.publish.repository import Access, find_repository, with_environment
-from truewheel.util.network.retries import for_a_minute
 from truewheel.config import Settings
 from truewheel.errors import Finding, TruewheelError, new_finding, problem, raise_errors
 from truewheel.errors.codes import Severity
 from truewheel.errors.hints import INDEX_URL, Hint
 from truewheel.results import Progress, Published, PublishResult, VerifyResult
+from truewheel.util.network.pages import IndexFile
+from truewheel.util.network.retries import for_a_minute
+
+_Listings = Mapping[str, Mapping[str, IndexFile]]  # By project, then by file name.
 
 
 @dataclass(frozen=True)
@@ -62,13 +66,21 @@ def publish(request: PublishRequest) -> PublishResult:
             if not (request.dry_run and client.repository.pypi_host):
                 client.log_in()
         # Every conflict, on either index, is found before anything is sent.
-        present = [_already_there(client, uploads) for client in clients]
+        listings = [_listings(client, uploads) for client in clients]
+        present = [_already_there(client, uploads, own) for client, own in zip(clients, listings, strict=True)]
+        history = _history(real, uploads, listings[0])
         rehearsed: list[VerifyResult] = []
         if request.rehearse and not request.dry_run:
             findings += _send_all(request, clients[1], uploads, present[1])
             rehearsed = list(fetch_and_verify(clients[1], uploads, request.settings, request.project, request.progress))
         if not request.dry_run:
-            findings += _send_all(request, real, uploads, present[0])
+            try:
+                findings += _send_all(request, real, uploads, present[0])
+            except TruewheelError as error:
+                # They may be why it failed.
+                limits = [one for one in history if one.code in ("release-closed", "quota") and one.severity != "note"]
+                raise TruewheelError(*limits, *error.findings) from None
+        findings += history
         findings += [warning for client in clients for warning in client.file_list.warnings()]
         is_attested = request.send_attestations or real.is_trusted_publishing is not False
         findings += sidecars.left_out(request.paths, is_attested=is_attested)
@@ -119,9 +131,20 @@ def _check_uploads(request: PublishRequest, *, for_pypi: bool) -> tuple[list[Upl
     return list(by_name.values()), findings
 
 
-def _already_there(client: Client, uploads: Sequence[Upload]) -> set[Path]:
+def _listings(client: Client, uploads: Sequence[Upload]) -> _Listings:
+    return {name: client.listed(name) for name in {upload.distribution.name for upload in uploads}}
+
+
+def _history(client: Client, uploads: Sequence[Upload], listings: _Listings) -> list[Finding]:
+    if not client.file_list.is_found:
+        return []
+    is_pypi = bool(client.repository.pypi_host)
+    releases = check.by_release(upload.distribution for upload in uploads)
+    return [one for batch in releases for one in history_findings(batch, listings[batch[0].name], is_pypi=is_pypi)]
+
+
+def _already_there(client: Client, uploads: Sequence[Upload], listings: _Listings) -> set[Path]:
     """Return the paths of the uploads that the repository has. Raise if it has other bytes under any of their names."""
-    listings = {name: client.listed(name) for name in {upload.distribution.name for upload in uploads}}
     present: set[Path] = set()
     conflicts: list[Finding] = []
     for upload in uploads:
@@ -151,7 +174,7 @@ def _confirm(client: Client, sent: Sequence[Upload]) -> list[Finding]:
     url = client.repository.url
     for _ in for_a_minute():
         try:
-            shown = _already_there(client, sent)
+            shown = _already_there(client, sent, _listings(client, sent))
         except TruewheelError as error:
             note = new_finding("uploaded", url, "accepted the files, but its file list does not confirm them")
             raise TruewheelError(note, *error.findings) from None
