@@ -19,9 +19,15 @@ class Measured:
 
 
 def measure(*command, runs=5, env=None, statuses=(0,)):
-    """The median of `runs` cold processes. `{out}` in the command is a fresh folder for each."""
+    """The median of `runs` cold processes. `{out}` in the command or in `env` is a fresh folder for each."""
     samples = [_once(command, env, statuses) for _ in range(runs)]
     return Measured(*(statistics.median(values) for values in zip(*samples, strict=True)))
+
+
+def in_turns(*works, runs):
+    """The median run of each work. They take turns, so that a busy spell of the machine falls on all of them."""
+    turns = [[work() for work in works] for _ in range(runs)]
+    return [sorted(own, key=lambda measured: measured.seconds)[runs // 2] for own in zip(*turns, strict=True)]
 
 
 def _once(command, env, statuses):
@@ -30,8 +36,9 @@ def _once(command, env, statuses):
         words = [str(word).replace("{out}", str(out)) for word in command]
         # GNU time, because a child of this process would start with our memory on its account.
         timed = [shutil.which("time"), "-f", "%U %S %M", "-o", usage, *words]
+        variables = {name: str(value).replace("{out}", str(out)) for name, value in (env or {}).items()}
         start = time.perf_counter()
-        result = subprocess.run(timed, capture_output=True, text=True, cwd=scratch, env={**os.environ, **(env or {})})
+        result = subprocess.run(timed, capture_output=True, text=True, cwd=scratch, env={**os.environ, **variables})
         seconds = time.perf_counter() - start
         if result.returncode not in statuses:
             raise SystemExit(f"{' '.join(words)} failed:\n{result.stdout}{result.stderr}")
@@ -56,4 +63,4 @@ def compare(ours, peers):
         show(name, measured)
     name, best = min(peers.items(), key=lambda item: item[1].seconds)
     size = f", {ours.output_mb / best.output_mb:.3f}x its size" if ours.output_mb and best.output_mb else ""
-    print(f"  => {best.seconds / ours.seconds:.1f}x as fast as {name}{size}", flush=True)
+    print(f"  => {best.seconds / ours.seconds:.2f}x as fast as {name}{size}", flush=True)

@@ -7,12 +7,13 @@ import shutil
 import statistics
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import truewheel.loader
 from benchmarks import workloads
 from benchmarks.cross import cross_build
-from benchmarks.measure import compare, measure, show
+from benchmarks.measure import compare, in_turns, measure, show
 from support import wheels
 from support.elf import ElfWorkshop
 from support.indexes import pypiserver
@@ -29,25 +30,43 @@ def startup():
     print(f"  => {ours.seconds / bare.seconds:.2f}x a bare interpreter")
 
 
+def repair(*arguments, runs=5, cache="{out}/cache"):
+    """Measure `truewheel repair`, by default with an empty cache."""
+    return measure("truewheel", "repair", *arguments, "-w", "{out}", runs=runs, env={"TRUEWHEEL_CACHE_DIR": cache})
+
+
 def repair_linux():
-    """Repair cvdemo"""
-    wheel = workloads.cvdemo()
-    ours = measure("truewheel", "repair", wheel, "-w", "{out}", runs=9)
+    """Repair cvdemo, as one wheel and as a release for five Pythons"""
+    wheel, (first, *others) = workloads.cvdemo(), workloads.cvdemo_release()
+    with tempfile.TemporaryDirectory() as warm:
+        repair(first, runs=1, cache=warm)
+        ours, released, five, later, backported = in_turns(
+            lambda: repair(wheel, runs=1),
+            lambda: measure(*workloads.first_release(), "repair", wheel, "-w", "{out}", runs=1),
+            lambda: repair(first, *others, runs=1),
+            lambda: repair(others[0], runs=1, cache=warm),
+            lambda: repair(wheel, "--backport", "--support", "glibc=2.28", runs=1),
+            runs=9,
+        )
     peer = measure("auditwheel", "repair", wheel, "-w", "{out}", runs=3)
     compare(ours, {"auditwheel": peer})
-    backport = ("--backport", "--support", "glibc=2.28")
+    compare(ours, {"the first release": released})
+    print("Five wheels in one call, with an empty cache:")
+    compare(five, {"auditwheel": measure("auditwheel", "repair", first, *others, "-w", "{out}", runs=1)})
+    print(f"  => {five.seconds / ours.seconds:.2f}x the time of one")
+    show("another Python, with a warm cache", later)
+    print(f"  => {later.seconds / ours.seconds:.2f}x the time of the first")
     print("With a backport to glibc 2.28, which auditwheel does not do:")
-    compare(measure("truewheel", "repair", wheel, "-w", "{out}", *backport, runs=9), {"auditwheel": peer})
-    show("the first release", measure(*workloads.first_release(), "repair", wheel, "-w", "{out}", runs=9))
+    compare(backported, {"auditwheel": peer})
     for jobs in sorted({1, 2, os.cpu_count()}):
-        show(f"truewheel -j {jobs}", measure("truewheel", "repair", wheel, "-w", "{out}", "-j", jobs))
+        show(f"truewheel -j {jobs}", repair(wheel, "-j", jobs))
 
 
 def repair_windows():
     """Repair a Windows wheel over FFmpeg"""
     wheel = workloads.ffmpeg_for_windows()
     libraries = workloads.libraries_of(wheel)
-    ours = measure("truewheel", "repair", wheel, "-L", libraries, "-w", "{out}")
+    ours = repair(wheel, "-L", libraries)
     compare(
         ours, {"delvewheel": measure("delvewheel", "repair", wheel, "--add-path", libraries, "-w", "{out}", runs=3)}
     )
@@ -56,7 +75,7 @@ def repair_windows():
 def repair_macos():
     """Repair a macOS wheel over FFmpeg"""
     wheel = workloads.ffmpeg_for_macos()
-    ours = measure("truewheel", "repair", wheel, "-w", "{out}")
+    ours = repair(wheel)
     peers = {
         "delocate": measure("delocate-wheel", wheel, "-w", "{out}", env=cctools_path(), runs=1),
         "repairwheel": measure(
@@ -83,6 +102,19 @@ def check_published():
         compare(measure("truewheel", "check", wheel, "--for", "pypi"), {"auditwheel show + twine check": peers})
 
 
+def diff():
+    """Compare two published SciPy wheels"""
+    old, new = workloads.published("scipy==1.17.1"), workloads.published(PUBLISHED[0])
+    shown, compared = in_turns(
+        lambda: measure("truewheel", "show", new, runs=1),
+        lambda: measure("truewheel", "diff", old, new, runs=1),
+        runs=9,
+    )
+    show("truewheel show", shown)
+    show("truewheel diff", compared)
+    print(f"  => {compared.seconds / shown.seconds:.2f}x the time of one show")
+
+
 def verify_small():
     """Verify a small wheel"""
     wheel = workloads.small()
@@ -106,8 +138,7 @@ def one_library():
     """Repair a wheel that is one huge library"""
     for megabytes, jobs in ((250, os.cpu_count()), (1000, os.cpu_count()), (1000, 1)):
         wheel = workloads.one_library(megabytes)
-        command = ("truewheel", "repair", wheel, "-L", workloads.libraries_of(wheel), "-w", "{out}", "-j", jobs)
-        show(f"{megabytes} MB, -j {jobs}", measure(*command, runs=1))
+        show(f"{megabytes} MB, -j {jobs}", repair(wheel, "-L", workloads.libraries_of(wheel), "-j", jobs, runs=1))
 
 
 def scale():
@@ -119,12 +150,7 @@ def scale():
     }
     for unit, (make, usual) in axes.items():
         small, large = (
-            show(
-                f"{size:,} {unit}",
-                measure(
-                    "truewheel", "repair", make(size), "-L", workloads.libraries_of(make(size)), "-w", "{out}", runs=3
-                ),
-            )
+            show(f"{size:,} {unit}", repair(make(size), "-L", workloads.libraries_of(make(size)), runs=3))
             for size in (usual, 10 * usual)
         )
         print(f"  => {large.seconds / small.seconds:.1f}x the time, {large.peak_mb / small.peak_mb:.1f}x the memory")
@@ -161,11 +187,9 @@ def publish():
             return measure(*command, "--repository-url", url, "-u", "user", "-p", "password", runs=1)
 
     print(f" {len(files)} files, {sum(file.stat().st_size for file in files) / 1e6:.0f} MB")
-    # In turns, so that a busy spell of the machine falls on both.
     with_check = ("sh", "-c", f'twine check --strict {shlex.join(map(str, files))} && twine upload "$@"', "sh")
     tools = (("truewheel", "publish"), with_check, ("twine", "upload"))
-    turns = [[to_a_fresh_index(*tool, *files) for tool in tools] for _ in range(9)]
-    ours, checked, bare = (sorted(runs, key=lambda measured: measured.seconds)[4] for runs in zip(*turns, strict=True))
+    ours, checked, bare = in_turns(*(partial(to_a_fresh_index, *tool, *files) for tool in tools), runs=9)
     compare(ours, {"twine check + twine upload": checked})
     compare(ours, {"twine upload, with no check": bare})
     show(
@@ -195,5 +219,5 @@ def loader():
 
 ALL = (
     *(startup, repair_linux, repair_windows, repair_macos, show_published, check_published, verify_small),
-    *(verify_pandas, publish, loader, one_library, scale, scale_check, show_torch, cross_build),
+    *(verify_pandas, diff, publish, loader, one_library, scale, scale_check, show_torch, cross_build),
 )

@@ -59,6 +59,20 @@ def cvdemo(folder):
     subprocess.run([REPOSITORY / "examples/cvdemo/make-wheel", folder], check=True, stdout=subprocess.DEVNULL)
 
 
+def cvdemo_release():
+    """cvdemo for five Pythons. As in a real release, each has an extension of its own bytes."""
+    return [_cvdemo_for(f"cp3{minor}") for minor in range(10, 15)]
+
+
+@cached
+def _cvdemo_for(folder, python):
+    with zipfile.ZipFile(cvdemo()) as archive:
+        files = {name: archive.read(name) for name in archive.namelist() if ".dist-info/" not in name}
+    files = {name: data + python.encode() if name.endswith(".so") else data for name, data in files.items()}
+    name, version = cvdemo().name.split("-")[:2]
+    wheels.pack(folder, files, f"{python}-{python}-linux_x86_64", name=name, version=version)
+
+
 @cached
 def published(folder, requirement, platform="manylinux_2_28_x86_64", python="3.12"):
     options = ["--quiet", "--no-deps", "--only-binary=:all:", f"--python-version={python}", f"--platform={platform}"]
