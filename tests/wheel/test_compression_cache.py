@@ -12,6 +12,7 @@ import pytest
 
 from support import sources
 from support.workshop import cli
+from truewheel.commands.repair import write
 from truewheel.wheel import codec
 
 SIZE = 300_000
@@ -171,3 +172,15 @@ def test_processes_that_run_at_once_or_are_killed(elf, wheel, store, monkeypatch
     for folder, process in processes.items():
         assert process.wait() == 0
         assert [path.read_bytes() for path in (elf.root / folder).iterdir()] == [expected]
+
+
+def test_wheels_of_one_call_share_work_and_get_the_bytes_that_they_get_alone(elf, wheel, store, monkeypatch):
+    # Another version gives the library another name, and so another edit.
+    batch = [wheel, elf.wheel(elf.extension(), tag="cp312-abi3-linux_x86_64"), elf.wheel(elf.extension(), version="2")]
+    expected = {uncached(elf, one, monkeypatch) for one in batch}
+    reads = []
+    original = write.read_unchanged
+    monkeypatch.setattr(write, "read_unchanged", lambda path, *rest: reads.append(path) or original(path, *rest))
+    assert cli("repair", *batch, "-L", elf.libs, "-w", "out").status == 0
+    assert {path.read_bytes() for path in (elf.root / "out").iterdir()} == expected
+    assert reads.count(str(elf.libs / "libdep.so")) == 2

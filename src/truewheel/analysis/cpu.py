@@ -10,6 +10,7 @@ from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Graph, Node
 from truewheel.platforms.macos.claims import parse_claim
 from truewheel.util.files import map_file
+from truewheel.util.memo import remembered
 from truewheel.util.text import abbreviate
 from truewheel.util.versions import Version
 from truewheel.wheel.wheelfile import Wheel
@@ -141,7 +142,7 @@ def _uses(node: Node, image: Image, assumed: int) -> list[CpuUse]:
     if uses is None and not node.in_wheel:
         from truewheel.binary.x86.reader import read_cpu_uses
 
-        uses = read_cpu_uses(map_file(node.location), image)
+        uses = remembered(("CPU uses", image), lambda: read_cpu_uses(map_file(node.location), image))
     return [use for use in uses or () if use.level > assumed and use.module in ("", _module_name(node))]
 
 

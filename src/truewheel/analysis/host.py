@@ -6,19 +6,21 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
 
 from packaging.utils import canonicalize_name
 
 from truewheel.analysis.installed import InstalledDistributions
 from truewheel.binary import looks_like_binary, read_images
-from truewheel.binary.image import Need
+from truewheel.binary.image import Image, Need
 from truewheel.errors import FormatError, TruewheelError, problem
 from truewheel.errors.hints import DATA, LIB_PATH, Hint, Option
 from truewheel.graph import Link, Node
 from truewheel.platforms.base import Chain, HostSearch, Platform
 from truewheel.platforms.sysroot import real_path
 from truewheel.results import LinkKind
-from truewheel.util.files import map_file
+from truewheel.util.files import map_file, stamp_of
+from truewheel.util.memo import remembered
 from truewheel.wheel.manifest import Provider
 
 _log = logging.getLogger("truewheel.search")
@@ -35,15 +37,20 @@ def host_node(name: str, path: str, real: str) -> Node | None:
 
     `path` is how it was reached, and `real` is that path with its symlinks resolved.
     """
-    data = map_file(real)
+    stamp = stamp_of(real)
     try:
-        images = read_images(data) if looks_like_binary(data) else ()
+        images = remembered(("images", real, stamp), partial(_read_file, real))
     except FormatError as error:
         raise invalid_binary_error(path, error) from None
     if not images:
         return None
     folder = os.path.dirname(os.path.abspath(path))
-    return Node(name, location=real, place="", folder=folder, images=images, size=len(data))
+    return Node(name, location=real, place="", folder=folder, images=images, size=stamp.size)
+
+
+def _read_file(path: str) -> tuple[Image, ...]:
+    data = map_file(path)
+    return read_images(data) if looks_like_binary(data) else ()
 
 
 def log_step(need: Need, chain: Chain, step: str) -> None:

@@ -23,7 +23,7 @@ from truewheel.errors import Finding, TruewheelError, UsageError, usage_error
 from truewheel.report.as_json import write_json
 from truewheel.report.terminal import Line, progress_bar, write, write_commands, write_findings
 from truewheel.results import RepairResult, ShowResult, VerifyResult
-from truewheel.util import limits
+from truewheel.util import limits, memo
 from truewheel.util.files import atomic_output
 
 T = TypeVar("T")
@@ -51,10 +51,11 @@ def _repair(args: Namespace) -> int:
             options = shared_arguments(args)
             return api.repair(wheel, args.wheel_dir, dry_run=args.dry_run, keep=keep, progress=progress, **options)
 
-    for result in _each(wheels, repair_one):
-        outputs.append(str(result.output))
-        write_findings(result.findings, verbosity(args))
-        write(sys.stdout, repair_lines(result, verbosity(args)))
+    with memo.sharing():
+        for result in _each(wheels, repair_one):
+            outputs.append(str(result.output))
+            write_findings(result.findings, verbosity(args))
+            write(sys.stdout, repair_lines(result, verbosity(args)))
     return 0 if len(outputs) == len(wheels) else 1
 
 

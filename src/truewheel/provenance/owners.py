@@ -17,6 +17,7 @@ from truewheel.config.component import Component, purl
 from truewheel.graph import Node
 from truewheel.provenance import system_packages
 from truewheel.provenance.reading import license_texts, read_text
+from truewheel.util.memo import remembered
 
 # Written into a prefix that a recipe built, so that a plain `repair -L` knows the owner too.
 PREFIX_MARKER = "truewheel-component.json"
@@ -27,7 +28,8 @@ _LICENSE_FILE = r"LICEN[CS]E|COPYING|COPYRIGHT|NOTICE"
 def find_owners(libraries: Sequence[Node], settings: Settings) -> dict[Node, Component]:
     """Return the owner of each library, leaving out those whose owner is not known."""
     declared = {node: _shim() if node.content else _declared(settings.licenses, node) for node in libraries}
-    installed = _installed([node.location for node in libraries if not declared[node]], settings.sysroot)
+    locations = tuple(node.location for node in libraries if not declared[node])
+    installed = remembered(("owners", locations, settings.sysroot), lambda: _installed(locations, settings.sysroot))
     return {node: owner for node in libraries if (owner := declared[node] or installed.get(node.location))}
 
 

@@ -5,10 +5,11 @@ is the same bytes that compressing again would give.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from truewheel.util.blobs import Blobs
+from truewheel.util.memo import remembered
 from truewheel.util.pieces import Buffer, Piece, assemble_over
 from truewheel.wheel import codec
 
@@ -35,11 +36,23 @@ class Compressor:
         self._store = store
         self._name = f"{codec.compressor_name()} {level}".encode()
 
-    def whole(self, data: Buffer, pieces: Sequence[Piece], origin: str) -> Deflated:
-        """Compress the file that `pieces` make of `data`, which may be overwritten.
+    def whole(self, load: Callable[[], tuple[Buffer, Sequence[Piece]]], origin: str, edit: object) -> Deflated:
+        """Compress the file that is made of the pieces which `load` returns. Its buffer may be overwritten.
 
-        `origin`, unless it is empty, is a text that changes whenever `data` does.
+        `origin`, unless it is empty, is a text that changes whenever the buffer does, and an equal `edit` then makes
+        equal pieces. What was compressed for an earlier wheel of the same command is not loaded again.
         """
+        if not origin or not self._store:
+            return self._whole(*load(), origin)
+        earlier: list[tuple[object, Deflated]] = remembered(("compressed", origin), list)
+        for earlier_edit, summary in earlier:
+            if earlier_edit == edit and (stored := self._store.get(self._key(b"whole", summary.sha256))) is not None:
+                return summary._replace(compressed=stored)
+        deflated = self._whole(*load(), origin)
+        earlier.append((edit, deflated._replace(compressed=b"")))
+        return deflated
+
+    def _whole(self, data: Buffer, pieces: Sequence[Piece], origin: str) -> Deflated:
         content = assemble_over(data, pieces)
         size, crc = len(content), codec.crc32(content)
         if not self._store or size < _SMALLEST_KEPT:

@@ -45,6 +45,7 @@ class NewContent(NamedTuple):
     load: Callable[[], tuple[Buffer, Sequence[Piece]]]
     rough_size: int
     origin: str = ""  # If it is set, it changes whenever the buffer that `load` returns does.
+    edit: object = None  # With an equal one and the same origin, `load` returns the same.
 
 
 def content_from_bytes(content: bytes) -> NewContent:
@@ -187,7 +188,7 @@ def _copy_jobs(entry: Entry, content: Copied) -> Iterator[Job[_Part]]:
 
 
 def _compress_whole(entry: Entry, content: NewContent, compressor: Compressor) -> _Part:
-    deflated = compressor.whole(*content.load(), content.origin)
+    deflated = compressor.whole(content.load, content.origin, content.edit)
     summary = _Summary(zf.DEFLATED, deflated.crc, deflated.size, format_hash("sha256", deflated.sha256))
     return _Part(entry, deflated.size, deflated.compressed, content.rough_size, summary)
 

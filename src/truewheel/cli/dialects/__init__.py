@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from truewheel.cli.options import traced
 from truewheel.cli.parser import Parser
+from truewheel.util import memo
 
 NOT_SUPPORTED = "not supported"  # The help of a flag or a subcommand that is only there to be refused.
 
@@ -38,7 +39,7 @@ def run(name: str, arguments: Sequence[str]) -> int:
     from truewheel.cli.hints import rewording_errors
 
     args = parser(name).parse(arguments)
-    with rewording_errors(args.spellings), traced(args):
+    with rewording_errors(args.spellings), traced(args), memo.sharing():
         return _dialect(name).run(args)
 
 

@@ -89,7 +89,7 @@ def _content(
             origin = hashes[node.location]
         elif node.location in stamps:
             origin = f"{node.location} {stamps[node.location]}"
-    return NewContent(partial(_edited, wheel, node, planned.edit, stamps, debug), node.size, origin)
+    return NewContent(partial(_edited, wheel, node, planned.edit, stamps, debug), node.size, origin, planned.edit)
 
 
 def _whole_file(path: str, stamp: Stamp) -> tuple[Buffer, Sequence[Piece]]:
