@@ -180,18 +180,27 @@ def publish():
 
     files = workloads.release()
 
-    def to_a_fresh_index(*command):
+    def to_a_fresh_index(*command, cache="{out}"):
         with tempfile.TemporaryDirectory() as folder, pypiserver(Path(folder)) as url:
             for file in files:
                 wheels.pack(folder, {}, file.stem.split("-", 2)[2], name="pillow", version="1.0")
-            return measure(*command, "--repository-url", url, "-u", "user", "-p", "password", runs=1)
+            access = ("--repository-url", url, "-u", "user", "-p", "password")
+            return measure(*command, *access, runs=1, env={"TRUEWHEEL_CACHE_DIR": cache})
 
     print(f" {len(files)} files, {sum(file.stat().st_size for file in files) / 1e6:.0f} MB")
     with_check = ("sh", "-c", f'twine check --strict {shlex.join(map(str, files))} && twine upload "$@"', "sh")
     tools = (("truewheel", "publish"), with_check, ("twine", "upload"))
-    ours, checked, bare = in_turns(*(partial(to_a_fresh_index, *tool, *files) for tool in tools), runs=9)
+    with tempfile.TemporaryDirectory() as cache:
+        run("truewheel", "check", *files, env={"TRUEWHEEL_CACHE_DIR": cache})
+        ours, checked, bare, again = in_turns(
+            *(partial(to_a_fresh_index, *tool, *files) for tool in tools),
+            partial(to_a_fresh_index, *tools[0], *files, cache=cache),
+            runs=9,
+        )
     compare(ours, {"twine check + twine upload": checked})
     compare(ours, {"twine upload, with no check": bare})
+    print("After `truewheel check` or `build` on this machine:")
+    compare(again, {"twine upload, with no check": bare})
     show(
         "one wheel of 1 GB",
         to_a_fresh_index("truewheel", "publish", "--external", "libdep.so", workloads.large_wheel(1000)),

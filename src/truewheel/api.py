@@ -621,7 +621,7 @@ def publish(
     :raises UsageError: If an argument or the configuration is wrong.
     :raises TruewheelError: If the check, the rehearsal or an upload fails, or a file's name is taken.
     """
-    from truewheel.commands.publish.digests import Digests
+    from truewheel.util.digests import Digests
 
     files = _flattened(paths)
     digests = Digests(files)  # Another core hashes while this one imports.

@@ -13,7 +13,7 @@ from truewheel.results import CacheEntry, CacheResult
 from truewheel.util import cache
 
 # These may be named even while the cache has none. Any other kind may be named once it has an entry.
-_USUAL_KINDS = ("recipes", "sources", "toolchains", "runtimes", "tools", "logs", "compressed")
+_USUAL_KINDS = ("recipes", "sources", "toolchains", "runtimes", "tools", "logs", "compressed", "checked")
 _DAY_SECONDS = 24 * 3600
 
 

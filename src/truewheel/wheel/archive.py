@@ -42,8 +42,8 @@ class Archive:
 
     def __init__(self, path: Path, file: BinaryIO, *, as_unpacked: bool = False) -> None:
         self.path = path
-        self._stamp = Stamp.of(os.fstat(file.fileno()))
-        self.size = self._stamp.size
+        self.stamp = Stamp.of(os.fstat(file.fileno()))
+        self.size = self.stamp.size
         self._file = file
         self._lock = threading.Lock()
         self._spooled: dict[str, Buffer] = {}
@@ -152,7 +152,7 @@ class Archive:
 
     def require_unchanged(self) -> None:
         """Raise if the file was written to since it was opened, so that what was read of it may not fit together."""
-        if Stamp.of(os.fstat(self._file.fileno())) != self._stamp:
+        if Stamp.of(os.fstat(self._file.fileno())) != self.stamp:
             raise changed_problem(self.path)
 
     def label(self, name: str) -> str:

@@ -13,7 +13,6 @@ from truewheel.cli.parser import Parser
 from truewheel.cli.publish_command import ACCESS_OPTIONS, add_access_options, report
 from truewheel.commands import check
 from truewheel.commands.publish import sidecars
-from truewheel.commands.publish.digests import Digests
 from truewheel.commands.publish.leniency import tolerated
 from truewheel.config import load_settings
 from truewheel.errors import Finding, new_finding, usage_error
@@ -21,6 +20,7 @@ from truewheel.errors.codes import Severity
 from truewheel.report.check import check_lines
 from truewheel.report.terminal import progress_bar, write
 from truewheel.results import CheckResult
+from truewheel.util.digests import Digests
 
 
 def _parser() -> Parser:

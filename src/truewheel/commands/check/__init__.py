@@ -23,7 +23,8 @@ from truewheel.analysis.survey import Survey, survey_choice
 from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
 from truewheel.commands.check import archive, credits, hygiene, libraries, metadata, native, python_api, release, sdist
-from truewheel.commands.check.subject import Distribution, SurveyedWheel, WheelSubject
+from truewheel.commands.check.passes import earlier_pass, keep_pass
+from truewheel.commands.check.subject import Distribution, OpenWheel, SurveyedWheel, WheelSubject
 from truewheel.commands.check.unexamined import unexamined
 from truewheel.config import Settings, unknown_key
 from truewheel.errors import Finding, TruewheelError, merged, new_finding, problem, usage_error
@@ -32,6 +33,7 @@ from truewheel.platforms.base import Bundling
 from truewheel.platforms.choose import Choice, choose_each_platform, choose_platform
 from truewheel.platforms.registry import system_of_tag
 from truewheel.results import CheckedFile, CheckResult, Unexamined
+from truewheel.util.digests import Digests
 from truewheel.util.parallel import run_in_order
 from truewheel.wheel.wheelfile import Wheel, open_wheel, parse_name
 
@@ -48,6 +50,15 @@ class _Checked(NamedTuple):
     distribution: Distribution | None  # None if an error stopped the check.
     findings: list[Finding]
     not_examined: list[Unexamined]
+
+
+class _Batch(NamedTuple):
+    """What the files of one call share."""
+
+    for_pypi: bool
+    neighbours: Neighbours
+    digests: Digests | None  # None if passes are neither kept nor reused.
+    reuses_passes: bool
 
 
 def check(
@@ -69,11 +80,14 @@ def examine(
     several_releases: bool = False,
     beside: Sequence[Path] = (),
     allows_dependencies: bool = False,
+    digests: Digests | None = None,
+    reuses_passes: bool = False,
 ) -> tuple[CheckResult, list[Distribution]]:
     """Check the files, and return the result together with what was read of each.
 
     With `several_releases`, a file is compared only with others of the same name and version. With
-    `allows_dependencies`, a project that another in the batch requires counts as a release of its own.
+    `allows_dependencies`, a project that another in the batch requires counts as a release of its own. With
+    `reuses_passes`, a wheel that passed before is not read again. `digests` are the files', if the caller has those.
     """
     ignored = set(settings.ignore).union(*(table.get("ignore", ()) for table in settings.overrides.values()))
     if unknown := sorted(ignored - IGNORABLE):
@@ -81,8 +95,12 @@ def examine(
     files = distribution_files(paths)
     by_file = {file: settings_for_file(file, settings) for file in files}
     with ExitStack() as stack:
-        neighbours = Neighbours(beside, list(filter(_is_wheel, files)), stack)
-        jobs = ((_weight(file), partial(_check_file, file, by_file[file], for_pypi, neighbours)) for file in files)
+        wheels = list(filter(_is_wheel, files))
+        # What is found in a wheel may rest on another project's.
+        stands_alone = not beside and len({parse_name(wheel).distribution for wheel in wheels}) == 1
+        digests = (digests or Digests(wheels, ("sha256",))) if stands_alone else None
+        batch = _Batch(for_pypi, Neighbours(beside, wheels, stack), digests, reuses_passes)
+        jobs = ((_weight(file), partial(_check_file, file, by_file[file], batch)) for file in files)
         checked = list(run_in_order(jobs, settings.jobs))
     distributions = [one.distribution for one in checked if one.distribution]
     batches = [distributions]
@@ -91,8 +109,8 @@ def examine(
     elif allows_dependencies:
         batches = _apart_from_dependencies(distributions)
     disagreements: dict[Path, list[Finding]] = {}
-    for batch in batches:
-        disagreements |= release.disagreements(batch)
+    for together in batches:
+        disagreements |= release.disagreements(together)
     reports = []
     for file, (_, findings, not_examined) in zip(files, checked, strict=True):
         distinct = dict.fromkeys([*findings, *disagreements.get(file, ())])
@@ -150,15 +168,15 @@ def distribution_files(paths: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def _check_file(path: Path, settings: Settings, for_pypi: bool, neighbours: Neighbours) -> _Checked:
+def _check_file(path: Path, settings: Settings, batch: _Batch) -> _Checked:
     """Apply the rules to one file."""
     findings: list[Finding] = []
     not_examined: list[Unexamined] = []
     try:
         if path.name.endswith(".whl"):
-            distribution, not_examined = _check_wheel(path, settings, for_pypi, neighbours, findings)
+            distribution, not_examined = _check_wheel(path, settings, batch, findings)
         else:
-            distribution = sdist.read_sdist(path, settings, for_pypi, findings)
+            distribution = sdist.read_sdist(path, settings, batch.for_pypi, findings)
     except TruewheelError as error:
         findings += error.findings
         if _all_ignored(error, settings):
@@ -172,20 +190,30 @@ def _check_file(path: Path, settings: Settings, for_pypi: bool, neighbours: Neig
 
 
 def _check_wheel(
-    path: Path, settings: Settings, for_pypi: bool, neighbours: Neighbours, findings: list[Finding]
+    path: Path, settings: Settings, batch: _Batch, findings: list[Finding]
 ) -> tuple[Distribution, list[Unexamined]]:
     """Apply the rules for wheels. They add to `findings`, so that an error loses none of the earlier ones."""
     with open_wheel(path) as wheel:
-        subject, surveys = apply_wheel_rules(wheel, settings, for_pypi, neighbours, findings)
-        return subject.distribution, list(unexamined(subject, surveys, findings))
+        digests = batch.digests
+        if digests and batch.reuses_passes and (kept := earlier_pass(path, digests.of(path)["sha256"], settings)):
+            findings += kept[0]
+            not_examined, distribution = kept[1], metadata.from_wheel(wheel, settings, batch.for_pypi)
+        else:
+            subject, surveys = apply_wheel_rules(wheel, settings, batch.for_pypi, batch.neighbours, findings)
+            not_examined, distribution = list(unexamined(subject, surveys, findings)), subject.distribution
+            if digests and digests.are_of(path, wheel.archive.stamp):
+                wheel.archive.require_unchanged()
+                keep_pass(path, digests.of(path)["sha256"], settings, findings, not_examined)
+        findings += merged(_apply(archive.INDEX_RULES, OpenWheel(wheel, distribution)))
+        return distribution, not_examined
 
 
 def apply_wheel_rules(
     wheel: Wheel, settings: Settings, for_pypi: bool, neighbours: Neighbours, findings: list[Finding]
 ) -> tuple[WheelSubject, list[Survey]]:
-    """Add what the rules find in an open wheel to `findings`, and return what they looked at."""
+    """Add what the rules find in an open wheel's contents to `findings`, and return what they looked at."""
     scanned = scan(wheel, settings, verify=True, detail=Detail.SIGNATURES)
-    subject = WheelSubject(wheel, scanned, metadata.from_wheel(wheel, settings, for_pypi))
+    subject = WheelSubject(wheel, metadata.from_wheel(wheel, settings, for_pypi), scanned)
     findings += merged(_apply((*archive.RULES, *credits.RULES, *hygiene.RULES), subject))
     findings += merged(_apply(native.SCAN_RULES, subject))
     surveys = []

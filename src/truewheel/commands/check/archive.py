@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from truewheel.commands.check import paths
 from truewheel.commands.check.metadata import bad_first_line
-from truewheel.commands.check.subject import WheelSubject
+from truewheel.commands.check.subject import OpenWheel, WheelSubject
 from truewheel.errors import Finding, new_finding
 from truewheel.errors.codes import Severity
 from truewheel.platforms.registry import SYSTEMS, system_of_tag
@@ -154,7 +154,7 @@ def duplicate_files(subject: WheelSubject) -> Iterator[Finding]:
             yield new_finding("duplicate-file", abbreviate(copies), cause, hint, severity="note")
 
 
-def normalised_names(subject: WheelSubject) -> Iterator[Finding]:
+def normalised_names(subject: OpenWheel) -> Iterator[Finding]:
     """Report a project name that is not normalised in the file name, or is spelled otherwise in .dist-info's."""
     wheel, file = subject.wheel, subject.distribution.path.name
     name, version = file.split("-")[:2]
@@ -167,7 +167,7 @@ def normalised_names(subject: WheelSubject) -> Iterator[Finding]:
         yield new_finding("file-name", wheel.dist_info, cause, _REBUILD, severity=severity)
 
 
-def variant_label(subject: WheelSubject) -> Iterator[Finding]:
+def variant_label(subject: OpenWheel) -> Iterator[Finding]:
     """Report a variant label that PyPI would get, or that the wheel does not describe."""
     wheel, file = subject.wheel, subject.distribution.path.name
     if not (label := wheel.name.variant_label):
@@ -181,7 +181,7 @@ def variant_label(subject: WheelSubject) -> Iterator[Finding]:
         yield new_finding("file-name", file, cause, hint, severity="warning")
 
 
-def record_for_pypi(subject: WheelSubject) -> Iterator[Finding]:
+def record_for_pypi(subject: OpenWheel) -> Iterator[Finding]:
     """Report rows of RECORD that installers pass over, and that PyPI counts as a mismatch."""
     if not subject.distribution.for_pypi:
         return
@@ -196,7 +196,7 @@ def record_for_pypi(subject: WheelSubject) -> Iterator[Finding]:
         yield new_finding("record", file, cause, _REBUILD, severity="warning")
 
 
-def zip_layout(subject: WheelSubject) -> Iterator[Finding]:
+def zip_layout(subject: OpenWheel) -> Iterator[Finding]:
     """Report ZIP structures that PyPI refuses: those that two readers could see differently, and ZIP bombs."""
     archive = subject.wheel.archive
     faults: dict[str, str] = {}
@@ -252,7 +252,7 @@ def entry_points(subject: WheelSubject) -> Iterator[Finding]:
                 yield new_finding("entry-points", file, f"has the malformed script `{name} = {target}`", hint)
 
 
-def pypi_platform(subject: WheelSubject) -> Iterator[Finding]:
+def pypi_platform(subject: OpenWheel) -> Iterator[Finding]:
     """Report platform tags that PyPI refuses."""
     if not subject.distribution.for_pypi:
         return
@@ -271,10 +271,13 @@ RULES = (
     purelib,
     installable_names,
     duplicate_files,
+    entry_points,
+)
+# Only these may ask whether the wheel is for PyPI: what the others find is kept for `publish`, whatever its index.
+INDEX_RULES = (
     normalised_names,
     variant_label,
     record_for_pypi,
     zip_layout,
-    entry_points,
     pypi_platform,
 )

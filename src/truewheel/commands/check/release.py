@@ -1,6 +1,7 @@
 """The rule for a set of files: they are one release."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -66,6 +67,7 @@ def _resolver_fields(dist: Distribution) -> dict[str, set[str]]:
     }
 
 
+@lru_cache(maxsize=1024)  # The files of a release have the same ones.
 def _normal_requirement(value: str) -> str:
     try:
         requirement = Requirement(value)

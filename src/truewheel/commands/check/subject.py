@@ -40,12 +40,18 @@ class Distribution:
 
 
 @dataclass(frozen=True)
-class WheelSubject:
-    """An open wheel and its scan, as the rules for the archive and for credits see it."""
+class OpenWheel:
+    """A wheel whose members have not been read, as the rules that depend on the index see it."""
 
     wheel: Wheel
-    scan: Scan
     distribution: Distribution
+
+
+@dataclass(frozen=True)
+class WheelSubject(OpenWheel):
+    """An open wheel and its scan, as the rules for the archive and for credits see it."""
+
+    scan: Scan
 
 
 @dataclass(frozen=True)

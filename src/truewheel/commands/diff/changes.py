@@ -13,7 +13,7 @@ from truewheel.wheel.library_names import name_and_version
 # The errors that keep a wheel from installing or loading. The CPU's level is compared by itself.
 _FAULTS = {
     *(code for topic in ("tag", "self-contained", "clean") for code in CHECK_TOPICS[topic]),
-    *("bad-binary", "bad-metadata", "bad-archive", "record", "symlink", "zip-layout"),
+    *("bad-binary", "bad-metadata", "bad-archive", "record", "symlink"),
 } - {"cpu-level", *(code for code, entry in CODES.items() if entry.is_declared_limit)}
 
 

@@ -12,10 +12,10 @@ from packaging.version import InvalidVersion, Version
 from truewheel.analysis.audience import Offer
 from truewheel.analysis.releases import latest, offers_of, releases_of
 from truewheel.commands.diff.sides import Side, offer_of
-from truewheel.commands.publish.digests import digest_of
 from truewheel.errors import problem
 from truewheel.errors.hints import INDEX_URL, Hint
 from truewheel.util import network
+from truewheel.util.digests import digest_of
 from truewheel.util.files import scratch_folder
 from truewheel.util.network.pages import IndexFile
 from truewheel.util.network.retries import retried

@@ -14,7 +14,6 @@ import requests
 
 from truewheel.commands.publish import form
 from truewheel.commands.publish.credentials import Credentials, TrustedPublishing
-from truewheel.commands.publish.digests import digest_of
 from truewheel.commands.publish.form import Upload
 from truewheel.commands.publish.history import CLOSED_HINT
 from truewheel.commands.publish.listing import FileList
@@ -22,6 +21,7 @@ from truewheel.commands.publish.repository import Repository, is_loopback
 from truewheel.errors import TruewheelError, new_finding, problem
 from truewheel.errors.hints import INDEX_URL, Hint
 from truewheel.util import network
+from truewheel.util.digests import digest_of
 from truewheel.util.files import scratch_folder
 from truewheel.util.network.pages import IndexFile
 from truewheel.util.network.retries import retried

@@ -11,7 +11,6 @@ from truewheel.commands import check
 from truewheel.commands.publish import form, sidecars
 from truewheel.commands.publish.client import Client, name_is_taken
 from truewheel.commands.publish.credentials import TrustedPublishing
-from truewheel.commands.publish.digests import Digests
 from truewheel.commands.publish.form import Upload
 from truewheel.commands.publish.history import history_findings
 from truewheel.commands.publish.leniency import tolerated
@@ -22,6 +21,7 @@ from truewheel.errors import Finding, TruewheelError, new_finding, problem, rais
 from truewheel.errors.codes import Severity
 from truewheel.errors.hints import INDEX_URL, Hint
 from truewheel.results import Progress, Published, PublishResult, VerifyResult
+from truewheel.util.digests import Digests
 from truewheel.util.network.pages import IndexFile
 from truewheel.util.network.retries import for_a_minute
 
@@ -105,7 +105,13 @@ def _check_uploads(request: PublishRequest, *, for_pypi: bool) -> tuple[list[Upl
     if request.progress:
         request.progress("Checking", 0, 1)
     result, distributions = check.examine(
-        paths, request.settings, for_pypi=for_pypi, strict=False, several_releases=request.several_releases
+        paths,
+        request.settings,
+        for_pypi=for_pypi,
+        strict=False,
+        several_releases=request.several_releases,
+        digests=request.digests,
+        reuses_passes=not request.is_lenient,  # A stored hint cannot be reworded for twine.
     )
     findings = [
         finding if file.path.name in finding.file else replace(finding, file=f"{file.path.name}: {finding.file}")
