@@ -92,3 +92,17 @@ def test_a_debug_runtime_is_pointed_out(win, dll):
     repaired = win.repair(wheel)
     assert "debug runtime" in win.last.err
     assert "debug runtime" in findings(repaired, with_unlicensed=True)["unlicensed"]
+
+
+def test_two_wheels_never_install_one_runtime_file(win):
+    named(win, "libgcc_s_seh-1.dll")
+    extension = user_of(win, "libgcc_s_seh-1.dll")
+
+    def bundled(name, member):
+        return wheels.manifest(win.repair(win.pack({member: extension, f"{name}/__init__.py": ""}, name=name)))[
+            "bundled"
+        ]
+
+    assert bundled("a", "_ext.pyd").keys().isdisjoint(bundled("b", "_ext.pyd"))
+    # In folders of their own, equal copies have one name, and so load once.
+    assert len({member.partition("/")[2] for name in "ab" for member in bundled(name, f"{name}/_ext.pyd")}) == 1

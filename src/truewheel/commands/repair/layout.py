@@ -183,7 +183,7 @@ class _Layout:
     def _free_place(self, node: Node, folder: str) -> str:
         """Choose a place in `folder` that no different file has, and queue the copy if it is new."""
         is_renamed = self._platform.renames_libraries and not self._must_keep_name(node)
-        place = f"{folder}/{self._names.first_choice(node) if is_renamed else node.name}"
+        place = f"{folder}/{self._names.first_choice(node, folder) if is_renamed else node.name}"
         # The loader would find the wheel's own file of that name first, or have it loaded already.
         if not is_renamed and node in self._linked and (namesake := self._own_namesake(node)):
             cause = f"must keep its name, which the wheel's {namesake.location} has too"

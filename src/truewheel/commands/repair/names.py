@@ -37,9 +37,10 @@ class Names:
         self._edges = reach.downward(graph)
         self._hashes: dict[Node, str] = {}
 
-    def first_choice(self, node: Node) -> str:
-        """Return a library's new name."""
-        if node not in self._shared:
+    def first_choice(self, node: Node, folder: str) -> str:
+        """Return a library's new name in `folder`."""
+        # Two wheels must not install one file, which uninstalling either would take from the other.
+        if node not in self._shared or not self._is_own(folder):
             return self._private(node, str(node.size))
         # The usual tool's hash leaves out what a library links, so it is safe only for one that links nothing bundled.
         if not self._edges[node] and (customary := self._platform.customary_name(node, self._hash(node))):
@@ -66,6 +67,12 @@ class Names:
         tied = set(reach.reached(reach.reversed_edges(self._edges), own))
         runtimes = (node for node in self._graph.links if node not in tied and self._platform.is_shared(node))
         return set(reach.reached(self._edges, runtimes))
+
+    def _is_own(self, folder: str) -> bool:
+        """Return whether only this distribution installs into a folder: it has its name, or lies in its package."""
+        steps = folder.split("/")
+        packages = (f"{'/'.join(steps[:count])}/__init__.py" for count in range(1, len(steps) + 1))
+        return steps[-1].startswith(self._wheel.name.distribution) or any(map(self._wheel.member_at, packages))
 
     def _private(self, node: Node, salt: str) -> str:
         identity = "\0".join([self._wheel.name.distribution, self._wheel.name.version, node.name, salt])
