@@ -16,12 +16,11 @@ from truewheel.cli.options import (
     shared_arguments,
     verbosity,
 )
+from truewheel.errors import Finding
 from truewheel.report.as_json import write_json
 from truewheel.report.progress import build_progress
 from truewheel.report.terminal import write, write_findings
-
-# The summary line already says why a wheel was not verified.
-_SAID_IN_SUMMARY = ("cannot-run",)
+from truewheel.results import Built
 
 
 def _backend_arguments(parser: ArgumentParser) -> None:
@@ -88,11 +87,16 @@ def _build(args: Namespace) -> int:
             progress=progress,
         )
     for built in result.built:
-        if findings := [finding for finding in built.findings if finding.code not in _SAID_IN_SUMMARY]:
+        if findings := [finding for finding in built.findings if not _is_said_in_summary(finding, built)]:
             write(sys.stderr, [[(built.name, "bold")]])
             write_findings(reworded(findings, args.spellings), verbosity(args))
     write(sys.stdout, plan_lines(result) if args.dry_run else build_lines(result, verbosity(args)))
     return 0 if result.ok else 1
+
+
+def _is_said_in_summary(finding: Finding, built: Built) -> bool:
+    """Return whether a finding only says that a wheel is for another machine, as the summary line does."""
+    return finding.code == "cannot-run" and finding.file == built.name
 
 
 def _develop_arguments(parser: ArgumentParser) -> None:
