@@ -8,7 +8,7 @@ _OF_THIS_MACHINE = re.compile(
 )
 _CXX_LIBRARY = re.compile(r"fatal error: [a-z_]+: No such file|undefined reference to .(std::|operator|__cxa|__gxx)")
 _POSIX_HEADER = re.compile(
-    r"\b(sys/(mman|socket|wait|ioctl|resource|select)|dlfcn|arpa/\w+|netinet/\w+)\.h: No such file"
+    r"\b(sys/(mman|socket|wait|ioctl|resource|select)|dlfcn|linux/\w+|arpa/\w+|netinet/\w+)\.h: No such file"
 )
 _NOT_RUNNABLE = re.compile(r"Exec format error|cannot execute binary file|which this machine cannot run")
 
@@ -17,6 +17,10 @@ def cure_for_target(target: str, output: str) -> str:
     """Return advice on a failed build's output, as sentences and a space, or nothing if the target is not the cause."""
     if target.startswith("musllinux") and _CXX_LIBRARY.search(output):
         return "This target has no C++ library. Leave it out, and build on a musl system, such as Alpine. "
+    if "the CPU that -m" in output:
+        return "Build without `-march=native`, since users have other CPUs. `-march=x86-64-v3` names a level instead. "
+    if target.startswith("musllinux") and "has no OpenMP" in output:
+        return "This target has no OpenMP runtime. Build without it, or on a musl system, such as Alpine. "
     if target.startswith("windows") and _POSIX_HEADER.search(output):
         return (
             "`sys.platform` names this machine while a project is built. Have the build ask "

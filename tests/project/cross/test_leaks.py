@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import truewheel
-from support import wheels
+from support import sources, wheels
 from support.compiled_project import BACKENDS, EXTENSION, make_project, write
 from support.rigs import missing, run
 from support.workshop import cli
@@ -60,12 +60,20 @@ def test_the_systems_folders_are_dropped_however_they_are_named(target):
         ["-I", HOST_HEADERS],
         ["-isystem", HOST_HEADERS],
         [f"-idirafter{HOST_HEADERS}"],
+        [f"-I/usr/bin/../include/{HOST_HEADERS.name}"],
     ):
         run("gcc", "-xc", "-", "-fsyntax-only", *flags, input=code)
         assert "version.hpp: No such file" in compile_for(target, code, *flags).stderr
     library = next(Path("/usr/lib").glob("*/libopencv_core.so"))
-    assert "cannot find -lopencv_core" in compile_for(target, "", f"-L{library.parent}", "-lopencv_core").stderr
-    assert "is this machine's" in compile_for(target, "", library).stderr
+    for flags in (
+        [f"-L{library.parent}"],
+        [f"-Wl,-O1,-L{library.parent}"],
+        [f"-Wl,-L,{library.parent}"],
+        ["-Xlinker", "-L", "-Xlinker", library.parent],
+    ):
+        assert "cannot find -lopencv_core" in compile_for(target, "", *flags, "-lopencv_core").stderr
+    for flag in (library, f"-Wl,--whole-archive,{library}", "-march=native"):
+        assert "is this machine's" in compile_for(target, "", flag).stderr
     assert compile_for(target, "#include <stdio.h>\nint f(void) { return puts(0); }", "-I/usr/include").returncode == 0
 
 
@@ -114,3 +122,29 @@ def test_a_build_requirements_headers_are_the_targets(index):
     assert build(project, "linux-aarch64").status == 0
     assert "the wrong sizes" in build(project, "linux-x86_64").err  # The installer's cache was not changed.
     assert "sizes==1.0: has headers, and its wheel for Windows" in build(project, "windows-amd64").err
+
+
+@pytest.mark.parametrize("target", ["linux-x86_64", "musllinux-x86_64"])
+def test_a_makefile_that_names_gcc_gets_the_targets(target):
+    variables = prepare_cross_toolchain(load_project("."), cross_target(target, {}), None).variables
+
+    def finds_zlib(compiler):
+        command = f"echo '#include <zlib.h>' | {compiler} -E -xc -"
+        return subprocess.run(command, shell=True, env=variables, capture_output=True).returncode == 0
+
+    assert not any(map(finds_zlib, ("gcc", "cc", "g++")))
+    assert finds_zlib(variables.get("CC_FOR_BUILD", "/usr/bin/gcc"))
+
+
+def test_openmp_for_musl_is_refused():
+    assert "has no OpenMP" in compile_for("musllinux-x86_64", "", "-fopenmp").stderr
+    assert compile_for("linux-x86_64", "", "-fopenmp").returncode == 0
+
+
+def test_meson_finds_no_package_of_the_system():
+    project = make_project("meson-python", recipe="")
+    script = (project / "meson.build").read_text().replace("dependencies: dependency('tiny'), ", "")
+    probe = "\nif dependency('ZLIB', method: 'cmake', required: false).found()\nerror('leak')\nendif\n"
+    write(project, {"meson.build": script + probe, "demo.c": sources.extension("42", "", "demo")})
+    assert "leak" in cli("build", project, "--local").err
+    assert build(project).status == 0

@@ -7,6 +7,7 @@ import pytest
 import truewheel
 from support import compiled_project, cxx20_project
 from support.compiled_project import write
+from support.rigs import rig
 from support.workshop import cli
 from truewheel import fetch
 
@@ -87,3 +88,9 @@ def test_cxx_that_is_not_built_does_not_stop_musl():
 def test_a_prefix_of_this_machine_is_refused():
     project = compiled_project.make_project(recipe='[tool.truewheel.deps.z]\nprefix = "/usr"')
     assert "cannot take z from /usr" in refusal(project, "--target=linux-x86_64")
+
+
+def test_a_conda_prefix_for_another_cpu_is_not_this_machines():
+    for name, status in (("python-aarch64", 0), ("python-3.14", 2)):
+        project = compiled_project.make_project(recipe=f'[tool.truewheel.deps.z]\nprefix = "{rig(name)}"')
+        assert cli("build", project, "--target", "linux-aarch64", "--dry-run").status == status

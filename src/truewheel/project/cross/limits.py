@@ -7,6 +7,7 @@ from pathlib import Path
 
 from truewheel.config.project import Project
 from truewheel.errors import Finding, new_finding
+from truewheel.platforms.host import host_target
 from truewheel.project import frontend
 from truewheel.project.cargo import built_crates
 from truewheel.project.cross.targets import platform_named
@@ -17,6 +18,7 @@ _CXX_BINDINGS = ("pybind11", "nanobind")
 _BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt", "meson.build")
 _NAMES_CXX_SOURCE = re.compile(rb"\.(cpp|cxx|cc)\b")
 _CXX_HEADER = re.compile(rb"^\s*#\s*include\s*<[a-z_]+>", re.MULTILINE)
+_CONDA_SUBDIR = re.compile(rb'"subdir":\s*"linux-(\w+)"')
 _NOT_BUILT = re.compile(r"\..*|.*(test|example|sample|bench|fuzz).*|docs?|tools|contrib|build|target|venv", re.I)
 
 
@@ -31,9 +33,17 @@ def obstacles(project: Project, name: str) -> Iterator[Finding]:
     elif platform.flavour == "musl" and (evidence := _cxx_evidence(project)):
         yield new_finding("toolchain", name, f"has no C++ library, and the project {evidence}", elsewhere)
     for recipe in project.recipes[platform.system.name].values():
-        if recipe.source_kind == "prefix" and is_shared(Path(recipe.source).resolve()):
+        if recipe.source_kind == "prefix" and _is_this_machines(Path(recipe.source).resolve()):
             cause = f"cannot take {recipe.name} from {recipe.source}, which holds this machine's libraries"
             yield new_finding("toolchain", name, cause, "Give the recipe a source, or build without `--target`.")
+
+
+def _is_this_machines(prefix: Path) -> bool:
+    """Return whether many packages share a prefix, unless conda filled it for another CPU."""
+    records = (read_bytes(file) for file in prefix.glob("conda-meta/*.json"))
+    subdirs = {subdir for record in records for subdir in _CONDA_SUBDIR.findall(record)}
+    own = b"64" if host_target().arch == "x86_64" else host_target().arch.encode()
+    return is_shared(prefix) and (not subdirs or own in subdirs)
 
 
 def _cxx_evidence(project: Project) -> str | None:

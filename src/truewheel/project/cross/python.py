@@ -17,7 +17,7 @@ from truewheel.project.cross import hook
 from truewheel.project.cross.scripts import cmake_text
 from truewheel.project.cross.toolchain import CrossToolchain
 from truewheel.project.frontend import Backend, ConfigSettings, inner_backend
-from truewheel.project.recipes.build_systems import meson_cross_file
+from truewheel.project.recipes.build_systems import meson_machine_options
 
 _HOOK_MODULE = "_truewheel_target"
 # Those of python.org's builds, without `-g`. conda's own name its prefix, and a CPU of its choice.
@@ -107,10 +107,9 @@ def aimed_at(backend: Backend, python: TargetPython, toolchain: CrossToolchain |
             variables["TRUEWHEEL_LINK_FILE"] = str(_link_file(python, folder))
         else:
             variables["PYO3_CROSS_LIB_DIR"] = str(_sysconfig_data(python, folder))
-        if inner_backend(backend.project) == "mesonpy":
-            cross_file = meson_cross_file(toolchain, backend.variables, {"python": [backend.python]})
-            (folder / "cross.ini").write_text(cross_file, "utf-8")
-            config_settings = _with_setting(config_settings, "setup-args", f"--cross-file={folder / 'cross.ini'}")
+    if inner_backend(backend.project) == "mesonpy":
+        for option in meson_machine_options(toolchain, backend.variables, {"python": [backend.python]}, folder):
+            config_settings = _with_setting(config_settings, "setup-args", option)
     return replace(backend, hook_variables=variables, config_settings=config_settings)
 
 

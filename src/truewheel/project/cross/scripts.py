@@ -11,6 +11,7 @@ from truewheel.fetch.pins import RUNTIME_FOLDER
 from truewheel.project.cross.targets import CrossTarget
 
 _BINUTILS = "ar as cpp dlltool gcc-ar gcc-nm gcc-ranlib ld nm objcopy objdump ranlib readelf strip windmc windres"
+_BARE_NAMES = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++"}
 _MUSL_LOADER = "/lib/ld-musl-{}.so.1"
 
 # https://cmake.org/cmake/help/latest/manual/cmake-toolchains.7.html
@@ -77,6 +78,9 @@ def write_scripts(parts: Parts) -> None:
 def script_texts(parts: Parts) -> dict[str, str]:
     """Return each script's text, by its path in `parts.folder`."""
     compilers = {f"bin/{parts.target.triple}-{tool}": _compiler_script(parts, tool) for tool in ("gcc", "g++")}
+    if parts.target.takes_this_machines_objects:
+        # A Makefile that says `CC = gcc` would otherwise compile with this machine's headers, and that would link.
+        compilers |= {f"bin/{name}": _compiler_script(parts, tool) for name, tool in _BARE_NAMES.items()}
     return {**compilers, parts.launcher.name: _launcher_script(parts), "toolchain.cmake": _cmake_toolchain(parts)}
 
 

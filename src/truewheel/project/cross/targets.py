@@ -51,6 +51,11 @@ class CrossTarget:
         return self.platform == host_target()
 
     @property
+    def takes_this_machines_objects(self) -> bool:
+        """Whether it has this machine's system and CPU, so that this machine's objects would link."""
+        return (self.platform.system, self.platform.arch) == (host_target().system, host_target().arch)
+
+    @property
     def emulator(self) -> fetch.Program | None:
         """The QEMU to fetch for its programs, if it takes one."""
         return fetch.qemu(self.platform.arch) if self.is_glibc and not self.runs_here else None

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -100,7 +101,9 @@ def _variables(project: Project, parts: Parts) -> dict[str, str]:
     variables |= {name: f"{target.triple}-{tool}" for name, tool in tools.items()}
     if not target.runs_here:
         for name, default in (("CC", "cc"), ("CXX", "c++")):
-            variables[f"{name}_FOR_BUILD"] = variables[f"HOST_{name}"] = ambient.get(name) or default
+            own = ambient.get(name) or default
+            # By its path, since the bare name may now stand for the target's.
+            variables[f"{name}_FOR_BUILD"] = variables[f"HOST_{name}"] = shutil.which(own, path=ambient["PATH"]) or own
     return variables | {
         "PATH": os.pathsep.join([str(parts.folder / "bin"), ambient["PATH"]]),
         "CMAKE_TOOLCHAIN_FILE": str(parts.folder / "toolchain.cmake"),

@@ -124,9 +124,7 @@ def _meson(job: Job) -> Steps:
     setup = ["meson", "setup", "build", str(job.source), *_definitions(options)]
     if target.is_msvc:
         setup.append("--vsenv")  # It would otherwise take any MinGW that is on PATH.
-    if job.toolchain.is_cross:
-        (job.work / "cross.ini").write_text(meson_cross_file(job.toolchain, job.variables, {}), "utf-8")
-        setup += ["--cross-file", "cross.ini"]
+    setup += meson_machine_options(job.toolchain, job.variables, {}, job.work)
     commands = [
         setup,
         ["meson", "compile", "-C", "build", "--jobs", str(job.jobs)],
@@ -135,11 +133,33 @@ def _meson(job: Job) -> Steps:
     return Steps(commands, job.work, _with_target_flags(job, job.variables), ["meson", "ninja"])
 
 
-def meson_cross_file(toolchain: Toolchain, variables: Mapping[str, str], more: Mapping[str, list[str]]) -> str:
-    """Describe the target to Meson, with `more` programs. Format: https://mesonbuild.com/Cross-compilation.html"""
+def meson_machine_options(
+    toolchain: Toolchain, variables: Mapping[str, str], more: Mapping[str, list[str]], folder: Path
+) -> list[str]:
+    """Write the machine file that Meson needs, if any, into `folder`, and return the option that names it.
 
+    `more` has further programs for a cross file. Format: https://mesonbuild.com/Machine-files.html
+    """
+    # Meson also asks CMake for a dependency, and does not pass this variable on.
+    cmake_file = variables.get("CMAKE_TOOLCHAIN_FILE")
+    properties = f"cmake_toolchain_file = {_meson_string(cmake_file)}\n" if cmake_file else ""
+    if toolchain.is_cross:
+        kind, text = "cross", _meson_cross_file(toolchain, variables, more)
+    elif properties:
+        kind, text = "native", f"[properties]\n{properties}"
+    else:
+        return []
+    (folder / f"{kind}.ini").write_text(text, "utf-8")
+    return [f"--{kind}-file={folder / f'{kind}.ini'}"]
+
+
+def _meson_string(word: str) -> str:
+    return "'" + word.replace("\\", "/").replace("'", "\\'") + "'"
+
+
+def _meson_cross_file(toolchain: Toolchain, variables: Mapping[str, str], more: Mapping[str, list[str]]) -> str:
     def array(words: Sequence[str]) -> str:
-        return "[" + ", ".join("'" + word.replace("\\", "/").replace("'", "\\'") + "'" for word in words) + "]"
+        return f"[{', '.join(map(_meson_string, words))}]"
 
     target, triple = toolchain.target, compiler_triple(variables)
     programs = {"pkg-config": [variables.get("PKG_CONFIG", "pkg-config")], **more}
