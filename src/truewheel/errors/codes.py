@@ -234,7 +234,7 @@ _CLEAN = {
         "warning",
         "A name such as `tests` or `docs` installs at the top of site-packages, where other wheels put theirs",
     ),
-    "leftover": Code("note", "The wheel has cached bytecode, object files, or the files of an editor or a build tool"),
+    "leftover": Code("note", "The wheel has cached bytecode, or the files of an editor or a build tool"),
     "not-executable": Code("warning", "A Linux or macOS program lacks its execute bit"),
     "purelib": Code(
         "note", "Native code installs into purelib", also={"warning": "if other native code is in platlib"}

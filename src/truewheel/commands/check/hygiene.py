@@ -12,7 +12,7 @@ _LEAST_DEBUG_BYTES = 10**6
 _LEAST_DEBUG_SHARE = 0.05
 # The folders and files that lie beside a package in its repository, where automatic discovery picks them up.
 _REPOSITORY_NAME = re.compile(
-    r"(tests?|testing|docs?|examples?|samples?|bench|benchmarks?|build|dist|src|scripts|tools|utils|venv|wheelhouse)/"
+    r"(tests?|testing|test_?data|docs?|examples?|samples?|bench|benchmarks?|build|dist|src|scripts|tools|utils|venv|wheelhouse)/"
     r"|(__init__|__main__|setup|conftest|noxfile|tests?|utils)\.py|pyproject\.toml|setup\.cfg"
     r"|(readme|licen[cs]e|copying|changelog|changes|notice)(\.(md|rst|txt))?",
     re.IGNORECASE,
@@ -20,11 +20,11 @@ _REPOSITORY_NAME = re.compile(
 _LEFTOVERS = {
     "left over from the build": re.compile(
         r"(^|/)(CMakeFiles/|CMakeCache\.txt$|\.ninja_(log|deps)$|meson-(private|logs)/)|\.(c|cc|cpp|cxx)\.(o|obj|o\.d)$"
-        r"|\.(gcda|gcno|ilk|iobj|ipdb|tlog)$"
+        r"|^[^/]+\.egg-info/|(^|/)build/(temp|lib)\.[\w.-]+/|\.(gcda|gcno|ilk|iobj|ipdb|tlog)$"
     ),
     "left over from an editor, a test run or version control": re.compile(
         r"(^|/)(\.(git|hg|svn|tox|nox|idea|vscode|pytest_cache|mypy_cache|ruff_cache|ipynb_checkpoints)/"
-        r"|(\.DS_Store|Thumbs\.db|\.coverage)$|\.[^/]+\.sw[op]$)|\.(py|pyx|c|cpp|h)(~|\.orig|\.rej|\.bak)$"
+        r"|(\.DS_Store|Thumbs\.db|\.coverage|\.env|#[^/]+#)$|\.[^/]+\.sw[op]$)|\.(py|pyx|c|cpp|h)(~|\.orig|\.rej|\.bak)$"
     ),
 }
 _EXCLUDE = "Exclude it in the build backend's configuration, or build from a clean checkout."
@@ -54,7 +54,7 @@ def shared_top_level(subject: WheelSubject) -> Iterator[Finding]:
     )
     tops = dict.fromkeys("".join(path.partition("/")[:2]) for path in installed)
     own_names = (f"{wheel.name.distribution}/", f"{wheel.name.distribution}.py")
-    shared = [top for top in tops if _REPOSITORY_NAME.fullmatch(top) and top.lower() not in own_names]
+    shared = [top for top in tops if is_repository_name(top) and top.lower() not in own_names]
     if shared:
         cause = (
             "installs at the top of site-packages, where any other wheel with that name in it overwrites it, "
@@ -62,6 +62,11 @@ def shared_top_level(subject: WheelSubject) -> Iterator[Finding]:
         )
         hint = "Move it into your package, or exclude it in the build backend's configuration."
         yield new_finding("shared-top-level", abbreviate(shared), cause, hint)
+
+
+def is_repository_name(top: str) -> bool:
+    """Return whether a file, or a folder with its slash, is one that gets into a wheel's top level by mistake."""
+    return bool(_REPOSITORY_NAME.fullmatch(top))
 
 
 def leftovers(subject: WheelSubject) -> Iterator[Finding]:
