@@ -49,6 +49,7 @@ def test_losses_are_named_and_the_release_still_goes_up(tmp_path):
         assert outcome.status == 0 and len(list(Path("index").glob("demo-2.0-*"))) == 3
         for loss in ("Linux x86_64 (musl)", "CPython 3.11 (Windows amd64)", "needs glibc 2.28, up from glibc 2.17"):
             assert loss in outcome.err
+        assert f"--index-url {url}/simple/" in outcome.err
         assert "14 days" not in outcome.err and "quota" not in outcome.err
 
         # What the index has of the release counts, so the last of several jobs has nothing to warn of.

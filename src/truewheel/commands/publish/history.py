@@ -3,6 +3,7 @@
 PyPI's limits: https://docs.pypi.org/project-management/storage-limits/
 """
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta, timezone
 
@@ -13,6 +14,7 @@ from truewheel.analysis.releases import latest, offers_of, releases_of
 from truewheel.commands.check.subject import Distribution
 from truewheel.errors import Finding, new_finding
 from truewheel.results import Delta
+from truewheel.util.network import redact_url
 from truewheel.util.network.pages import IndexFile
 from truewheel.util.text import abbreviate, human_size
 
@@ -23,8 +25,10 @@ _JUMP_FACTOR, _JUMP_BYTES = 1.5, 10**6
 _LOSSES_NAMED = 8
 
 
-def history_findings(batch: Sequence[Distribution], listed: Mapping[str, IndexFile], *, is_pypi: bool) -> list[Finding]:
-    """Return what is worth knowing of one release's files, given the project's files on the index."""
+def history_findings(
+    batch: Sequence[Distribution], listed: Mapping[str, IndexFile], index_url: str, *, is_pypi: bool
+) -> list[Finding]:
+    """Return what is worth knowing of one release's files, given the project's files on the index at `index_url`."""
     name, subject = batch[0].name, f"{batch[0].name} {batch[0].version}"
     unsent = [_as_listed(dist) for dist in batch if dist.path.name not in listed]
     try:
@@ -45,7 +49,7 @@ def history_findings(batch: Sequence[Distribution], listed: Mapping[str, IndexFi
         if not any(offer.requires_python for offer in old):  # Not every index lists it.
             new = [offer._replace(requires_python="") for offer in new]
         changes, pairs = compare_audiences(old, new)
-        command = f"`truewheel diff {name}=={previous} FOLDER`"
+        command = f"`truewheel diff {name}=={previous} FOLDER --index-url {shlex.quote(redact_url(index_url))}`"
         findings += _losses(subject, previous, changes, command, is_pypi)
         findings += _size_jump(previous, list(pairs), command)
     return findings
@@ -111,7 +115,7 @@ def _losses(
 
 
 def _loss(change: Delta) -> str:
-    what = f"{change.name} needs {change.new}, up from {change.old}" if change.topic == "floor" else change.name
+    what = f"{change.name} needs {change.new}, up from {change.old}" if change.action == "raised" else change.name
     return f"{what} ({abbreviate(change.where)})" if change.where else what
 
 

@@ -33,6 +33,11 @@ class FileList:
         """Whether the list is known to exist, so that an upload has to show in it."""
         return self.is_found or bool(self._repository.index_url and self._candidates)
 
+    @property
+    def url(self) -> str:
+        """Where the list is, once it `is_found`."""
+        return self._candidates[0]
+
     def files(self, project: str) -> dict[str, IndexFile]:
         """Return the files of `project` by name. It is empty for a new project, and if there is no list."""
         for index in self._candidates:

@@ -146,7 +146,8 @@ def _history(client: Client, uploads: Sequence[Upload], listings: _Listings) -> 
         return []
     is_pypi = bool(client.repository.pypi_host)
     releases = check.by_release(upload.distribution for upload in uploads)
-    return [one for batch in releases for one in history_findings(batch, listings[batch[0].name], is_pypi=is_pypi)]
+    compare = partial(history_findings, index_url=client.file_list.url, is_pypi=is_pypi)
+    return [finding for batch in releases for finding in compare(batch, listings[batch[0].name])]
 
 
 def _already_there(client: Client, uploads: Sequence[Upload], listings: _Listings) -> set[Path]:
