@@ -22,7 +22,7 @@ Origin = Literal["wheel", "dependency", "interpreter", "system", "external", "ou
 # What a difference between two releases is about. docs/comparing.md explains each.
 Topic = Literal[
     "platform", "python", "floor", "fallback", "sdist", "cpu", "fault", "library", "external", "package", "extension",
-    "module", "symbol", "requirement", "licence",
+    "module", "symbol", "script", "requirement", "licence",
 ]  # fmt: skip
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from truewheel.analysis.interpreters import Interpreter, interpreters_for, is_allowed, preference
+from truewheel.analysis.interpreters import Interpreter, first_allowed, interpreters_for, preference
 from truewheel.platforms.registry import system_of_tag
 from truewheel.results import Delta
 from truewheel.util.versions import Version, dotted, version_numbers
@@ -69,7 +69,9 @@ def compare_audiences(old: Sequence[Offer], new: Sequence[Offer]) -> Comparison:
     changes = [
         *_only_in(before, after, "removed"),
         *_only_in(after, before, "added"),
+        *_later_micros(before, after),
         *_floor_changes(before, after),
+        *_lost_promises(before, after),
         *_fallbacks(before, after),
     ]
     pairs: dict[tuple[Offer, Offer], set[Host]] = {}
@@ -122,7 +124,7 @@ def _choices(
             served |= {host: () for host in hosts if not variant or host.title.endswith(f" [{variant}")}
         for interpreter in interpreters:
             liking = preference(interpreter, offer.name)
-            if liking is not None and is_allowed(interpreter, offer.requires_python):
+            if liking is not None and first_allowed(interpreter, offer.requires_python) is not None:
                 for host, floor in served.items():
                     # A wheel for one architecture comes before a universal one.
                     rank = (not is_pure, liking, floor or (), -len(served), version_numbers(offer.name.build))
@@ -149,6 +151,33 @@ def _only_in(one: _Choices, other: _Choices, action: Literal["added", "removed"]
     for interpreter, hosts in sorted(by_interpreter.items()):
         where = tuple(host.title for host in hosts) if interpreter in still_served else ()
         yield Delta("python", action, interpreter.title, where=where, breaks=breaks)
+
+
+def _later_micros(before: _Choices, after: _Choices) -> Iterator[Delta]:
+    """Yield the Pythons whose first releases Requires-Python no longer admits."""
+    raised = {}
+    for user in filter(after.__contains__, before):
+        interpreter = user[1]
+        old, new = (
+            min(first_allowed(interpreter, choice.offer.requires_python) or 0 for choice in side[user])
+            for side in (before, after)
+        )
+        if new > old:
+            raised[interpreter] = [dotted((*interpreter.version, micro)) for micro in (old, new)]
+    for interpreter, (was, now) in sorted(raised.items()):
+        yield Delta("python", "raised", interpreter.title, was, now, breaks=True)
+
+
+def _lost_promises(before: _Choices, after: _Choices) -> Iterator[Delta]:
+    """Yield the platforms whose tags named a floor and now name none, as when a repair was forgotten."""
+    lost = {
+        user[0]: floor
+        for user in filter(after.__contains__, before)
+        if (floor := _lowest_floor(before[user])) and all(choice.floor is None for choice in after[user])
+    }
+    for host, floor in lost.items():
+        was = f"{host.floored} {dotted(floor)}"
+        yield Delta("floor", "raised", host.title, was, "the build machine's", breaks=True)
 
 
 def _floor_changes(before: _Choices, after: _Choices) -> Iterator[Delta]:

@@ -81,14 +81,18 @@ def preference(interpreter: Interpreter, name: WheelName) -> tuple[int, Version]
 
 
 @lru_cache(maxsize=1024)
-def is_allowed(interpreter: Interpreter, requires_python: str) -> bool:
-    """Return whether Requires-Python admits some release of the interpreter. Installers ignore a malformed one."""
+def first_allowed(interpreter: Interpreter, requires_python: str) -> int | None:
+    """Return the micro number of the interpreter's first release that Requires-Python admits; None if it admits none.
+
+    Installers ignore a malformed one.
+    """
     try:
         allowed = SpecifierSet(requires_python)
-        micros = {"0", "99", *re.findall(r"\d\.\d+\.(\d{1,3})", requires_python)}
-        return any(f"{dotted(interpreter.version)}.{micro}" in allowed for micro in micros)
+        named = map(int, re.findall(r"\d\.\d+\.(\d{1,3})", requires_python))
+        micros = sorted({0, *(micro + step for micro in named for step in (0, 1))})
+        return next((micro for micro in micros if f"{dotted(interpreter.version)}.{micro}" in allowed), None)
     except (InvalidSpecifier, ValueError):
-        return True
+        return 0
 
 
 def _cpython(version: Version, flags: str = "") -> Interpreter:

@@ -21,6 +21,7 @@ _HEADINGS: dict[Topic, str] = {
     "extension": "Extension modules",
     "module": "Python modules",
     "symbol": "Exported symbols",
+    "script": "Commands",
     "requirement": "Requirements",
     "licence": "Licences",
 }
@@ -55,9 +56,9 @@ def verdict(result: DiffResult) -> str:
     if breaking := sum(change.breaks for change in result.changes):
         verb = "leaves" if breaking == 1 else "leave"
         return f"{count(breaking, 'change')}, marked !, {verb} users without a working wheel."
-    by_choice = " but by choice" if _has_accepted(result) else ""
-    caveat = ", in what was examined" if result.not_examined else ""
-    return f"No user is left behind{by_choice}{caveat}."
+    other = " other" if _has_accepted(result) else ""
+    caveat = " in what was examined" if result.not_examined else ""
+    return f"No{other} change was found{caveat} that leaves users without a working wheel."
 
 
 def sections(changes: Sequence[Delta]) -> Iterator[tuple[str, list[list[Delta]]]]:
@@ -72,7 +73,7 @@ def sections(changes: Sequence[Delta]) -> Iterator[tuple[str, list[list[Delta]]]
 
 
 def _has_accepted(result: DiffResult) -> bool:
-    losses = {("platform", "removed"), ("python", "removed"), ("floor", "raised"), ("fault", "added")}
+    losses = {("platform", "removed"), ("python", "removed"), ("python", "raised"), ("floor", "raised")}
     return any((change.topic, change.action) in losses for change in result.changes)
 
 
@@ -121,8 +122,8 @@ def by_growth(pairs: Sequence[WheelPair]) -> list[WheelPair]:
 
 def size_summary(pair: WheelPair) -> str:
     """Give both sizes of a pair, and the change in per cent."""
-    percent = round(100 * (pair.new_size - pair.old_size) / pair.old_size)
-    return f"{human_size(pair.old_size)} → {human_size(pair.new_size)}  {percent:+}%"
+    percent = 100 * (pair.new_size - pair.old_size) / pair.old_size
+    return f"{human_size(pair.old_size)} → {human_size(pair.new_size)}  {percent:+.{0 if abs(percent) >= 10 else 1}f}%"
 
 
 def signed_size(growth: int) -> str:

@@ -5,7 +5,7 @@ import re
 # auditwheel's hash has 8 digits, ours 12 and delvewheel's 32. A library that was repaired twice has two.
 _HASH = re.compile(r"-(?:[0-9a-f]{8}|[0-9a-f]{12}|[0-9a-f]{32})(?=[-.])")
 _SUFFIX = re.compile(r"\.(?:so|dylib|dll|exe)(?=$|\.\d)", re.IGNORECASE)
-_VERSION = re.compile(r"[-.](\d+(?:\.\d+)*)(?=$|[-.])")
+_VERSION = re.compile(r"[-.](\d+(?:\.\d+)*(?:(?<=\.\d)[a-z]|(?<=\.\d\d)[a-z])?)(?=$|[-.])")
 _MODULE_SUFFIX = re.compile(r"\.(?:abi3t?|(?:cpython-|cp\d|pypy|graalpy)[\w-]+)(?:\.so|\.pyd)$|\.pyd$")
 
 

@@ -60,6 +60,7 @@ def test_a_change_breaks_exactly_when_an_installer_finds_no_wheel(old, added, dr
         ("cp312-cp312-macosx_10_9_universal2", "cp312-cp312-macosx_11_0_arm64", [("platform", "removed")]),
         ("cp312-cp312-android_24_x86_64", "cp312-cp312-android_26_x86_64", [("floor", "raised")]),
         ("cp312-cp312-musllinux_1_2_x86_64", "cp312-cp312-musllinux_1_1_x86_64", [("floor", "lowered")]),
+        ("cp312-cp312-manylinux_2_17_x86_64", "cp312-cp312-linux_x86_64", [("floor", "raised")]),
         ("cp312-cp312-win32", "cp313-cp313-win32", [("python", "removed"), ("python", "added")]),
     ],
 )
@@ -70,4 +71,4 @@ def test_the_kind_of_change(old, new, expected):
 
 def test_requires_python_narrows_a_tag():
     changes, _ = compare_audiences(offers(1, ["cp38-abi3-win32"], ">=3.9"), offers(2, ["cp38-abi3-win32"], ">=3.10.2"))
-    assert [(change.action, change.name) for change in changes] == [("removed", "CPython 3.9")]
+    assert [(change.name, change.new) for change in changes] == [("CPython 3.9", ""), ("CPython 3.10", "3.10.2")]

@@ -34,6 +34,7 @@ def pure(version, files=None, tag="py3-none-any", folder=None, **options):
         ("libgfortran-040039e1-0352e75f.so.5.0.0", ("libgfortran", "5.0.0")),
         ("libwebp.7.1.dylib", ("libwebp", "7.1")),
         ("avcodec-61-0123456789abcdef0123456789abcdef.dll", ("avcodec", "61")),
+        ("libcrypto-bdaed0ea.so.1.1.1k", ("libcrypto", "1.1.1k")),
         ("libpng16.so", ("libpng16", "")),
         ("_imaging.cpython-312-x86_64-linux-gnu.so", ("_imaging", "")),
     ],
@@ -104,6 +105,12 @@ def test_windows_and_macos_libraries(win, mac):
         ("from . import extra", True),
         ("import pkg.extra", True),
         ("try:\n    from . import extra\nexcept ImportError:\n    pass", False),
+        ("from . import extra\ngo = extra.go", True),
+        ("from os import *\nimport pkg.extra", True),
+        (
+            "try:\n    from . import extra\nexcept ImportError:\n    raise ImportError(__path__)",
+            True,
+        ),
         ("extra = 1\nfrom . import extra", False),
         ("", False),
     ],
@@ -115,6 +122,40 @@ def test_a_lost_module_breaks_if_python_fails_without_it(code, breaks):
     )
     assert changes(old, new, "module") == [("removed", "pkg.extra", "", "")]
     assert truewheel.diff(old, new).ok != breaks
+
+
+def test_code_that_was_left_out_breaks(elf):
+    tag, extension = "cp310-abi3-manylinux_2_17_x86_64", elf.extension(calls=())
+
+    def faults(old, new, **options):
+        result = truewheel.diff(elf.pack(old, tag), elf.pack(new, tag, version="2.0", **options))
+        return {change.name for change in result.changes if change.breaks}
+
+    package = {"pkg/__init__.py": "", "pkg/image.py": "from . import _ext", "pkg/other.so": elf.library()}
+    assert faults({**package, "pkg/_ext.so": extension}, package) == {"pkg._ext"}
+    assert faults({"api.py": "import _ext", "_ext.so": extension}, {"api.py": "import _ext"}) == {"_ext", "no-binaries"}
+    assert faults({"pkg/__init__.py": ""}, {"src/pkg/__init__.py": ""}) == {"pkg"}
+    assert faults({"pkg/__init__.py": ""}, {}, metadata="Requires-Dist: demo-core\n") == set()
+    assert faults({"pkg/__init__.py": "", "tests/__init__.py": ""}, {"pkg/__init__.py": ""}) == set()
+
+
+def test_an_old_fault_does_not_hide_its_spread(elf):
+    elf.library()
+    optional = {"pkg/_gpu.so": elf.extension(name="_gpu")}
+    old, new = elf.wheel(elf.extension(calls=()), optional), elf.wheel(elf.extension(), optional, version="2.0")
+    assert not truewheel.diff(old, new).ok and truewheel.diff(new, old).ok
+
+
+def test_scripts_and_markers():
+    scripts = {"demo-1.0.dist-info/entry_points.txt": "[console_scripts]\ngo = pkg:main\n"}
+    extra = 'Provides-Extra: x\nRequires-Dist: a; extra == "x"\n'
+    old = pure("1.0", scripts, metadata=f'{extra}Requires-Dist: cffi>=1; os_name == "nt"\n')
+    new = pure("2.0", metadata='Requires-Dist: cffi>=2; os_name != "java"\n')
+    assert changes(old, new) == [
+        ("removed", "go", "", ""),
+        ("changed", "cffi", '>=1 if os_name == "nt"', '>=2 if os_name != "java"'),
+        ("removed", 'a; extra == "x"', "", ""),
+    ]
 
 
 def test_requirements_and_licences_are_compared_by_meaning():

@@ -64,7 +64,7 @@ def diff(
                 progress("Comparing", len(compared), len(chosen))
     changes += _merged(compared, [pairs[pair] for pair in chosen])
     changes = [replace(change, breaks=False) if _is_accepted(change, accept) else change for change in changes]
-    changes.sort(key=lambda change: (get_args(Topic).index(change.topic), _ACTIONS.index(change.action)))
+    changes.sort(key=_place_in_report)
     not_examined += dict.fromkeys(item for one in compared for item in one.not_examined)
     paired = {now for _, now in pairs}
     if unpaired := [offer.file_name for offer in new.offers if offer not in paired]:
@@ -75,6 +75,10 @@ def diff(
     return DiffResult(
         old.title, new.title, is_ok, tuple(changes), tuple(one.pair for one in compared), tuple(not_examined)
     )
+
+
+def _place_in_report(change: Delta) -> tuple[int, bool, int]:
+    return get_args(Topic).index(change.topic), "; extra ==" in change.name, _ACTIONS.index(change.action)
 
 
 def _narrowed(old: Side, new: Side) -> tuple[Side, Side, list[Unexamined]]:
@@ -122,7 +126,7 @@ def _compare(old_side: Side, new_side: Side, pair: _Pair, settings: Settings) ->
         jobs = ((_USUAL_SIZE, partial(read_contents, path, settings)) for path in (old_path, new_path))
         old, new = run_in_order(jobs, settings.jobs)
         importers = {}
-        if lost := old.modules.keys() - new.modules.keys():
+        if lost := {name: module for name, module in old.modules.items() if name not in new.modules}:
             with open_wheel(new_path) as wheel:
                 importers = still_imported(wheel, new.modules, lost)
     not_examined = list(new.not_examined)

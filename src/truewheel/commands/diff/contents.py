@@ -1,9 +1,10 @@
 """Reads what a wheel means to its users, in a form that does not depend on the tool that made it."""
 
+import configparser
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -27,10 +28,12 @@ from truewheel.provenance.sbom import listed_packages
 from truewheel.results import Unexamined
 from truewheel.util.versions import dotted
 from truewheel.wheel import places
+from truewheel.wheel.entry_points import SCRIPT_GROUPS, read_entry_points
 from truewheel.wheel.library_names import name_and_version
 from truewheel.wheel.wheelfile import Wheel, open_wheel
 
 _LICENCE_FILE = re.compile(r"licen[cs]e|copying|copyright|notice", re.IGNORECASE)
+_EXTRA = re.compile(r'(?: and )?(extra == "[^"]*")(?: and )?')
 _LONGEST_LICENCE_NAME = 80
 _FOLDER_DEPTH = 2
 # Whether a file exports these depends on its linker, and no program uses them.
@@ -53,10 +56,12 @@ class Contents:
     """One wheel, as `diff` compares it. The mappings lead from a name to its version or other value."""
 
     size: int
+    claims_a_platform: bool
     binaries: Mapping[str, Binary]  # By module name, or by a library's own name.
     externals: Mapping[str, str]  # The libraries that neither the wheel nor the tag provides.
     packages: Mapping[str, Component] | None  # None if the wheel has no SBOM.
     modules: Mapping[str, Module]
+    scripts: Mapping[str, str]
     requirements: Mapping[str, str]
     licences: Mapping[str, str]
     licence_files: Mapping[str, str]  # Their hashes.
@@ -79,10 +84,12 @@ def read_contents(path: Path, settings: Settings) -> Contents:
         packages = listed_packages(wheel)
         return Contents(
             size=wheel.archive.size,
+            claims_a_platform="any" not in wheel.name.platforms,
             binaries=_binaries(wheel, names, extensions),
             externals=dict(_externals(surveys)),
             packages=None if packages is None else _by_name(packages),
             modules=modules,
+            scripts=dict.fromkeys(_scripts(wheel), ""),
             requirements=_requirements(subject),
             licences=_licences(subject),
             licence_files=dict(_licence_files(subject)),
@@ -137,12 +144,22 @@ def _by_name(packages: Sequence[Component]) -> dict[str, Component]:
     }
 
 
+def _scripts(wheel: Wheel) -> Iterator[str]:
+    """Yield the commands that a wheel installs."""
+    with suppress(configparser.Error, UnicodeDecodeError):  # `check` reports it.
+        groups = read_entry_points(wheel)
+        yield from (name for group in SCRIPT_GROUPS for name in groups.get(group, ()))
+    yield from (
+        posixpath.basename(place) for place in map(wheel.place_of, wheel.archive.members) if places.is_script(place)
+    )
+
+
 def _requirements(subject: WheelSubject) -> dict[str, str]:
-    """Return the allowed versions of Python and of each requirement, whose name includes its extras and marker."""
+    """Return what is asked of Python and of each requirement. An extra's requirement has that in its name."""
     metadata = subject.distribution.metadata
     allowed: dict[str, set[str]] = {}
     if python := metadata.get("requires_python"):
-        allowed["Python"] = set(python.replace(" ", "").split(","))
+        allowed["Python"] = {",".join(sorted(python.replace(" ", "").split(","), reverse=True))}
     for line in metadata.get("requires_dist", ()):
         try:
             parsed = Requirement(line)
@@ -150,11 +167,14 @@ def _requirements(subject: WheelSubject) -> dict[str, str]:
             allowed[line] = set()
             continue
         extras = f"[{','.join(sorted(parsed.extras))}]" if parsed.extras else ""
-        marker = f"; {parsed.marker}" if parsed.marker else ""
+        marker = str(parsed.marker or "")
+        extra = _EXTRA.search(marker)
+        name = f"{canonicalize_name(parsed.name)}{extras}{f'; {extra[1]}' if extra else ''}"
         # An address may hold credentials.
-        limits = {"from a URL"} if parsed.url else set(map(str, parsed.specifier))
-        allowed.setdefault(f"{canonicalize_name(parsed.name)}{extras}{marker}", set()).update(limits)
-    return {name: ",".join(sorted(limits, reverse=True)) for name, limits in allowed.items()}
+        limits = "from a URL" if parsed.url else ",".join(sorted(map(str, parsed.specifier), reverse=True))
+        condition = _EXTRA.sub("", marker, count=1)
+        allowed.setdefault(name, set()).add(f"{limits} if {condition}".strip() if condition else limits)
+    return {name: "; ".join(sorted(cases)) for name, cases in allowed.items()}
 
 
 def _licences(subject: WheelSubject) -> dict[str, str]:
@@ -174,7 +194,7 @@ def _licence_files(subject: WheelSubject) -> Iterator[tuple[str, str]]:
     for member, digest in subject.scan.hashes.items():
         path = member.removeprefix(folder)
         if member.startswith(folder) and _LICENCE_FILE.search(path):
-            yield path.removeprefix("licenses/"), digest
+            yield path.removeprefix("licenses/").removeprefix("license_files/"), digest
 
 
 def _sizes(wheel: Wheel, binaries: Mapping[str, str]) -> dict[str, int]:

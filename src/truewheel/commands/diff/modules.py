@@ -1,13 +1,20 @@
-"""Lists a wheel's modules, and finds those that are gone although importing the package still needs them."""
+"""Lists a wheel's modules, and finds those that are gone although others still import them."""
 
 import ast
+import re
+import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from truewheel.graph import Node
 from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
+
+_TEST_MODULE = re.compile(r"(^|\.)(tests?|conftest|test_\w+)(\.|$)")
+_REDIRECTS_IMPORTS = re.compile(rb"__path__\s*(\+?=[^=]|\.(append|insert|extend))|sys\.modules\[.{1,200}\]\s*=[^=]")
+_IMPORT_STATEMENT = re.compile(rb"(?m)^[ \t]*(?:from|import) (?:[^(\n]*\([^)]*|[^\n]*)")
 
 
 class Module(NamedTuple):
@@ -31,50 +38,83 @@ def modules_of(wheel: Wheel, nodes: Sequence[Node]) -> dict[str, Module]:
     return by_name
 
 
-def still_imported(wheel: Wheel, modules: Mapping[str, Module], lost: Set[str]) -> dict[str, str]:
-    """Return the `lost` modules that importing a top-level package always reaches, each with its importer."""
-    reached = [name for name in modules if "." not in name]
-    seen = set(reached)
-    importers: dict[str, str] = {}
-    for name in reached:
-        if modules[name].is_extension:
-            continue
-        source = wheel.archive.read_small(modules[name].member)
+class Importer(NamedTuple):
+    """A module that cannot be imported without one that is lost."""
+
+    name: str
+    is_vital: bool  # Whether importing a top-level package always reaches it.
+
+
+def still_imported(wheel: Wheel, modules: Mapping[str, Module], lost: Mapping[str, Module]) -> dict[str, Importer]:
+    """Return the `lost` modules that a remaining one imports under no condition, each with such an importer."""
+
+    @cache
+    def source_of(name: str) -> bytes:
+        return b"" if modules[name].is_extension else wheel.archive.read_small(modules[name].member)
+
+    def imports_of(name: str) -> Iterator[tuple[str, bool]]:
         package = name if modules[name].member.endswith("/__init__.py") else name.rpartition(".")[0]
-        for imported, is_surely_a_module in _imports(source, package):
-            if imported in modules and imported not in seen:
-                seen.add(imported)
-                reached.append(imported)
-            elif imported in lost and _is_missing(wheel, modules, imported, is_surely_a_module):
-                importers.setdefault(imported, name)
-    return importers
+        return _imports(_statements(source_of(name)), package)
+
+    @cache
+    def is_missing(name: str, is_surely_a_module: bool) -> bool:
+        parent, _, last = name.rpartition(".")
+        if not lost[name].is_extension and wheel.has_folder(f"{places.SITE}/{name.replace('.', '/')}"):
+            return False  # It is now a namespace package.
+        if parent not in modules:  # A dependency may have another part of a namespace package.
+            return not parent and name not in sys.stdlib_module_names
+        return not modules[parent].is_extension and not _may_provide(source_of(parent), last, is_surely_a_module)
+
+    # Parsing is slow, so only those are parsed that have a lost module's name in them.
+    last_names = {name.rpartition(".")[2].encode() for name in lost}
+    importers: dict[str, list[str]] = {}
+    for name in modules:
+        statements = b"" if _TEST_MODULE.search(name) else b" ".join(_IMPORT_STATEMENT.findall(source_of(name)))
+        if not last_names.isdisjoint(re.findall(rb"\w+", statements)):
+            for imported, is_surely_a_module in imports_of(name):
+                if imported in lost and is_missing(imported, is_surely_a_module):
+                    importers.setdefault(imported, []).append(name)
+    reached = [name for name in modules if "." not in name] if importers else []
+    seen = set(reached)
+    for name in reached:
+        fresh = dict.fromkeys(
+            imported for imported, _ in imports_of(name) if imported in modules and imported not in seen
+        )
+        seen.update(fresh)
+        reached += fresh
+    return {
+        name: max((Importer(one, one in seen) for one in own), key=lambda importer: importer.is_vital)
+        for name, own in importers.items()
+    }
 
 
-def _is_missing(wheel: Wheel, modules: Mapping[str, Module], name: str, is_surely_a_module: bool) -> bool:
-    """Return whether nothing else can answer the import: not a dependency, a folder, or a name in the package."""
-    parent, _, last = name.rpartition(".")
-    if (
-        parent not in modules
-        or modules[parent].is_extension
-        or wheel.has_folder(f"{places.SITE}/{name.replace('.', '/')}")
-    ):
-        return False
-    source = wheel.archive.read_small(modules[parent].member)
-    if b"__path__" in source or b"sys.modules" in source:
-        return False
-    if is_surely_a_module:
+def _may_provide(source: bytes, name: str, is_surely_a_module: bool) -> bool:
+    """Return whether a package's own code may answer an import of `name` from it."""
+    if _REDIRECTS_IMPORTS.search(source):
         return True
-    for statement in _statements(source):
-        is_import_from_itself = isinstance(statement, ast.ImportFrom) and statement.module in (None, parent)
-        text = ast.unparse(statement)
-        if not is_import_from_itself and (last in text or "import *" in text or "__getattr__" in text):
-            return False
-    return True
+    if is_surely_a_module:
+        return False
+    bound = {one for statement in _statements(source) for node in ast.walk(statement) for one in _bound_names(node)}
+    return bool(bound & {name, "__getattr__"}) or ("*" in bound and not name.startswith("_"))
 
 
-def _imports(source: bytes, package: str) -> Iterator[tuple[str, bool]]:
+def _bound_names(node: ast.AST) -> Iterator[str]:
+    """Yield the names that a piece of code gives a value, other than by importing the package's own modules."""
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        yield node.id
+    elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+        yield node.name
+    elif isinstance(node, ast.Import | ast.ImportFrom):
+        is_from_itself = isinstance(node, ast.ImportFrom) and not node.module
+        yield from filter(None, (alias.asname or (None if is_from_itself else alias.name) for alias in node.names))
+
+
+def _imports(statements: Sequence[ast.stmt], package: str) -> Iterator[tuple[str, bool]]:
     """Yield what a module imports under no condition, and whether each can only be a module."""
-    for statement in _statements(source):
+    for statement in statements:
+        if isinstance(statement, ast.Try) and all(isinstance(one.body[-1], ast.Raise) for one in statement.handlers):
+            yield from _imports(statement.body, package)
+            continue
         if isinstance(statement, ast.Import):
             bases, names = [alias.name for alias in statement.names], []
         elif isinstance(statement, ast.ImportFrom):
