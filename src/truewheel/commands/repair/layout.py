@@ -40,6 +40,7 @@ class _Layout:
         self._graph = graph
         self._platform = platform
         self._no_rename = no_rename
+        self._own_names = {node.name for node in graph.links if node.in_wheel}
         self._linked = {link.target for _, link in graph.all_links("host")}
         # The wheel's libraries whose users get copies. The originals lose the search paths that they inherited.
         unreached = (
@@ -73,10 +74,18 @@ class _Layout:
             links = tuple((link, self._target(node, place, link, folder)) for link in self._graph.links[node])
             if folder not in self._included and self._may_open(node):
                 self._included[folder] = list(self._place_included(folder))
-            included = self._included.get(folder, ())
+            included = [*self._included.get(folder, ()), *self._plugins_of_namesake(node)]
             reachable = tuple(path for path in included if self._platform.can_reach(node, place, path))
             placements.append(Placement(node, place, links, reachable))
         return [*placements, *self._aliases]
+
+    def _plugins_of_namesake(self, node: Node) -> list[str]:
+        """Return the places of the libraries that the wheel's own build of a bundled library would have found."""
+        namesake = None if node.in_wheel or node.name not in self._own_names else self._own_namesake(node)
+        if not namesake or not opens_libraries(node):
+            return []
+        folders = self._platform.intended_folders(namesake, namesake.images[0])
+        return [root.place for root in self._graph.roots if root.in_wheel and root.folder in folders]
 
     def _may_open(self, node: Node) -> bool:
         """Return whether a binary gets the included libraries near it. Beside other code, a program must open some."""
