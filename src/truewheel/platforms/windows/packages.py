@@ -215,11 +215,23 @@ class Packages:
     @cached_property
     def _loading_programs(self) -> list[tuple[Node, bool]]:
         """One program of each folder in which a binary can load plugins, and whether with a plain LoadLibrary."""
-        beside = [node for node in self._nodes if node.folder in self._program_folders and not node.is_extension]
-        plain = {node.folder for node in beside if imports_any(node.images[0], PLAIN_LOADS)}
-        loading = plain | {node.folder for node in beside if imports_any(node.images[0], LOADS_WITH_FLAGS)}
-        programs = {node.folder: node for node in beside if node.is_program and node.folder in loading}
-        return [(program, folder in plain) for folder, program in programs.items()]
+        beside: dict[str, list[Node]] = {}
+        for node in self._nodes:
+            if node.folder in self._program_folders and not node.is_extension:
+                beside.setdefault(node.folder, []).append(node)
+        by_name = {node.name.lower(): node for node in self._nodes}
+        programs = []
+        for nodes in beside.values():
+            # A repair brings the wheel's other DLLs that these link into the folder too.
+            names = {node.name.lower() for node in nodes}
+            for node in nodes:
+                linked = {name for need in node.images[0].needs if (name := need.name.lower()) in by_name} - names
+                names |= linked
+                nodes += map(by_name.__getitem__, sorted(linked))
+            is_plain = any(imports_any(node.images[0], PLAIN_LOADS) for node in nodes)
+            if is_plain or any(imports_any(node.images[0], LOADS_WITH_FLAGS) for node in nodes):
+                programs += [(node, is_plain) for node in nodes if node.is_program][-1:]
+        return programs
 
     def _is_for_programs(self, root: Node) -> bool:
         """Return whether `root` is a plugin that a program of the wheel may open, and nothing in Python's process."""
