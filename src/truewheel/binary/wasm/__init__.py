@@ -1,0 +1,1 @@
+"""WebAssembly side modules, which are Emscripten's shared libraries."""
