@@ -9,6 +9,7 @@ from support.elf import ElfWorkshop
 from support.macho import MachOWorkshop
 from support.pe import PeWorkshop
 from support.rigs import RIGS, rig
+from support.wasm import WasmWorkshop
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
@@ -115,6 +116,11 @@ def mac(tmp_path):
 @pytest.fixture
 def win(tmp_path):
     return PeWorkshop(tmp_path)
+
+
+@pytest.fixture
+def wasm(tmp_path):
+    return WasmWorkshop(tmp_path)
 
 
 @pytest.fixture

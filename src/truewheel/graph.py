@@ -14,7 +14,7 @@ from truewheel.util.pieces import Buffer
 from truewheel.wheel.manifest import Provider
 
 # Names that only extension modules are given. A plain .so may be anything.
-EXTENSION_NAME = re.compile(r"\.(pyd|(abi3t?|(cpython-|pypy|graalpy)[\w-]+)\.so)$")
+EXTENSION_NAME = re.compile(r"\.(pyd|(abi3t?(-[\w-]+)?|(cpython-|pypy|graalpy)[\w-]+)\.so)$")
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,9 +13,11 @@ from pathlib import Path
 
 import truewheel
 from support import elf, wheels
+from support.android import AndroidWorkshop
 from support.macho import BOTH, MachOWorkshop
 from support.pe import PeWorkshop
 from support.rigs import REPOSITORY, run
+from support.wasm import WasmWorkshop
 from truewheel.binary import debug_size, read_images, strip
 from truewheel.binary.debug import split_debug
 from truewheel.binary.elf.editor import ElfEdit
@@ -25,6 +27,8 @@ from truewheel.binary.macho.editor import MachOEdit, SliceEdit
 from truewheel.binary.macho.reader import MachOImage
 from truewheel.binary.pe.editor import PeEdit
 from truewheel.binary.pe.reader import PeImage
+from truewheel.binary.wasm.editor import WasmEdit
+from truewheel.binary.wasm.reader import WasmImage
 from truewheel.binary.x86.reader import has_cpuid, read_cpu_uses
 from truewheel.config import load_settings
 from truewheel.errors import FormatError
@@ -33,9 +37,10 @@ from truewheel.util.pieces import Span, size_of, total_size
 SECONDS_FOR_ONE = 10
 # Each target's share of the inputs. The formats' parsers are quick; the others go through whole commands.
 SHARES = {
-    "elf": 0.28,
-    "macho": 0.23,
-    "pe": 0.3,
+    "elf": 0.25,
+    "macho": 0.2,
+    "pe": 0.26,
+    "wasm": 0.1,
     "start-up-code": 0.08,
     "binary-in-wheel": 0.02,
     "backport": 0.02,
@@ -78,6 +83,7 @@ _EDITS = {
     ),
     MachOImage: MachOEdit("x", dict.fromkeys(BOTH, SliceEdit("/id", {"dep": "@loader_path/dep"}, ("@loader_path",)))),
     PeImage: PeEdit({"dep.dll": "dep-1.dll", "real.dll": "real-1.dll"}, frozenset(["dep.dll"]), True),
+    WasmImage: WasmEdit({"libdep.so": "libdep-1.so"}, ("$ORIGIN/x",)),
 }
 _METADATA = """Summary: x\nRequires-Dist: a[b]>=1; os_name == "nt"\nRequires-Python: >=3.8\nLicense-Expression: MIT
 Project-URL: a, https://example.org\nAuthor-email: a@example.org
@@ -119,6 +125,11 @@ def build_seeds(folder):
         seeds["pe"] += [library.read_bytes(), win.extension().read_bytes()]
     seeds["pe"].append(win.library("a", calls=["dep"], extra=win.load_config(0x800)).read_bytes())
     seeds["binary-in-wheel"] = [seeds["elf"][-3], seeds["macho"][3], seeds["macho"][-1], seeds["pe"][-3]]
+    wasm, phone = WasmWorkshop(folder / "wasm"), AndroidWorkshop(folder / "android")
+    for other, target in ((wasm, "wasm"), (phone, "elf")):
+        seeds[target] += [other.library().read_bytes(), other.extension().read_bytes()]
+        seeds["binary-in-wheel"].append(seeds[target][-1])
+    seeds["binary-in-wheel"].append(mac.extension(calls=(), platform="ios", minimum="13.0").read_bytes())
     seeds["start-up-code"] = [path.read_bytes() for path in _start_up_seeds(shop, mac, win)]
     seeds["backport"] = [path.read_bytes() for path in _backport_seeds(shop)]
     files = {"demo-1.0.dist-info/entry_points.txt": "[console_scripts]\na = b:c\n"}
@@ -215,7 +226,7 @@ def _binary(dice, seed, busy, folder):
     data = _mutate(dice, seed, busy)
     with contextlib.suppress(FormatError):  # Every caller turns this into a TruewheelError.
         for image in read_images(data, dice.choice(list(Detail)))[:1]:
-            is_stripped = not isinstance(image, MachOImage) and dice.random() < 0.3
+            is_stripped = isinstance(image, ElfImage | PeImage) and dice.random() < 0.3
             pieces = strip(data, dice.random() < 0.5) if is_stripped else _EDITS[type(image)].apply(data)
             assert 0 <= debug_size(data) <= len(data), "more debug data than bytes"
             if is_stripped and (split := split_debug(data, "name", dice.random() < 0.5)):
@@ -250,7 +261,8 @@ def _commands(wheel, folder):
 
 def _binary_in_wheel(dice, seed, busy, folder):
     files = {"pkg/__init__.py": "", "pkg/_ext.so": _mutate(dice, seed, busy)}
-    _commands(wheels.pack(folder, files, "cp310-abi3-any", method=zipfile.ZIP_STORED), folder)
+    tag = "cp310-abi3-pyemscripten_2026_0_wasm32" if seed.startswith(b"\0asm") else "cp310-abi3-any"
+    _commands(wheels.pack(folder, files, tag, method=zipfile.ZIP_STORED), folder)
 
 
 def _backport(dice, seed, busy, folder):
@@ -289,7 +301,7 @@ def _config(dice, seed, busy, folder):
 
 
 _TARGETS = {
-    **dict.fromkeys(("elf", "macho", "pe"), _binary),
+    **dict.fromkeys(("elf", "macho", "pe", "wasm"), _binary),
     "start-up-code": _start_up_code,
     "binary-in-wheel": _binary_in_wheel,
     "backport": _backport,

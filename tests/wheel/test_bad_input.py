@@ -96,7 +96,7 @@ def test_a_pure_wheel(elf):
 
 
 def test_an_unknown_platform(elf):
-    assert "android_24_x86_64" in elf.refusal(elf.wheel(elf.extension(calls=[]), tag="py3-none-android_24_x86_64"))
+    assert "freebsd_14_0_amd64" in elf.refusal(elf.wheel(elf.extension(calls=[]), tag="py3-none-freebsd_14_0_amd64"))
 
 
 def test_paths_that_are_not_wheels(elf, simple):

@@ -1,6 +1,5 @@
 """Works out, from file names alone, who can install two releases, and which wheel of each they get."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -9,9 +8,6 @@ from truewheel.platforms.registry import system_of_tag
 from truewheel.results import Delta
 from truewheel.util.versions import Version, dotted, version_numbers
 from truewheel.wheel.wheelfile import WheelName
-
-_MOBILE_TAG = re.compile(r"(android)_(\d+)_(\w+)|(ios)_(\d+_\d+)_(\w+)")
-_MOBILE_TITLES = {"android": "Android", "ios": "iOS"}
 
 
 class Offer(NamedTuple):
@@ -99,11 +95,7 @@ def _hosts_of(tag: str) -> Iterator[tuple[Host, Version | None]]:
         for arch in system.architectures_of(tag):
             floored, floor = system.floor_of(tag, arch)
             remark = "" if floored == system.title else f" ({floored})"
-            yield Host(f"{system.title} {arch}{remark}", system.title, floored), floor
-    elif match := _MOBILE_TAG.fullmatch(tag):
-        name, version, arch = filter(None, match.groups())
-        title = _MOBILE_TITLES[name]
-        yield Host(f"{title} {arch}", title, title), version_numbers(version)
+            yield Host(f"{system.title} {system.machine_name(tag, arch)}{remark}", system.title, floored), floor
     else:
         yield _ELSEWHERE if tag == "any" else Host(tag, tag, ""), None
 

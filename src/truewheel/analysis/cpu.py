@@ -27,8 +27,8 @@ _SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 _CURES = {
     "windows": "Build it without `/arch:AVX` or `-march=native` and the like",
     "linux": "Build it with `-march=x86-64` and no `-mavx` or the like",
-    "macos": "Build it without `-march=native`, `-mavx` and the like",
 }
+_USUAL_CURE = "Build it without `-march=native`, `-mavx` and the like"
 
 
 class _Demand(NamedTuple):
@@ -182,5 +182,5 @@ def _finding(graph: Graph, system: str, severity: Severity, demands: list[_Deman
         cause += f"\nalso: {abbreviate([f'{other.node.name} (v{other.level})' for other in others])}"
     if severity == "note":
         return new_finding("cpu-level", first.node.location, cause, severity="note")
-    hint = Hint(_CURES.get(system, _CURES["linux"]), ", or accept this with ", Option("--support", f"cpu={level}"), ".")
+    hint = Hint(_CURES.get(system, _USUAL_CURE), ", or accept this with ", Option("--support", f"cpu={level}"), ".")
     return new_finding("cpu-level", first.node.location, cause, hint, severity=severity)

@@ -8,6 +8,7 @@ from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph, Node
 from truewheel.platforms import reach
 from truewheel.platforms.auditing import format_symbols, is_python_symbol, undefined_finding, unknown_symbols
+from truewheel.platforms.base import Platform
 from truewheel.util.files import read_name_groups
 from truewheel.wheel.wheelfile import WheelName
 
@@ -15,7 +16,7 @@ _LIMITED_API_HINT = "Build it with `Py_LIMITED_API`, or tag it for one Python ve
 _ANY_VERSION = ("abi3", "abi3t", "none")
 
 
-def python_api_findings(name: WheelName, graph: Graph) -> Iterator[Finding]:
+def python_api_findings(name: WheelName, graph: Graph, platform: Platform) -> Iterator[Finding]:
     """Report symbols of Python's C API, or named like them, that a claimed Python does not export."""
     used = {node: symbols for node in graph.links if (symbols := python_symbols(graph, node))}
     if not used:
@@ -25,7 +26,7 @@ def python_api_findings(name: WheelName, graph: Graph) -> Iterator[Finding]:
     strangers = set() if public is None else strangers - public
     if strangers and set(name.abis) <= set(_ANY_VERSION):
         strangers -= _stable_since().keys()  # It has those of Windows, and of later versions.
-    if strangers:
+    if strangers and not platform.lists_python_symbols:
         yield from _undefined(name, graph, used, strangers)
     for node, symbols in used.items():
         # A name that no CPython has is some library's, unless the linker found it in Python's.

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from truewheel.analysis.host import invalid_binary_error
-from truewheel.binary import MAGIC_SIZE, debug_size, looks_like_binary, read_images
+from truewheel.binary import MAGIC_SIZE, WASM_MAGIC, debug_size, looks_like_binary, read_images
 from truewheel.binary.image import Detail
 from truewheel.config import Settings
 from truewheel.errors import Finding, FormatError, TruewheelError, new_finding, problem
@@ -30,7 +30,6 @@ _LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
 _DEBUG_FILE = re.compile(r"\.(so[.\d]*|dll|pyd)\.debug$|\.dSYM/|/\.(debug|build-id)/")
 _PDB_MAGIC = b"Microsoft C/C++ MSF"
 _LFS_POINTER = b"version https://git-lfs"
-_WEBASSEMBLY = b"\0asm"
 _LINKER_SCRIPT = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)")
 _LONGEST_LINK = 1024
 
@@ -43,7 +42,7 @@ class Scan:
     payload: tuple[str, ...]  # The binaries that --data covers.
     hashes: Mapping[str, str]  # RECORD's form of each member's SHA-256, if they were verified.
     findings: tuple[Finding, ...]
-    webassembly: tuple[str, ...] = ()  # The libraries in that format, which is not read.
+    webassembly: tuple[str, ...] = ()  # The modules with a library's name that are no side modules.
     unknown: tuple[str, ...] = ()  # The files with a library's name, in no known format.
     debug_sizes: Mapping[str, int] = field(
         default_factory=dict
@@ -123,7 +122,7 @@ def _scan_member(
     is_large = member.file_size > codec.WHOLE_FILE_BYTES
     data = None if is_large else archive.read(member)
     head = archive.head(member, len(_LFS_POINTER)) if data is None else bytes(data[: len(_LFS_POINTER)])
-    is_binary = looks_like_binary(head)
+    is_binary = looks_like_binary(head) and not _is_for_javascript(wheel, name, head)
     node, digest = None, ""
     debug_bytes = member.file_size if head.startswith(_PDB_MAGIC) else 0  # Protein Data Bank files end in .pdb too.
     findings: list[Finding] = []
@@ -135,7 +134,7 @@ def _scan_member(
         except TruewheelError as error:
             findings += error.findings
         if not node and not findings and _LIBRARY_NAME.search(name):
-            unread_format = "unknown"
+            unread_format = "WebAssembly" if head.startswith(WASM_MAGIC) else "unknown"
         debug_bytes = debug_size(data) if node else 0
         release_pages(data)
     elif not is_payload and (kind := _placeholder_kind(name, head)):
@@ -145,7 +144,7 @@ def _scan_member(
         if finding := _flattened_symlink(wheel, member):
             findings.append(finding)
         elif not _LINKER_SCRIPT.match(head):
-            unread_format = "WebAssembly" if head.startswith(_WEBASSEMBLY) else "unknown"
+            unread_format = "unknown"
     if record is not None:
         try:
             digest, finding = _check_record(wheel, member, record.get(name), data)
@@ -156,13 +155,19 @@ def _scan_member(
     return _MemberScan(node, is_binary and is_payload, digest, tuple(findings), unread_format, debug_bytes)
 
 
+def _is_for_javascript(wheel: Wheel, name: str, head: bytes) -> bool:
+    """Return whether a member is WebAssembly that no Python loads, such as a web page's, and so is only data."""
+    is_for_wasm = any(tag.endswith("_wasm32") for tag in wheel.name.platforms)
+    return head.startswith(WASM_MAGIC) and not _LIBRARY_NAME.search(name) and not is_for_wasm
+
+
 def _read_node(member: Member, place: str, data: Buffer, detail: Detail) -> Node | None:
     """Read a member that starts like a binary. Return None for one that is not meant to be loaded."""
     try:
         images = read_images(data, detail)
     except FormatError as error:
         raise invalid_binary_error(member.filename, error) from None
-    if not images and EXTENSION_NAME.search(member.filename):
+    if not images and EXTENSION_NAME.search(member.filename) and data[:MAGIC_SIZE] != WASM_MAGIC:
         cause = "is named like an extension, but is an object file or debug information, which cannot be loaded"
         hint = Hint("Package the linked extension under this name. If it is only data, say so with ", DATA, ".")
         if ".dSYM/" not in member.filename and "/.debug/" not in member.filename:
@@ -173,7 +178,7 @@ def _read_node(member: Member, place: str, data: Buffer, detail: Detail) -> Node
 
 def _placeholder_kind(name: str, head: bytes) -> str | None:
     """Say what a file is that has a library's name but is no binary; None if nothing is wrong with it."""
-    if not _LIBRARY_NAME.search(name) or head.startswith(_WEBASSEMBLY):
+    if not _LIBRARY_NAME.search(name):
         return None
     if not head:
         return "empty"

@@ -125,6 +125,9 @@ def host_search(settings: Settings, *, uses_system_folders: bool = True) -> Host
 
 def unresolved_libraries(surveyed: Survey, provided_by: Sequence[str]) -> Iterator[Finding]:
     """Report the libraries that keep the wheel from being self-contained, each one once."""
+    if surveyed.platform.instead_of_bundling:
+        yield from unbundled_libraries(surveyed)
+        return
     for name, users in by_library(surveyed, surveyed.graph.all_links("missing")).items():
         links = [link for _, link in users]
         lines = [f"was not found, and is needed by {name_users(surveyed.graph, users)}"]
@@ -149,6 +152,22 @@ def unresolved_libraries(surveyed: Survey, provided_by: Sequence[str]) -> Iterat
         yield new_finding("missing-library", name, "\n".join(lines), hint)
     yield from absent_optional_libraries(surveyed)
     yield from undeclared_providers(surveyed, provided_by)
+
+
+def unbundled_libraries(surveyed: Survey) -> Iterator[Finding]:
+    """Report the needed libraries that will not be found, on a system for which none can be bundled."""
+    links = surveyed.graph.all_links("missing", "wheel")
+    lost = ((node, link) for node, link in links if not link.target or not link.reachable)
+    for name, users in by_library(surveyed, lost).items():
+        link, system = users[0][1], surveyed.platform.target.system.title
+        cause = f"is needed by {name_users(surveyed.graph, users)} as {link.need.name}, "
+        if link.target:
+            cause += f"which will not lead to {link.target.location} on {system}"
+        else:
+            cause += f"which is neither part of {system} nor Python's"
+        code = "unreachable-library" if link.target else "missing-library"
+        yield new_finding(code, name, cause, surveyed.platform.instead_of_bundling)
+    yield from absent_optional_libraries(surveyed)
 
 
 def absent_optional_libraries(surveyed: Survey) -> Iterator[Finding]:

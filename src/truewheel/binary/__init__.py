@@ -1,4 +1,4 @@
-"""Reads and edits ELF, Mach-O and PE files.
+"""Reads and edits ELF, Mach-O, PE and WebAssembly files.
 
 Readers turn bytes into images, and editors return the edited file as pieces. Nothing here touches the file system.
 """
@@ -10,6 +10,7 @@ from truewheel.errors import FormatError
 from truewheel.util.pieces import Buffer, Piece, Span, require_in_bounds
 
 MAGIC_SIZE = 4
+WASM_MAGIC = b"\0asm"
 
 _ELF_MAGIC = b"\x7fELF"
 _PE_MAGIC = b"MZ"
@@ -18,7 +19,7 @@ _MACHO_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe", 
 
 def looks_like_binary(head: Buffer) -> bool:
     """Return whether a file that opens with these `MAGIC_SIZE` bytes is worth reading whole."""
-    return head[:MAGIC_SIZE].startswith((_ELF_MAGIC, _PE_MAGIC, *_MACHO_MAGICS))
+    return head[:MAGIC_SIZE].startswith((_ELF_MAGIC, _PE_MAGIC, WASM_MAGIC, *_MACHO_MAGICS))
 
 
 def read_images(data: Buffer, detail: Detail = Detail.LINKS) -> tuple[Image, ...]:
@@ -46,6 +47,10 @@ def read_tables(data: Buffer, detail: Detail) -> tuple[Image, ...]:
         from truewheel.binary.pe.reader import read_pe
 
         return read_pe(data, detail)
+    if magic == WASM_MAGIC:
+        from truewheel.binary.wasm.reader import read_wasm
+
+        return read_wasm(data)
     return ()
 
 
@@ -68,7 +73,7 @@ def strip(data: Buffer, keep_symbols: bool) -> list[Piece]:
 
 
 def debug_size(data: Buffer) -> int:
-    """Return how many of an ELF or PE file's bytes are debug sections. Mach-O's linker leaves those out."""
+    """Return how many of a file's bytes are debug sections. Mach-O's linker leaves those out."""
     try:
         if data[:MAGIC_SIZE] == _ELF_MAGIC:
             from truewheel.binary.elf.strip import elf_debug_size
@@ -78,6 +83,10 @@ def debug_size(data: Buffer) -> int:
             from truewheel.binary.pe.strip import pe_debug_size
 
             return min(pe_debug_size(data), len(data))
+        if data[:MAGIC_SIZE] == WASM_MAGIC:
+            from truewheel.binary.wasm.editor import wasm_debug_size
+
+            return wasm_debug_size(data)
     except FormatError:
         pass  # Loaders do not read these tables, so damage in them is no fault of the binary.
     return 0

@@ -10,7 +10,7 @@ from truewheel.config.values import architecture_table, unknown_key
 from truewheel.errors import usage_error
 from truewheel.platforms.architectures import ARCHITECTURES
 from truewheel.platforms.building import BuildTarget
-from truewheel.platforms.registry import SYSTEMS
+from truewheel.platforms.registry import BUILT_SYSTEMS
 
 _NAMING_KEYS = ("into", "file", "arch-names", "os-names")
 LIBRARY_KEYS = (*_NAMING_KEYS, "env", "version-function", "version-struct", "recipe", *LICENSE_KEYS)
@@ -86,7 +86,7 @@ def read_library(name: str, table: Table, deps: Mapping[str, Table]) -> LibraryC
     """Read one library's table. `deps` are the recipes that it may name."""
     if (recipe := table.string("recipe")) and recipe not in deps:
         raise unknown_key(f"{table.where}.recipe", recipe, deps, "dependency")
-    os_names = table.table("os-names", tuple(SYSTEMS))
+    os_names = table.table("os-names", tuple(BUILT_SYSTEMS))
     return LibraryConfig(
         name=name,
         into=_into(name, table),
@@ -115,10 +115,10 @@ def _files(table: Table) -> dict[str, str]:
     if "file" not in table.values:
         return {}
     if isinstance(table.values["file"], dict):
-        by_system = table.table("file", tuple(SYSTEMS))
+        by_system = table.table("file", tuple(BUILT_SYSTEMS))
         files = {system: by_system.string(system) for system in by_system.values}
     else:
-        files = dict.fromkeys(SYSTEMS, table.string("file"))
+        files = dict.fromkeys(BUILT_SYSTEMS, table.string("file"))
     for template in files.values():
         if not _FILE_NAME.fullmatch(_without_placeholders(template)):
             hint = "Give a name like `libfoo_{arch}.so`. It may hold `{os}` and `{arch}`; its folder goes in `into`."
@@ -128,12 +128,14 @@ def _files(table: Table) -> dict[str, str]:
 
 def _arch_names(table: Table) -> dict[str, dict[str, str]]:
     """Read `arch-names` for each system, whose own subtable is laid over the shared entries."""
-    shared = table.table("arch-names", (*ARCHITECTURES, *SYSTEMS))
-    return {system: _spellings(shared) | _spellings(shared.table(system, ARCHITECTURES)) for system in SYSTEMS}
+    shared = table.table("arch-names", (*ARCHITECTURES, *BUILT_SYSTEMS))
+    return {system: _spellings(shared) | _spellings(shared.table(system, ARCHITECTURES)) for system in BUILT_SYSTEMS}
 
 
 def _spellings(table: Table) -> dict[str, str]:
-    return architecture_table({key: _spelling(table, key) for key in table.values if key not in SYSTEMS}, table.where)
+    return architecture_table(
+        {key: _spelling(table, key) for key in table.values if key not in BUILT_SYSTEMS}, table.where
+    )
 
 
 def _spelling(table: Table, key: str) -> str:

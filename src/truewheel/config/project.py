@@ -18,7 +18,7 @@ from truewheel.config.values import (
     unknown_key,
 )
 from truewheel.errors import usage_error
-from truewheel.platforms.registry import SYSTEMS
+from truewheel.platforms.registry import BUILT_SYSTEMS
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def load_project(folder: str | os.PathLike[str], *, use_config: bool = True) -> 
         variants={name: read_variant(name, table) for name, table in top.tables("variants", VARIANT_KEYS).items()},
         recipes={
             system: {name: read_recipe(name, table, system, deps, bases) for name, table in deps.items()}
-            for system in SYSTEMS
+            for system in BUILT_SYSTEMS
         },
         licenses={
             glob: _declared_owner(licenses.table(glob, ("name", "version", *LICENSE_KEYS)), glob, bases)

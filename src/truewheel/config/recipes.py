@@ -11,14 +11,14 @@ from truewheel.config.values import (
     unknown_key,
 )
 from truewheel.errors import usage_error
-from truewheel.platforms.registry import SYSTEMS
+from truewheel.platforms.registry import BUILT_SYSTEMS
 
 _SOURCES = ("git", "url", "pypi", "path", "prefix")
 _BUILD_SYSTEMS = ("cmake", "meson", "configure")
 _BUILD_KEYS = (*_BUILD_SYSTEMS, "commands", "tools")
 _OVERRIDABLE = (*_SOURCES, *_BUILD_KEYS, "rev", "sha256", "subdirectory", "patches", "libs", "env")
 TOOLS = ("cmake", "meson", "ninja")
-RECIPE_KEYS = (*_OVERRIDABLE, *LICENSE_KEYS, *SYSTEMS, "version", "min-version", "needs", "contains")
+RECIPE_KEYS = (*_OVERRIDABLE, *LICENSE_KEYS, *BUILT_SYSTEMS, "version", "min-version", "needs", "contains")
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ _TAG = {
     ),
     "wrong-arch": Code("error", "An extension, or all of the code, is for another system or architecture"),
     "wrong-platform": Code(
-        "error", "A binary is for a related system: iOS or a simulator in a macOS wheel, or Android in a Linux wheel"
+        "error", "A binary is for a related system: Android and Linux, or macOS, iOS and its simulator, are mixed up"
     ),
     "mixed-platforms": Code("error", "The claims, or the binaries of an `any` wheel, are for several platforms"),
     "mixed-libc": Code(
@@ -53,7 +53,11 @@ _TAG = {
         "Some binaries are for glibc and others for musl",
         also={"warning": "for a glibc library that musl can load"},
     ),
-    "no-policy": Code("error", "No manylinux or musllinux tag allows what a binary needs", works_locally=True),
+    "no-policy": Code(
+        "error",
+        "No manylinux or musllinux tag allows what a binary needs, or nothing shows which ABI of Pyodide it is for",
+        works_locally=True,
+    ),
     "cpu-level": Code(
         "error",
         "A binary needs a newer CPU than the tag promises; [the CPU check](cpu.md) tells how that is known",
@@ -105,9 +109,10 @@ _TAG = {
     ),
     "unknown-platform": Code(
         "warning",
-        "The wheel is for a platform such as Android, whose binaries are not judged",
+        "The wheel is for a platform such as FreeBSD, or for a newer ABI of Pyodide, whose rules are not known",
         also={"error": "in the commands that must read them"},
     ),
+    "wasm-features": Code("error", "A side module uses threads, or the exceptions model that its Pyodide ABI lacks"),
     "narrow-tag": Code("note", "Nothing uses Python's C API, so `py3-none` would do"),
 }
 
@@ -133,6 +138,12 @@ _SELF_CONTAINED = {
             " definition is lacking"
         },
     ),
+    "wrong-signature": Code(
+        "error",
+        "A side module imports one of the runtime's functions with another signature",
+        also={"warning": "for a function of another side module; and in `repair` and `show`"},
+    ),
+    "loaded-twice": Code("warning", "Pyodide's ABI 2025_0 loads a library once for each folder that links it"),
     "undeclared-provider": Code(
         "error",
         "A library is recorded as another distribution's, which is not required on this system",
@@ -172,8 +183,8 @@ _CLEAN = {
     ),
     "thread-local": Code(
         "error",
-        "A library that is opened at run time has initial-exec thread-local storage: any on musl, or more than glibc"
-        " keeps room for",
+        "A library that is opened at run time has initial-exec thread-local storage: any on musl or Android, or more"
+        " than glibc keeps room for",
         also={
             "warning": "if it is too much only when several of the wheel's libraries are in one process, or a program"
             " may have started with it"
@@ -192,8 +203,8 @@ _CLEAN = {
     ),
     "not-loadable": Code(
         "error",
-        "A program is used as a library, or is static and names a loader; or a library forbids being opened at run"
-        " time, or links a sanitizer",
+        "A program is used as a library, or is static and names a loader; a library forbids being opened at run"
+        " time, or links a sanitizer; or WebAssembly named `.so` is no side module",
         also={"warning": "if a program may have started with that library"},
     ),
     "cxx-runtime": Code("warning", "A library exports a statically linked libstdc++, which clashes with the system's"),
@@ -227,6 +238,8 @@ _CLEAN = {
         "A Mach-O file breaks a rule that dyld holds files of its SDK to",
         also={"warning": "if only some releases of macOS do", "note": "when `repair` has mended it"},
     ),
+    "bionic-refuses": Code("error", "An ELF file breaks a rule of Android's loader"),
+    "app-packaging": Code("warning", "An iOS app's build cannot make a framework of a binary that the App Store takes"),
     "letter-case": Code("warning", "A library is found only on a volume that ignores letter case"),
     "duplicate-file": Code("note", "Two members of 1 MiB or more are the same"),
     "debug-data": Code("note", "At least 1 MB of the wheel, and a twentieth of it, is debug data"),

@@ -19,7 +19,7 @@ from truewheel.errors import Finding
 from truewheel.errors.hints import LIB_PATH, Hint
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms.system import System
-from truewheel.results import LinkKind, Reason
+from truewheel.results import LinkKind, Reason, Unexamined
 from truewheel.util.pieces import Buffer, Piece
 from truewheel.util.versions import Version
 from truewheel.wheel import places
@@ -167,8 +167,12 @@ class Platform(ABC):
     renames_libraries = True
     # Whether a library can have a second name without a second copy.
     has_aliases = False
-    # Whether `repair --strip` can strip this system's binaries.
-    can_strip = True
+    # If a repair cannot strip this system's binaries, what to do about it. Empty if it can.
+    instead_of_stripping = ""
+    # The same, if a wheel for this system can hold no library that another binary links.
+    instead_of_bundling = ""
+    # Whether `audit_symbols` knows what the target's Python exports, and so judges the use of its C API too.
+    lists_python_symbols = False
     # Whether a program needs the execute permission in order to run.
     has_execute_bit = True
     # Matches every suffix, from the file name's first dot, under which some Python of this system imports an extension.
@@ -303,6 +307,10 @@ class Platform(ABC):
         The binaries must have been read with `Detail.SYMBOLS` or more.
         """
 
+    def not_examined(self, graph: Graph) -> Iterator[Unexamined]:
+        """Yield what these rules cannot tell of the binaries."""
+        return iter(())
+
     @abstractmethod
     def loaded_kind(self, path: str, names: Iterable[str]) -> LinkKind | None:
         """Return "system" or "external" for a file in a running process that no wheel is expected to bring.
@@ -316,9 +324,11 @@ class Platform(ABC):
 
     # How a repair lays out and relinks.
 
-    @abstractmethod
     def bundle_folder(self, node: Node, place: str) -> str:
         """Return the place of the folder for the libraries that the wheel's `node`, installed at `place`, needs."""
+        assert self.target.wheel
+        parent = places.library_home(place)
+        return f"{parent}/{self.target.wheel.name.distribution}{self.target.bundling.folder_suffix or '.libs'}"
 
     def spare_folders(self, node: Node) -> tuple[str, ...]:
         """Return further folders that must hold what the wheel's `node` needs, for another way of loading it."""
@@ -357,9 +367,10 @@ class Platform(ABC):
         """Return the name that the usual repair tool gives a library with this hash, if its copy is as good as ours."""
         return None
 
-    @abstractmethod
     def hashed_name(self, name: str, digest: str) -> str:
         """Return a library's file name with `digest` in it to make it unique, as in libfoo-1a2b3c4d.so.1."""
+        stem, so, rest = name.partition(".so")
+        return f"{stem}-{digest}{so}{rest}"
 
     @abstractmethod
     def relink(self, placements: Sequence[Placement]) -> Relinked:

@@ -115,7 +115,7 @@ def _system_reading(file: str, image: Image) -> System:
 
 def _unknown_platform(file: str, platform: str) -> TruewheelError:
     cause = f"is for {platform}, a platform whose rules truewheel does not know"
-    return problem("unknown-platform", file, cause, f"truewheel handles {system_titles()} wheels.")
+    return problem("unknown-platform", file, cause, f"truewheel handles {system_titles(SYSTEMS)} wheels.")
 
 
 def _foreign(node: Node, wanted: str) -> Finding:
@@ -128,7 +128,7 @@ def _foreign(node: Node, wanted: str) -> Finding:
 def _lookalikes(system: System, nodes: Sequence[Node]) -> Iterator[Finding]:
     hint = Hint(f"Use the {system.title} build of it. If it is payload for a device, say so with ", DATA, ".")
     for node in nodes:
-        for title in dict.fromkeys(image.system_title for image in node.images if image.system != system.name):
+        for title in dict.fromkeys(image.system_title for image in node.images if not system.owns(image)):
             yield new_finding("wrong-platform", node.location, f"is for {title}, not {system.title}", hint)
 
 

@@ -47,6 +47,7 @@ class System(ABC):
     title: str  # As messages spell it.
     is_case_sensitive: bool  # Whether its usual file system keeps `a.py` and `A.py` apart.
     has_universal_binaries = False  # Whether one wheel can serve several architectures.
+    is_built_for = True  # Whether `build` makes its wheels. If not, a project's recipes and SDKs cannot name it.
     support_keys: Mapping[str, SupportKey] = MappingProxyType({})
     # Systems whose binaries this one's loader would try to open. They are read into the graph, so that the
     # platform can report them as `wrong-platform`.
@@ -56,9 +57,21 @@ class System(ABC):
         """Return whether this system's rules apply to `image`."""
         return image.system == self.name or image.system in self.lookalikes
 
+    def owns(self, image: Image) -> bool:
+        """Return whether an image that this system `reads` is really for it, and no lookalike."""
+        return image.system == self.name
+
     @abstractmethod
     def architectures_of(self, tag: str) -> tuple[str, ...]:
         """Return the architectures that a platform tag promises; none if it is not a tag of this system."""
+
+    def machine_name(self, tag: str, arch: str) -> str:
+        """Name the machines that one of this system's tags is for. Those of different names share no wheel."""
+        return arch
+
+    def pypi_hint(self, tag: str) -> str:
+        """Say what to do about one of this system's tags that PyPI refuses."""
+        return "Run `truewheel repair` to give it a tag that PyPI accepts."
 
     def floor_of(self, tag: str, arch: str) -> tuple[str, Version | None]:
         """Return what one of this system's tags sets a floor on, such as "glibc", and the floor if it names one."""

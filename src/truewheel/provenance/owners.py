@@ -21,7 +21,7 @@ from truewheel.util.memo import remembered
 
 # Written into a prefix that a recipe built, so that a plain `repair -L` knows the owner too.
 PREFIX_MARKER = "truewheel-component.json"
-_DEEPEST_PREFIX = 6
+_DEEPEST_PREFIX = 7
 _LICENSE_FILE = r"LICEN[CS]E|COPYING|COPYRIGHT|NOTICE"
 
 
@@ -184,9 +184,19 @@ def _vcpkg(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Componen
             yield from ((wanted[relative], component) for relative in owned)
 
 
+def _android_ndk(prefix: Path, paths: Sequence[Path]) -> Iterator[tuple[Path, Component]]:
+    """Yield the owner of `paths` if this prefix is the LLVM toolchain in Android's NDK, which has its C++ runtime."""
+    if version := read_text(prefix / "AndroidVersion.txt").partition("\n")[0].strip():
+        component = Component(
+            "llvm-project", version, "Apache-2.0 WITH LLVM-exception", license_texts([prefix / "NOTICE"])
+        )
+        yield from ((path, component) for path in paths)
+
+
 _PREFIX_FINDERS: Sequence[Callable[[Path, Sequence[Path]], Iterable[tuple[Path, Component]]]] = (
     _recipe,
     _conda,
     _homebrew,
     _vcpkg,
+    _android_ndk,
 )

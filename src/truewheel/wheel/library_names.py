@@ -6,7 +6,7 @@ import re
 _HASH = re.compile(r"-(?:[0-9a-f]{8}|[0-9a-f]{12}|[0-9a-f]{32})(?=[-.])")
 _SUFFIX = re.compile(r"\.(?:so|dylib|dll|exe)(?=$|\.\d)", re.IGNORECASE)
 _VERSION = re.compile(r"[-.](\d+(?:\.\d+)*(?:(?<=\.\d)[a-z]|(?<=\.\d\d)[a-z])?)(?=$|[-.])")
-_MODULE_SUFFIX = re.compile(r"\.(?:abi3t?|(?:cpython-|cp\d|pypy|graalpy)[\w-]+)(?:\.so|\.pyd)$|\.pyd$")
+_MODULE_SUFFIX = re.compile(r"\.(?:abi3t?|(?:abi3t?-|cpython-|cp\d|pypy|graalpy)[\w-]+)(?:\.so|\.pyd)$|\.pyd$")
 
 
 def without_hashes(file_name: str) -> str:

@@ -75,7 +75,7 @@ def test_foreign_and_unknown_platforms(elf, win, plain, good):
     assert_trips(launcher, "foreign-binary", "Windows amd64", severity="warning", twin=good)
     assert findings(launcher, "--data", "*.dll") == {}
     assert_trips(
-        elf.wheel(plain, tag="cp310-abi3-android_24_x86_64"), "unknown-platform", severity="warning", twin=good
+        elf.wheel(plain, tag="cp310-abi3-freebsd_14_0_amd64"), "unknown-platform", severity="warning", twin=good
     )
     assert_trips(elf.wheel(plain, tag="cp310-abi3-linux_x86_64.win_amd64"), "mixed-platforms", twin=good)
 

@@ -61,7 +61,7 @@ def test_the_binaries_of_an_unknown_platform_are_listed(elf):
     [
         ("any", "any-tag", "error"),
         ("linux_x86_64", "wrong-arch", "error"),
-        ("pyemscripten_2025_0_wasm32", "unknown-platform", "warning"),
+        ("pyemscripten_2025_0_wasm32", "not-loadable", "error"),
     ],
 )
 def test_a_webassembly_extension(elf, platform, code, severity):

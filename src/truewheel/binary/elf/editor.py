@@ -45,6 +45,7 @@ class ElfEdit:
     demoted: re.Pattern[str] | None = None  # Matches the STB_GNU_UNIQUE symbols that are to be ordinary ones.
     rebinding: Rebinding = field(default_factory=Rebinding)
     removed_features: tuple[Feature, ...] = ()
+    path_tag: int = elf.DT_RPATH  # The entry that `rpath` is written as.
 
     def apply(self, data: Buffer) -> list[Piece]:
         """Return the edited file as pieces of `data`."""
@@ -87,7 +88,7 @@ class ElfEdit:
         edit_versions(draft, self.rebinding, self.renames, self.removals)
         remove_features(draft, self.removed_features)
         if self.rpath is not None:
-            kept = {entry.value for entry in draft.entries if entry.tag == elf.DT_RPATH}
+            kept = {entry.value for entry in draft.entries if entry.tag == self.path_tag}
             draft.patches |= _erase_old_paths(layout, kept)
         if self.demoted:
             draft.patches |= demote_unique(layout, self.demoted)
@@ -137,7 +138,7 @@ def _edit_entries(layout: Layout, edit: ElfEdit, strings: AddedStrings) -> list[
     if edit.rpath:
         rpath = ":".join(edit.rpath)
         same = (old.value for old in layout.entries if old.tag in _PATH_TAGS and layout.string_at(old.value) == rpath)
-        entries.append(elf.Dynamic(elf.DT_RPATH, next(same, None) or strings.offset_of(rpath)))
+        entries.append(elf.Dynamic(edit.path_tag, next(same, None) or strings.offset_of(rpath)))
     return entries
 
 

@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from truewheel.binary.elf import structures as elf
+from truewheel.binary.elf.bionic import Bionic, noted_level, read_bionic
 from truewheel.binary.elf.features import Feature, features_of
 from truewheel.binary.elf.layout import Layout, read_defined_versions, read_layout, read_version_needs, trailer_size
 from truewheel.binary.elf.notes import needed_cpu_level, read_notes, signs_return_addresses
@@ -43,7 +44,6 @@ _ARCHITECTURES = {
     (elf.EM_LOONGARCH, 8, "little"): "loongarch64",
 }
 _X86 = (elf.EM_386, elf.EM_X86_64)
-_ANDROID = b"Android\0"  # The owner of the note that the NDK puts into every binary.
 
 
 class ThreadLocal(NamedTuple):
@@ -90,6 +90,7 @@ class ElfImage(Image):
     cpu_level: int  # The x86-64 level that a note asks for; 1 is the baseline.
     signs_return_addresses: bool  # Whether a note says that it uses aarch64's pointer authentication.
     features: frozenset[Feature]  # Those that older loaders lack.
+    bionic: Bionic | None  # None for a file that links glibc.
 
     @property
     def packed_relocations(self) -> bool:
@@ -117,11 +118,13 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
     names = layout.strings_at(entry.value for entry in libraries)
     interpreter = layout.segment(elf.PT_INTERP)
     notes = list(read_notes(layout))
-    is_android = any(note.owner == _ANDROID for note in notes)
+    level = noted_level(layout, notes)
+    # A linker that is not the NDK's may write no note. No other C library has this version.
+    is_android = level is not None or "LIBC" in version_needs.get("libc.so", ())
     image = ElfImage(
         system="android" if is_android else "linux",
         system_title="Android" if is_android else "Linux",
-        arch=_architecture(layout),
+        arch=_architecture(layout, is_android),
         is_program=is_program(layout),
         soname=layout.string_at(tags[elf.DT_SONAME]) if elf.DT_SONAME in tags else None,
         needs=tuple(
@@ -157,6 +160,7 @@ def read_elf(data: Buffer, detail: Detail) -> tuple[ElfImage, ...]:
         cpu_level=needed_cpu_level(layout, notes),
         signs_return_addresses=signs_return_addresses(layout, notes),
         features=features_of(layout),
+        bionic=None if "libc.so.6" in names else read_bionic(layout, level),
     )
     return (image,)
 
@@ -169,11 +173,11 @@ def is_program(layout: Layout) -> bool:
     return layout.segment(elf.PT_INTERP) is not None and elf.DT_DEBUG in layout.tags
 
 
-def _architecture(layout: Layout) -> str:
+def _architecture(layout: Layout, is_android: bool) -> str:
     header, encoding = layout.header, layout.encoding
     key = (header.machine, encoding.word_size, encoding.byte_order)
     name = _ARCHITECTURES.get(key, f"ELF machine {header.machine}")
-    if name == "armv7l":
+    if name == "armv7l" and not is_android:
         is_eabi5 = header.flags & elf.EF_ARM_EABIMASK == elf.EF_ARM_EABI_VER5
         if not is_eabi5 or header.flags & elf.EF_ARM_ABI_FLOAT_SOFT:
             return "soft-float ARM"

@@ -55,6 +55,7 @@ class MachOImage(Image):
     rpaths: tuple[str, ...]
     reexports: frozenset[str]
     minimum_os: Version | None
+    is_for_simulator: bool
     sdk: Version  # The one whose rules dyld applies, which is not always the one that the file names.
     defects: tuple[Defect, ...]
     signature: Signature  # Never "invalid" unless signatures were verified.
@@ -98,6 +99,7 @@ def _image(slice_: Slice, detail: Detail, can_move: bool) -> MachOImage:
             c.path for c in dependencies if _has_kind(c, macho.LC_REEXPORT_DYLIB, macho.DYLIB_USE_REEXPORT)
         ),
         minimum_os=minimum_os,
+        is_for_simulator=platform == macho.PLATFORM_IOSSIMULATOR,
         sdk=sdk,
         defects=find_defects(slice_, sdk, can_move=can_move) if platform == macho.PLATFORM_MACOS else (),
         signature=_signature(slice_, blobs, detail),
@@ -133,6 +135,8 @@ def _target(slice_: Slice) -> _Target:
     # A library may serve macOS and Catalyst at once.
     platform = macho.PLATFORM_MACOS if macho.PLATFORM_MACOS in versions else next(iter(versions))
     minimum, sdk = versions[platform]
+    if platform == macho.PLATFORM_IOS and slice_.arch == "x86_64":  # The older command has no word for the simulator.
+        platform = macho.PLATFORM_IOSSIMULATOR
     return _Target(platform, _unpack_version(minimum), enforced_sdk(_unpack_version(sdk)))
 
 

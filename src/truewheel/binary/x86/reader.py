@@ -36,7 +36,7 @@ def has_cpuid(data: Buffer, image: Image) -> bool:
 
 
 def _program(data: Buffer, image: Image) -> Program | None:
-    if image.system == "linux":
+    if image.system in ("linux", "android"):
         from truewheel.binary.elf.layout import read_layout as read_elf_layout
         from truewheel.binary.x86.elf import ElfProgram
 
@@ -48,7 +48,7 @@ def _program(data: Buffer, image: Image) -> Program | None:
 
         pe_layout = read_pe_layout(data)
         return PeProgram(pe_layout) if pe_layout else None
-    if image.system == "macos":
+    if image.system in ("macos", "ios"):
         from truewheel.binary.macho.layout import read_slices
         from truewheel.binary.x86.macho import MachOProgram
 

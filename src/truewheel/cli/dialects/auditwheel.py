@@ -81,7 +81,7 @@ def _repair(args: Namespace, settings: Settings) -> int:
         raise usage_error("--patcher", f"{args.patcher!r} is not supported by truewheel", hint)
     if args.zip_compression_level not in (None, *_LEVELS):
         raise usage_error("--zip-compression-level", f"{args.zip_compression_level!r} is not a level", "Give 0 to 9.")
-    if args.plat != "auto":
+    if args.plat != "auto" and not SYSTEMS["android"].architectures_of(args.plat):
         _require_policy(args.plat)
     dialect = DialectOptions(
         bundling=Bundling(args.lib_sdir),
@@ -133,7 +133,7 @@ def _require_policy(tag: str) -> None:
     claim, architectures = parse_claim(tag), SYSTEMS["linux"].architectures_of(tag)
     known = policies(claim[0], architectures[0]).versions if claim and architectures else ()
     if not claim or not known:
-        hint = "Give a manylinux or musllinux tag, or `auto`."
+        hint = "Give a manylinux, musllinux or android tag, or `auto`."
         raise usage_error("--plat", f"{tag} is not supported by truewheel", hint)
     if claim[1] not in known:
         hint = f"Give `auto`, or a tag for {claim[0]} {', '.join(map(dotted, known))}."

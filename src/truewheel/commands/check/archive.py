@@ -37,7 +37,8 @@ _PYPI_PLATFORMS = re.compile(
     rf"|manylinux2014_(x86_64|i686|aarch64|armv7l|ppc64le|ppc64|s390x)"
     rf"|manylinux_\d+_\d+_({_LINUX_ARCHITECTURES}|ppc64)|musllinux_\d+_\d+_({_LINUX_ARCHITECTURES})"
     r"|macosx_(10_\d+|(1[1-5]|2[6-9])_0)_(ppc|ppc64|i386|x86_64|arm64|intel|fat|fat3|fat64|universal|universal2)"
-    r"|ios_\d+_\d+_\w+|android_\d+_\w+|pyemscripten_\d+_\d+_wasm32"
+    r"|ios_\d+_\d+_(arm64_iphoneos|(arm64|x86_64)_iphonesimulator)|android_\d+_(arm64_v8a|armeabi_v7a|x86_64|x86)"
+    r"|pyemscripten_\d+_\d+_wasm32"
 )
 _SCRIPT_NAME = re.compile(r"[\w.-]+")
 _ENTRY_POINT = re.compile(r"[\w.]+\s*:\s*[\w.]+\s*(\[.*\])?")
@@ -259,7 +260,8 @@ def pypi_platform(subject: OpenWheel) -> Iterator[Finding]:
     for tag in subject.wheel.name.platforms:
         if not _PYPI_PLATFORMS.fullmatch(tag):
             cause = f"has the platform tag {tag}, which PyPI refuses"
-            hint = "Run `truewheel repair` to give it a tag that PyPI accepts."
+            system = system_of_tag(tag)
+            hint = system.pypi_hint(tag) if system else "Publish it to another index."
             yield new_finding("pypi-tag", subject.distribution.path.name, cause, hint)
 
 

@@ -5,7 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from packaging.utils import canonicalize_name
 
-from truewheel.analysis.survey import absent_optional_libraries, by_library, name_users, undeclared_providers
+from truewheel.analysis.survey import (
+    absent_optional_libraries,
+    by_library,
+    name_users,
+    unbundled_libraries,
+    undeclared_providers,
+)
 from truewheel.commands.check.loading import Excuse, LoadOrder
 from truewheel.commands.check.subject import SurveyedWheel
 from truewheel.errors import Finding, new_finding
@@ -20,6 +26,9 @@ from truewheel.wheel.requirements import requirements
 def missing_libraries(native: SurveyedWheel) -> Iterator[Finding]:
     """Report needed libraries that are not in the wheel, of the system, external, or a dependency's."""
     survey, wheel = native.survey, native.subject.wheel
+    if survey.platform.instead_of_bundling:
+        yield from unbundled_libraries(survey)
+        return
     missing = by_library(survey, survey.graph.all_links("missing"))
     required = requirements(wheel, survey.platform.markers) if missing else {}
     unseen = [name for name, when in required.items() if when == "always" and not native.dependencies.was_given(name)]
@@ -74,7 +83,7 @@ def unreachable_libraries(native: SurveyedWheel) -> Iterator[Finding]:
     Those of one folder make one finding, and so do those that may be found after all for one reason.
     """
     links = [(node, link) for node, link in native.survey.graph.all_links("wheel", "provided") if not link.reachable]
-    if not links:
+    if not links or native.survey.platform.instead_of_bundling:
         return
     order = LoadOrder(native.survey, native.plugins, native.dependencies)
     groups: dict[tuple[str, Excuse | None], list[tuple[Node, Link]]] = {}

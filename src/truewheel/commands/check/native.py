@@ -8,7 +8,6 @@ from truewheel.errors import Finding, TruewheelError, new_finding
 from truewheel.errors.codes import CODES
 from truewheel.errors.hints import DATA, Hint
 from truewheel.graph import EXTENSION_NAME
-from truewheel.platforms.registry import system_of_tag
 from truewheel.wheel.archive import is_executable
 
 
@@ -56,18 +55,16 @@ def any_tag(subject: WheelSubject) -> Iterator[Finding]:
 
 
 def webassembly(subject: WheelSubject) -> Iterator[Finding]:
-    """Report WebAssembly libraries in a wheel for another platform, or for one whose rules are not known."""
+    """Report WebAssembly that has a library's name, and is not a side module."""
     tags = [tag for tag in subject.wheel.name.platforms if tag != "any"]
     if not tags:
         return
     hint = Hint("If it is payload that this platform never loads, say so with ", DATA, ".")
     for member in subject.scan.webassembly:
         cause = f"is WebAssembly, so it cannot be loaded on {tags[0]}"
-        if not all(map(system_of_tag, tags)):
-            cause = "is WebAssembly, whose rules truewheel does not know"
-            yield new_finding(
-                "unknown-platform", member, cause, "Load the wheel on its platform before you release it."
-            )
+        if any(tag.endswith("_wasm32") for tag in tags):
+            cause = "is not a side module, and Pyodide's installer fails on any `.so` file that it cannot load"
+            yield new_finding("not-loadable", member, cause, "Link it with `-sSIDE_MODULE`, or name it `.wasm`.")
         elif EXTENSION_NAME.search(member):
             yield new_finding("wrong-arch", member, cause, hint)
         else:

@@ -15,7 +15,7 @@ def python_tag(native: SurveyedWheel) -> Iterator[Finding]:
 
 def c_api(native: SurveyedWheel) -> Iterator[Finding]:
     """Report symbols that the tagged CPython lacks, or that are outside the stable ABI which the tag promises."""
-    return python_api_findings(native.subject.wheel.name, native.survey.graph)
+    return python_api_findings(native.subject.wheel.name, native.survey.graph, native.survey.platform)
 
 
 def narrow_tag(native: SurveyedWheel) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ def unexamined(subject: WheelSubject, surveys: Sequence[Survey], findings: Seque
     """Yield the members that were not judged as binaries, and the libraries and symbols that could not be seen."""
     scan = subject.scan
     yield from (Unexamined(member, "marked as data") for member in scan.payload)
-    yield from (Unexamined(member, "WebAssembly is not read") for member in scan.webassembly)
+    yield from (Unexamined(member, "WebAssembly, but not a side module") for member in scan.webassembly)
     yield from (
         Unexamined(member, "named like a library, but in no format that can be loaded") for member in scan.unknown
     )
@@ -26,11 +26,13 @@ def unexamined(subject: WheelSubject, surveys: Sequence[Survey], findings: Seque
     has_unknown_libraries = any(finding.code == "unknown-library" for finding in findings)
     for survey in surveys:
         yield from _unseen_libraries(survey)
+        yield from survey.platform.not_examined(survey.graph)
         graph, name = survey.graph, subject.wheel.name
         if any(graph.all_links("missing")):
             what = "the libraries that a dependency may have" if has_unknown_libraries else "the missing libraries"
             yield Unexamined(what, "what they define, and need of the system, is unknown")
-        if any(python_symbols(graph, node) for node in graph.links) and not has_api_list(name):
+        is_listed = survey.platform.lists_python_symbols or has_api_list(name)
+        if not is_listed and any(python_symbols(graph, node) for node in graph.links):
             yield Unexamined("the use of Python's C API", f"there is no list of symbols for {'.'.join(name.abis)}")
 
 

@@ -19,7 +19,7 @@ from truewheel.config.libraries import LibraryConfig
 from truewheel.config.project import Project
 from truewheel.config.values import tool_table
 from truewheel.errors import usage_error
-from truewheel.platforms.registry import SYSTEMS
+from truewheel.platforms.registry import BUILT_SYSTEMS
 
 _LOADER = "_truewheel_loader"
 _LOADER_KEYS = ("file", "arch-names", "os-names", "env", "version-function", "version-struct")
@@ -88,7 +88,7 @@ def _about_own_loader(project: Project, own: OwnLoader, *, is_understood: bool, 
     elif not is_understood:
         opened = ", ".join(dict.fromkeys(path for paths in own.paths.values() for path in paths))
         yield f"No one table could be worked out for what it opens: {opened}. {_WRITE_THE_TABLE}."
-    elif missing := [system for system in SYSTEMS if all(platform.name != system for platform in own.paths)]:
+    elif missing := [system for system in BUILT_SYSTEMS if all(platform.name != system for platform in own.paths)]:
         yield f"What it opens on {' and '.join(missing)} could not be worked out. Check `into` if you build for that."
 
 

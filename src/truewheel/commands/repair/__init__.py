@@ -155,9 +155,9 @@ def _with_pdb_files(wheel: Wheel, plan: Plan, settings: Settings, dialect: Diale
 
 
 def _no_debug_files(path: Path, surveyed: Survey) -> Finding:
-    if not surveyed.platform.can_strip:
+    if hint := surveyed.platform.instead_of_stripping:
         cause = f"is neither stripped nor are its symbols kept, since it is for {surveyed.platform.target.system.title}"
-        return new_finding("debug-files", path.name, cause, "Run `dsymutil` and then `strip -x` in the build.")
+        return new_finding("debug-files", path.name, cause, hint)
     hint = "Compile with `-g` or `/Zi`, and keep the build from stripping its output."
     return new_finding("debug-files", path.name, "has no symbols or debug information to keep", hint)
 

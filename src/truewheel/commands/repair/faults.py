@@ -19,10 +19,10 @@ def remaining_faults(wheel: Wheel, surveyed: Survey) -> list[Finding]:
         dropped.append(new_finding("false-tag", wheel.archive.path.name, cause))
     # The platform tag is ours to set. The Python tag is the build's, so a wrong one can only be pointed out.
     python_tags = python_tag_findings(wheel.name, surveyed.graph, surveyed.platform)
-    c_api = (finding for finding in python_api_findings(wheel.name, surveyed.graph) if finding.severity == "error")
+    c_api = python_api_findings(wheel.name, surveyed.graph, surveyed.platform)
     return [
         *weighed_for_repair([*dropped, *merged(python_tags)]),
-        *as_warnings(merged(c_api)),
+        *as_warnings(merged(finding for finding in c_api if finding.severity == "error")),
         *symbol_warnings(surveyed),
     ]
 

@@ -120,10 +120,9 @@ def make_plan(
     credits = partial(plan_credits, wheel, placements, settings, linked, backport)
     dist_info = cache(partial(_dist_info, wheel, {**wheel.corrected_metadata_files(), **generated}, credits))
     planned = (*members, *copies)
-    if settings.strip or (settings.debug_dir and survey.platform.can_strip):
-        if not survey.platform.can_strip:
-            hint = "Run `strip -x` in the build instead."
-            raise usage_error("--strip", "is not supported for this system's binaries", hint)
+    if settings.strip and (hint := survey.platform.instead_of_stripping):
+        raise usage_error("--strip", "is not supported for this system's binaries", hint)
+    if (settings.strip or settings.debug_dir) and not survey.platform.instead_of_stripping:
         keep_symbols = settings.strip == "debug"
         planned = tuple(_stripped(member, keep_symbols, strips_own_binaries) for member in planned)
     _require_distinct(wheel, planned)

@@ -31,7 +31,6 @@ from truewheel.results import LinkKind
 from truewheel.util.files import map_file
 from truewheel.util.pieces import Buffer
 from truewheel.util.versions import Version
-from truewheel.wheel import places
 
 # These hand OpenGL calls to the driver through one table, which libGL shares. A process needs all from one place.
 _GRAPHICS = re.compile(r"lib(GL|EGL|GLESv1_CM|gbm)\.so\.1|lib(OpenGL|GLX|GLdispatch|glapi)\.so\.0|libGLESv2\.so\.2")
@@ -186,15 +185,6 @@ class Linux(Platform):
 
     def is_often_absent(self, name: str) -> bool:
         return name in self.policies.libraries and bool(_DESKTOP.match(name))
-
-    def bundle_folder(self, node: Node, place: str) -> str:
-        assert self.target.wheel
-        parent = places.library_home(place)
-        return f"{parent}/{self.target.wheel.name.distribution}{self.target.bundling.folder_suffix or '.libs'}"
-
-    def hashed_name(self, name: str, digest: str) -> str:
-        stem, so, rest = name.partition(".so")
-        return f"{stem}-{digest}{so}{rest}"
 
     def preloaders(self, name: str, graph: Graph) -> tuple[str, ...]:
         return preloaders(name, graph, self.target, self.libc)

@@ -32,7 +32,7 @@ _SYSTEM_BY_RPATH = re.compile(r"@rpath/lib(swift\w+|c\+\+(abi)?(\.1)?|System(\.B
 class MacOS(Platform):
     """The rules of dyld, and of the macosx tags."""
 
-    can_strip = False
+    instead_of_stripping = "Run `dsymutil` and then `strip -x` in the build."
     renames_libraries = False  # dyld goes by path, so equal names do no harm.
     markers = MappingProxyType({"sys_platform": "darwin", "platform_system": "Darwin", "os_name": "posix"})
 

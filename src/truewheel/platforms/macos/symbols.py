@@ -77,7 +77,7 @@ def undefined_symbols(graph: Graph) -> Iterator[Finding]:
     for (node, library), symbols in lacking.items():
         yield auditing.undefined_finding(node, symbols, f"nothing in {library.location}")
     for node, symbols in unknown.items():
-        why = "the import names no library, and there is no list of macOS's symbols"
+        why = "the import names no library, and there is no list of the system's symbols"
         yield auditing.unknown_symbols(node, symbols, why)
     for node, definers in unloaded.items():
         locations = abbreviate(sorted({definer.location for definer in definers.values()}))
