@@ -1,4 +1,4 @@
-"""Fetches pinned Pythons, sysroots, compilers and programs from conda-forge into the cache, without conda."""
+"""Fetches pinned Pythons, sysroots, compilers and programs into the cache, without conda or npm."""
 
 from collections.abc import Sequence
 from pathlib import Path

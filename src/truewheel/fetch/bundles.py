@@ -1,4 +1,4 @@
-"""Sets of pinned conda packages, each of which becomes one entry of the cache."""
+"""Sets of pinned packages, each of which becomes one entry of the cache."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Literal
 
 from truewheel.util.cache import key_of
 
-Layout = Literal["linux-python", "windows-python", "sysroot", "program", "compiler", "glibc", "musl", "rust"]
+Layout = Literal["linux-python", "windows-python", "sysroot", "program", "compiler", "glibc", "musl", "rust", "npm"]
 
 # Raise this when layouts.py or conda.py changes what an entry holds, so that older entries are not used.
 _REVISION = 2
@@ -14,11 +14,12 @@ _REVISION = 2
 
 @dataclass(frozen=True)
 class Package:
-    """One file of the channel."""
+    """One file of conda-forge's channel, or of the npm registry."""
 
     path: str  # Such as "linux-64/libffi-3.4.6-h2dba641_1.conda".
     sha256: str
     size: int
+    registry: Literal["conda", "npm"] = "conda"
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Downloads pinned packages from the channel, several at a time, and holds each against its size and hash."""
+"""Downloads pinned packages from their registry, several at a time, and holds each against its size and hash."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -10,7 +10,11 @@ from truewheel.errors import TruewheelError
 from truewheel.fetch.bundles import Package
 from truewheel.util import network
 
-_CHANNEL = "https://conda.anaconda.org/conda-forge"
+# The variable that names a mirror, and the usual address.
+_REGISTRIES = {
+    "conda": ("TRUEWHEEL_CONDA_CHANNEL", "https://conda.anaconda.org/conda-forge"),
+    "npm": ("NPM_CONFIG_REGISTRY", "https://registry.npmjs.org"),
+}
 _CONNECTIONS = 4
 _ATTEMPTS = 3
 _REPORT_SECONDS = 0.1
@@ -43,7 +47,8 @@ def download_packages(packages: Sequence[Package], folder: Path, report: Callabl
 
 
 def _download(package: Package, file: Path, received: dict[Package, int], stop: Event) -> None:
-    url = f"{(os.environ.get('TRUEWHEEL_CONDA_CHANNEL') or _CHANNEL).rstrip('/')}/{package.path}"
+    variable, usual = _REGISTRIES[package.registry]
+    url = f"{(os.environ.get(variable) or usual).rstrip('/')}/{package.path}"
     shown = network.redact_url(url)
 
     def on_chunk(size: int) -> None:

@@ -10,11 +10,12 @@ from truewheel.fetch.bundles import Bundle
 from truewheel.fetch.download import DownloadError, download_packages
 from truewheel.results import Progress
 from truewheel.util import cache
+from truewheel.util.unpack import unpack
 
-_HINT = (
-    "Run this once with a network, or set `TRUEWHEEL_CONDA_CHANNEL` to a mirror of conda-forge, or"
-    " `TRUEWHEEL_CACHE_DIR` to a cache that is already filled."
-)
+_MIRRORS = {
+    "conda": "`TRUEWHEEL_CONDA_CHANNEL` to a mirror of conda-forge",
+    "npm": "`NPM_CONFIG_REGISTRY` to a mirror of npm's registry",
+}
 
 
 def install(kind: str, bundles: Sequence[Bundle], progress: Progress | None) -> dict[Bundle, Path]:
@@ -37,7 +38,10 @@ def _fill(bundle: Bundle, progress: Progress | None, root: Path) -> None:
     scratch.mkdir()
     try:
         for archive in download_packages(bundle.packages, scratch, report):
-            conda.install_package(archive, root, layouts.file_filter(bundle.layout))
+            if bundle.layout == "npm":
+                unpack(archive, root)
+            else:
+                conda.install_package(archive, root, layouts.file_filter(bundle.layout))
     finally:
         cache.remove_tree(scratch)
     layouts.arrange(bundle, root)
@@ -45,4 +49,6 @@ def _fill(bundle: Bundle, progress: Progress | None, root: Path) -> None:
 
 def _lacking(bundles: Sequence[Bundle], error: DownloadError) -> TruewheelError:
     listed = ", ".join(f"{bundle.title} ({bundle.size / 1e6:.1f} MB)" for bundle in bundles)
-    return problem("fetch", cache.cache_folder(), f"lacks {listed}. The download failed: {error}", _HINT)
+    mirror = _MIRRORS[bundles[0].packages[0].registry]
+    hint = f"Run this once with a network, or set {mirror}, or `TRUEWHEEL_CACHE_DIR` to a cache that is already filled."
+    return problem("fetch", cache.cache_folder(), f"lacks {listed}. The download failed: {error}", hint)

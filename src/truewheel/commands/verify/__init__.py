@@ -4,11 +4,11 @@ import os
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from truewheel.analysis.scan import scan
-from truewheel.analysis.survey import Survey, survey
+from truewheel.analysis.survey import survey
 from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
 from truewheel.commands.verify import installing, startup, together
@@ -19,6 +19,7 @@ from truewheel.commands.verify.interpreter import Interpreter
 from truewheel.commands.verify.launchers import redirect_programs
 from truewheel.commands.verify.loading import load_everything
 from truewheel.commands.verify.programs import link_programs
+from truewheel.commands.verify.request import Request
 from truewheel.commands.verify.runtime import Runtime
 from truewheel.commands.verify.sealing import sealed
 from truewheel.commands.verify.syntax import too_new_syntax
@@ -28,6 +29,7 @@ from truewheel.errors import Finding, new_finding, raise_errors
 from truewheel.graph import Node
 from truewheel.platforms.choose import platform_of
 from truewheel.platforms.host import host_target
+from truewheel.platforms.pyodide.abis import is_pyodide_tag
 from truewheel.results import Progress, Unexamined, Verification, VerifyResult
 from truewheel.util import limits, processes
 from truewheel.util.files import scratch_folder
@@ -36,24 +38,6 @@ from truewheel.util.venvs import locate_python
 from truewheel.wheel.wheelfile import Wheel, open_wheel
 
 _EMULATION_SLOWDOWN = 5  # The time limit for an import is longer by this much on the oldest machine.
-
-
-@dataclass(frozen=True)
-class _Request:
-    """What is the same for every interpreter."""
-
-    wheel: Wheel
-    survey: Survey | None  # None for a pure Python wheel.
-    settings: Settings
-    neighbours: Sequence[str]
-    external_folders: Sequence[Path]
-    timeout: float
-    project: Path
-    progress: Progress | None
-
-    def announce(self, step: str) -> None:
-        if self.progress:
-            self.progress(step, 0, 1)
 
 
 def verify(
@@ -83,8 +67,12 @@ def verify(
         payload = _foreign_programs(wheel, scanned.nodes)
         nodes = [node for node in scanned.nodes if node not in payload]
         surveyed = survey(str(path), nodes, wheel, settings, host=None) if nodes else None
-        request = _Request(wheel, surveyed, settings, neighbours, external_folders, timeout, project, progress)
-        if settings.oldest:
+        request = Request(wheel, surveyed, settings, neighbours, external_folders, timeout, project, progress)
+        if any(map(is_pyodide_tag, wheel.name.platforms)) or any(Path(one, "pyodide.mjs").is_file() for one in pythons):
+            from truewheel.commands.verify.pyodide import verify_in_pyodide
+
+            runs = verify_in_pyodide(pythons, request)
+        elif settings.oldest:
             runs = _verify_with_oldest(pythons, runner, request)
         else:
             runs = _verify_on_each(pythons or [sys.executable], runner, request)
@@ -105,12 +93,12 @@ def _foreign_programs(wheel: Wheel, nodes: Sequence[Node]) -> list[Node]:
     return [node for node in nodes if node.is_program and node not in native]
 
 
-def _verify_on_each(pythons: Sequence[str], runner: Sequence[str], request: _Request) -> list[Verification]:
+def _verify_on_each(pythons: Sequence[str], runner: Sequence[str], request: Request) -> list[Verification]:
     located = [locate_python(python) for python in pythons]
     return [_verify_on(Runtime(python, tuple(runner)), request) for python in located]
 
 
-def _verify_with_oldest(pythons: Sequence[str], runner: Sequence[str], request: _Request) -> list[Verification]:
+def _verify_with_oldest(pythons: Sequence[str], runner: Sequence[str], request: Request) -> list[Verification]:
     """Verify on the oldest machine, with each of `pythons` that is a bare version, and as usual under the others."""
     from truewheel.commands.verify import oldest
     from truewheel.util import cache
@@ -139,7 +127,7 @@ def _amended(run: Verification, findings: Sequence[Finding], left_out: Unexamine
     return replace(run, status=status_of(findings), findings=findings, not_examined=(*run.not_examined, left_out))
 
 
-def _verify_on_oldest(version: str, request: _Request) -> Verification:
+def _verify_on_oldest(version: str, request: Request) -> Verification:
     from truewheel.commands.verify.oldest import musl, oldest_runtime
 
     wheel, surveyed = request.wheel, request.survey
@@ -156,7 +144,7 @@ def _verify_on_oldest(version: str, request: _Request) -> Verification:
     return _verify_on(runtime, replace(request, timeout=request.timeout * _EMULATION_SLOWDOWN))
 
 
-def _verify_on(runtime: Runtime, request: _Request) -> Verification:
+def _verify_on(runtime: Runtime, request: Request) -> Verification:
     """Install, load and test the wheel under one interpreter."""
     wheel = request.wheel
     with scratch_folder() as scratch, processes.Scope() as scope:
@@ -183,7 +171,7 @@ def _verify_on(runtime: Runtime, request: _Request) -> Verification:
         return conclude(installation, is_tested=is_tested, why_unsealed=why_unsealed)
 
 
-def _install(clean_env: CleanEnv, interpreter: Interpreter, request: _Request) -> tuple[Installation, str]:
+def _install(clean_env: CleanEnv, interpreter: Interpreter, request: Request) -> tuple[Installation, str]:
     """Install the wheel while the seal is built. The second result says why there is no seal, if there is none."""
     wheel, settings, machine = request.wheel, request.settings, interpreter.machine
     platform = request.survey.platform if request.survey else platform_of(machine, wheel)
@@ -201,7 +189,7 @@ def _install(clean_env: CleanEnv, interpreter: Interpreter, request: _Request) -
     return installation, why_unsealed
 
 
-def _exercise(installation: Installation, request: _Request) -> bool:
+def _exercise(installation: Installation, request: Request) -> bool:
     """Take every step, and tell whether the user's tests ran against the wheel."""
     redirect_programs(installation)
     if not startup.python_starts(installation):
