@@ -143,6 +143,7 @@ _SELF_CONTAINED = {
         "A side module imports one of the runtime's functions with another signature",
         also={"warning": "for a function of another side module; and in `repair` and `show`"},
     ),
+    "shadowed-symbol": Code("warning", "Pyodide's runtime has a symbol too, and so replaces the linked library's"),
     "loaded-twice": Code("warning", "Pyodide's ABI 2025_0 loads a library once for each folder that links it"),
     "undeclared-provider": Code(
         "error",
@@ -157,7 +158,10 @@ _SELF_CONTAINED = {
         "warning", "A library is not in the wheel, and a run path leads into a dependency that was not looked into"
     ),
     "unknown-symbol": Code(
-        "warning", "A symbol may come from an external library or one with no export list, or only a late musl has it"
+        "warning",
+        "A symbol may come from an external library, one with no export list or one that is not linked, or only a late"
+        " musl or Pyodide has it",
+        also={"note": "if that library is always loaded along with the side module that needs it"},
     ),
     "old-runtime": Code(
         "warning",

@@ -63,6 +63,28 @@ def chosen(items: Sequence[T], bits: int) -> Iterator[T]:
         bits ^= lowest
 
 
+class Groups:
+    """For each binary of a graph, as bits: what it loads, what loads it, and which roots load it."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.edges = downward(graph)
+        self.nodes = list(self.edges)
+        self.bits = {node: 1 << number for number, node in enumerate(self.nodes)}
+        self.below = gathered(self.edges, self.bits)
+        self.above = gathered(reversed_edges(self.edges), self.bits)
+        self.beside = gathered(reversed_edges(self.edges), self.below)  # All that some root loads along with it.
+        self._roots = sum(self.bits[root] for root in graph.roots)
+
+    def members(self, bits: int) -> Iterator[Node]:
+        """Yield the binaries whose bits are set."""
+        return chosen(self.nodes, bits)
+
+    def root_without(self, node: Node, others: int) -> Node | None:
+        """Return a root that loads `node` and none of the `others`, if there is one."""
+        roots = self.members(self.above[node] & self._roots)
+        return next((root for root in roots if not self.below[root] & others), None)
+
+
 def _postorder(edges: Edges) -> list[Node]:
     order: list[Node] = []
     seen: set[Node] = set()

@@ -116,13 +116,26 @@ def test_a_library_cannot_take_data_from_its_user(wasm):
     assert_error(wheel, "undefined-symbol", "shared")
 
 
-def test_a_function_from_two_steps_down_depends_on_the_order(wasm):
+def test_a_function_from_two_steps_down_is_found(wasm):
     wasm.library("inner"), wasm.library(calls=["inner"])
     wheel = wasm.repair(wasm.wheel(wasm.extension(code=sources.extension("inner()", "int inner(void);"))))
-    load = "import ctypes, glob, pkg; ctypes.CDLL(glob.glob(pkg.__path__[0] + '/../demo.libs/libdep*')[0]).dep()"
-    assert wasm.outcomes(wheel) == ["ok", 42]
-    assert wasm.outcomes(wheel, load, "import pkg._ext; pkg._ext.value()") == [84, "fatal"]
-    assert findings(wheel)["unknown-symbol"].startswith("warning")
+    assert wasm.outcomes(wheel, how="install") == ["ok", 42] and findings(wheel)["unknown-symbol"].startswith("note")
+
+
+@pytest.mark.parametrize("is_sound_first", [True, False])
+def test_the_first_extension_in_the_archive_decides_what_a_library_can_call(wasm, is_sound_first):
+    wasm.library("inner"), wasm.library(code=sources.function("dep", calls=["inner"]))
+    files = {"pkg/sound.so": wasm.extension(calls=["dep", "inner"], name="sound"), "pkg/_ext.so": wasm.extension()}
+    wheel = wasm.repair(wasm.pack(files if is_sound_first else dict(reversed(files.items()))))
+    assert wasm.outcomes(wheel, how="install") == ["ok", 84 if is_sound_first else "fatal"]
+    assert list(findings(wheel)) == ["unknown-symbol" if is_sound_first else "undefined-symbol"]
+
+
+def test_the_runtimes_function_wins_over_a_librarys(wasm):
+    wasm.library(code='const char *zlibVersion(void) { return "*"; }')
+    code = sources.extension("*zlibVersion()", "const char *zlibVersion(void);")
+    wheel = wasm.repair(wasm.wheel(wasm.extension(code=code)))
+    assert wasm.outcomes(wheel) == ["ok", ord("1")] and "zlibVersion" in findings(wheel)["shadowed-symbol"]
 
 
 def test_another_modules_signature_is_not_enforced(wasm):

@@ -3,7 +3,7 @@
 It follows `loadWebAssemblyModule` in https://github.com/emscripten-core/emscripten/blob/main/src/lib/libdylink.js.
 The runtime's own function is bound as the module loads, and must have the same signature. Any other is looked up at
 its first call, in the libraries that the same `dlopen` asked for. An address is looked up as the module loads, in all
-that has been loaded so far. Pyodide's installer opens each of a wheel's libraries by itself, in an order of its own.
+that has been loaded so far. Pyodide's installer opens each of a wheel's libraries by itself, in the archive's order.
 """
 
 import re
@@ -34,18 +34,13 @@ class Linker:
         self._abi = abi
         self._loads_globally = loads_globally
         self._runtime = exports_of(abi)
-        self._edges = reach.downward(graph)
-        self._nodes = list(self._edges)
-        self._bits = {node: 1 << number for number, node in enumerate(self._nodes)}
-        self._below = reach.gathered(self._edges, self._bits)
-        self._above = reach.gathered(reach.reversed_edges(self._edges), self._bits)
-        # All that is loaded along with each, under any root.
-        self._beside = reach.gathered(reach.reversed_edges(self._edges), self._below)
+        self._groups = reach.Groups(graph)
+        self._scopes = _installers_scopes(self._groups)
         wanted = {name for node in graph.links for name in node.images[0].imported_symbols()}
         self._definers: dict[str, int] = {}
-        for node in self._nodes:
+        for node, bit in self._groups.bits.items():
             for name in wanted.intersection(node.images[0].exports or ()):
-                self._definers[name] = self._definers.get(name, 0) | self._bits[node]
+                self._definers[name] = self._definers.get(name, 0) | bit
 
     def findings(self, node: Node) -> Iterator[Finding]:
         """Report the imports of one module that have no provider, or one of another signature."""
@@ -53,23 +48,30 @@ class Linker:
         yield from self._refused(node, image)
         wanted = set(image.imported_symbols())
         if exceptions_imports(image, self._abi):  # That is reported, and is why these are absent.
-            wanted -= set(filter(_OF_EXCEPTIONS.match, wanted))
+            wanted = {name for name in wanted if not _OF_EXCEPTIONS.match(name)}
         elif not ABIS[self._abi].has_wasm_exceptions:
-            wanted -= set(filter(is_javascript_exceptions_helper, wanted))
+            wanted = {name for name in wanted if not is_javascript_exceptions_helper(name)}
         if uneven := wanted & self._runtime.uneven - self._definers.keys():
             yield unknown_symbols(node, uneven, f"only some releases of the ABI {self._abi} have it")
+        yield from self._shadowed(node, wanted & self._runtime.signatures.keys())
         wanted -= self._runtime.signatures.keys()
-        direct = self._bits[node]
-        for target in self._edges[node]:
-            direct |= self._bits[target]
-        # An address is shared by all that is loaded. A function is found only one step down, once that is loaded.
+        direct = sum(self._groups.bits[one] for one in {node, *self._groups.edges[node]})
+        # An address is shared by all that is loaded. A function is certain to be found only one step down.
         found = {
             name
             for name in wanted
-            if self._definers.get(name, 0) & (direct if name in image.imports.functions else self._below[node])
+            if self._definers.get(name, 0) & (direct if name in image.imports.functions else self._groups.below[node])
         }
         yield from self._other_signatures(node, image, found, direct)
-        yield from self._not_found(node, image, wanted - found)
+        yield from self._not_linked(node, image, wanted - found)
+
+    def _shadowed(self, node: Node, names: Set[str]) -> Iterator[Finding]:
+        """Report what a module means to take from a library, and gets from the runtime. C++'s inline code is alike."""
+        for library in dict.fromkeys(self._groups.edges[node]):
+            if own := {name for name in names & (library.images[0].exports or set()) if not name.startswith("_")}:
+                cause = f"gets {format_symbols(own)} from the runtime, and not from {library.name}, which it links"
+                hint = "Link that library statically, or build against the runtime's own copy of it."
+                yield new_finding("shadowed-symbol", node.location, cause, hint)
 
     def _refused(self, node: Node, image: WasmImage) -> Iterator[Finding]:
         """Report what makes the module's instantiation fail."""
@@ -98,7 +100,7 @@ class Linker:
 
     def _other_signatures(self, node: Node, image: WasmImage, found: Set[str], direct: int) -> Iterator[Finding]:
         """Report functions that a linked library defines otherwise. Such calls go through JavaScript, unchecked."""
-        for library in reach.chosen(self._nodes, direct):
+        for library in self._groups.members(direct):
             defined = as_wasm(library.images[0]).definitions
             wrong = {
                 name: defined[name]
@@ -109,47 +111,57 @@ class Linker:
                 cause = f"may pass wrong values, or fail at a call: {_mismatches(image, wrong, library.name)}"
                 yield new_finding("wrong-signature", node.location, cause, _SIGNATURE_HINT, severity="warning")
 
-    def _not_found(self, node: Node, image: WasmImage, names: Set[str]) -> Iterator[Finding]:
+    def _not_linked(self, node: Node, image: WasmImage, names: Set[str]) -> Iterator[Finding]:
+        """Report the symbols that are neither the runtime's nor those of a library that the module links."""
         if not names:
             return
-        kinds = {
-            link.kind
-            for one in reach.chosen(self._nodes, self._below[node])
-            for link in self._graph.with_beside()[one]
-            if not link.target
-        }
-        if "missing" in kinds:
-            return  # That library is reported, and may well define them.
-        if kinds:
-            yield unknown_symbols(node, names, "a library that it links cannot be looked into here")
+        links = self._graph.with_beside()
+        below = self._groups.members(self._groups.below[node])
+        if unread := {link.kind for one in below for link in links[one] if not link.target}:
+            if "missing" not in unread:  # A missing one is reported, and may well define them.
+                yield unknown_symbols(node, names, "a library that it links cannot be looked into here")
             return
-        # A module that needs this one is not yet there while this one loads.
-        for_addresses = ~self._above[node]
-        for_functions = -1 if self._loads_globally else self._beside[node]
-        by_chance = {
-            name: definers
-            for name in names
-            if (
-                definers := self._definers.get(name, 0)
-                & (for_addresses if name in image.imports.addresses else for_functions)
-            )
-        }
-        if by_chance:
-            library = next(reach.chosen(self._nodes, by_chance[min(by_chance)]))
-            cause = (
-                f"takes {format_symbols(by_chance)} from {library.location}, which it does not link itself, "
-                "so it works only if the modules are loaded in the right order"
-            )
-            yield new_finding("unknown-symbol", node.location, cause, _LINK_HINT)
-        lacking = names - by_chance.keys()
-        if addresses := lacking & image.imports.addresses:
-            yield self._undefined(node, addresses, "it does not load, and nor does any library after it")
-        if functions := lacking - image.imports.addresses:
-            yield self._undefined(node, functions, "it loads, and the first call ends the whole runtime")
+        by_definers: dict[tuple[bool, int], set[str]] = {}
+        for name in names:
+            by_definers.setdefault((name in image.imports.addresses, self._definers.get(name, 0)), set()).add(name)
+        for (is_address, definers), own in sorted(by_definers.items()):
+            yield self._unlinked_finding(node, own, definers, is_address)
 
-    def _undefined(self, node: Node, names: Set[str], effect: str) -> Finding:
-        cause = f"needs {format_symbols(names)}, which neither the ABI {self._abi} nor what it links defines: {effect}"
-        return new_finding("undefined-symbol", node.location, cause, _LINK_HINT)
+    def _unlinked_finding(self, node: Node, names: Set[str], definers: int, is_address: bool) -> Finding:
+        symbols, library = format_symbols(names), next(self._groups.members(definers), None)
+        if is_address:
+            # A module that needs this one is not yet there while this one loads.
+            is_possible, is_certain = bool(definers & ~self._groups.above[node]), False
+            effect = "it does not load, and nor does any library after it"
+        else:
+            is_in_scope = bool(definers & self._scopes[node])
+            is_possible = is_in_scope or (bool(definers) and self._loads_globally)
+            is_certain = is_in_scope and not self._groups.root_without(node, definers)
+            effect = "it loads, and the first call ends the whole runtime"
+        if not library or not is_possible:
+            why = f"only {library.location} has, out of its reach" if library else f"the ABI {self._abi} lacks"
+            cause = f"needs {symbols}, which {why}: {effect}"
+            return new_finding("undefined-symbol", node.location, cause, _LINK_HINT)
+        cause = f"takes {symbols} from {library.location}, which it does not link itself"
+        if is_certain:
+            return new_finding("unknown-symbol", node.location, f"{cause}, and is loaded with", severity="note")
+        return new_finding("unknown-symbol", node.location, f"{cause}, so the order of loading decides", _LINK_HINT)
+
+
+def _installers_scopes(groups: reach.Groups) -> dict[Node, int]:
+    """Return the modules in which each one's functions are looked up, once the installer has opened all in turn."""
+    scopes: dict[Node, int] = {}
+    for first in groups.nodes:
+        if first in scopes:
+            continue
+        fresh, scope = [first], groups.bits[first]
+        for node in fresh:
+            for target in groups.edges[node]:
+                if target not in scopes and not scope & groups.bits[target]:
+                    fresh.append(target)
+                scope |= groups.bits[target]
+        scopes |= dict.fromkeys(fresh, scope)
+    return scopes
 
 
 def _mismatches(image: WasmImage, theirs: Mapping[str, str], provider: str) -> str:

@@ -49,7 +49,10 @@ def judge(graph: Graph, target: Target, abis: Sequence[str], declared: Version |
     if not tags:
         hint = Hint("Name it with ", Option("--support", "pyodide=2026_0"), ", or the like.")
         cause = "does not show which of Pyodide's ABIs it is for"
-        findings.append(new_finding("no-policy" if target.wheel else "unknown-platform", file, cause, hint))
+        if target.wheel:
+            findings.append(new_finding("no-policy", file, cause, hint))
+        else:  # A bare library is shown all the same.
+            findings.append(new_finding("unknown-platform", file, cause, hint))
     elif unknown := [tag for tag in tags if abi_of_tag(tag) not in ABIS]:
         cause = f"is for {unknown[0]}, an ABI whose exceptions and symbols truewheel does not know"
         findings.append(new_finding("unknown-platform", file, cause, "Upgrade truewheel, and test the wheel there."))
