@@ -161,12 +161,12 @@ def unbundled_libraries(surveyed: Survey) -> Iterator[Finding]:
     for name, users in by_library(surveyed, lost).items():
         link, system = users[0][1], surveyed.platform.target.system.title
         cause = f"is needed by {name_users(surveyed.graph, users)} as {link.need.name}, "
+        hint = surveyed.platform.instead_of_bundling
         if link.target:
             cause += f"which will not lead to {link.target.location} on {system}"
+            yield new_finding("unreachable-library", name, cause, hint)
         else:
-            cause += f"which is neither part of {system} nor Python's"
-        code = "unreachable-library" if link.target else "missing-library"
-        yield new_finding(code, name, cause, surveyed.platform.instead_of_bundling)
+            yield new_finding("missing-library", name, f"{cause}which is neither part of {system} nor Python's", hint)
     yield from absent_optional_libraries(surveyed)
 
 

@@ -1,7 +1,8 @@
 """Helpers and findings that the systems' audits share."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph, Link, Node
@@ -13,6 +14,7 @@ _OPENING_FUNCTIONS = frozenset(
     ["dlopen", "dlmopen", "g_module_open", "LoadLibraryA", "LoadLibraryW", "LoadLibraryExA", "LoadLibraryExW"]
 )
 _SYMBOLS_SHOWN = 5
+_VERIFY_HINT = "`truewheel verify` settles it by loading the file."
 
 
 def is_python_symbol(symbol: str) -> bool:
@@ -52,7 +54,7 @@ def undefined_finding(node: Node, symbols: Collection[str], provider: str = "not
 def unknown_symbols(node: Node, symbols: Collection[str], why: str) -> Finding:
     """Return the finding for imported symbols whose provider cannot be examined."""
     cause = f"needs {format_symbols(symbols)}; whether anything defines this is unknown, as {why}"
-    return new_finding("unknown-symbol", node.location, cause, "`truewheel verify` settles it by loading the file.")
+    return new_finding("unknown-symbol", node.location, cause, _VERIFY_HINT)
 
 
 def stray_paths(node: Node, entries: Sequence[str]) -> Finding:
@@ -72,3 +74,9 @@ def listed_paths(entries: Sequence[str]) -> str:
 def format_symbols(symbols: Collection[str]) -> str:
     """Name the first few symbols in alphabetical order, for a message."""
     return abbreviate(sorted(symbols), _SYMBOLS_SHOWN)
+
+
+def without_verify(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Reword the hints that recommend `verify`, for a system on which that loads nothing."""
+    for finding in findings:
+        yield replace(finding, hint="Import it in an app to settle this.") if finding.hint == _VERIFY_HINT else finding

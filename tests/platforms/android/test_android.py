@@ -146,6 +146,15 @@ def test_a_symbol_that_the_c_library_lacks(phone, sound):
     assert checked.ok and "liblog.so" in checked.not_examined[0].what
 
 
+def test_a_library_that_relies_on_another_extensions_link(phone):
+    phone.library("inner"), phone.library(code=sources.function("dep", calls=["inner", "puts"]))
+    lone = phone.repair(phone.wheel(phone.extension()))
+    assert "inner" in phone.last.err and "undefined-symbol" in findings(lone)
+    sound = phone.extension(calls=["dep", "inner"], name="sound")
+    both, twin = phone.wheel(phone.extension(), {"pkg/sound.so": sound}), phone.pack({"pkg/sound.so": sound})
+    assert_trips(phone.repair(both), "unknown-symbol", "pkg/_ext.so", twin=phone.repair(twin), severity="warning")
+
+
 def test_what_bionic_refuses(phone, sound):
     assert_trips(phone.wheel(phone.calling("puts", "-Wl,-z,max-page-size=4096")), "page-size", "16 KiB", twin=sound)
     text = phone.source(".text\n.quad value\n", ".s")

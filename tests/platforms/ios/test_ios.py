@@ -75,6 +75,16 @@ def test_a_library_of_the_build_machine_is_not_bundled(mac, sound):
     assert "moves each extension into a framework" in mac.refusal(wheel) and cli("show", wheel).status == 1
 
 
+def test_a_framework_of_macos_is_not_the_systems(mac):
+    def linking(path):
+        mac.library(platform="ios", minimum="13.0", install_name=f"/System/Library/Frameworks/{path}")
+        return wheel_of(mac, extension(mac, calls=["dep"]))
+
+    assert_trips(
+        linking("AppKit.framework/Versions/C/AppKit"), "missing-library", twin=linking("UIKit.framework/UIKit")
+    )
+
+
 def test_a_repair_in_delocates_manner_is_broken(mac):
     library = mac.library(platform="ios", minimum="13.0", install_name="@loader_path/.dylibs/libdep.dylib")
     wheel = wheel_of(mac, extension(mac, calls=["dep"]), files={"pkg/.dylibs/libdep.dylib": library})

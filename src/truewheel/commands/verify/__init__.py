@@ -160,6 +160,8 @@ def _verify_on(runtime: Runtime, request: Request) -> Verification:
         machine = interpreter.machine
         if not interpreter.accepts(wheel):
             hint = "Verify it on its own platform, or with `--oldest`, or pass `--python` and perhaps `--runner`."
+            if request.survey and not request.survey.platform.target.system.is_built_for:
+                hint = "Test it in an app, on a device or an emulator, as cibuildwheel does."
             reason = new_finding("cannot-run", wheel.archive.path.name, f"is not for this Python ({interpreter})", hint)
             return nothing_loaded(runtime, interpreter, [reason])
         request.announce("Installing")

@@ -3,7 +3,7 @@
 https://android.googlesource.com/platform/bionic/+/main/android-changes-for-ndk-developers.md
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Set
 
 from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph, Node
@@ -43,6 +43,12 @@ def refusals(graph: Graph) -> Iterator[Finding]:
         if not image.is_program and storage.is_initial_exec:
             cause = "has initial-exec thread-local storage, which Android refuses in a library that is opened later"
             yield new_finding("thread-local", node.location, cause, "Compile it without `-ftls-model=initial-exec`.")
+        for link in graph.links[node]:
+            if link.kind == "interpreter" and not link.need.name.endswith(".so"):
+                cause = f"needs {link.need.name}, and on Android the name of Python's library ends in `.so`"
+                yield new_finding(
+                    "bionic-refuses", node.location, cause, "Link it against CPython's build for Android."
+                )
         if private := [name for name, version in image.imports.items() if version in _PRIVATE_VERSIONS]:
             yield auditing.unknown_symbols(node, private, "it is no public part of Android's C library")
 
@@ -52,27 +58,36 @@ def undefined_symbols(graph: Graph) -> Iterator[Finding]:
 
     An import with a version was found by the linker, in the NDK's stub for that API level.
     """
-    edges = reach.downward(graph)
-    nodes = list(edges)
-    below = reach.gathered(edges, {node: 1 << number for number, node in enumerate(nodes)})
-    groups = reach.gathered(reach.reversed_edges(edges), below)
+    groups = reach.Groups(graph)
     for node in graph.links:
-        if node.in_wheel:
-            yield from _undefined(graph, node, list(reach.chosen(nodes, groups[node])))
+        image = as_elf(node.images[0])
+        system_versions = {version for name in C_LIBRARIES for version in image.version_needs.get(name, ())}
+        lacking = {name for name in image.imported_symbols() if image.imports[name] not in system_versions}
+        for other in groups.members(groups.below[node]):
+            lacking -= lacking & _exports(other, lacking)
+        group = list(groups.members(groups.beside[node]))
+        definers: dict[str, int] = {}
+        for other in group:
+            for name in lacking & _exports(other, lacking):
+                definers[name] = definers.get(name, 0) | groups.bits[other]
+        if roots := {name: root for name, bits in definers.items() if (root := groups.root_without(node, bits))}:
+            why = f"it does not link the library that has it, and nor does {roots[min(roots)].location}"
+            yield auditing.unknown_symbols(node, roots, why)
+        yield from _undefined(graph, node, lacking - definers.keys(), group)
 
 
-def _undefined(graph: Graph, node: Node, group: list[Node]) -> Iterator[Finding]:
+def _exports(node: Node, wanted: Set[str]) -> Set[str]:
+    """Return a file's exports, which are not read if none is wanted."""
+    return (node.exports(node.images[0].arch) if wanted else None) or frozenset()
+
+
+def _undefined(graph: Graph, node: Node, lacking: Set[str], group: Sequence[Node]) -> Iterator[Finding]:
     image = as_elf(node.images[0])
-    system_versions = {version for name in C_LIBRARIES for version in image.version_needs.get(name, ())}
-    lacking = {name for name in image.imported_symbols() if image.imports[name] not in system_versions}
-    for other in group:
-        if lacking:
-            lacking -= lacking & (other.exports(image.arch) or frozenset())
     unread = [link for other in group for link in graph.with_beside()[other] if not link.target]
     if not lacking or any(link.kind == "missing" for link in unread):
         return
     names = {link.need.name.rpartition("/")[2] for link in unread}
-    of_python = set(filter(auditing.is_python_symbol, lacking))
+    of_python = {name for name in lacking if auditing.is_python_symbol(name)}
     if of_python and not any(map(LIBPYTHON.fullmatch, names)):
         cause = f"needs {auditing.format_symbols(of_python)}, and on Android only linking libpython provides that"
         yield new_finding(
@@ -85,5 +100,5 @@ def _undefined(graph: Graph, node: Node, group: list[Node]) -> Iterator[Finding]
         return
     has_only_c_library = all(name in C_LIBRARIES or LIBPYTHON.fullmatch(name) for name in names)
     level = (image.bionic and image.bionic.level) or 0
-    if has_only_c_library and system_versions and level >= _ALL_VERSIONED_FROM:
+    if has_only_c_library and "libc.so" in image.version_needs and level >= _ALL_VERSIONED_FROM:
         yield auditing.undefined_finding(node, rest, f"neither what it loads nor API level {level}")

@@ -15,6 +15,7 @@ from truewheel.graph import Graph, Node
 from truewheel.platforms import run_paths
 from truewheel.platforms.android import audit
 from truewheel.platforms.android.levels import C_LIBRARIES, SYSTEM_LIBRARIES, judge
+from truewheel.platforms.auditing import without_verify
 from truewheel.platforms.base import Chain, Edit, HostSearch, Placement, Platform, Relinked, Verdict
 from truewheel.platforms.linux.libc import LIBPYTHON, as_elf
 from truewheel.platforms.linux.search import origin_folders
@@ -75,10 +76,10 @@ class Android(Platform):
         return audit.mendable(graph)
 
     def refusals(self, graph: Graph) -> Iterator[Finding]:
-        return audit.refusals(graph)
+        return without_verify(audit.refusals(graph))
 
     def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
-        return audit.undefined_symbols(graph)
+        return without_verify(audit.undefined_symbols(graph))
 
     def not_examined(self, graph: Graph) -> Iterator[Unexamined]:
         if names := sorted({link.need.name for _, link in graph.all_links("system")} - set(C_LIBRARIES)):

@@ -10,6 +10,7 @@ from types import MappingProxyType
 from truewheel.binary.image import Image, Need
 from truewheel.errors import Finding, merged, new_finding
 from truewheel.graph import Graph, Node
+from truewheel.platforms.auditing import without_verify
 from truewheel.platforms.base import Chain, HostSearch, Placement, Platform, Relinked, Target, Verdict
 from truewheel.platforms.ios.tags import judge, sdk_of
 from truewheel.platforms.macos import search
@@ -54,7 +55,9 @@ class IOS(Platform):
     def outside_kind(self, need: Need, image: Image, root: Image) -> LinkKind | None:
         if need.name == _PYTHON:
             return "interpreter"
-        return "system" if search.is_system(need.name) or need.name.startswith("@rpath/libswift") else None
+        # Only macOS has frameworks with versions inside.
+        is_system = search.is_system(need.name) and ".framework/Versions/" not in need.name
+        return "system" if is_system or need.name.startswith("@rpath/libswift") else None
 
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         return (node.place for node in self._frameworks.get(need.name, ()))
@@ -81,7 +84,7 @@ class IOS(Platform):
                 yield new_finding("app-packaging", first.location, cause, hint)
 
     def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
-        return undefined_symbols(graph)
+        return without_verify(undefined_symbols(graph))
 
     def loaded_kind(self, path: str, names: Iterable[str]) -> LinkKind | None:
         return "system" if search.is_system(path) else None
