@@ -61,11 +61,14 @@ def test_dependencies_and_tests(wasm, index):
     wheel = wasm.wheel(wasm.extension(calls=()), {"pkg/__init__.py": "import helper"}, metadata=requirements)
     assert "needs helper" in verify(wheel, status="not verified")
     wheels.pack(index, {"helper.py": ""}, "py3-none-any", name="helper")
-    Path("check.py").write_text(
-        "import sys, pkg._ext\nassert sys.platform == 'emscripten'\nsys.exit(pkg._ext.value() - int(sys.argv[1]))"
+    Path("checks").mkdir()
+    Path("checks/beside.py").touch()
+    Path("checks/check.py").write_text(
+        "import beside, sys, pkg._ext\nassert sys.platform == 'emscripten'\n"
+        "sys.exit(pkg._ext.value() - int(sys.argv[1]))"
     )
-    assert "passed" in verify(wheel, "--test", "python {project}/check.py 7", status="verified")
-    assert "failed with status 1" in verify(wheel, "--test", "python {project}/check.py 6", status="failed")
+    assert "passed" in verify(wheel, "--test", "cd {project} && python -X dev checks/check.py 7", status="verified")
+    assert "failed with status 1" in verify(wheel, "--test", "python {project}/checks/check.py 6", status="failed")
 
 
 def test_nothing_is_downloaded(wasm):

@@ -3,11 +3,10 @@
 import os
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from truewheel import fetch
-from truewheel.analysis.survey import load_errors
 from truewheel.commands.verify.conclusion import status_of
 from truewheel.commands.verify.pyodide import dependencies
 from truewheel.commands.verify.pyodide.session import Session, Step, abi_in
@@ -88,8 +87,8 @@ class _Run:
             self._load(session, needed or [], own, targets, imports=needed is not None, abi=abi)
             if status_of(self.findings) != "failed" and request.survey:
                 # An import proves little here: a function that nothing defines is missed only when it is called.
-                found = [*request.survey.findings, *merged(load_errors(request.survey))]
-                self.findings += [finding for finding in found if finding.severity == "error"]
+                found = [*request.survey.findings, *merged(request.survey.platform.audit_symbols(request.survey.graph))]
+                self.findings += [_unsettled(finding) for finding in found if finding.severity != "note"]
             if status_of(self.findings) == "verified" and request.settings.test:
                 request.announce("Testing")
                 lines = [*dependencies.requirements_of(wheel), *request.settings.test_requires]
@@ -167,8 +166,8 @@ class _Run:
             hint = Hint("Start the tests with `python` or `pytest`, and add ", Option("--test-requires", "pytest"), ".")
             self.findings.append(new_finding("tests", command, cause, hint, severity="warning"))
             return False
-        elif modules.isdisjoint(targets.top_names):
-            cause = "passed without importing anything of the wheel, so the wheel counts as untested"
+        elif targets.top_names.isdisjoint(module.partition(".")[0] for module in modules):
+            cause = "passed without importing anything of the installed wheel, so the wheel counts as untested"
             self.findings.append(new_finding("idle-tests", command, cause, "Give a command that uses the wheel."))
             return False
         return True
@@ -181,6 +180,11 @@ class _Run:
             "a browser": "it ran under Node",
         }
         return tuple(Unexamined(what, why) for what, why in left_out.items() if what)
+
+
+def _unsettled(finding: Finding) -> Finding:
+    """Drop the advice to run `verify` from a finding of `check`'s, since only a call would settle it."""
+    return replace(finding, hint="Give a `--test` that calls it.") if "truewheel verify" in finding.hint else finding
 
 
 def _failure(step: Step, error: str) -> Finding:

@@ -11,9 +11,10 @@ const describe = (error) => String(error?.message ?? error);
 // Pyodide would take what it lacks from a CDN, and users' machines may reach none.
 globalThis.fetch = async (url) => { throw new Error(`nothing may be downloaded: ${url}`); };
 
+const scratch = path.dirname(request.report);
 const folder = request.runtime + path.sep;
 const { loadPyodide } = await import(pathToFileURL(`${folder}pyodide.mjs`));
-const pyodide = await loadPyodide({ indexURL: folder, packageBaseUrl: folder, packageCacheDir: process.cwd() });
+const pyodide = await loadPyodide({ indexURL: folder, packageBaseUrl: folder, packageCacheDir: scratch });
 report({ python: pyodide.runPython("import platform; platform.python_version()"), pyodide: pyodide.version });
 const site = pyodide.runPython("import site; site.getsitepackages()[0]");
 
@@ -25,8 +26,12 @@ async function install(wheel) {
 }
 
 const RUN_AS_PYTHON = `
-import runpy, sys, traceback
+import os, runpy, sys, traceback
 status = 0
+sys.dont_write_bytecode = True  # It would go into the project's folder.
+# The interpreter has started already, so its own options are passed over.
+while arguments and arguments[0].startswith("-") and arguments[0] not in ("-c", "-m"):
+    del arguments[: 2 if arguments[0] in ("-W", "-X") else 1]
 try:
     if arguments[0] == "-c":
         sys.argv = ["-c", *arguments[2:]]
@@ -36,6 +41,7 @@ try:
         runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
     else:
         sys.argv = arguments
+        sys.path.insert(0, os.path.dirname(os.path.abspath(arguments[0])))
         runpy.run_path(arguments[0], run_name="__main__")
 except SystemExit as stop:
     status = int(stop.code or 0) if isinstance(stop.code, int | None) else print(stop.code, file=sys.stderr) or 1
@@ -43,6 +49,10 @@ except BaseException:
     status = traceback.print_exc() or 1
 sys.stdout.flush()
 status
+`;
+
+const INSTALLED_MODULES = `
+" ".join(name for name, module in list(sys.modules.items()) if str(getattr(module, "__file__", "")).startswith(site))
 `;
 
 const actions = {
@@ -56,9 +66,11 @@ const actions = {
   test(project) {
     pyodide.FS.mkdirTree(project);
     pyodide.FS.mount(pyodide.FS.filesystems.NODEFS, { root: project }, project);
-    pyodide.runPython("import sys; sys.dont_write_bytecode = True");
-    process.exitCode = pyodide.runPython(RUN_AS_PYTHON, { globals: pyodide.toPy({ arguments: process.argv.slice(3) }) });
-    report({ modules: pyodide.runPython("import sys; ' '.join(sys.modules)").split(" ") });
+    const inProject = path.relative(fs.realpathSync(project), process.cwd());
+    if (!inProject.startsWith("..")) pyodide.FS.chdir(path.join(project, inProject));
+    const globals = pyodide.toPy({ arguments: process.argv.slice(3), site });
+    process.exitCode = pyodide.runPython(RUN_AS_PYTHON, { globals });
+    report({ modules: pyodide.runPython(INSTALLED_MODULES, { globals }).split(" ") });
   },
 };
 
