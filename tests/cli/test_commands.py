@@ -86,6 +86,7 @@ def test_show_a_bare_library_as_json(elf, wheel):
         "findings",
         "backport",
         "backport_reach",
+        "debug_size",
     ]
     assert shown["reasons"] == [{"chain": ["libdep.so"], "needs": "hypot@GLIBC_2.35", "platform": "glibc 2.35"}]
     assert [library["name"] for library in shown["libraries"]] == ["libdep.so", "libleaf.so"]

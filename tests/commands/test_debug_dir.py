@@ -10,6 +10,7 @@ import pytest
 import truewheel
 from support import wheels
 from support.checking import findings
+from support.compiled_project import make_project
 from support.elf import AARCH64, GOLD, I686, LLD, NATIVE, S390X, ElfWorkshop, bundled, complaints
 from support.pe import bundled as bundled_dll
 from support.pe import value_in
@@ -129,6 +130,14 @@ def test_mingw(win, flags, options):
 
 def guid_of(pdb):
     return re.search(r"GUID: \{(.*)\}", run("llvm-pdbutil", "dump", "--summary", pdb).stdout)[1].replace("-", "")
+
+
+def test_build_keeps_the_symbols(index, monkeypatch):
+    monkeypatch.setenv("CFLAGS", "-g")
+    (wheel,) = [one for one in truewheel.build(make_project(), debug_dir="symbols").built if one.name.endswith(".whl")]
+    (extension,) = wheels.install(wheel.path, "env").glob("*.so")
+    assert wheel.status == "verified" and ".debug_info" not in run("readelf", "-S", extension).stdout
+    assert any(".debug_info" in run("readelf", "-S", path, check=False).stdout for path in wheel.debug_files)
 
 
 def test_pdb_files_are_collected(win):

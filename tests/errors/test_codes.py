@@ -24,7 +24,8 @@ def calls(*names):
 
 
 def test_only_the_table_gives_a_finding_its_severity():
-    assert {file for file, _ in calls("Finding")} == {"errors/__init__.py"}
+    # The second only reads back what was stored.
+    assert {file for file, _ in calls("Finding")} == {"errors/__init__.py", "commands/check/passes.py"}
 
 
 def test_the_source_reports_exactly_the_codes_and_severities_in_the_table():

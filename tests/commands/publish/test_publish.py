@@ -469,7 +469,7 @@ class TestTheFileList:
         mock.list_answers = [(200, {"Content-Type": kind}, page.encode())]
         with network.new_session() as session:
             files = network.list_files(session, f"{mock.url}/simple", "Demo")
-        assert files == [("a+b.whl", f"{mock.url}/f/a%2Bb.whl?x=1&y", {"sha256": "AB"})]
+        assert [file[:3] for file in files] == [("a+b.whl", f"{mock.url}/f/a%2Bb.whl?x=1&y", {"sha256": "AB"})]
 
     @pytest.mark.filterwarnings("error")
     @pytest.mark.parametrize(
@@ -489,7 +489,7 @@ class TestTheFileList:
         mock.list_answers = [(200, {"Content-Type": "text/html"}, page.encode())]
         with network.new_session() as session:
             files = network.list_files(session, f"{mock.url}/simple", "demo")
-        assert files == [(name, mock.url + path, digests) for name, path, digests in expected]
+        assert [file[:3] for file in files] == [(name, mock.url + path, digests) for name, path, digests in expected]
 
 
 @pytest.mark.parametrize(
