@@ -225,6 +225,13 @@ def apply_wheel_rules(
     return subject, surveys
 
 
+def survey_without_rules(wheel: Wheel, settings: Settings) -> tuple[WheelSubject, list[Survey]]:
+    """Return what `apply_wheel_rules` does, having read only the binaries and judged nothing."""
+    scanned = scan(wheel, settings, verify=False, detail=Detail.SYMBOLS)
+    subject = WheelSubject(wheel, metadata.from_wheel(wheel, settings, for_pypi=False), scanned)
+    return subject, [survey_choice(choice, settings, host=None) for choice in _choices(subject, [])]
+
+
 def _choices(subject: WheelSubject, findings: list[Finding]) -> list[Choice]:
     """Return the wheel's platform. If it has no one, add why to `findings`, and return each that its binaries have."""
     wheel, nodes = subject.wheel, subject.scan.nodes

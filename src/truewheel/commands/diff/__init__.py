@@ -123,8 +123,13 @@ def _weight(pair: _Pair) -> int:
 def _compare(old_side: Side, new_side: Side, pair: _Pair, settings: Settings) -> _Compared:
     with old_side.fetch(pair[0]) as old_path, new_side.fetch(pair[1]) as new_path:
         # Side by side, since much of each is work for one core.
-        jobs = ((_USUAL_SIZE, partial(read_contents, path, settings)) for path in (old_path, new_path))
-        old, new = run_in_order(jobs, settings.jobs)
+        readers = (
+            partial(read_contents, new_path, settings, checks=True),
+            partial(read_contents, old_path, settings, checks=False),
+        )
+        new, old = run_in_order(((_USUAL_SIZE, reader) for reader in readers), settings.jobs)
+        if new.errors:  # Only then does it matter which the old one had.
+            old = read_contents(old_path, settings, checks=True)
         importers = {}
         if lost := {name: module for name, module in old.modules.items() if name not in new.modules}:
             with open_wheel(new_path) as wheel:

@@ -1,6 +1,7 @@
 """Reads what a wheel means to its users, in a form that does not depend on the tool that made it."""
 
 import configparser
+import hashlib
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +17,7 @@ from truewheel.analysis.cpu import cpu_levels
 from truewheel.analysis.neighbours import Neighbours
 from truewheel.analysis.survey import Survey
 from truewheel.analysis.targeting import settings_for_file
-from truewheel.commands.check import apply_wheel_rules
+from truewheel.commands.check import apply_wheel_rules, survey_without_rules
 from truewheel.commands.check.subject import WheelSubject
 from truewheel.commands.check.unexamined import unexamined
 from truewheel.commands.diff.modules import Module, modules_of
@@ -71,13 +72,16 @@ class Contents:
     not_examined: tuple[Unexamined, ...]
 
 
-def read_contents(path: Path, settings: Settings) -> Contents:
-    """Check a wheel, and describe it."""
+def read_contents(path: Path, settings: Settings, *, checks: bool) -> Contents:
+    """Describe a wheel. It has `errors` only with `checks`, which take most of the time."""
     settings = settings_for_file(path, settings)
     findings: list[Finding] = []
     with ExitStack() as stack:
         wheel = stack.enter_context(open_wheel(path))
-        subject, surveys = apply_wheel_rules(wheel, settings, False, Neighbours((), (), stack), findings)
+        if checks:
+            subject, surveys = apply_wheel_rules(wheel, settings, False, Neighbours((), (), stack), findings)
+        else:
+            subject, surveys = survey_without_rules(wheel, settings)
         modules = modules_of(wheel, subject.scan.nodes)
         extensions = {module.member: name for name, module in modules.items() if module.is_extension}
         names = {node: extensions.get(node.location) or _own_name(wheel, node)[0] for node in subject.scan.nodes}
@@ -191,10 +195,13 @@ def _licences(subject: WheelSubject) -> dict[str, str]:
 
 def _licence_files(subject: WheelSubject) -> Iterator[tuple[str, str]]:
     folder = f"{subject.wheel.dist_info}/"
-    for member, digest in subject.scan.hashes.items():
+    for member in subject.wheel.archive.members:
         path = member.removeprefix(folder)
         if member.startswith(folder) and _LICENCE_FILE.search(path):
-            yield path.removeprefix("licenses/").removeprefix("license_files/"), digest
+            yield (
+                path.removeprefix("licenses/").removeprefix("license_files/"),
+                hashlib.sha256(subject.wheel.archive.read_small(member)).hexdigest(),
+            )
 
 
 def _sizes(wheel: Wheel, binaries: Mapping[str, str]) -> dict[str, int]:

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
 from truewheel.graph import Node
@@ -14,7 +15,8 @@ from truewheel.wheel.wheelfile import Wheel
 
 _TEST_MODULE = re.compile(r"(^|\.)(tests?|conftest|test_\w+)(\.|$)")
 _REDIRECTS_IMPORTS = re.compile(rb"__path__\s*(\+?=[^=]|\.(append|insert|extend))|sys\.modules\[.{1,200}\]\s*=[^=]")
-_IMPORT_STATEMENT = re.compile(rb"(?m)^[ \t]*(?:from|import) (?:[^(\n]*\([^)]*|[^\n]*)")
+_FROM_IMPORT = re.compile(rb"from +(\.*)([\w.]*) +import *(\([^)]{0,9999}|(?:\\\n|[^\n]){0,999})")
+_PLAIN_IMPORT = re.compile(rb"import +([\w., ]{1,999})")
 
 
 class Module(NamedTuple):
@@ -52,9 +54,11 @@ def still_imported(wheel: Wheel, modules: Mapping[str, Module], lost: Mapping[st
     def source_of(name: str) -> bytes:
         return b"" if modules[name].is_extension else wheel.archive.read_small(modules[name].member)
 
+    def package_of(name: str) -> str:
+        return name if modules[name].member.endswith("/__init__.py") else name.rpartition(".")[0]
+
     def imports_of(name: str) -> Iterator[tuple[str, bool]]:
-        package = name if modules[name].member.endswith("/__init__.py") else name.rpartition(".")[0]
-        return _imports(_statements(source_of(name)), package)
+        return _imports(_statements(source_of(name)), package_of(name))
 
     @cache
     def is_missing(name: str, is_surely_a_module: bool) -> bool:
@@ -65,27 +69,46 @@ def still_imported(wheel: Wheel, modules: Mapping[str, Module], lost: Mapping[st
             return not parent and name not in sys.stdlib_module_names
         return not modules[parent].is_extension and not _may_provide(source_of(parent), last, is_surely_a_module)
 
-    # Parsing is slow, so only those are parsed that have a lost module's name in them.
-    last_names = {name.rpartition(".")[2].encode() for name in lost}
     importers: dict[str, list[str]] = {}
     for name in modules:
-        statements = b"" if _TEST_MODULE.search(name) else b" ".join(_IMPORT_STATEMENT.findall(source_of(name)))
-        if not last_names.isdisjoint(re.findall(rb"\w+", statements)):
+        # Parsing is slow, so it is kept for those whose text seems to import a lost module.
+        if not _TEST_MODULE.search(name) and any(
+            map(lost.__contains__, _seemingly_imported(source_of(name), package_of(name)))
+        ):
             for imported, is_surely_a_module in imports_of(name):
                 if imported in lost and is_missing(imported, is_surely_a_module):
                     importers.setdefault(imported, []).append(name)
     reached = [name for name in modules if "." not in name] if importers else []
     seen = set(reached)
     for name in reached:
-        fresh = dict.fromkeys(
-            imported for imported, _ in imports_of(name) if imported in modules and imported not in seen
-        )
+        fresh = dict.fromkeys(one for one, _ in imports_of(name) if one in modules and one not in seen)
         seen.update(fresh)
         reached += fresh
     return {
         name: max((Importer(one, one in seen) for one in own), key=lambda importer: importer.is_vital)
         for name, own in importers.items()
     }
+
+
+def _seemingly_imported(source: bytes, package: str) -> Iterator[str]:
+    """Yield all that a module may import, and more, going by its text."""
+    for dots, module, names in _FROM_IMPORT.findall(source):
+        base = _absolute(module.decode(), len(dots), package)
+        yield from _with_parents(base)
+        yield from (f"{base}.{name}" for name in re.findall(r"\w+", names.decode(errors="replace")))
+    for names in _PLAIN_IMPORT.findall(source):
+        for name in re.findall(r"[\w.]+", names.decode()):
+            yield from _with_parents(name)
+
+
+def _absolute(module: str, level: int, package: str) -> str:
+    """Return the full name of what an import with `level` dots names, inside `package`."""
+    above = package.split(".")[: package.count(".") + 2 - level] if level else []
+    return ".".join(filter(None, (*above, module)))
+
+
+def _with_parents(module: str) -> Iterator[str]:
+    return accumulate(module.split("."), "{}.{}".format)
 
 
 def _may_provide(source: bytes, name: str, is_surely_a_module: bool) -> bool:
@@ -118,14 +141,11 @@ def _imports(statements: Sequence[ast.stmt], package: str) -> Iterator[tuple[str
         if isinstance(statement, ast.Import):
             bases, names = [alias.name for alias in statement.names], []
         elif isinstance(statement, ast.ImportFrom):
-            above = package.split(".")[: package.count(".") + 2 - statement.level] if statement.level else []
-            bases = [".".join(filter(None, (*above, statement.module)))]
+            bases = [_absolute(statement.module or "", statement.level, package)]
             names = [f"{bases[0]}.{alias.name}" for alias in statement.names]
         else:
             continue
-        for base in bases:
-            parts = base.split(".")
-            yield from ((".".join(parts[: count + 1]), True) for count in range(len(parts)))
+        yield from ((one, True) for base in bases for one in _with_parents(base))
         yield from ((name, False) for name in names)
 
 
