@@ -42,15 +42,13 @@ class PythonCode:
     @cached_property
     def sources(self) -> Mapping[str, bytes]:
         """Each file's bytes, by member."""
-        if not self._wheel:
-            return {}
-        archive = self._wheel.archive
-        return {name: archive.read_small(name) for name in archive.members if name.endswith((".py", ".pth"))}
+        return dict(self._read())
 
     @cached_property
     def openers(self) -> Mapping[str, bytes]:
         """The files that open libraries with ctypes or cffi."""
-        return {name: text for name, text in self.sources.items() if any(sign in text for sign in _OPENS_A_LIBRARY)}
+        # Most repairs ask for no more than these, so the others are not kept.
+        return {name: text for name, text in self._read() if any(sign in text for sign in _OPENS_A_LIBRARY)}
 
     @cached_property
     def opener_of_listed_files(self) -> str | None:
@@ -95,7 +93,7 @@ class PythonCode:
 
     def always_runs(self, mention: Mention) -> bool:
         """Return whether the code at `mention` runs whenever its file does, going by the blocks that it is in."""
-        source = self.sources[mention.member]
+        source = self.openers.get(mention.member) or self.sources[mention.member]
         *before, line = source[: mention.offset + 1].split(b"\n")
         blocks, indent = [line.lstrip()], len(line) - len(line.lstrip())
         for text in filter(bytes.strip, reversed(before)):
@@ -121,6 +119,11 @@ class PythonCode:
         if name.endswith(".pth"):
             return folder == places.SITE
         return name in _EARLY_MODULES and place.startswith(f"{folder}/")
+
+    def _read(self) -> Iterator[tuple[str, bytes]]:
+        if self._wheel:
+            archive = self._wheel.archive
+            yield from ((name, archive.read_small(name)) for name in archive.members if name.endswith((".py", ".pth")))
 
     @cached_property
     def _names_in_openers(self) -> Mapping[str, list[Mention]]:
