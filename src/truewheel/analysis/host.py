@@ -78,7 +78,7 @@ class HostLibraries:
         return self._find(need, chain, provided, self._search)
 
     def find_instead_of(self, namesake: Node, need: Need, chain: Chain) -> Link | None:
-        """Return a link to what `-L` or a binary's own paths lead to, if the wheel's `namesake` is another library."""
+        """Return a link to what `-L` or a binary's own paths lead to, if `namesake` is another library."""
         # A library that the package opens by hand was in use already, whatever `-L` has.
         lib_path = () if self._platform.target.python_code.openings_of(namesake.name) else self._search.lib_path
         link = self._find(need, chain, [], replace(self._search, lib_path=lib_path, uses_system_folders=False))
@@ -105,12 +105,12 @@ class HostLibraries:
         return nodes
 
     def _is_other_build(self, own: Node, other: Node | None) -> bool:
-        """Return whether a library on this machine differs from the wheel's `own` one of that name."""
+        """Return whether a library on this machine differs from `own`: the wheel's, or an included one."""
         wheel = self._platform.target.wheel
-        if not wheel or not other or not own.in_wheel:
+        if not wheel or not other or other is own:
             return False
         if (own, other) not in self._is_same:
-            packed = wheel.archive.read(wheel.archive.members[own.location])
+            packed = wheel.archive.read(wheel.archive.members[own.location]) if own.in_wheel else own.read()
             self._is_same[own, other] = self._platform.is_same_build(packed, other.read())
         return not self._is_same[own, other]
 
