@@ -79,8 +79,9 @@ class HostLibraries:
 
     def find_instead_of(self, namesake: Node, need: Need, chain: Chain) -> Link | None:
         """Return a link to what `-L` or a binary's own paths lead to, if `namesake` is another library."""
-        # A library that the package opens by hand was in use already, whatever `-L` has.
-        lib_path = () if self._platform.target.python_code.openings_of(namesake.name) else self._search.lib_path
+        # A library that `--include` names, or that the package opens by hand, was chosen whatever `-L` has.
+        is_chosen = not namesake.in_wheel or self._platform.target.python_code.openings_of(namesake.name)
+        lib_path = () if is_chosen else self._search.lib_path
         link = self._find(need, chain, [], replace(self._search, lib_path=lib_path, uses_system_folders=False))
         return link if self._is_other_build(namesake, link.target) else None
 

@@ -304,6 +304,14 @@ def test_the_wheels_namesake_does_not_stand_in_for_a_different_library(elf, valu
     assert bool(wheels.manifest(repaired)["bundled"]) == is_bundled and elf.value(repaired) == 42
 
 
+@pytest.mark.parametrize(("has_run_path", "value"), [(True, 42), (False, 7)])
+def test_an_included_namesake_gives_way_to_the_run_path_and_not_to_lib_path(elf, has_run_path, value):
+    included = elf.library(value=7, folder=elf.build / "other")
+    elf.library()
+    flags = [f"-Wl,-rpath,{elf.libs}"] if has_run_path else []
+    assert elf.value(elf.repair(elf.wheel(elf.extension(*flags)), "--include", str(included))) == value
+
+
 def test_repair_looks_into_a_providers_library(elf):
     site = wheels.install(elf.pack({"other/libdep.so": elf.library()}, name="other"), elf.build / "env")
     code = sources.extension("dep() + later()", "int dep(void), later(void);")
