@@ -394,7 +394,12 @@ _VERIFY = {
     "outside-library": Code(
         "error",
         "A library was loaded from a place that users will not have, or a program will not find one",
-        also={"warning": "if a system library was opened by its development name, outside the seal"},
+        also={
+            "warning": (
+                "if a system library was opened by its development name, outside the seal, "
+                "or if a failed load left behind the machine's copy of one of the wheel's"
+            )
+        },
         fails_release=True,
     ),
     "outside-file": Code(

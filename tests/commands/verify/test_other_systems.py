@@ -4,12 +4,14 @@ import sys
 
 import pytest
 
+from truewheel.binary.image import Need
 from truewheel.commands.verify import installing
 from truewheel.commands.verify.clean_env import prepare_clean_env
 from truewheel.commands.verify.interpreter import Interpreter
 from truewheel.commands.verify.origins import Origins
-from truewheel.commands.verify.reports import Report
+from truewheel.commands.verify.reports import Raised, Report
 from truewheel.commands.verify.runtime import Runtime
+from truewheel.graph import Link
 from truewheel.platforms.choose import platform_of
 from truewheel.platforms.host import machine_of
 from truewheel.platforms.system import PythonHost
@@ -17,13 +19,17 @@ from truewheel.util import processes
 from truewheel.wheel.wheelfile import open_wheel
 
 
-def judge(workshop, host, libraries, own=()):
+def origins_for(workshop, host, own):
     machine = machine_of(host, "python")
     standard = (str(workshop.root / "python/lib-dynload"),)
     interpreter = Interpreter("cpython", (3, 12, 0), "cp312", machine, str(workshop.root / "python"), standard)
     with open_wheel(workshop.pack({"pkg/__init__.py": ""}, "py3-none-any")) as wheel:
-        origins = Origins(platform_of(machine, wheel), interpreter, workshop.root / "env", dict.fromkeys(own, ()), ())
-        loaded, _ = origins.judge([Report(libraries=list(map(str, libraries)))])
+        return Origins(platform_of(machine, wheel), interpreter, workshop.root / "env", own, ())
+
+
+def judge(workshop, host, libraries, own=()):
+    origins = origins_for(workshop, host, dict.fromkeys(own, ()))
+    loaded, _ = origins.judge([Report(libraries=list(map(str, libraries)))])
     return {library.path: library.origin for library in loaded}
 
 
@@ -49,6 +55,15 @@ def test_what_windows_injects_is_not_the_wheels(win):
     defender = r"C:\ProgramData\Microsoft\Windows Defender\Platform\4.18.2\MpOav.dll"
     found = judge(win, PythonHost("win-amd64", "", True, ()), [defender, r"C:\ProgramData\Vendor\sdk.dll"])
     assert list(found.values()) == ["system", "outside"]
+
+
+@pytest.mark.parametrize(("failures", "severity"), [([True], "warning"), ([False], "error"), ([True, False], "error")])
+def test_what_a_failed_load_leaves_behind_is_only_a_warning(win, failures, severity):
+    own = {win.root / "env/pkg/bin/sdk.dll": [Link(Need("kernel32.dll"), "amd64", "system")]}
+    raised = Raised("OSError: [WinError 126] Module not found", "", "", ())
+    reports = [Report(libraries=["C:/vendor/SDK.dll"], raised=raised if failed else None) for failed in failures]
+    _, (finding,) = origins_for(win, PythonHost("win-amd64", "", True, ()), own).judge(reports)
+    assert finding.severity == severity and finding.hint.startswith("The wheel has")
 
 
 @pytest.mark.parametrize(("macos", "is_installed"), [((14, 0), True), ((13, 0), False)])

@@ -77,7 +77,10 @@ class Origins:
                     findings.append(self._outside_finding(file, files, report, borrowed.get(file.path)))
             findings += self._development_names(report, known)
         loaded = [Loaded(path, origin) for path, origin in sorted(origins.items())]
-        return loaded, list({finding.file: finding for finding in reversed(findings)}.values())[::-1]
+        by_file: dict[str, Finding] = {}
+        for finding in sorted(findings, key=lambda finding: finding.severity != "error"):
+            by_file.setdefault(finding.file, finding)
+        return loaded, list(by_file.values())
 
     def _opened(self, report: Report, files: Sequence[_Library]) -> tuple[set[str], set[str]]:
         """Return the paths that the wheel's code opened, and those that ctypes opened for a dependency's import."""
@@ -184,10 +187,13 @@ class Origins:
         when = f"for {users[0]}" if users else "at run time" + (f" by {_in_site(opener)}" if opener else "")
         cause = f"was loaded {when}, but did not come from the wheel"
         stem = os.path.basename(file.path).partition(".")[0]
-        shipped = (path for path, links in self._own.items() if links and os.path.basename(path).startswith(f"{stem}."))
+        start = self._platform.normalize_name(f"{stem}.")
+        shipped = (path for path, links in self._own.items() if links and os.path.basename(path).startswith(start))
         if not users and (twin := next(shipped, None)):
             hint = f"The wheel has {_in_site(twin)}. Have the loader open that by its path, or ship it where it looks."
-            return new_finding("outside-library", file.path, cause, hint)
+            # A failed load may leave behind what it had found so far, which says nothing of one that succeeds.
+            is_left_over = report.raised and not openers
+            return new_finding("outside-library", file.path, cause, hint, severity="warning" if is_left_over else None)
         external = Option("--external", f"{stem}.*")
         hint = Hint("Run `truewheel repair` to bundle it. If users' machines provide it, use ", external, ".")
         return new_finding("outside-library", file.path, cause, hint)
