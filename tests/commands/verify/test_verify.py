@@ -105,6 +105,13 @@ def test_externals(elf):
     assert "libleaf.so (external)" in verify(repaired, "-L", elf.libs, status="verified")
 
 
+def test_loads_that_one_absent_library_stops_are_one_warning(elf):
+    elf.library()
+    wheel = elf.pack({f"pkg/_{name}.so": elf.extension(name=f"_{name}") for name in "abc"})
+    output = verify(wheel, "--external", "libdep.so", status="not verified")
+    assert output.count("importing it fails") == 1 and "the same goes for pkg._b, pkg._c" in output
+
+
 def test_dependencies_are_installed_and_may_provide_libraries(elf):
     other = wheels.pack("index", {"other/libdep.so": elf.library()}, "py3-none-linux_x86_64", name="other")
     site = wheels.install(other, elf.build / "env")

@@ -10,7 +10,7 @@ from truewheel.analysis.survey import Survey
 from truewheel.commands.verify.installation import Installation
 from truewheel.commands.verify.interpreter import Interpreter
 from truewheel.commands.verify.runtime import Runtime
-from truewheel.errors import Finding, new_finding
+from truewheel.errors import Finding, merged, new_finding
 from truewheel.errors.codes import CODES
 from truewheel.errors.hints import DATA, Hint
 from truewheel.platforms.linux.machine import LinuxMachine, glibc_floor
@@ -50,7 +50,7 @@ def conclude(installation: Installation, *, is_tested: bool, why_unsealed: str) 
     """Judge where everything that was loaded came from, and return the result."""
     runtime, survey = installation.clean_env.runtime, installation.survey
     loaded, outside_libraries = installation.origins.judge(installation.reports)
-    findings = [*installation.findings, *outside_libraries, *_outside_modules(installation)]
+    findings = [*_with_excused_merged(installation.findings), *outside_libraries, *_outside_modules(installation)]
     if survey:
         # An extension for another architecture is not in the graph, so nothing has tried it.
         findings += [finding for finding in survey.findings if finding.code == "wrong-arch"]
@@ -71,6 +71,12 @@ def conclude(installation: Installation, *, is_tested: bool, why_unsealed: str) 
         sealed=not why_unsealed,
         not_examined=tuple(_not_examined(installation, why_unsealed, is_tested=is_tested)),
     )
+
+
+def _with_excused_merged(findings: Sequence[Finding]) -> list[Finding]:
+    """Merge the failed loads that are only warnings, since one absent library may stop hundreds."""
+    excused = {finding for finding in findings if (finding.code, finding.severity) == ("load-failure", "warning")}
+    return [*merged(f for f in findings if f in excused), *(f for f in findings if f not in excused)]
 
 
 def false_tags(wheel: Wheel, survey: Survey) -> Iterator[Finding]:
