@@ -58,15 +58,12 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
         for module in packages.entry_modules:
             hooks[module] = _merged(hooks.get(module, Hook()), opened.as_hook(module))
 
-    load_eagerly: dict[str, set[str]] = {}
     findings = [
         _no_hook_finding(root)
         for root in unhooked
         if opened.on_path and root.node.is_extension and _loads_plainly(root)
     ]
-    for root, user, link, target in _closure(unhooked, by_place):
-        if link.need.delayed and not _is_imported_too(link, user) and _is_served(link, user):
-            load_eagerly.setdefault(user.place, set()).add(link.need.name.lower())
+    for root, _, link, target in _closure(unhooked, by_place):
         if link.provider:
             findings.append(_no_package_finding(root, link.provider.distribution, target))
         elif not places.in_site(target) and link.kind == "host" and (opener := packages.plain_opener(root.node)):
@@ -75,7 +72,8 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
     is_opened_natively = any(imports_any(one.node.images[0], PLAIN_LOADS + LOADS_WITH_FLAGS) for one in placements)
     extensions = [root for root in unhooked if root.node.is_extension and is_opened_natively]
     new_imports = {root.place: dict(_included_imports(root, by_place)) for root in extensions}
-    edits, edit_findings = _edits(placements, load_eagerly, new_imports)
+    plugins = [root for root in placements if not root.is_copy and _is_opened_with_flags(root, packages)]
+    edits, edit_findings = _edits(placements, _delay_loads([*unhooked, *plugins], by_place), new_imports)
     return Relinked(edits, dict(_hooked_sources(hooks, packages)), (*dict.fromkeys(findings), *edit_findings))
 
 
@@ -97,6 +95,21 @@ def _closure(
             if target:
                 yield root, by_place[place], link, target
                 queue.append((root, target))
+
+
+def _is_opened_with_flags(root: Placement, packages: Packages) -> bool:
+    """Return whether a program may open a plugin with LoadLibraryEx, whose flags do not carry over to a delay-load."""
+    program, is_plain = packages.plugin_host(root.node) or (None, False)
+    return program is not None and not is_plain
+
+
+def _delay_loads(roots: Sequence[Placement], by_place: Mapping[str, Placement]) -> dict[str, set[str]]:
+    """Return, by place, the delay-loaded DLLs to make ordinary imports, for `roots` before which no hook runs."""
+    names: dict[str, set[str]] = {}
+    for _, user, link, _ in _closure(roots, by_place):
+        if link.need.delayed and not _is_imported_too(link, user) and _is_served(link, user):
+            names.setdefault(user.place, set()).add(link.need.name.lower())
+    return names
 
 
 def _for_python(roots: Sequence[Placement], by_place: Mapping[str, Placement]) -> _Wanted:
