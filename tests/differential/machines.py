@@ -101,9 +101,12 @@ def failures(built, wheel, machine):
     """Return what went wrong, by job, when all of the wheel was called on `machine`. A job is named for its entries."""
     project = built.project
     environment = Path(tempfile.mkdtemp(prefix="environment-", dir=built.folder))
-    for each in filter(None, (built.dependency, wheel)):
-        _install(project, each, environment, machine.python)
     jobs = _jobs(project)
+    try:
+        for each in filter(None, (built.dependency, wheel)):
+            _install(project, each, environment, machine.python)
+    except FileExistsError:
+        return dict.fromkeys(jobs, "two members are installed in one place")
     run = _run_on_windows if project.is_windows else _run_on_linux
     found = {}
     for (name, entries), (status, output) in zip(jobs.items(), run(built, environment, machine, jobs), strict=True):
