@@ -82,7 +82,8 @@ class _Run:
             session = Session(self.node, self.runtime, scratch, request.timeout)
             own = Step("install", os.path.abspath(wheel.archive.path))
             request.announce("Loading")
-            needed = self._downloaded(dependencies.requirements_of(wheel), abi, scratch / "dependencies")
+            requirements = dependencies.requirements_of(wheel)
+            needed = self._downloaded(requirements, abi, scratch / "dependencies")
             # Without its dependencies, its libraries can still be loaded, as installing it does.
             self._load(session, needed or [], own, targets, imports=needed is not None, abi=abi)
             if status_of(self.findings) != "failed" and request.survey:
@@ -91,7 +92,7 @@ class _Run:
                 self.findings += [_unsettled(finding) for finding in found if finding.severity != "note"]
             if status_of(self.findings) == "verified" and request.settings.test:
                 request.announce("Testing")
-                lines = [*dependencies.requirements_of(wheel), *request.settings.test_requires]
+                lines = [*requirements, *request.settings.test_requires]
                 if (needed := self._downloaded(lines, abi, scratch / "tests")) is not None:
                     is_tested = self._test(session, [*needed, own], request.settings.test, targets)
         if status_of(self.findings) == "verified" and not self.exercised and not is_tested:

@@ -51,7 +51,9 @@ class Session:
     def run(self, steps: Sequence[Step]) -> Outcome:
         """Take the steps in order, up to the first that fails."""
         timeout = _SECONDS_TO_START + self.timeout * len(steps)
-        process = processes.run(self._command(steps), env=self._variables(), cwd=self.scratch, timeout=timeout)
+        process = processes.run(
+            self._command(steps), env=processes.child_environment(), cwd=self.scratch, timeout=timeout
+        )
         events = self._events()
         done = sum("done" in event for event in events)
         error = next((event["error"] for event in events if "error" in event), "")
@@ -70,7 +72,7 @@ class Session:
         for name, arguments in (("python", ""), ("python3", ""), ("pytest", "-m pytest")):
             (folder / name).write_text(f'#!/bin/sh\nexec {start} {arguments} "$@"\n', "utf-8", "surrogateescape")
             (folder / name).chmod(0o755)
-        variables = self._variables()
+        variables = processes.child_environment()
         variables["PATH"] = f"{folder}:{variables.get('PATH', '')}"
         process = processes.run(
             command.replace("{project}", processes.quoted(project)), env=variables, cwd=self.scratch
@@ -87,6 +89,3 @@ class Session:
 
     def _events(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in (self.scratch / "report.jsonl").read_bytes().splitlines()]
-
-    def _variables(self) -> dict[str, str]:
-        return processes.child_environment()
