@@ -26,7 +26,7 @@ def main(arguments: Sequence[str]) -> int:
     try:
         if arguments and arguments[0] in dialects.DIALECTS:
             return dialects.run(arguments[0], arguments[1:])
-        args = build_parser().parse(arguments)
+        args = build_parser(arguments[0] if arguments else None).parse(arguments)
         with rewording_errors(args.spellings), traced(args):
             return int(args.run(args))
     except SystemExit as stop:  # argparse's way to end after --help or a wrong call.
@@ -41,8 +41,11 @@ def main(arguments: Sequence[str]) -> int:
         return 1
 
 
-def build_parser() -> Parser:
-    """Build the parser for every command. The dialects are only listed: each has a parser of its own."""
+def build_parser(wanted: str | None = None) -> Parser:
+    """Build the parser for every command or, to start sooner, only for `wanted` if that is one.
+
+    The dialects are only listed: each has a parser of its own.
+    """
     parser = Parser(
         prog="truewheel",
         description="Take native code to a wheel that is self-contained, truthfully tagged, proven and published.",
@@ -55,6 +58,8 @@ def build_parser() -> Parser:
     commands = wheel_commands.COMMANDS | diff_command.COMMANDS | project_commands.COMMANDS | init_command.COMMANDS
     commands |= publish_command.COMMANDS | cache_command.COMMANDS
     commands["completion"] = Command("print a shell's completion script", completion.add_arguments, completion.run)
+    if wanted in commands and wanted != "completion":
+        commands = {wanted: commands[wanted]}
     for name, (summary, add_arguments, run) in commands.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         add_arguments(subparser)
