@@ -10,19 +10,17 @@ TYPE_CHECKING = False  # Type checkers know the name, and importing `typing` wou
 if TYPE_CHECKING:
     from truewheel.api import build, cache, check, develop, diff, env, init, merge, publish, repair, show, verify
     from truewheel.errors import Finding, TruewheelError, UsageError
-    from truewheel.results import (
-        BuildResult,
-        CacheResult,
-        CheckResult,
-        DevelopResult,
-        DiffResult,
-        InitResult,
-        MergeResult,
-        PublishResult,
-        RepairResult,
-        ShowResult,
-        VerifyResult,
-    )
+    from truewheel.results.build import BuildResult
+    from truewheel.results.cache import CacheResult
+    from truewheel.results.check import CheckResult
+    from truewheel.results.develop import DevelopResult
+    from truewheel.results.diff import DiffResult
+    from truewheel.results.init import InitResult
+    from truewheel.results.merge import MergeResult
+    from truewheel.results.publish import PublishResult
+    from truewheel.results.repair import RepairResult
+    from truewheel.results.show import ShowResult
+    from truewheel.results.verify import VerifyResult
 
 __all__ = [
     "BuildResult",
@@ -59,9 +57,11 @@ def __getattr__(name: str) -> object:
     if name in __all__:
         from importlib import import_module
 
-        for module in ("errors", "results", "api"):
-            if value := getattr(import_module(f"truewheel.{module}"), name, None):
-                return value
+        if name.endswith("Result"):
+            module = f"results.{name.removesuffix('Result').lower()}"
+        else:
+            module = "api" if name.islower() else "errors"
+        return getattr(import_module(f"truewheel.{module}"), name)
     raise AttributeError(f"module 'truewheel' has no attribute {name!r}")
 
 

@@ -3,28 +3,18 @@
 The work itself is imported on use, so that one command never pays for another's start-up.
 """
 
+from __future__ import annotations
+
 import os
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
+import truewheel
 from truewheel.config import load_settings
 from truewheel.errors import usage_error
-from truewheel.results import (
-    BuildResult,
-    CacheResult,
-    CheckResult,
-    DevelopResult,
-    DiffResult,
-    InitResult,
-    MergeResult,
-    Progress,
-    PublishResult,
-    RepairResult,
-    ShowResult,
-    VerifyResult,
-)
+from truewheel.results import Progress
 from truewheel.util import limits
 
 StrPath = str | os.PathLike[str]
@@ -53,7 +43,7 @@ def repair(
     keep: Sequence[StrPath] = (),
     project: StrPath | None = None,
     progress: Progress | None = None,
-) -> RepairResult:
+) -> truewheel.RepairResult:
     """Write a self-contained, truthfully tagged copy of `wheel` into `wheel_dir`.
 
     :param wheel: The wheel to repair, which is never changed.
@@ -120,7 +110,7 @@ def show(
     detailed: bool = False,
     jobs: int | None = None,
     project: StrPath | None = None,
-) -> ShowResult:
+) -> truewheel.ShowResult:
     """Describe a wheel or a bare library: its dependencies, its size, and the tag that it earns.
 
     :param path: The wheel or library.
@@ -169,7 +159,7 @@ def check(
     max_size: int | str | None = None,
     jobs: int | None = None,
     project: StrPath | None = None,
-) -> CheckResult:
+) -> truewheel.CheckResult:
     """Check wheels and sdists for faults, by their bytes alone.
 
     :param paths: Wheels, sdists or folders of them, singly or in lists.
@@ -217,7 +207,7 @@ def verify(
     jobs: int | None = None,
     project: StrPath | None = None,
     progress: Progress | None = None,
-) -> VerifyResult:
+) -> truewheel.VerifyResult:
     """Install `wheel` into a clean environment, load all of it, and run `test`. This runs the wheel's code.
 
     :param wheel: The wheel to verify.
@@ -283,7 +273,7 @@ def diff(
     jobs: int | None = None,
     project: StrPath | None = None,
     progress: Progress | None = None,
-) -> DiffResult:
+) -> truewheel.DiffResult:
     """Tell what changed between two releases, for the people who install them.
 
     :param old: A wheel, a folder of wheels, or a published release as `NAME==VERSION` or `NAME==latest`.
@@ -317,7 +307,7 @@ def diff(
 
 def merge(
     first: StrPath, second: StrPath, wheel_dir: StrPath = "wheelhouse", *, project: StrPath | None = None
-) -> MergeResult:
+) -> truewheel.MergeResult:
     """Merge a macOS wheel for x86_64 and one for arm64 into a universal2 wheel. The inputs are not changed.
 
     :param first: One of the wheels.
@@ -367,7 +357,7 @@ def build(
     skip: Sequence[str] = (),
     use_config: bool = True,
     progress: Progress | None = None,
-) -> BuildResult:
+) -> truewheel.BuildResult:
     """Build, repair, check and verify a project's wheels. This runs the project's code.
 
     :param project: The folder that holds the project's pyproject.toml.
@@ -461,7 +451,7 @@ def develop(
     isolation: bool = True,
     jobs: int | None = None,
     progress: Progress | None = None,
-) -> DevelopResult:
+) -> truewheel.DevelopResult:
     """Install a project in editable form, with its native libraries. This runs the project's code.
 
     :param project: The folder that holds the project's pyproject.toml.
@@ -526,7 +516,7 @@ def env(
 
 def init(
     project: StrPath = os.curdir, *, library: str | None = None, dep: Sequence[str] = (), loader: bool = False
-) -> InitResult:
+) -> truewheel.InitResult:
     """Add what a project lacks of the configuration, a loader and a release workflow. Nothing is overwritten.
 
     :param project: The folder that holds the project's pyproject.toml.
@@ -543,7 +533,7 @@ def init(
     return initialise(Path(project), library, [dep] if isinstance(dep, str) else dep, wants_loader=loader)
 
 
-def cache(*, prune: bool = False, kind: Sequence[str] = (), unused_for: float = 0) -> CacheResult:
+def cache(*, prune: bool = False, kind: Sequence[str] = (), unused_for: float = 0) -> truewheel.CacheResult:
     """List the entries of truewheel's cache, and delete them if asked. It is safe beside a running build.
 
     :param prune: Delete the listed entries, except those that a running build uses.
@@ -586,7 +576,7 @@ def publish(
     jobs: int | None = None,
     project: StrPath | None = None,
     progress: Progress | None = None,
-) -> PublishResult:
+) -> truewheel.PublishResult:
     """Check a release and upload the files that the repository lacks. If any fails the check, none is sent.
 
     :param paths: Wheels, sdists or folders of them, singly or in lists.

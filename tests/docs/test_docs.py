@@ -3,6 +3,8 @@
 import argparse
 import ast
 import dataclasses
+import importlib
+import pkgutil
 import re
 import shlex
 from pathlib import Path
@@ -157,6 +159,8 @@ def test_the_reference_has_each_key_with_the_commands_that_use_it():
 
 
 def test_the_reference_has_each_result_type_with_exactly_its_fields():
-    types = [value for value in vars(results).values() if dataclasses.is_dataclass(value)]
+    names = (module.name for module in pkgutil.iter_modules(results.__path__, "truewheel.results."))
+    modules = [results, *map(importlib.import_module, names)]
+    types = [value for module in modules for value in vars(module).values() if dataclasses.is_dataclass(value)]
     documented = {literals(row[0])[0]: literals(row[1]) for row in table(REFERENCE, "Type")}
     assert documented == {kind.__name__: [field.name for field in dataclasses.fields(kind)] for kind in types}

@@ -173,6 +173,15 @@ def test_finding_is_a_plain_value():
     assert dataclasses.replace(finding, hint="Do that.").hint == "Do that."
 
 
+def test_a_result_that_the_first_release_pickled_is_read():
+    assert pickle.loads(b"ctruewheel.results\nCheckedFile\n.").__name__ == "CheckedFile"
+    assert pickle.loads(b"ctruewheel.results\nRepairResult\n.") is truewheel.RepairResult
+
+
+def test_annotations_can_be_evaluated():
+    assert typing.get_type_hints(truewheel.repair)["return"] is truewheel.RepairResult
+
+
 def test_exceptions_carry_findings():
     assert issubclass(truewheel.UsageError, truewheel.TruewheelError)
     assert issubclass(truewheel.TruewheelError, Exception)

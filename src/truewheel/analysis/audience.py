@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from truewheel.analysis.interpreters import Interpreter, first_allowed, interpreters_for, preference
 from truewheel.platforms.registry import system_of_tag
-from truewheel.results import Delta
+from truewheel.results.diff import Delta
 from truewheel.util.versions import Version, dotted, version_numbers
 from truewheel.wheel.wheelfile import WheelName
 

@@ -21,7 +21,7 @@ from truewheel.platforms.linux.backport.table import FIRST_VERSIONS, OLDEST_FLOO
 from truewheel.platforms.linux.platform import Linux
 from truewheel.platforms.linux.policy import NEVER
 from truewheel.platforms.linux.tags import needed_glibc
-from truewheel.results import BackportReach
+from truewheel.results.show import BackportReach
 from truewheel.util.text import abbreviate
 from truewheel.util.versions import Version, dotted
 

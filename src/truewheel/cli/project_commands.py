@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from truewheel import api
 from truewheel.cli.hints import reworded
@@ -20,7 +21,9 @@ from truewheel.errors import Finding
 from truewheel.report.as_json import write_json
 from truewheel.report.progress import build_progress
 from truewheel.report.terminal import write, write_findings
-from truewheel.results import Built
+
+if TYPE_CHECKING:
+    from truewheel.results.build import Built
 
 
 def _backend_arguments(parser: ArgumentParser) -> None:
@@ -94,7 +97,7 @@ def _build(args: Namespace) -> int:
     return 0 if result.ok else 1
 
 
-def _is_said_in_summary(finding: Finding, built: Built) -> bool:
+def _is_said_in_summary(finding: Finding, built: "Built") -> bool:
     """Return whether a finding only says that a wheel is for another machine, as the summary line does."""
     return finding.code == "cannot-run" and finding.file == built.name
 

@@ -1,12 +1,14 @@
 """The publish command."""
 
+from __future__ import annotations
+
 import sys
 from argparse import ArgumentParser, Namespace
 
+import truewheel
 from truewheel import api
 from truewheel.cli.options import Command, add_shared, expand, shared_arguments, verbosity
 from truewheel.report.terminal import progress_bar, write, write_findings
-from truewheel.results import PublishResult
 
 ACCESS_OPTIONS = (
     "repository",
@@ -39,7 +41,7 @@ def add_access_options(parser: ArgumentParser) -> None:
     parser.add_argument("-c", "--comment", help="a comment to store with each file")
 
 
-def report(result: PublishResult, level: int) -> int:
+def report(result: truewheel.PublishResult, level: int) -> int:
     """Print the result of `publish` at the verbosity `level`, and return the exit status."""
     from truewheel.report.publish import publish_lines
 

@@ -1,5 +1,7 @@
 """The commands that work on wheels: each one's arguments, and a thin shell over its public function."""
 
+from __future__ import annotations
+
 import os
 import sys
 from argparse import ArgumentParser, Namespace
@@ -8,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+import truewheel
 from truewheel import api
 from truewheel.cli.options import (
     GRAPH_OPTIONS,
@@ -22,7 +25,6 @@ from truewheel.cli.options import (
 from truewheel.errors import Finding, TruewheelError, UsageError, usage_error
 from truewheel.report.as_json import write_json
 from truewheel.report.terminal import Line, progress_bar, write, write_commands, write_findings
-from truewheel.results import RepairResult, ShowResult, VerifyResult
 from truewheel.util import limits, memo
 from truewheel.util.files import atomic_output
 
@@ -45,7 +47,7 @@ def _repair(args: Namespace) -> int:
     wheels = expand(args.wheels)
     outputs: list[str] = []
 
-    def repair_one(wheel: str) -> RepairResult:
+    def repair_one(wheel: str) -> truewheel.RepairResult:
         keep = [*outputs, *(other for other in wheels if other != wheel)]
         with progress_bar(verbosity(args)) as progress:
             options = shared_arguments(args)
@@ -72,11 +74,11 @@ def _show(args: Namespace) -> int:
     from truewheel.report.why import why_lines
 
     files = expand(args.files)
-    results: list[ShowResult] = []
+    results: list[truewheel.ShowResult] = []
     if args.html is not None:
         _check_page_path(args.html, files)
 
-    def show_one(file: str) -> tuple[ShowResult, Iterable[Line | str]]:
+    def show_one(file: str) -> tuple[truewheel.ShowResult, Iterable[Line | str]]:
         result = api.show(file, detailed=bool(args.html or args.why), **shared_arguments(args))
         if args.why:
             return result, list(why_lines(result, args.why))
@@ -104,7 +106,7 @@ def _check_page_path(page: str, files: Sequence[str]) -> None:
         raise usage_error("--html", "takes one input, and cannot overwrite it", hint)
 
 
-def _write_page(result: ShowResult, args: Namespace) -> None:
+def _write_page(result: truewheel.ShowResult, args: Namespace) -> None:
     from truewheel.report.html import html_page
 
     # `check` judges a wheel as it is, which says nothing new of one that still awaits its repair.
@@ -167,7 +169,7 @@ def _verify_arguments(parser: ArgumentParser) -> None:
 def _verify(args: Namespace) -> int:
     from truewheel.report.verify import verify_lines
 
-    def verify_one(wheel: str) -> VerifyResult:
+    def verify_one(wheel: str) -> truewheel.VerifyResult:
         with progress_bar(verbosity(args)) as progress:
             options = {"python": args.python, "runner": args.runner, "timeout": args.timeout, **shared_arguments(args)}
             return api.verify(wheel, beside=args.beside, progress=progress, **options)

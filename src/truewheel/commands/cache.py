@@ -9,7 +9,7 @@ from pathlib import Path
 
 from truewheel.config import unknown_key
 from truewheel.errors import usage_error
-from truewheel.results import CacheEntry, CacheResult
+from truewheel.results.cache import CacheEntry, CacheResult
 from truewheel.util import cache
 
 # These may be named even while the cache has none. Any other kind may be named once it has an entry.

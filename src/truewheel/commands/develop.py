@@ -25,7 +25,8 @@ from truewheel.project.sdk.versions import Versions, decide_versions
 from truewheel.project.sdk.wrap import load_order, sdk_settings
 from truewheel.project.staging import stage
 from truewheel.provenance.reading import read_text
-from truewheel.results import DevelopResult, Progress
+from truewheel.results import Progress
+from truewheel.results.develop import DevelopResult
 from truewheel.util import processes, venvs
 from truewheel.util.cache import cache_folder, key_of, using_cache
 from truewheel.util.files import scratch_folder, walk_files

@@ -20,7 +20,8 @@ from truewheel.graph import Graph, Link, Node
 from truewheel.platforms.base import HostSearch
 from truewheel.provenance.owners import find_owners
 from truewheel.provenance.sbom import recorded_owners
-from truewheel.results import Dependency, Library, Share, ShowResult
+from truewheel.results import Dependency
+from truewheel.results.show import Library, Share, ShowResult
 from truewheel.util.files import read_chunks
 from truewheel.util.limits import MIB
 from truewheel.util.parallel import run_in_order

@@ -8,7 +8,8 @@ from truewheel.report.matrix import STATUS_STYLES, matrix_lines
 from truewheel.report.repair import backport_rows, debug_rows
 from truewheel.report.terminal import Line
 from truewheel.report.verify import conditions
-from truewheel.results import BuildResult, Built, DevelopResult
+from truewheel.results.build import BuildResult, Built
+from truewheel.results.develop import DevelopResult
 from truewheel.util.text import human_size
 
 _STATUS_WIDTH = 13

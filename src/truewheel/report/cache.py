@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from truewheel.report.terminal import Line, count
-from truewheel.results import CacheEntry, CacheResult
+from truewheel.results.cache import CacheEntry, CacheResult
 from truewheel.util.text import human_size
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from truewheel.errors import Finding
 from truewheel.report.terminal import Line, count, finding_lines
-from truewheel.results import CheckedFile, CheckResult, Unexamined
+from truewheel.results import Unexamined
+from truewheel.results.check import CheckedFile, CheckResult
 from truewheel.util.text import abbreviate
 
 _SHOWN_PER_CODE = 5

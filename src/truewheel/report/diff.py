@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from truewheel.report.terminal import Line, count
-from truewheel.results import Delta, DiffResult, Topic, WheelPair
+from truewheel.results.diff import Delta, DiffResult, Topic, WheelPair
 from truewheel.util.text import abbreviate, human_size
 
 _HEADINGS: dict[Topic, str] = {

@@ -5,7 +5,7 @@ from html import escape
 from importlib import resources
 
 from truewheel.report.diff import by_growth, description, sections, signed_size, size_summary, verdict
-from truewheel.results import Delta, DiffResult, SizeChange, WheelPair
+from truewheel.results.diff import Delta, DiffResult, SizeChange, WheelPair
 from truewheel.util.text import abbreviate, human_size
 
 _PAIRS_OPEN = 2

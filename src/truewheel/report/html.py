@@ -7,7 +7,7 @@ from collections import Counter
 from importlib import resources
 
 from truewheel.report.as_json import to_json
-from truewheel.results import ShowResult
+from truewheel.results.show import ShowResult
 from truewheel.wheel.library_names import name_and_version, without_hashes
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from truewheel.report.terminal import Line
-from truewheel.results import InitResult
+from truewheel.results.init import InitResult
 
 
 def init_lines(result: InitResult) -> Iterator[Line]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from truewheel.report.terminal import Line
-from truewheel.results import BuildResult, Built
+from truewheel.results.build import BuildResult, Built
 from truewheel.util.text import human_size
 
 STATUS_STYLES = {"failed": "error", "not verified": "warning", "local": "warning"}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from truewheel.report.terminal import Line, count
-from truewheel.results import PublishResult
+from truewheel.results.publish import PublishResult
 
 _LABELS = {"uploaded": ("uploaded", "ok"), "skipped": ("already there", "dim"), "pending": ("would upload", "warning")}
 _WIDTH = 14

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from truewheel.report.terminal import Line, count
-from truewheel.results import Backport, MergeResult, Reason, RepairResult
+from truewheel.results import Backport, Reason
+from truewheel.results.merge import MergeResult
+from truewheel.results.repair import RepairResult
 from truewheel.util.text import abbreviate, human_size
 
 _LABEL_WIDTH = 10

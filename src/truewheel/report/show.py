@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from truewheel.report.repair import backport_rows, reason_rows, row
 from truewheel.report.terminal import Line, count
-from truewheel.results import BackportReach, Dependency, Library, ShowResult
+from truewheel.results import Dependency
+from truewheel.results.show import BackportReach, Library, ShowResult
 from truewheel.util.text import abbreviate, human_size
 
 _LARGEST_SHOWN = 5

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from truewheel.report.repair import row, rows
 from truewheel.report.terminal import Line
-from truewheel.results import Origin, Verification, VerifyResult
+from truewheel.results.verify import Origin, Verification, VerifyResult
 from truewheel.util.text import abbreviate
 
 _STYLES = {"verified": "ok", "failed": "error", "not verified": "warning"}

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from truewheel.errors import problem
 from truewheel.report.repair import row
 from truewheel.report.terminal import Line, count
-from truewheel.results import Library, ShowResult
+from truewheel.results.show import Library, ShowResult
 from truewheel.util.text import human_size
 
 # What a repair adds to a bundled library's name, ours or another tool's.

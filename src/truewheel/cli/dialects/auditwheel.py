@@ -16,7 +16,7 @@ from truewheel.platforms.linux.policy import policies
 from truewheel.platforms.linux.tags import parse_claim
 from truewheel.platforms.registry import SYSTEMS
 from truewheel.report.as_json import write_json
-from truewheel.results import ShowResult
+from truewheel.results.show import ShowResult
 from truewheel.util.versions import dotted
 
 _PATCHERS = ("patchelf", "lief-patchelf")  # Not `none`, which asks for no edits.

@@ -20,7 +20,7 @@ from truewheel.errors import problem
 from truewheel.platforms.base import Bundling
 from truewheel.report.repair import merge_lines
 from truewheel.report.terminal import write, write_findings
-from truewheel.results import ShowResult
+from truewheel.results.show import ShowResult
 from truewheel.wheel.archive import open_archive
 
 _ARCHITECTURE_GROUPS = {"universal2": "x86_64,arm64", "intel": "i386,x86_64"}

@@ -24,7 +24,7 @@ from truewheel.errors import TruewheelError, usage_error
 from truewheel.report.repair import repair_lines
 from truewheel.report.show import show_lines
 from truewheel.report.terminal import progress_bar, write, write_findings
-from truewheel.results import ShowResult
+from truewheel.results.show import ShowResult
 from truewheel.util.files import copy_into, scratch_folder
 
 

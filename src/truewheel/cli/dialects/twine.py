@@ -19,7 +19,7 @@ from truewheel.errors import Finding, new_finding, usage_error
 from truewheel.errors.codes import Severity
 from truewheel.report.check import check_lines
 from truewheel.report.terminal import progress_bar, write
-from truewheel.results import CheckResult
+from truewheel.results.check import CheckResult
 from truewheel.util.digests import Digests
 
 

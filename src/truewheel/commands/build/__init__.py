@@ -11,7 +11,7 @@ from truewheel.commands.build.matrix import plan_matrix
 from truewheel.commands.build.request import BuildRequest, require_buildable
 from truewheel.commands.build.wrapper import wrapper_distributions
 from truewheel.project.logs import new_log_folder
-from truewheel.results import BuildResult
+from truewheel.results.build import BuildResult
 from truewheel.util.cache import using_cache
 from truewheel.util.files import scratch_folder
 

@@ -12,7 +12,7 @@ from truewheel.errors import Finding, TruewheelError, UsageError, new_finding
 from truewheel.project.cross.targets import CrossTarget
 from truewheel.project.frontend import Backend
 from truewheel.project.native import build_native
-from truewheel.results import Built
+from truewheel.results.build import Built
 
 
 @dataclass

@@ -11,7 +11,7 @@ from truewheel.config import Settings
 from truewheel.errors import hint_with_options
 from truewheel.errors.hints import Hint, Option
 from truewheel.platforms.building import BuildTarget
-from truewheel.results import Built
+from truewheel.results.build import Built
 from truewheel.util.text import join_with_and
 
 # The keys that leave a mark on every wheel that they are given to, even one that has no use for them.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from truewheel.errors import new_finding
 from truewheel.errors.codes import CODES
-from truewheel.results import Built
+from truewheel.results.build import Built
 from truewheel.util.files import atomic_output, copy_into
 
 

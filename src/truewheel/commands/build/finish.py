@@ -14,7 +14,7 @@ from truewheel.errors.codes import CODES
 from truewheel.errors.hints import Hint
 from truewheel.project.frontend import Backend
 from truewheel.project.sdist import check_contents
-from truewheel.results import Built
+from truewheel.results.build import Built
 
 _WORST_FIRST = ("failed", "not verified", "verified")
 _LOCAL_HINT = " For a wheel that only this machine needs, build with `--local`."

@@ -11,7 +11,7 @@ from truewheel.project.cross.rust import rust_to_fetch
 from truewheel.project.cross.scripts import installed_runner
 from truewheel.project.cross.targets import CrossTarget, host_pythons
 from truewheel.project.recipes.toolchain import base_variables
-from truewheel.results import Download, PlannedTarget
+from truewheel.results.build import Download, PlannedTarget
 from truewheel.util import venvs
 from truewheel.util.versions import dotted
 

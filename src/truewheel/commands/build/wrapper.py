@@ -26,7 +26,7 @@ from truewheel.project.sdk.versions import (
 )
 from truewheel.project.sdk.wrap import sdk_settings, wrap
 from truewheel.project.staging import stage
-from truewheel.results import Built
+from truewheel.results.build import Built
 from truewheel.wheel.wheelfile import parse_name
 
 

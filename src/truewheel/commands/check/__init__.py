@@ -32,7 +32,8 @@ from truewheel.errors.codes import IGNORABLE
 from truewheel.platforms.base import Bundling
 from truewheel.platforms.choose import Choice, choose_each_platform, choose_platform
 from truewheel.platforms.registry import system_of_tag
-from truewheel.results import CheckedFile, CheckResult, Unexamined
+from truewheel.results import Unexamined
+from truewheel.results.check import CheckedFile, CheckResult
 from truewheel.util.digests import Digests
 from truewheel.util.parallel import run_in_order
 from truewheel.wheel.wheelfile import Wheel, open_wheel, parse_name

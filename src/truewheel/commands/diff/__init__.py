@@ -14,7 +14,8 @@ from truewheel.commands.diff.modules import still_imported
 from truewheel.commands.diff.sides import Side, find_side
 from truewheel.config import Settings
 from truewheel.errors import usage_error
-from truewheel.results import Delta, DiffResult, Progress, Topic, Unexamined, WheelPair
+from truewheel.results import Progress, Unexamined
+from truewheel.results.diff import Delta, DiffResult, Topic, WheelPair
 from truewheel.util.parallel import run_in_order
 from truewheel.util.text import abbreviate
 from truewheel.wheel.wheelfile import open_wheel

@@ -10,7 +10,7 @@ from truewheel.commands.diff.contents import Contents
 from truewheel.commands.diff.modules import Importer
 from truewheel.errors import Finding
 from truewheel.errors.codes import CHECK_TOPICS, CODES
-from truewheel.results import Delta, SizeChange, Topic
+from truewheel.results.diff import Delta, SizeChange, Topic
 from truewheel.wheel.library_names import name_and_version
 
 # The errors that keep a wheel from installing or loading. The CPU's level is compared by itself.

@@ -18,7 +18,7 @@ from truewheel.errors import usage_error
 from truewheel.project.cargo import built_crates
 from truewheel.project.frontend import inner_backend
 from truewheel.project.staging import repository_of
-from truewheel.results import Change, InitResult
+from truewheel.results.init import Change, InitResult
 from truewheel.util.files import atomic_output
 
 _COMPILING_BACKENDS = ("maturin", "scikit_build_core", "mesonpy")

@@ -13,7 +13,7 @@ from truewheel.config import Settings
 from truewheel.errors import FormatError, as_warnings, merged, new_finding, problem, raise_errors
 from truewheel.platforms.macos.claims import parse_claim
 from truewheel.platforms.macos.tags import tags_for
-from truewheel.results import MergeResult
+from truewheel.results.merge import MergeResult
 from truewheel.util.files import atomic_output, copy_into, scratch_folder
 from truewheel.util.pieces import Buffer, Piece, Span
 from truewheel.util.versions import Version

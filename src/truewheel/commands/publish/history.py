@@ -13,7 +13,7 @@ from truewheel.analysis.audience import Offer, compare_audiences
 from truewheel.analysis.releases import latest, offers_of, releases_of
 from truewheel.commands.check.subject import Distribution
 from truewheel.errors import Finding, new_finding
-from truewheel.results import Delta
+from truewheel.results.diff import Delta
 from truewheel.util.network import redact_url
 from truewheel.util.network.pages import IndexFile
 from truewheel.util.text import abbreviate, human_size

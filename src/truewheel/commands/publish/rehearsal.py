@@ -9,7 +9,8 @@ from truewheel.commands.publish.form import Upload
 from truewheel.commands.publish.repository import Access, Repository, find_repository
 from truewheel.config import Settings
 from truewheel.errors import TruewheelError, new_finding, problem, usage_error
-from truewheel.results import Progress, VerifyResult
+from truewheel.results import Progress
+from truewheel.results.verify import VerifyResult
 from truewheel.util.files import scratch_folder
 from truewheel.util.network.retries import for_a_minute
 

@@ -20,7 +20,9 @@ from truewheel.config import Settings
 from truewheel.errors import Finding, TruewheelError, new_finding, problem, raise_errors
 from truewheel.errors.codes import Severity
 from truewheel.errors.hints import INDEX_URL, Hint
-from truewheel.results import Progress, Published, PublishResult, VerifyResult
+from truewheel.results import Progress
+from truewheel.results.publish import Published, PublishResult
+from truewheel.results.verify import VerifyResult
 from truewheel.util.digests import Digests
 from truewheel.util.network.pages import IndexFile
 from truewheel.util.network.retries import for_a_minute

@@ -21,7 +21,8 @@ from truewheel.commands.repair.write import entries_for, library_stamps, sbom_en
 from truewheel.config import Settings
 from truewheel.config.component import Component
 from truewheel.errors import Finding, TruewheelError, new_finding, problem, raise_errors
-from truewheel.results import Bundled, Dependency, Progress, RepairResult
+from truewheel.results import Dependency, Progress
+from truewheel.results.repair import Bundled, RepairResult
 from truewheel.util.files import atomic_output
 from truewheel.util.text import human_size
 from truewheel.wheel.wheelfile import Wheel, open_for_repair

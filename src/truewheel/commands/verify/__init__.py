@@ -30,7 +30,8 @@ from truewheel.graph import Node
 from truewheel.platforms.choose import platform_of
 from truewheel.platforms.host import host_target
 from truewheel.platforms.pyodide.abis import is_pyodide_tag
-from truewheel.results import Progress, Unexamined, Verification, VerifyResult
+from truewheel.results import Progress, Unexamined
+from truewheel.results.verify import Verification, VerifyResult
 from truewheel.util import limits, processes
 from truewheel.util.files import scratch_folder
 from truewheel.util.text import abbreviate

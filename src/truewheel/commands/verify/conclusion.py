@@ -14,7 +14,8 @@ from truewheel.errors import Finding, merged, new_finding
 from truewheel.errors.codes import CODES
 from truewheel.errors.hints import DATA, Hint
 from truewheel.platforms.linux.machine import LinuxMachine, glibc_floor
-from truewheel.results import Loaded, Unexamined, Verification
+from truewheel.results import Unexamined
+from truewheel.results.verify import Loaded, Verification
 from truewheel.util.text import abbreviate, join_with_and
 from truewheel.util.versions import dotted
 from truewheel.wheel import places

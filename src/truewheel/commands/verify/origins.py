@@ -16,7 +16,7 @@ from truewheel.errors import Finding, TruewheelError, new_finding
 from truewheel.errors.hints import Hint, Option
 from truewheel.graph import Link
 from truewheel.platforms.base import Platform
-from truewheel.results import Loaded, Origin
+from truewheel.results.verify import Loaded, Origin
 
 
 @dataclass(frozen=True)

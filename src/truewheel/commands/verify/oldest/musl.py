@@ -17,7 +17,8 @@ from truewheel.graph import Node
 from truewheel.platforms.auditing import is_python_symbol, loaded_with
 from truewheel.platforms.linux.libc import is_part_of_libc
 from truewheel.platforms.linux.machine import host_glibc
-from truewheel.results import Unexamined, Verification
+from truewheel.results import Unexamined
+from truewheel.results.verify import Verification
 from truewheel.util import limits, processes
 from truewheel.util.files import scratch_folder
 from truewheel.util.text import abbreviate

@@ -16,7 +16,8 @@ from truewheel.errors import Finding, merged, new_finding, problem, usage_error
 from truewheel.errors.hints import Hint, Option
 from truewheel.fetch.pyodide import FOLDER, oldest_pyodide
 from truewheel.platforms.pyodide.abis import ABIS, abi_of_tag
-from truewheel.results import Unexamined, Verification
+from truewheel.results import Unexamined
+from truewheel.results.verify import Verification
 from truewheel.util import cache
 from truewheel.util.files import scratch_folder
 from truewheel.util.text import abbreviate
