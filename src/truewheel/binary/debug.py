@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from truewheel.binary.elf import structures as elf
-from truewheel.binary.elf.layout import Layout, read_layout, read_sections
+from truewheel.binary.elf.layout import Layout, read_layout
 from truewheel.binary.elf.strip import NewSection, elf_debug_size, section_names, strip_elf, with_sections
 from truewheel.binary.pe.codeview import read_codeview
 from truewheel.binary.pe.strip import strip_pe
@@ -45,7 +45,7 @@ def _split_elf(data: Buffer, keep_symbols: bool) -> Split | None:
     whole: list[Piece] = [Span(0, len(data))]
     if not (layout := read_layout(data)) or strip_elf(data, keep_symbols) == whole:
         return None
-    sections = read_sections(layout)
+    sections = layout.sections
     added, debug_file = [], whole
     if not (build_id := _build_id(layout, sections)):
         # Only some distributions' compilers ask for one, and without it a debugger does not search the folder.

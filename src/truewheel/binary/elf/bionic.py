@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from truewheel.binary.elf import structures as elf
-from truewheel.binary.elf.layout import Layout, read_sections
+from truewheel.binary.elf.layout import Layout
 from truewheel.binary.elf.notes import Note
 
 _OWNER, _IDENT = b"Android\0", 1  # The note that the NDK puts into every binary.
@@ -58,7 +58,7 @@ def _refusals(layout: Layout) -> Iterator[Refusal]:
         yield Refusal("has program headers that are not in a loaded segment", "Link it again, and do not edit it.")
     if not (dynamic := layout.segment(elf.PT_DYNAMIC)):
         return
-    sections = read_sections(layout)
+    sections = layout.sections
     header = next((section for section in sections if section.type == _SHT_DYNAMIC), None)
     if not header:
         yield Refusal("has no section header for its dynamic table", "Strip it with `llvm-strip`, which keeps those.")

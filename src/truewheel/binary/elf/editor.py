@@ -14,7 +14,6 @@ from truewheel.binary.elf.layout import (
     Layout,
     pack_segments,
     read_layout,
-    read_sections,
     read_version_needs,
     trailer_size,
 )
@@ -57,7 +56,7 @@ class ElfEdit:
         if not layout or not dynamic:
             raise FormatError("it is not dynamically linked, so there is nothing to edit")
         # Without section headers, what a library does not load cannot be told from a payload.
-        is_delimited = is_program(layout) or bool(read_sections(layout))
+        is_delimited = is_program(layout) or bool(layout.sections)
         has_payload = keeps_trailer_last and is_delimited and trailer_size(layout) > 0
         slack = largest_slack(layout) if has_payload else None
         draft = self._draft(layout, AddedStrings(slack.offset - layout.strings.start if slack else layout.strings.size))
@@ -84,7 +83,7 @@ class ElfEdit:
 
     def _draft(self, layout: Layout, strings: AddedStrings) -> Draft:
         """Work out all the changes, but not where the new strings and tables go."""
-        draft = Draft(layout, _edit_entries(layout, self, strings), read_sections(layout), strings)
+        draft = Draft(layout, _edit_entries(layout, self, strings), list(layout.sections), strings)
         edit_versions(draft, self.rebinding, self.renames, self.removals)
         remove_features(draft, self.removed_features)
         if self.rpath is not None:

@@ -6,7 +6,7 @@ The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
 from collections.abc import Mapping, Set
 
 from truewheel.binary.elf import structures as elf
-from truewheel.binary.elf.layout import read_layout, read_sections
+from truewheel.binary.elf.layout import read_layout
 from truewheel.binary.elf.reader import read_elf
 from truewheel.binary.image import Detail
 from truewheel.util.pieces import Buffer, Span
@@ -30,5 +30,5 @@ def _exports(data: Buffer) -> list[Mapping[str, Set[str]]]:
 
 def _contents(data: Buffer) -> list[Span]:
     layout = read_layout(data)
-    sections = sorted(read_sections(layout) if layout else [], key=lambda section: section.addr)
+    sections = sorted(layout.sections if layout else [], key=lambda section: section.addr)
     return [Span(s.offset, s.size) for s in sections if s.type == elf.SHT_PROGBITS and s.flags & elf.SHF_ALLOC]

@@ -6,6 +6,7 @@ GNU symbol versions: https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-gen
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from truewheel.binary.elf import structures as elf
@@ -31,6 +32,19 @@ class Layout:
     def largest_page(self) -> int:
         """The largest page size that the machine's kernels use."""
         return elf.LARGE_PAGE if self.header.machine in elf.LARGE_PAGE_MACHINES else elf.SMALL_PAGE
+
+    @cached_property
+    def sections(self) -> tuple[elf.Section, ...]:
+        """The section headers. Loaders ignore them, so missing or damaged ones count as none."""
+        header, record = self.header, self.encoding.section
+        if not header.shoff or header.shentsize != record.size:
+            return ()
+        try:
+            # With very many sections the count moves into the first one.
+            count = header.shnum or record.read(self.data, header.shoff).size
+            return tuple(record.read_table(self.data, header.shoff, count))
+        except FormatError:
+            return ()
 
     def segment(self, kind: int) -> elf.Segment | None:
         """Return the first segment of a type, or None."""
@@ -97,19 +111,6 @@ def read_layout(data: Buffer) -> Layout | None:
     return Layout(data, encoding, header, segments, slots[:end], tags, strings)
 
 
-def read_sections(layout: Layout) -> list[elf.Section]:
-    """Read the section headers. Loaders ignore them, so missing or damaged ones count as none."""
-    header, record = layout.header, layout.encoding.section
-    if not header.shoff or header.shentsize != record.size:
-        return []
-    try:
-        # With very many sections the count moves into the first one.
-        count = header.shnum or record.read(layout.data, header.shoff).size
-        return record.read_table(layout.data, header.shoff, count)
-    except FormatError:
-        return []
-
-
 def read_version_needs(layout: Layout) -> Iterator[VersionNeed]:
     """Yield the records of the DT_VERNEED chain."""
     if elf.DT_VERNEED not in layout.tags:
@@ -146,7 +147,7 @@ def read_defined_versions(layout: Layout) -> dict[int, str]:
 
 def trailer_size(layout: Layout) -> int:
     """Return how many bytes follow all that the headers describe, as when a program carries a payload at its end."""
-    sections = read_sections(layout)
+    sections = layout.sections
     ends = [segment.offset + segment.filesz for segment in layout.segments]
     ends += [section.offset + section.size for section in sections if section.type != elf.SHT_NOBITS]
     if sections:

@@ -11,7 +11,7 @@ The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
 from typing import NamedTuple
 
 from truewheel.binary.elf import structures as elf
-from truewheel.binary.elf.layout import Layout, pack_segments, read_sections
+from truewheel.binary.elf.layout import Layout, pack_segments
 from truewheel.binary.elf.reader import is_program
 from truewheel.binary.elf.symbols import largest_symbol_size, shift_symbols
 from truewheel.binary.elf.tables import Draft
@@ -77,7 +77,7 @@ def append_segment(draft: Draft, segments: list[elf.Segment]) -> list[Piece]:
     dynamic = next(segment for segment in segments if segment.type == elf.PT_DYNAMIC)
     dynamic_moves = (len(entries) + 1) * encoding.dynamic.size > dynamic.filesz
     headers_size = (len(segments) + 1) * header.phentsize
-    evicted = _in_the_way(layout, read_sections(layout), header.phoff + headers_size)
+    evicted = _in_the_way(layout, header.phoff + headers_size)
     start, alignment = _choose_start(layout, holds_headers=not evicted, is_writable=dynamic_moves)
 
     # The segment opens with the tables that the headers evict, or else with the headers themselves.
@@ -152,9 +152,9 @@ def _take(patches: Patches, span: Span) -> tuple[Patches, list[Piece]]:
     return outside, patched(span, patches)
 
 
-def _in_the_way(layout: Layout, sections: list[elf.Section], headers_end: int) -> _Region | None:
+def _in_the_way(layout: Layout, headers_end: int) -> _Region | None:
     """Return the run of tables that the program headers would grow into, or None if it cannot move."""
-    header = layout.header
+    header, sections = layout.header, layout.sections
     start, end = header.phoff + header.phnum * header.phentsize, headers_end
     interpreter = layout.segment(elf.PT_INTERP)
     # Each is an offset, a size, and whether it can move.

@@ -9,7 +9,7 @@ The ELF gABI: https://www.sco.com/developers/gabi/latest/contents.html
 from typing import NamedTuple
 
 from truewheel.binary.elf import structures as elf
-from truewheel.binary.elf.layout import Layout, read_sections
+from truewheel.binary.elf.layout import Layout
 from truewheel.binary.records import align_up
 
 
@@ -24,7 +24,7 @@ class Slack(NamedTuple):
 def largest_slack(layout: Layout) -> Slack | None:
     """Return the most room that the string table can be stretched to cover, if there is any."""
     loads = [segment for segment in layout.segments if segment.type == elf.PT_LOAD]
-    sections = read_sections(layout)
+    sections = layout.sections
     starts = [load.offset for load in loads] + [section.offset for section in sections if section.size]
     starts.append(layout.header.shoff)
     strings_shift = layout.tags[elf.DT_STRTAB] - layout.strings.start

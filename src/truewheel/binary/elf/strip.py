@@ -9,7 +9,7 @@ from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 from truewheel.binary.elf import structures as elf
-from truewheel.binary.elf.layout import Layout, read_layout, read_sections, trailer_size
+from truewheel.binary.elf.layout import Layout, read_layout, trailer_size
 from truewheel.binary.elf.reader import is_program
 from truewheel.binary.records import align_up, c_string, read_bytes, require_range, strings_at
 from truewheel.errors import FormatError
@@ -32,7 +32,7 @@ def elf_debug_size(data: Buffer) -> int:
     """Return how many of the file's bytes are debug sections that stripping would remove."""
     if not (layout := read_layout(data)):
         return 0
-    sections = read_sections(layout)
+    sections = layout.sections
     return sum(sections[number].size for number in _sections_to_remove(layout, sections, keep_symbols=True))
 
 
@@ -42,7 +42,7 @@ def strip_elf(data: Buffer, keep_symbols: bool, added: Sequence[NewSection] = ()
     A file with nothing to remove comes back whole.
     """
     layout = read_layout(data)
-    sections = read_sections(layout) if layout else []
+    sections = layout.sections if layout else ()
     if not layout or not 0 < layout.header.shstrndx < len(sections):
         return [Span(0, len(data))]
     if is_program(layout) and trailer_size(layout):
@@ -126,7 +126,7 @@ class _Tail:
         return start
 
 
-def _sections_to_remove(layout: Layout, sections: list[elf.Section], keep_symbols: bool) -> set[int]:
+def _sections_to_remove(layout: Layout, sections: Sequence[elf.Section], keep_symbols: bool) -> set[int]:
     """Return the numbers of the sections to remove. None of them is loaded into memory."""
     removed = {
         number for number, name in enumerate(section_names(layout, sections)) if name.startswith(_DEBUG_PREFIXES)

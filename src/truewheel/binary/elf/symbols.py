@@ -14,7 +14,7 @@ from itertools import accumulate, compress
 from typing import NamedTuple
 
 from truewheel.binary.elf import structures as elf
-from truewheel.binary.elf.layout import Layout, read_sections
+from truewheel.binary.elf.layout import Layout
 from truewheel.binary.elf.relocations import Relocations
 from truewheel.binary.records import read_bytes, require_count
 from truewheel.util import limits
@@ -267,7 +267,7 @@ def _undefined_rows(symbols: Symbols) -> list[int]:
 def _symbol_count(layout: Layout) -> int:
     """Work out how many dynamic symbols there are. The loader never needs this, so no dynamic entry gives it."""
     address, size = layout.tags[elf.DT_SYMTAB], layout.encoding.symbol.size
-    for section in read_sections(layout):
+    for section in layout.sections:
         if section.type == elf.SHT_DYNSYM and section.addr == address:
             return section.size // size
     if elf.DT_HASH in layout.tags:
