@@ -155,7 +155,11 @@ def _hold_ignoring(outcome, built, wheel, findings):
             continue
         twin = builder.twin(built, option)
         added = sorted({f.code for f in _check(built, twin)} - {finding.code for finding in findings})
-        left = {finding.code for finding in _check(built, twin, ignore=added) if finding.severity == "error"}
+        checked = _checked(built, twin, ignore=added)
+        left = {finding.code for finding in checked.findings if finding.severity == "error"}
+        # A second C library changes which libraries the system has, and a missing one might define anything.
+        if "missing-library" in added and any(one.what == "the missing libraries" for one in _unexamined(checked)):
+            left.add("undefined-symbol")
         outcome.counts["faults added and ignored"] += 1
         for error in errors:
             # `unchecked` is the error by which a check says that it did not go on.
@@ -182,12 +186,20 @@ def _externals(project):
     return [names(project, binary).file for binary in project.binaries if binary.place == "external"]
 
 
+def _unexamined(checked):
+    return getattr(checked, "not_examined", ())  # The first release has no such list.
+
+
 def _check(built, wheel, **options):
+    return _checked(built, wheel, **options).findings
+
+
+def _checked(built, wheel, **options):
     if built.dependency and "beside" in inspect.signature(truewheel.check).parameters:
         options["beside"] = [built.dependency]
     # A repaired wheel has a record of its externals.
     external = [] if wheel.parent.name.startswith("repaired") else _externals(built.project)
-    return _call(truewheel.check, wheel, external=external, jobs=1, **options).files[0].findings
+    return _call(truewheel.check, wheel, external=external, jobs=1, **options).files[0]
 
 
 def _repair(built, wheel, folder):
