@@ -84,8 +84,12 @@ class _Layout:
         namesake = None if node.in_wheel or node.name not in self._own_names else self._own_namesake(node)
         if not namesake or not opens_libraries(node):
             return []
-        folders = self._platform.intended_folders(namesake, namesake.images[0])
-        return [root.place for root in self._graph.roots if root.in_wheel and root.folder in folders]
+        return [root.place for root in self._on_run_path(namesake)]
+
+    def _on_run_path(self, library: Node) -> list[Node]:
+        """Return the wheel's unlinked binaries that lie where one of its libraries searches."""
+        folders = self._platform.intended_folders(library, library.images[0])
+        return [root for root in self._graph.roots if root.in_wheel and root.folder in folders]
 
     def _may_open(self, node: Node) -> bool:
         """Return whether a binary gets the included libraries near it. Beside other code, a program must open some."""
@@ -170,14 +174,8 @@ class _Layout:
         """Raise if a copy of the wheel's `library` would lose the run path by which it may open the wheel's plugins."""
         if not opens_libraries(library):
             return
-        folders = self._platform.intended_folders(library, library.images[0])
-        for root in self._graph.roots:
-            if (
-                root.in_wheel
-                and root.folder in folders
-                and root is not user
-                and not (root.is_extension or root.is_program)
-            ):
+        for root in self._on_run_path(library):
+            if root is not user and not (root.is_extension or root.is_program):
                 cause = (
                     f"needs a copy of {library.location}, which could no longer open {root.location} by its run path"
                 )
