@@ -40,10 +40,12 @@ def obstacles(project: Project, name: str) -> Iterator[Finding]:
 
 def _is_this_machines(prefix: Path) -> bool:
     """Return whether many packages share a prefix, unless conda filled it for another CPU."""
+    if not is_shared(prefix):
+        return False
     records = (read_bytes(file) for file in prefix.glob("conda-meta/*.json"))
     subdirs = {subdir for record in records for subdir in _CONDA_SUBDIR.findall(record)}
     own = b"64" if host_target().arch == "x86_64" else host_target().arch.encode()
-    return is_shared(prefix) and (not subdirs or own in subdirs)
+    return not subdirs or own in subdirs
 
 
 def _cxx_evidence(project: Project) -> str | None:
