@@ -330,8 +330,8 @@ class Platform(ABC):
         parent = places.library_home(place)
         return f"{parent}/{self.target.wheel.name.distribution}{self.target.bundling.folder_suffix or '.libs'}"
 
-    def spare_folders(self, node: Node) -> tuple[str, ...]:
-        """Return further folders that must hold what the wheel's `node` needs, for another way of loading it."""
+    def spare_folders(self, node: Node, links: Sequence[Link]) -> tuple[str, ...]:
+        """Return further folders that must hold what the wheel's `node` links, for another way of loading it."""
         return ()
 
     def preload_folders(self, graph: Graph) -> tuple[str, ...]:

@@ -104,6 +104,23 @@ def test_a_program_opens_a_plugin_with_no_python_around(win, load, folder):
     assert wine(tool, f"Z:{site}/pkg/plugins/plugin.dll".replace("/", "\\")).stdout == "3"
 
 
+@pytest.mark.parametrize("plugins", ["pkg/bin", "pkg/plugins"])
+@pytest.mark.parametrize("python_code", ["", OPENER.format("other.dll", "")], ids=["alone", "with ctypes"])
+def test_programs_of_several_folders_open_one_plugin(win, plugins, python_code):
+    main = '\n#include <stdio.h>\nint main(int n, char **v) { printf("%d", run(v[1])); }'
+    tools = {"pkg/bin/a.exe": "plain", "demo-1.0.data/scripts/b.exe": "plain", "pkg/tools/c.exe": "as Python does"}
+    runtime = win.link(win.output("libgomp-1.dll"), sources.function("dep", 3))
+    plugin = win.link(win.output("plugin.dll"), sources.function("plugin", 0, ["dep"]), runtime)
+    files = {"pkg/__init__.py": "", "pkg/api.py": python_code, f"{plugins}/plugin.dll": plugin}
+    files |= {name: win.link(win.output(name[-5:]), opening(LOADS[load]) + main) for name, load in tools.items()}
+    repaired = win.repair(win.pack(files, "py3-none-win_amd64"))
+    assert (findings(repaired), win.repair(repaired).read_bytes()) == ({}, repaired.read_bytes())
+    site = win.install(repaired)
+    for name in tools:
+        (tool,) = site.parents[2].rglob(name[-5:])
+        assert wine(tool, f"Z:{site}/{plugins}/plugin.dll".replace("/", "\\")).stdout == "3", name
+
+
 def test_a_plugin_that_imports_from_its_program(win):
     main = '\n#include <stdio.h>\nint main(int n, char **v) { printf("%d", run(v[1])); }'
     tool = win.link(

@@ -49,7 +49,17 @@ class _Layout:
             if link.target and not link.reachable and not platform.can_reach(node, node.place, link.target.place)
         )
         self._displaced = set(reach.reached(reach.downward(graph), unreached))
-        self._names = Names(wheel, graph, platform, read, self._must_keep_name)
+        self._spares = [
+            (link.target, folder)
+            for node, links in graph.links.items()
+            if node.in_wheel
+            for folder in platform.spare_folders(node, links)
+            for link in links
+            if link.target
+        ]
+        # A spare copy answers to the name of the one that is linked, so the name must not depend on the folder.
+        spared = {library for library, _ in self._spares}
+        self._names = Names(wheel, graph, platform, read, lambda node: node in spared or self._must_keep_name(node))
         self._copies: dict[tuple[Node, str], str] = {}
         # Compared without case, as macOS and Windows will.
         self._taken: dict[str, Node | None] = {wheel.place_of(name).lower(): None for name in wheel.archive.members}
@@ -63,9 +73,9 @@ class _Layout:
             if node.in_wheel:
                 place = moved_place(self._wheel, node.place) if node in moved else node.place
                 self._queue.append((node, place, self._platform.bundle_folder(node, place)))
-                for folder in self._platform.spare_folders(node):
-                    for library in filter(None, (link.target for link in self._graph.links[node])):
-                        self._copy(library, folder)
+        for library, folder in self._spares:
+            if not (library.in_wheel and self._wheel.member_at(f"{folder}/{library.name}")):
+                self._copy(library, folder)
         for folder in dict.fromkeys([*self._folders_for_python(), *self._platform.preload_folders(self._graph)]):
             self._included[folder] = list(self._place_included(folder))
         placements = []

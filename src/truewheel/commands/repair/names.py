@@ -27,13 +27,13 @@ class Names:
         graph: Graph,
         platform: Platform,
         read: Callable[[Node], Buffer],
-        keeps_name: Callable[[Node], bool],
+        is_unshared: Callable[[Node], bool],
     ) -> None:
         self._wheel = wheel
         self._graph = graph
         self._platform = platform
         self._read = read
-        self._keeps_name = keeps_name
+        self._is_unshared = is_unshared
         self._edges = reach.downward(graph)
         self._hashes: dict[Node, str] = {}
 
@@ -62,7 +62,7 @@ class Names:
         own = [
             node
             for node, links in self._graph.links.items()
-            if self._keeps_name(node) or any(link.kind == "provided" for link in links)
+            if self._is_unshared(node) or any(link.kind == "provided" for link in links)
         ]
         tied = set(reach.reached(reach.reversed_edges(self._edges), own))
         runtimes = (node for node in self._graph.links if node not in tied and self._platform.is_shared(node))

@@ -85,8 +85,12 @@ class Packages:
         is_linked = node.name.lower() in self._linked
         return node.in_wheel and not (node.is_extension or node.is_program or is_bundled or is_linked)
 
+    def possible_hosts(self, node: Node) -> list[tuple[Node, bool]]:
+        """Return the programs that may load `node` as a plugin, and whether each does so with a plain LoadLibrary."""
+        return self._loading_programs if self._programs and self.is_standalone(node) else []
+
     def plugin_host(self, node: Node) -> tuple[Node, bool] | None:
-        """Return the program that may load `node` as a plugin, and whether it does so with a plain LoadLibrary."""
+        """Return the nearest of the possible hosts, unless `node` lies beside a program."""
         if not self._programs or node.folder in self._program_folders or not self.is_standalone(node):
             return None
         if node.folder not in self._hosts:

@@ -18,7 +18,7 @@ from truewheel.binary import read_images
 from truewheel.binary.image import Detail, Image, Need
 from truewheel.binary.pe.reader import PeImage
 from truewheel.errors import Finding, FormatError, new_finding
-from truewheel.graph import Graph, Node
+from truewheel.graph import Graph, Link, Node
 from truewheel.platforms.base import Chain, HostSearch, Placement, Platform, Relinked, Target, Verdict
 from truewheel.platforms.windows import TAGS, dlls, runtimes
 from truewheel.platforms.windows.dlls import as_pe
@@ -128,12 +128,15 @@ class Windows(Platform):
         plain_folder = self._libs_folder() if self.packages.hook_for(place) else posixpath.dirname(place)
         return self._plugin_folder(node) or plain_folder
 
-    def spare_folders(self, node: Node) -> tuple[str, ...]:
+    def spare_folders(self, node: Node, links: Sequence[Link]) -> tuple[str, ...]:
+        if not (hosts := self.packages.possible_hosts(node)) or self.target.python_code.names(node.name):
+            return ()
+        # On the build machine, PATH served whichever program opened it.
+        if any(link.kind == "host" for link in links):
+            return tuple(dict.fromkeys(program.folder if is_plain else node.folder for program, is_plain in hosts))
         # Python may open it, and so may a program that no hook can lead to.
         program, is_plain = self.packages.plugin_host(node) or (None, False)
-        if program and is_plain and not self._plugin_folder(node) and not self.target.python_code.names(node.name):
-            return (program.folder,)
-        return ()
+        return (program.folder,) if program and is_plain and not self._plugin_folder(node) else ()
 
     def preload_folders(self, graph: Graph) -> tuple[str, ...]:
         outside = (node for node in graph.links if self.packages.is_standalone(node) and not places.in_site(node.place))
