@@ -167,7 +167,7 @@ def test_path_is_left_alone_where_only_python_loads(win):
 def test_a_plain_load_that_no_hook_can_precede_is_pointed_out(win):
     code = sources.extension('LoadLibraryA("x") != 0', "IMPORT void *LoadLibraryA(const char *);")
     files = {"_ext.pyd": win.extension(code=code, calls=[]), "plugins/plugin.dll": plugin_with_a_chain(win)}
-    win.repair(win.pack(files))
+    win.repair(win.pack({**files, "api.py": OPENER.format("other.dll", "")}))
     assert "warning: _ext.pyd: calls LoadLibrary" in win.last.err
 
 
@@ -197,11 +197,14 @@ def test_a_preloaded_dll_finds_what_lies_beside_the_extension(win):
     assert win.value(repaired) == 3
 
 
-def test_a_top_level_extension_opens_a_plugin_of_a_package_that_is_not_imported(win):
-    declarations = "IMPORT void *LoadLibraryExA(const char *, void *, int); char *getenv(const char *);"
-    code = sources.extension('LoadLibraryExA(getenv("PLUGIN"), 0, 8) != 0', declarations)
+@pytest.mark.parametrize("call", ['LoadLibraryExA(getenv("PLUGIN"), 0, 8)', 'LoadLibraryA(getenv("PLUGIN"))'])
+def test_a_top_level_extension_opens_a_plugin_of_a_package_that_is_not_imported(win, call):
+    declarations = f"IMPORT void *{call.partition('(')[0]}(); char *getenv(const char *);"
+    code = sources.extension(f"{call} != 0", declarations)
     files = {"_ext.pyd": win.extension(code=code, calls=[]), "pkg/plugin.dll": plugin_with_a_chain(win)}
-    site = win.install(win.repair(win.pack({**files, "pkg/__init__.py": ""})))
+    repaired = win.repair(win.pack({**files, "pkg/__init__.py": ""}))
+    assert (findings(repaired), win.repair(repaired).read_bytes()) == ({}, repaired.read_bytes())
+    site = win.install(repaired)
     plugin = f"Z:{site}/pkg/plugin.dll".replace("/", "\\")
     assert python("import _ext; print(_ext.value())", site, env={"PLUGIN": plugin}).stdout.strip() == "1"
 

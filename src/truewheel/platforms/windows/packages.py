@@ -86,11 +86,20 @@ class Packages:
         return node.in_wheel and not (node.is_extension or node.is_program or is_bundled or is_linked)
 
     def possible_hosts(self, node: Node) -> list[tuple[Node, bool]]:
-        """Return the programs that may load `node` as a plugin, and whether each does so with a plain LoadLibrary."""
-        return self._loading_programs if self._programs and self.is_standalone(node) else []
+        """Return what may load `node` as a plugin with no hook's help, and whether each uses a plain LoadLibrary."""
+        if not self.is_standalone(node):
+            return []
+        return [*self._loading_programs, *((extension, True) for extension in self.early_plain_loaders)]
+
+    @cached_property
+    def early_plain_loaders(self) -> list[Node]:
+        """The extensions outside any package that call a plain LoadLibrary, unless Python code opens DLLs too."""
+        early = (node for node in self._nodes if node.is_extension and not self._outermost_init(node.place))
+        loaders = [node for node in early if imports_any(node.images[0], PLAIN_LOADS)]
+        return loaders if loaders and not self._opening_code else []
 
     def plugin_host(self, node: Node) -> tuple[Node, bool] | None:
-        """Return the nearest of the possible hosts, unless `node` lies beside a program."""
+        """Return the nearest program among the possible hosts, unless `node` lies beside one."""
         if not self._programs or node.folder in self._program_folders or not self.is_standalone(node):
             return None
         if node.folder not in self._hosts:

@@ -131,9 +131,9 @@ class Windows(Platform):
     def spare_folders(self, node: Node, links: Sequence[Link]) -> tuple[str, ...]:
         if not (hosts := self.packages.possible_hosts(node)) or self.target.python_code.names(node.name):
             return ()
-        # On the build machine, PATH served whichever program opened it.
+        # On the build machine, PATH served whichever of them opened it.
         if any(link.kind == "host" for link in links):
-            return tuple(dict.fromkeys(program.folder if is_plain else node.folder for program, is_plain in hosts))
+            return tuple(dict.fromkeys(host.folder if is_plain else node.folder for host, is_plain in hosts))
         # Python may open it, and so may a program that no hook can lead to.
         program, is_plain = self.packages.plugin_host(node) or (None, False)
         return (program.folder,) if program and is_plain and not self._plugin_folder(node) else ()

@@ -58,10 +58,15 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
         for module in packages.entry_modules:
             hooks[module] = _merged(hooks.get(module, Hook()), opened.as_hook(module))
 
+    for_plugins = {
+        root.place: _plugins_dlls_beside(root, by_place, packages)
+        for root in unhooked
+        if root.node in packages.early_plain_loaders
+    }
     findings = [
         _no_hook_finding(root)
         for root in unhooked
-        if opened.on_path and root.node.is_extension and _loads_plainly(root)
+        if opened.on_path and root.node.is_extension and _loads_plainly(root) and not for_plugins.get(root.place)
     ]
     for root, _, link, target in _closure(unhooked, by_place):
         if link.provider:
@@ -71,7 +76,10 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
 
     is_opened_natively = any(imports_any(one.node.images[0], PLAIN_LOADS + LOADS_WITH_FLAGS) for one in placements)
     extensions = [root for root in unhooked if root.node.is_extension and is_opened_natively]
-    new_imports = {root.place: dict(_included_imports(root, by_place)) for root in extensions}
+    new_imports = {
+        root.place: dict(_imports_of(root, [*root.included, *for_plugins.get(root.place, ())], by_place))
+        for root in extensions
+    }
     plugins = [root for root in placements if not root.is_copy and _is_opened_with_flags(root, packages)]
     edits, edit_findings = _edits(placements, _delay_loads([*unhooked, *plugins], by_place), new_imports)
     return Relinked(edits, dict(_hooked_sources(hooks, packages)), (*dict.fromkeys(findings), *edit_findings))
@@ -169,13 +177,21 @@ def _opened_by_name(placements: Sequence[Placement], python_code: PythonCode, al
     return sorted(named | included)
 
 
-def _included_imports(root: Placement, by_place: Mapping[str, Placement]) -> Iterator[tuple[str, int]]:
-    """Yield the name and an ordinal of each included DLL that an extension with no hook must import to have it loaded.
+def _plugins_dlls_beside(root: Placement, by_place: Mapping[str, Placement], packages: Packages) -> list[str]:
+    """Return the copies beside an extension of the DLLs that plugins link. Once loaded, any search finds them."""
+    plugins = (one for one in by_place.values() if not one.is_copy and packages.is_standalone(one.node))
+    names = {posixpath.basename(target) for plugin in plugins for _, target in plugin.links if target}
+    beside = (f"{posixpath.dirname(root.place)}/{name}" for name in sorted(names))
+    return [place for place in beside if place in by_place and by_place[place].is_copy]
+
+
+def _imports_of(root: Placement, wanted: Sequence[str], by_place: Mapping[str, Placement]) -> Iterator[tuple[str, int]]:
+    """Yield the name and an ordinal of each `wanted` DLL that an extension with no hook must import to have it loaded.
 
     A DLL that needs an external one is left out: where that is absent, the extension would no longer load.
     """
     linked = {root.place, *(target for link, target in root.links if link.need in as_pe(root.node.images[0]).imports)}
-    for place in root.included:
+    for place in wanted:
         if place in linked or place not in by_place:
             continue
         library = by_place[place]
