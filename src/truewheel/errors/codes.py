@@ -198,7 +198,10 @@ _CLEAN = {
         "error",
         "The loader does not apply a binary's relocations: IFUNC on musl, RELR without its glibc version, or Android's"
         " packing",
-        also={"warning": "for RELR on musl, unless `support` declares 1.2.4, which has it"},
+        also={
+            "warning": "for RELR on musl, unless `support` declares 1.2.4, which has it, and for a program's library"
+            " that calls libc's string functions without linking it"
+        },
     ),
     "page-size": Code(
         "error",

@@ -498,3 +498,17 @@ def test_a_static_program_that_names_a_loader(elf):
         program = elf.compile(elf.output("tool"), "int main(void) { return 0; }", "-static", "-fuse-ld=lld", *flags)
         is_reported = "not-loadable" in findings(elf.pack({"pkg/tool": program}))
         assert is_reported == bool(run(program, check=False).returncode) == is_broken
+
+
+def test_a_programs_library_that_uses_libc_and_does_not_link_it(elf):
+    def wheel(*flags):
+        code = 'unsigned long strlen(const char *); int leaf(void) { return strlen("abc"); }'
+        leaf = elf.library("leaf", code, "-fno-builtin", "-Wl,-z,now", *flags).read_bytes()
+        dep = elf.library("dep", None, "-Wl,-rpath,$ORIGIN", calls=["leaf"])
+        files = {"pkg/tool": elf.program("-Wl,-rpath,$ORIGIN"), "pkg/libdep.so": dep, "pkg/libleaf.so": leaf}
+        return elf.pack(files, "py3-none-linux_x86_64")
+
+    underlinked, twin = wheel("-nostdlib"), wheel()
+    assert_trips(underlinked, "relocations", "libleaf.so", "strlen", twin=twin, severity="warning")
+    assert run(wheels.install(twin, elf.fresh("env")) / "pkg/tool").stdout == "45 1\n"
+    assert run(wheels.install(underlinked, elf.fresh("env")) / "pkg/tool", check=False).returncode

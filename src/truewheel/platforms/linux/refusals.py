@@ -21,6 +21,11 @@ from truewheel.wheel.python_code import PythonCode
 # Rounding can add up to one alignment.
 _SPARE_TLS, _TLS_ALIGNMENT = 1664, 64
 _SANITIZER = re.compile(r"lib(asan|hwasan|tsan|lsan)[.-]")
+# The functions of which libc picks a version for the CPU.
+_INDIRECT_IN_LIBC = re.compile(
+    r"(__)?((w|raw)?mem(r?chr|cmp|cmpeq|p?cpy|move|set)|stpn?cpy|bcmp|r?index|time|gettimeofday"
+    r"|(str|wcs)(n?(len|cmp|casecmp|cpy|cat)|r?chr|chrnul|c?spn|pbrk|str))(_chk|_l)?"
+)
 _TLS_HINT = "Compile it with `-fPIC` and `-ftls-model=global-dynamic`, and without the attribute `tls_model`."
 
 
@@ -38,6 +43,8 @@ def refusals(graph: Graph, libc: Libc, code: PythonCode) -> Iterator[Finding]:
     for finding in (*_thread_local_storage(graph, opened, libc), *_not_for_dlopen(opened, libc)):
         yield replace(finding, severity="warning") if finding.file in in_doubt else finding
     yield from _programs_as_libraries(graph, libc)
+    if libc == "glibc":
+        yield from _relocated_before_libc(graph)
     for node in graph.links:
         image = as_elf(node.images[0])
         yield from _page_size(node, image, libc)
@@ -101,6 +108,25 @@ def _programs_as_libraries(graph: Graph, libc: Libc) -> Iterator[Finding]:
         if node.is_program and (node in linked or is_imported):
             cause = "is a program, which glibc refuses to load as a library"
             yield new_finding("not-loadable", node.location, cause, "Link it with `-shared`, and without `-pie`.")
+
+
+def _relocated_before_libc(graph: Graph) -> Iterator[Finding]:
+    """Report a program's libraries that use libc's indirect functions, and link nothing that leads to libc.
+
+    glibc orders relocation by the links, and a resolver crashes if libc has not had its turn.
+    """
+    edges = reach.downward(graph)
+    started = reach.reached(edges, (root for root in graph.roots if root.is_program))
+    if not (libraries := [node for node in started if node in graph.links and not node.is_program]):
+        return
+    with_system = (node for node, links in graph.links.items() if any(not link.target for link in links))
+    after_libc = set(reach.reached(reach.reversed_edges(edges), with_system))
+    for node in libraries:
+        if node in after_libc:
+            continue
+        if names := sorted(filter(_INDIRECT_IN_LIBC.fullmatch, node.images[0].imported_symbols())):
+            cause = f"uses {abbreviate(names)} and does not link libc, so a program that starts with it may crash"
+            yield new_finding("relocations", node.location, cause, "Link it with `-lc`.", severity="warning")
 
 
 def _not_for_dlopen(opened: Sequence[Node], libc: Libc) -> Iterator[Finding]:
