@@ -295,7 +295,8 @@ class _Resolver:
         same_name = self._by_name.get(self._name_key(need), ())
         candidates = [other for other in same_name if other.image(image.arch) and other is not node]
         intended = self._platform.intended_folders(node, image) if len(candidates) > 1 else ()
-        candidates = [other for other in candidates if other.folder in intended] or candidates
+        if first := next((folder for folder in intended if any(one.folder == folder for one in candidates)), None):
+            candidates = [other for other in candidates if other.folder == first]
         closest = max(candidates, key=lambda candidate: _closeness(node, candidate, name), default=None)
         # A file that has only the soname in common with the need, such as a test's mock, is the last resort.
         if not closest or _stem(closest.name) != _stem(name):

@@ -8,7 +8,7 @@ import copy
 import posixpath
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -248,9 +248,9 @@ class Platform(ABC):
         Each ends in the file's name, and need not exist.
         """
 
-    def intended_folders(self, node: Node, image: Image) -> Set[str]:
-        """Return the places that a binary's search path is meant to lead to, if only on some machines."""
-        return frozenset()
+    def intended_folders(self, node: Node, image: Image) -> Sequence[str]:
+        """Return the places that a binary's search path is meant to lead to, if only on some machines, in order."""
+        return ()
 
     def shadowing_candidates(self, need: Need, chain: Chain, host: HostSearch, found: Node) -> Iterator[str]:
         """Yield the paths that the loader tries on this machine before it chances upon the wheel's `found`."""

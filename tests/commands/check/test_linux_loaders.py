@@ -512,3 +512,15 @@ def test_a_programs_library_that_uses_libc_and_does_not_link_it(elf):
     assert_trips(underlinked, "relocations", "libleaf.so", "strlen", twin=twin, severity="warning")
     assert run(wheels.install(twin, elf.fresh("env")) / "pkg/tool").stdout == "45 1\n"
     assert run(wheels.install(underlinked, elf.fresh("env")) / "pkg/tool", check=False).returncode
+
+
+def test_a_run_path_that_gives_one_python_another_library_than_the_rest(elf):
+    def wheel(other):
+        user = elf.library("user", None, "-Wl,-rpath,$ORIGIN/python3.11/site-packages/pkg:$ORIGIN", calls=["dep"])
+        files = {"pkg/libdep.so": own, "demo-1.0.data/data/lib/libdep.so": other}
+        return elf.pack({**files, "demo-1.0.data/data/lib/libuser.so": user}, "py3-none-linux_x86_64")
+
+    own, other = (elf.library(value=value).read_bytes() for value in (1, 2))
+    found = findings(wheel(other))["unreachable-library"]
+    assert found.startswith("error") and "is in the wheel at pkg/libdep.so" in found
+    assert "unreachable-library" not in findings(wheel(own))

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
 from truewheel.binary.elf.editor import ElfEdit
@@ -50,7 +50,7 @@ class Android(Platform):
         node, image = chain[0]
         return run_paths.in_wheel(need, node, as_elf(image).runpath or (), self.target)  # An RPATH is ignored.
 
-    def intended_folders(self, node: Node, image: Image) -> Set[str]:
+    def intended_folders(self, node: Node, image: Image) -> Sequence[str]:
         return origin_folders(node, as_elf(image))
 
     def host_candidates(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:

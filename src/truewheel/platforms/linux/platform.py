@@ -128,7 +128,7 @@ class Linux(Platform):
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         return self._search.in_wheel(need, chain)
 
-    def intended_folders(self, node: Node, image: Image) -> Set[str]:
+    def intended_folders(self, node: Node, image: Image) -> Sequence[str]:
         return origin_folders(node, as_elf(image))
 
     def shadowing_candidates(self, need: Need, chain: Chain, host: HostSearch, found: Node) -> Iterator[str]:

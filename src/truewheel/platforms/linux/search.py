@@ -10,6 +10,7 @@ each file in the chain, of either kind, then the system's folders.
 import os
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from truewheel.binary.elf.reader import ElfImage
@@ -33,10 +34,10 @@ def after_origin(entry: str) -> str | None:
     return entry[match.end() :] if match else None
 
 
-def origin_folders(node: Node, image: ElfImage) -> set[str]:
+def origin_folders(node: Node, image: ElfImage) -> list[str]:
     """Return the folders that a file's own run path leads to from $ORIGIN."""
     routes = map(after_origin, image.runpath or image.rpath or ())
-    return {places.follow(node.folder, route) for route in routes if route is not None}
+    return [places.follow(node.folder, route) for route in routes if route is not None]
 
 
 def is_ignored_run_path(entries: tuple[str, ...], libc: Libc) -> bool:
@@ -61,10 +62,17 @@ class Search:
                 yield places.follow(node.folder, rest)
             return
         early, late = self._run_paths(chain)
+        for_one_python = None  # The checksum of a file that an entry such as lib/python3.12 leads to.
         for owner, entry in early + late:
-            rest = after_origin(entry)
-            if owner.in_wheel and rest is not None and self._target.can_follow(owner.folder, rest):
-                yield places.follow(owner.folder, f"{rest}/{need.name}")
+            if not owner.in_wheel or (rest := after_origin(entry)) is None:
+                continue
+            place = places.follow(owner.folder, f"{rest}/{need.name}")
+            if self._target.can_follow(owner.folder, rest):
+                if for_one_python is not None and self._checksums.get(place) not in (None, for_one_python):
+                    return  # The other Pythons would get another library than that one does.
+                yield place
+            elif for_one_python is None and places.python_in(owner.folder, rest):
+                for_one_python = self._checksums.get(place)
 
     def on_host(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
         """Yield the paths to try on this machine: a need that is a path, then `-L`, then the loader's own order."""
@@ -94,6 +102,12 @@ class Search:
             rest = after_origin(entry)
             folders.add(entry if rest is None else places.follow(owner.folder, rest))
         return frozenset(folders)
+
+    @cached_property
+    def _checksums(self) -> dict[str, int]:
+        """The CRC of each of the wheel's files, by place."""
+        wheel = self._target.wheel
+        return {wheel.place_of(name): member.CRC for name, member in wheel.archive.members.items()} if wheel else {}
 
     def _with_variables(self, entries: RunPath) -> RunPath:
         """Return `entries` with each value that glibc may give $LIB and $PLATFORM, which differs between systems."""
