@@ -524,3 +524,5 @@ def test_a_run_path_that_gives_one_python_another_library_than_the_rest(elf):
     found = findings(wheel(other))["unreachable-library"]
     assert found.startswith("error") and "is in the wheel at pkg/libdep.so" in found
     assert "unreachable-library" not in findings(wheel(own))
+    stripped = elf.library("dep", None, "-s", value=1).read_bytes()
+    assert stripped != own and "unreachable-library" not in findings(wheel(stripped))

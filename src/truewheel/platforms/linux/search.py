@@ -13,14 +13,17 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from truewheel.binary.elf.identity import is_same_build
 from truewheel.binary.elf.reader import ElfImage
 from truewheel.binary.image import Need
+from truewheel.errors import FormatError
 from truewheel.graph import Node
 from truewheel.platforms.base import Chain, HostSearch, Target
 from truewheel.platforms.linux.libc import Libc, as_elf
 from truewheel.platforms.linux.system_libraries import SystemLibraries, lib_folders
 from truewheel.platforms.sysroot import rooted
 from truewheel.wheel import places
+from truewheel.wheel.archive import Member
 
 _ORIGIN = re.compile(r"\$(?:ORIGIN|\{ORIGIN\})(?=/|$)")
 _PLATFORMS = {"x86_64": ("x86_64", "haswell")}
@@ -53,6 +56,7 @@ class Search:
         self._arch = target.architectures[0]
         self._target = target
         self._systems: dict[Path | None, SystemLibraries] = {}  # By sysroot.
+        self._compared: dict[tuple[str, str], bool] = {}
 
     def in_wheel(self, need: Need, chain: Chain) -> Iterator[str]:
         """Yield the places in the installed wheel that the loader tries. Only $ORIGIN can lead there."""
@@ -62,17 +66,17 @@ class Search:
                 yield places.follow(node.folder, rest)
             return
         early, late = self._run_paths(chain)
-        for_one_python = None  # The checksum of a file that an entry such as lib/python3.12 leads to.
+        for_one_python = None  # The place of a file that an entry such as lib/python3.12 leads to.
         for owner, entry in early + late:
             if not owner.in_wheel or (rest := after_origin(entry)) is None:
                 continue
             place = places.follow(owner.folder, f"{rest}/{need.name}")
             if self._target.can_follow(owner.folder, rest):
-                if for_one_python is not None and self._checksums.get(place) not in (None, for_one_python):
+                if for_one_python and place in self._members and self._are_other_builds(for_one_python, place):
                     return  # The other Pythons would get another library than that one does.
                 yield place
-            elif for_one_python is None and places.python_in(owner.folder, rest):
-                for_one_python = self._checksums.get(place)
+            elif not for_one_python and places.python_in(owner.folder, rest) and place in self._members:
+                for_one_python = place
 
     def on_host(self, need: Need, chain: Chain, host: HostSearch) -> Iterator[str]:
         """Yield the paths to try on this machine: a need that is a path, then `-L`, then the loader's own order."""
@@ -104,10 +108,21 @@ class Search:
         return frozenset(folders)
 
     @cached_property
-    def _checksums(self) -> dict[str, int]:
-        """The CRC of each of the wheel's files, by place."""
+    def _members(self) -> dict[str, Member]:
+        """The wheel's files, by place."""
         wheel = self._target.wheel
-        return {wheel.place_of(name): member.CRC for name, member in wheel.archive.members.items()} if wheel else {}
+        return {wheel.place_of(name): member for name, member in wheel.archive.members.items()} if wheel else {}
+
+    def _are_other_builds(self, one: str, other: str) -> bool:
+        """Return whether two places hold different libraries. A copy with other run paths, as repair makes, is not."""
+        if (one, other) not in self._compared:
+            assert self._target.wheel
+            read = self._target.wheel.archive.read
+            try:
+                self._compared[one, other] = not is_same_build(read(self._members[one]), read(self._members[other]))
+            except FormatError:
+                self._compared[one, other] = True
+        return self._compared[one, other]
 
     def _with_variables(self, entries: RunPath) -> RunPath:
         """Return `entries` with each value that glibc may give $LIB and $PLATFORM, which differs between systems."""
