@@ -255,7 +255,7 @@ class Packages:
         """Whether Python code, an extension or a DLL that an extension may link can open a DLL."""
         if self._opening_code or not any(node.is_extension for node in self._nodes):
             return bool(self._opening_code)
-        libraries = (node for node in self._nodes if not node.is_program)
+        libraries = (node for node in self._nodes if not node.is_program and not self.is_standalone(node))
         return any(imports_any(node.images[0], PLAIN_LOADS + LOADS_WITH_FLAGS) for node in libraries)
 
     def _is_for_native_code(self, root: Node) -> bool:
