@@ -119,12 +119,13 @@ class LoadOrder:
         assert entry and library
         if entry.is_extension or self._code.names(entry.name):
             return False
+        normalize = self._platform.normalize_name
         for host in self._hosts(entry):
             loaded = self._loaded_with[host]
             if library in loaded and (answers_if_opened or library is not host):
                 return True
             chain = ((entry, entry.images[0]), (host, host.images[0]))
-            if library.place in self._platform.wheel_candidates(link.need, chain):
+            if normalize(library.place) in map(normalize, self._platform.wheel_candidates(link.need, chain)):
                 return True
         return False
 
