@@ -7,7 +7,6 @@ from differential.project import is_included
 
 # `check` counts as clean despite these warnings, since they do not say that loading is in doubt.
 UNRELATED_WARNINGS = ("unlicensed", "stray-rpath", "duplicate-file")
-_DELAY_LOAD_FAILED = "exception 0xc06d007e"
 
 
 @dataclass(frozen=True)
@@ -40,20 +39,11 @@ def _opens_what_is_not_there(project, found):
 
 def _opens_without_its_folder(project, found):
     plugins = [binary for binary in project.binaries if binary.kind == "plugin"]
-    is_not_found = found.detail.endswith("opening a plugin: error 126") or (
-        _DELAY_LOAD_FAILED in found.detail and _has_two_possible_hosts(project, plugins)
+    return (
+        found.property == "missed"
+        and found.detail.endswith("opening a plugin: error 126")
+        and any(not plugin.has("opened-with-its-folder") for plugin in plugins)
     )
-    is_plain = any(not plugin.has("opened-with-its-folder") for plugin in plugins)
-    return found.property == "missed" and is_not_found and is_plain
-
-
-def _has_two_possible_hosts(project, plugins):
-    """Whether the wheel has a program, and also something that can open a DLL in Python's process."""
-    names = {plugin.name for plugin in plugins}
-    kinds = {binary.kind for binary in project.binaries}
-    linked = (binary for binary in project.binaries if binary.kind in ("extension", "library"))
-    has_opener = any(binary.has("delay-loads") or names.intersection(binary.uses) for binary in linked)
-    return "program" in kinds and ("ctypes" in kinds or ("extension" in kinds and has_opener))
 
 
 def _preloads_packed_relocations(project, found):

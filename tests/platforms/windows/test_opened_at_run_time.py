@@ -227,3 +227,27 @@ def test_a_function_opens_a_dll_with_the_old_search(win):
     assert (list(findings(wheel)), findings(repaired)) == (["unreachable-library"], {})
     assert python("import pkg.api; pkg.api.value()", win.install(wheel), check=False).returncode
     assert win.value(repaired, "pkg.api") == 84
+
+
+def test_a_program_opens_a_plugin_that_counts_on_its_package(win):
+    main = '\n#include <stdio.h>\nint main(int n, char **v) { printf("%d", run(v[1])); }'
+    adds_folder = "import os, ctypes; os.add_dll_directory(os.path.join(os.path.dirname(__file__), 'lib'))"
+    files = {
+        "pkg/__init__.py": adds_folder,
+        "pkg/api.py": OPENER.format("other.dll", ""),
+        "pkg/bin/tool.exe": win.link(win.output("tool.exe"), opening(LOADS["as Python does"]) + main),
+        "pkg/lib/dep.dll": win.library(),
+        "pkg/plugins/plugin.dll": win.library("plugin", value=0, calls=["dep"]),
+    }
+    wheel = win.pack(files, "py3-none-win_amd64")
+    twin = win.pack({**files, "pkg/bin/dep.dll": files["pkg/lib/dep.dll"]}, "py3-none-win_amd64")
+    assert "pkg/bin/tool.exe may open it first" in findings(wheel)["unreachable-library"]
+    assert "unreachable-library" not in findings(twin)
+
+    def output(wheel):
+        site = win.install(wheel)
+        return wine(
+            site / "pkg/bin/tool.exe", f"Z:{site}/pkg/plugins/plugin.dll".replace("/", "\\"), check=False
+        ).stdout
+
+    assert output(twin) == "42" != output(wheel)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 
 from truewheel.binary.image import Need
 from truewheel.errors import Finding, new_finding
@@ -28,6 +29,7 @@ def audit(graph: Graph, packages: Packages) -> Iterator[Finding]:
     yield from _unsigned(graph)
     yield from _restricted_searches(graph)
     yield from _delay_loads(graph, packages)
+    yield from _plugins_without_their_package(graph, packages)
 
 
 def refusals(graph: Graph, wheel: Wheel | None) -> Iterator[Finding]:
@@ -190,3 +192,28 @@ def _first_roots(graph: Graph) -> dict[Node, Node]:
             chain.append(graph.parents[chain[-1]])
         roots |= dict.fromkeys(chain, roots.get(chain[-1], chain[-1]))
     return roots
+
+
+def _plugins_without_their_package(graph: Graph, packages: Packages) -> Iterator[Finding]:
+    """Report the plugins that find a DLL through their package's Python code, and that may be opened without it."""
+    places = {node.place.lower() for node in graph.links}
+
+    @cache
+    def finds(host: Node, need: Need, library: Node) -> bool:
+        if any(place.lower() in places for place in packages.candidates(need, host)):
+            return True
+        return not host.is_program and packages.serves_plain_load(host, library)
+
+    lacking: dict[Node, dict[Node, Node]] = {}  # By host: each plugin, with a DLL that it would not find.
+    for plugin, link in graph.all_links("wheel"):
+        if link.target and link.reachable and (link.need.delayed or link.target.folder != plugin.folder):
+            hosts = packages.outside_hosts(plugin)
+            if host := next((host for host in hosts if not finds(host, link.need, link.target)), None):
+                lacking.setdefault(host, {}).setdefault(plugin, link.target)
+    for host, plugins in lacking.items():
+        (plugin, library), *others = plugins.items()
+        cause = f"finds {library.location} only once its package is imported, and {host.location} may open it first"
+        cure = f"put a copy of {library.name} beside it" if host.is_program else "have it import the package beforehand"
+        hint = f"If {host.name} does open it, {cure}."
+        cause += so_do([other.location for other, _ in others])
+        yield new_finding("unreachable-library", plugin.location, cause, hint, severity="warning")

@@ -111,11 +111,25 @@ class Packages:
             )
         return self._hosts[node.folder]
 
+    def outside_hosts(self, node: Node) -> list[Node]:
+        """Return what may open `node` as a plugin though its package, which is counted on, has not been imported."""
+        if not self.is_standalone(node) or not (init := self._outermost_init(node.place)):
+            return []
+        if not self._is_for_native_code(node) or self._is_for_programs(node) or self._running_programs(node):
+            return []
+        extensions = (host for host in self._loading_extensions if self._outermost_init(host.place) != init)
+        return [*(program for program, _ in self._loading_programs), *extensions]
+
     @cached_property
     def has_early_loader(self) -> bool:
         """Whether an extension that can load before any hook has run may open the wheel's DLLs."""
+        return any(not self._outermost_init(node.place) for node in self._loading_extensions)
+
+    @cached_property
+    def _loading_extensions(self) -> list[Node]:
+        """One extension of each folder in which an extension can open a DLL."""
         loaders = (node for node in self._nodes if imports_any(node.images[0], PLAIN_LOADS + LOADS_WITH_FLAGS))
-        return any(node.is_extension and not self._outermost_init(node.place) for node in loaders)
+        return list({node.folder: node for node in loaders if node.is_extension}.values())
 
     @cached_property
     def has_python_loaders(self) -> bool:
