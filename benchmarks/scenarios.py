@@ -21,6 +21,7 @@ from support.macho import cctools_path
 from support.rigs import run
 
 PUBLISHED = ("scipy==1.18.1", "pyarrow==27.0.0")
+NO_CACHE = {"TRUEWHEEL_COMPRESSION_CACHE": "0", "TRUEWHEEL_CACHE_DIR": "{out}/cache"}
 
 
 def startup():
@@ -40,17 +41,20 @@ def repair_linux():
     wheel, (first, *others) = workloads.cvdemo(), workloads.cvdemo_release()
     with tempfile.TemporaryDirectory() as warm:
         repair(first, runs=1, cache=warm)
-        ours, released, five, later, backported = in_turns(
+        ours, uncached, released, five, later, backported = in_turns(
             lambda: repair(wheel, runs=1),
+            lambda: measure("truewheel", "repair", wheel, "-w", "{out}", runs=1, env=NO_CACHE),
             lambda: measure(*workloads.first_release(), "repair", wheel, "-w", "{out}", runs=1),
             lambda: repair(first, *others, runs=1),
             lambda: repair(others[0], runs=1, cache=warm),
             lambda: repair(wheel, "--backport", "--support", "glibc=2.28", runs=1),
-            runs=9,
+            runs=15,
         )
     peer = measure("auditwheel", "repair", wheel, "-w", "{out}", runs=3)
     compare(ours, {"auditwheel": peer})
     compare(ours, {"the first release": released})
+    print("With the compression cache off, as the first release had none:")
+    compare(uncached, {"the first release": released})
     print("Five wheels in one call, with an empty cache:")
     compare(five, {"auditwheel": measure("auditwheel", "repair", first, *others, "-w", "{out}", runs=1)})
     print(f"  => {five.seconds / ours.seconds:.2f}x the time of one")
