@@ -140,6 +140,11 @@ def test_a_library_for_newer_cpus_that_the_package_leaves_alone(elf):
     oldest(elf.wheel(elf.extension(calls=[]), files, GLIBC_2_28), status="failed")
 
 
+def test_a_variable_that_picks_this_machines_cpu_does_not_reach_the_emulated_one(elf, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_CORETYPE", "Haswell")
+    oldest(wheel_running(elf, "import os; assert 'OPENBLAS_CORETYPE' not in os.environ"), status="verified")
+
+
 def test_without_qemu_the_cpu_is_not_examined(elf, monkeypatch):
     wheel, which = wheel_running(elf, ""), shutil.which
     monkeypatch.setattr(shutil, "which", lambda name, **options: None if "qemu" in name else which(name, **options))

@@ -24,6 +24,11 @@ _CLEARED = re.compile(
     r"PYTHON(PATH|HOME|STARTUP|USERBASE|SAFEPATH|PYCACHEPREFIX|DONTWRITEBYTECODE|_GIL)"
     r"|LD_(LIBRARY_PATH|PRELOAD|AUDIT|DEBUG|DEBUG_OUTPUT)|DYLD_.*|VIRTUAL_ENV"
 )
+# These make a library take the code for a CPU of the user's choice, without asking the one that it runs on.
+_CPU_OVERRIDES = re.compile(
+    r"OPENBLAS_CORETYPE|BLIS_ARCH_TYPE|MKL_DEBUG_CPU_TYPE|ATEN_CPU_CAPABILITY|NPY_ENABLE_CPU_FEATURES"
+    r"|OPENSSL_(ia32|arm)cap"
+)
 _LOG_LINES = 15
 _TRACEBACK_LINES = 40
 
@@ -118,7 +123,7 @@ def prepare_clean_env(
     variables = {
         name: value
         for name, value in venvs.without_installer_overrides(processes.child_environment()).items()
-        if not (_CLEARED.fullmatch(name) or name in overrides)
+        if not (_CLEARED.fullmatch(name) or name in overrides or (runtime.cpu and _CPU_OVERRIDES.fullmatch(name)))
     }
     # A Python that was built before macOS 11 is otherwise told that it runs on 10.16.
     variables |= {"PYTHONNOUSERSITE": "1", "SYSTEM_VERSION_COMPAT": "0", **runtime.variables}
