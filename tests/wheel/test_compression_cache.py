@@ -7,12 +7,14 @@ import signal
 import subprocess
 import sys
 import time
+import zlib
 
 import pytest
 
 from support import sources
 from support.workshop import cli
 from truewheel.commands.repair import write
+from truewheel.util.blobs import Blobs
 from truewheel.wheel import codec
 
 SIZE = 300_000
@@ -184,3 +186,12 @@ def test_wheels_of_one_call_share_work_and_get_the_bytes_that_they_get_alone(elf
     assert cli("repair", *batch, "-L", elf.libs, "-w", "out").status == 0
     assert {path.read_bytes() for path in (elf.root / "out").iterdir()} == expected
     assert reads.count(str(elf.libs / "libdep.so")) == 2
+
+
+def test_many_small_entries_do_not_pile_up(tmp_path):
+    store = Blobs(tmp_path / "store", 100 << 20, zlib.crc32)
+    for number in range(1200):
+        store.put(str(number), b"small")
+        os.utime(tmp_path / "store" / str(number), (number, number))
+    store.trim()
+    assert [number for number in range(1200) if store.get(str(number))] == list(range(200, 1200))

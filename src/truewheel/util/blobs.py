@@ -14,6 +14,9 @@ from truewheel.util import cache
 
 _CHECKSUM_SIZE = 4
 _DISK_BLOCK = 4096
+# Each trim looks at every file, so their number is bounded too: by one for so many bytes of the limit, or by the floor.
+_BYTES_PER_FILE = 128 << 10
+_FILES_ALWAYS_ALLOWED = 1000
 
 
 class Blobs:
@@ -69,8 +72,9 @@ class Blobs:
                         status = entry.stat(follow_symlinks=False)
                         files.append((status.st_mtime_ns, _on_disk(status.st_size), entry.path))
         excess = sum(size for _, size, _ in files) - self._limit
-        for _, size, path in sorted(files):
-            if excess <= 0:
+        surplus = len(files) - max(self._limit // _BYTES_PER_FILE, _FILES_ALWAYS_ALLOWED)
+        for deleted, (_, size, path) in enumerate(sorted(files)):
+            if excess <= 0 and deleted >= surplus:
                 break
             with suppress(OSError):
                 os.unlink(path)
