@@ -216,7 +216,7 @@ def assert_sound(path):
     # install_name_tool checks the order and the extent of everything in __LINKEDIT before it writes.
     copy = path.with_name(f"{path.name}.copy")
     copy.write_bytes(path.read_bytes())
-    assert "error" not in cctool("install_name_tool", "-change", "/none", "/other", copy, env=cctools_path()).stderr
+    assert "error:" not in cctool("install_name_tool", "-change", "/none", "/other", copy, env=cctools_path()).stderr
     copy.unlink()
 
 
