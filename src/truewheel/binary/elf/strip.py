@@ -69,6 +69,7 @@ def with_sections(
     loaded_end = max(
         layout.header.ehsize, *(segment.offset + segment.filesz for segment in layout.segments if segment.filesz)
     )
+    require_range(data, 0, loaded_end, "segments")
     patches: Patches = {}
     for number, section in enumerate(sections):
         if section.type != elf.SHT_NOBITS:
