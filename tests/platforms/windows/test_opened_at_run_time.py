@@ -7,6 +7,7 @@ from support.checking import assert_trips, findings
 from support.pe import python, wine
 
 OPENER = "import ctypes, os; core = ctypes.CDLL(os.path.join(os.path.dirname(__file__), {!r}), {})"
+MAIN = '\n#include <stdio.h>\nint main(int n, char **v) { printf("%d", run(v[1])); }'
 
 
 def test_native_code_opens_an_included_dll_by_its_name(win):
@@ -91,10 +92,9 @@ def test_native_code_opens_a_plugin_by_its_path(win, load):
 @pytest.mark.parametrize("folder", ["pkg/bin", "demo-1.0.data/scripts"])
 @pytest.mark.parametrize("load", LOADS)
 def test_a_program_opens_a_plugin_with_no_python_around(win, load, folder):
-    main = '\n#include <stdio.h>\nint main(int n, char **v) { printf("%d", run(v[1])); }'
     files = {
         "pkg/__init__.py": "",
-        f"{folder}/tool.exe": win.link(win.output("tool.exe"), opening(LOADS[load]) + main),
+        f"{folder}/tool.exe": win.link(win.output("tool.exe"), opening(LOADS[load]) + MAIN),
         "pkg/plugins/plugin.dll": plugin_with_a_chain(win),
     }
     repaired = win.repair(win.pack(files, "py3-none-win_amd64"))
@@ -107,12 +107,11 @@ def test_a_program_opens_a_plugin_with_no_python_around(win, load, folder):
 @pytest.mark.parametrize("plugins", ["pkg/bin", "pkg/plugins"])
 @pytest.mark.parametrize("python_code", ["", OPENER.format("other.dll", "")], ids=["alone", "with ctypes"])
 def test_programs_of_several_folders_open_one_plugin(win, plugins, python_code):
-    main = '\n#include <stdio.h>\nint main(int n, char **v) { printf("%d", run(v[1])); }'
     tools = {"pkg/bin/a.exe": "plain", "demo-1.0.data/scripts/b.exe": "plain", "pkg/tools/c.exe": "as Python does"}
     runtime = win.link(win.output("libgomp-1.dll"), sources.function("dep", 3))
     plugin = win.link(win.output("plugin.dll"), sources.function("plugin", 0, ["dep"]), runtime)
     files = {"pkg/__init__.py": "", "pkg/api.py": python_code, f"{plugins}/plugin.dll": plugin}
-    files |= {name: win.link(win.output(name[-5:]), opening(LOADS[load]) + main) for name, load in tools.items()}
+    files |= {name: win.link(win.output(name[-5:]), opening(LOADS[load]) + MAIN) for name, load in tools.items()}
     repaired = win.repair(win.pack(files, "py3-none-win_amd64"))
     assert (findings(repaired), win.repair(repaired).read_bytes()) == ({}, repaired.read_bytes())
     site = win.install(repaired)
@@ -122,9 +121,8 @@ def test_programs_of_several_folders_open_one_plugin(win, plugins, python_code):
 
 
 def test_a_plugin_that_imports_from_its_program(win):
-    main = '\n#include <stdio.h>\nint main(int n, char **v) { printf("%d", run(v[1])); }'
     tool = win.link(
-        win.output("tool.exe"), f"{opening(None)}{main} __declspec(dllexport) int api(void) {{ return 5; }}"
+        win.output("tool.exe"), f"{opening(None)}{MAIN} __declspec(dllexport) int api(void) {{ return 5; }}"
     )
     code = sources.function("plugin", 0, ["api"])
     plugin = win.link(win.output("plugin.dll"), code, win.import_library("tool.exe", "api"))
@@ -230,12 +228,11 @@ def test_a_function_opens_a_dll_with_the_old_search(win):
 
 
 def test_a_program_opens_a_plugin_that_counts_on_its_package(win):
-    main = '\n#include <stdio.h>\nint main(int n, char **v) { printf("%d", run(v[1])); }'
     adds_folder = "import os, ctypes; os.add_dll_directory(os.path.join(os.path.dirname(__file__), 'lib'))"
     files = {
         "pkg/__init__.py": adds_folder,
         "pkg/api.py": OPENER.format("other.dll", ""),
-        "pkg/bin/tool.exe": win.link(win.output("tool.exe"), opening(LOADS["as Python does"]) + main),
+        "pkg/bin/tool.exe": win.link(win.output("tool.exe"), opening(LOADS["as Python does"]) + MAIN),
         "pkg/lib/dep.dll": win.library(),
         "pkg/plugins/plugin.dll": win.library("plugin", value=0, calls=["dep"]),
     }
