@@ -117,7 +117,7 @@ def _delay_loads(graph: Graph, packages: Packages) -> Iterator[Finding]:
     for node, link in graph.all_links("wheel"):
         if link.target and link.reachable:
             users.setdefault(link.target, []).append(node)
-            is_forwarded = is_only_forwarded_to(link.need, node.images[0]) and packages.is_standalone(node)
+            is_forwarded = is_only_forwarded_to(link.need, node.images[0]) and packages.plugins.is_standalone(node)
             (delay_loaders if link.need.delayed or is_forwarded else importers).setdefault(link.target, []).append(node)
     roots = {root for root in graph.roots if not root.is_program}
     for library, loaders in delay_loaders.items():
@@ -207,7 +207,7 @@ def _plugins_without_their_package(graph: Graph, packages: Packages) -> Iterator
     lacking: dict[Node, dict[Node, Node]] = {}  # By host: each plugin, with a DLL that it would not find.
     for plugin, link in graph.all_links("wheel"):
         if link.target and link.reachable and (link.need.delayed or link.target.folder != plugin.folder):
-            hosts = packages.outside_hosts(plugin)
+            hosts = packages.plugins.outside_hosts(plugin)
             if host := next((host for host in hosts if not finds(host, link.need, link.target)), None):
                 lacking.setdefault(host, {}).setdefault(plugin, link.target)
     for host, plugins in lacking.items():

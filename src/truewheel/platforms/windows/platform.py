@@ -129,19 +129,20 @@ class Windows(Platform):
         return self._plugin_folder(node) or plain_folder
 
     def spare_folders(self, node: Node, links: Sequence[Link]) -> tuple[str, ...]:
-        if not (hosts := self.packages.possible_hosts(node)) or self.target.python_code.names(node.name):
+        if not (hosts := self.packages.plugins.unhooked_hosts(node)) or self.target.python_code.names(node.name):
             return ()
         # On the build machine, PATH served whichever of them opened it.
         if any(link.kind == "host" for link in links):
-            return tuple(dict.fromkeys(host.folder if is_plain else node.folder for host, is_plain in hosts))
+            return tuple(dict.fromkeys(host.node.folder if host.is_plain else node.folder for host in hosts))
         # Python may open it, and so may a program that no hook can lead to.
-        program, is_plain = self.packages.plugin_host(node) or (None, False)
-        return (program.folder,) if program and is_plain and not self._plugin_folder(node) else ()
+        program = self.packages.plugins.nearest_program(node)
+        return (program.node.folder,) if program and program.is_plain and not self._plugin_folder(node) else ()
 
     def preload_folders(self, graph: Graph) -> tuple[str, ...]:
-        outside = (node for node in graph.links if self.packages.is_standalone(node) and not places.in_site(node.place))
+        plugins = self.packages.plugins
+        outside = (node for node in graph.links if plugins.is_standalone(node) and not places.in_site(node.place))
         is_needed = any(dlls.imports_any(node.images[0], dlls.PLAIN_LOADS) for node in outside)
-        return (self._libs_folder(),) if is_needed and self.packages.has_python_loaders else ()
+        return (self._libs_folder(),) if is_needed and plugins.has_python_loaders else ()
 
     def can_reach(self, node: Node, place: str, target: str) -> bool:
         folder = posixpath.dirname(place)
@@ -166,16 +167,16 @@ class Windows(Platform):
 
     def _plugin_folder(self, node: Node) -> str | None:
         """Return where the DLLs of a plugin must lie, if it may be opened where no hook has run."""
-        packages = self.packages
-        program, is_plain = packages.plugin_host(node) or (None, False)
-        if program and is_plain:
+        plugins = self.packages.plugins
+        program = plugins.nearest_program(node)
+        if program and program.is_plain:
             # A plain LoadLibrary searches the program's folder. If Python opens the plugin too, a hook must add that.
-            can_hook = packages.hook_for(node.place) and places.in_site(program.place)
-            if can_hook or not packages.has_python_loaders:
-                return program.folder
+            can_hook = self.packages.hook_for(node.place) and places.in_site(program.node.place)
+            if can_hook or not plugins.has_python_loaders:
+                return program.node.folder
         elif program:
             return node.folder
-        return node.folder if packages.is_standalone(node) and packages.has_early_loader else None
+        return node.folder if plugins.is_standalone(node) and plugins.early_hosts else None
 
     def _first_on_lib_path(self, name: str, host: HostSearch) -> PeImage | None:
         """Return the DLL that the search would find in `host.lib_path`, unless its folder is Windows's or Wine's."""

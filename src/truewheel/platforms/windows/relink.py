@@ -9,9 +9,10 @@ from truewheel.binary.pe.editor import PeEdit
 from truewheel.errors import Finding, FormatError, new_finding, problem
 from truewheel.graph import Link
 from truewheel.platforms.base import Edit, Placement, Relinked
-from truewheel.platforms.windows.dlls import LOADS_WITH_FLAGS, PLAIN_LOADS, as_pe, imports_any, is_only_forwarded_to
+from truewheel.platforms.windows.dlls import PLAIN_LOADS, as_pe, imports_any, is_only_forwarded_to
 from truewheel.platforms.windows.hook import Hook, read_hook, with_hook
 from truewheel.platforms.windows.packages import Packages
+from truewheel.platforms.windows.plugins import Plugins, can_open_dlls
 from truewheel.wheel import places
 from truewheel.wheel.python_code import PythonCode
 
@@ -41,7 +42,8 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
     for root in placements:
         if not root.is_copy:
             by_hook.setdefault(packages.hook_for(root.place), []).append(root)
-    unhooked = [root for root in by_hook.pop(None, ()) if root.node.is_extension or packages.is_standalone(root.node)]
+    is_standalone = packages.plugins.is_standalone
+    unhooked = [root for root in by_hook.pop(None, ()) if root.node.is_extension or is_standalone(root.node)]
     hooks = {module: _for_python(roots, by_place).as_hook(module) for module, roots in by_hook.items() if module}
 
     # Any of the wheel's modules can open a DLL by its path, without importing the package that holds it.
@@ -55,14 +57,10 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
     below = _for_python([by_place[place] for place in named if place in by_place], by_place)
     opened.preloaded.update(named, below.preloaded)
     if opened != _Wanted():
-        for module in packages.entry_modules:
+        for module in packages.python.entry_modules:
             hooks[module] = _merged(hooks.get(module, Hook()), opened.as_hook(module))
 
-    for_plugins = {
-        root.place: _plugins_dlls_beside(root, by_place, packages)
-        for root in unhooked
-        if root.node in packages.early_plain_loaders
-    }
+    for_plugins = _plugins_dlls_beside(unhooked, by_place, packages.plugins)
     findings = [
         _no_hook_finding(root)
         for root in unhooked
@@ -71,10 +69,12 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
     for root, _, link, target in _closure(unhooked, by_place):
         if link.provider:
             findings.append(_no_package_finding(root, link.provider.distribution, target))
-        elif not places.in_site(target) and link.kind == "host" and (opener := packages.plain_opener(root.node)):
+        elif (
+            not places.in_site(target) and link.kind == "host" and (opener := packages.plugins.plain_opener(root.node))
+        ):
             findings.append(_no_route_finding(root, opener))
 
-    is_opened_natively = any(imports_any(one.node.images[0], PLAIN_LOADS + LOADS_WITH_FLAGS) for one in placements)
+    is_opened_natively = any(can_open_dlls(one.node) for one in placements)
     extensions = [root for root in unhooked if root.node.is_extension and is_opened_natively]
     new_imports = {
         root.place: dict(_imports_of(root, [*root.included, *for_plugins.get(root.place, ())], by_place))
@@ -107,8 +107,8 @@ def _closure(
 
 def _is_opened_with_flags(root: Placement, packages: Packages) -> bool:
     """Return whether a program may open a plugin with LoadLibraryEx, whose flags do not carry over to a delay-load."""
-    program, is_plain = packages.plugin_host(root.node) or (None, False)
-    return program is not None and not is_plain
+    program = packages.plugins.nearest_program(root.node)
+    return program is not None and not program.is_plain
 
 
 def _delay_loads(roots: Sequence[Placement], by_place: Mapping[str, Placement]) -> dict[str, set[str]]:
@@ -144,10 +144,10 @@ def _for_opening(by_place: Mapping[str, Placement], packages: Packages) -> _Want
     A plain LoadLibrary searches neither added folders nor the DLL's own. The build machine served it through PATH.
     """
     own = [root for root in by_place.values() if not root.is_copy and _has_targets(root)]
-    standalone = [root for root in own if packages.is_standalone(root.node)]
+    standalone = [root for root in own if packages.plugins.is_standalone(root.node)]
     wanted = _for_python([root for root in standalone if packages.hook_for(root.place)], by_place)
     roots = [root for root in own if not (root.node.is_extension or root.node.is_program)]
-    if roots and packages.opens_plainly:
+    if roots and packages.python.opens_plainly:
         # Unlike PATH, this leaves no other DLL of the name a chance.
         wanted.preloaded.update(target for root in standalone for _, target in root.links if target)
         wanted.folders.update(posixpath.dirname(target) for *_, target in _closure(standalone, by_place))
@@ -177,12 +177,18 @@ def _opened_by_name(placements: Sequence[Placement], python_code: PythonCode, al
     return sorted(named | included)
 
 
-def _plugins_dlls_beside(root: Placement, by_place: Mapping[str, Placement], packages: Packages) -> list[str]:
-    """Return the copies beside an extension of the DLLs that plugins link. Once loaded, any search finds them."""
-    plugins = (one for one in by_place.values() if not one.is_copy and packages.is_standalone(one.node))
-    names = {posixpath.basename(target) for plugin in plugins for _, target in plugin.links if target}
-    beside = (f"{posixpath.dirname(root.place)}/{name}" for name in sorted(names))
-    return [place for place in beside if place in by_place and by_place[place].is_copy]
+def _plugins_dlls_beside(
+    roots: Sequence[Placement], by_place: Mapping[str, Placement], plugins: Plugins
+) -> dict[str, list[str]]:
+    """Return the copies beside each early host of the DLLs that plugins link. Once loaded, any search finds them."""
+    hosts = {host.node for host in plugins.early_plain_hosts}
+    standalone = (one for one in by_place.values() if not one.is_copy and plugins.is_standalone(one.node))
+    names = {posixpath.basename(target) for plugin in standalone for _, target in plugin.links if target}
+    copies: dict[str, list[str]] = {}
+    for place in sorted(by_place):
+        if by_place[place].is_copy and posixpath.basename(place) in names:
+            copies.setdefault(posixpath.dirname(place), []).append(place)
+    return {root.place: copies.get(posixpath.dirname(root.place), []) for root in roots if root.node in hosts}
 
 
 def _imports_of(root: Placement, wanted: Sequence[str], by_place: Mapping[str, Placement]) -> Iterator[tuple[str, int]]:
@@ -218,7 +224,7 @@ def _merged(one: Hook, other: Hook) -> Hook:
 def _hooked_sources(hooks: Mapping[str, Hook], packages: Packages) -> Iterator[tuple[str, bytes]]:
     """Yield the place and the new source of each module whose hook changes."""
     for place, hook in sorted(hooks.items()):
-        source = packages.source(place) or b""
+        source = packages.python.source(place) or b""
         old = read_hook(source)
         new = _merged(old, hook)
         if new == old:
