@@ -94,7 +94,12 @@ def show_published():
     for requirement in PUBLISHED:
         wheel = workloads.published(requirement)
         print(f" {requirement}")
-        compare(measure("truewheel", "show", wheel), {"auditwheel": measure("auditwheel", "show", wheel, runs=1)})
+        ours, peer = in_turns(
+            partial(measure, "truewheel", "show", wheel, runs=3),
+            partial(measure, "auditwheel", "show", wheel, runs=1),
+            runs=3,
+        )
+        compare(ours, {"auditwheel": peer})
 
 
 def check_published():
@@ -102,8 +107,12 @@ def check_published():
     for requirement in PUBLISHED:
         wheel = workloads.published(requirement)
         print(f" {requirement}")
-        peers = measure("sh", "-c", 'auditwheel show "$0" && twine check "$0"', wheel, runs=1)
-        compare(measure("truewheel", "check", wheel, "--for", "pypi"), {"auditwheel show + twine check": peers})
+        ours, peers = in_turns(
+            partial(measure, "truewheel", "check", wheel, "--for", "pypi", runs=3),
+            partial(measure, "sh", "-c", 'auditwheel show "$0" && twine check "$0"', wheel, runs=1),
+            runs=3,
+        )
+        compare(ours, {"auditwheel show + twine check": peers})
 
 
 def diff():
