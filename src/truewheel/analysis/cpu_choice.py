@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from truewheel.binary import read_images
-from truewheel.binary.image import Detail
+from truewheel.binary.image import Detail, Image
 from truewheel.binary.x86.reader import has_cpuid
 from truewheel.errors import FormatError
 from truewheel.graph import Graph, Node
@@ -19,7 +19,7 @@ from truewheel.util.files import map_file
 from truewheel.util.pieces import Buffer
 from truewheel.wheel.wheelfile import Wheel
 
-# How projects name a file, or its folder, that is built for one kind of CPU.
+# How projects name a file, a folder or a function that is built for one kind of CPU.
 _VARIANT = re.compile(
     r"(?<!no)(?<!no[_-])(avx|haswell|broadwell|(sky|ice|alder|cannon|cascade|cooper|tiger)lake|(sandy|ivy)bridge"
     r"|sapphirerapids|piledriver|x86.64.v[34]|(?<![a-z])(fma|amx|bmi|zen\d|znver\d)(?![a-z]))",
@@ -57,20 +57,24 @@ class CpuChoice:
         """Return whether a binary has `cpuid`, or imports something that may stand in for it."""
         if node not in self._asks:
             data = self._read(node)
-            try:
-                images = node.images if node.in_wheel else read_images(data, Detail.SYMBOLS)
-            except FormatError:
-                images = node.images
             self._asks[node] = any(
                 any(map(_ASKS.search, image.imported_symbols())) or has_cpuid(data, image)
-                for image in images
+                for image in _with_symbols(node, data)
                 if image.is_x86_64
             )
         return self._asks[node]
 
     def has_dispatcher(self, node: Node) -> bool:
-        """Return whether the binary that loads this one asks the CPU, and so may choose among its functions."""
-        return node in self._graph.parents and self.asks_cpu(self._graph.parents[node])
+        """Return whether the binary that links this one asks the CPU, and calls what is named for one kind of CPU.
+
+        To ask is not enough: much code does that for its own sake, as Rust's standard library does.
+        """
+        user = self._graph.parents.get(node)
+        if not user or not self.asks_cpu(user):
+            return False
+        exports = {name for image in _with_symbols(node, self._read(node)) for name in image.exports or ()}
+        imports = (name for image in _with_symbols(user, self._read(user)) for name in image.imported_symbols())
+        return _is_named_for_a_cpu(node) or any(map(_VARIANT.search, exports.intersection(imports)))
 
     def links_one_that_asks(self, node: Node) -> bool:
         """Return whether a library that this binary links asks the CPU, and so may pass on the answer."""
@@ -169,6 +173,14 @@ class CpuChoice:
     @cached_property
     def _plain_names(self) -> set[str]:
         return {node.name for node in self._graph.links if not _is_named_for_a_cpu(node)}
+
+
+def _with_symbols(node: Node, data: Buffer) -> tuple[Image, ...]:
+    """Return a binary's images with their symbols, which are not read at first for a library of this machine."""
+    try:
+        return node.images if node.in_wheel else read_images(data, Detail.SYMBOLS)
+    except FormatError:
+        return node.images
 
 
 def _is_named_for_a_cpu(node: Node) -> bool:

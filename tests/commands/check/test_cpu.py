@@ -273,13 +273,22 @@ def test_the_bytes_of_cpuid_inside_another_instruction_ask_nothing(elf):
     assert verdict(with_library(elf, elf.library("x", code, *WITH_NOTE, "-mavx2"))).startswith("warning")
 
 
-def test_the_note_of_a_library_whose_user_asks_the_cpu_is_no_finding(elf):
-    kernels = elf.library("dep", LOOP.format("void dep(void)"), *WITH_NOTE, "-mavx2")
-    for condition, expected in (("HAS_AVX", ""), ("1", "warning")):
-        code = (ASKS if condition != "1" else "") + f"void dep(void); void add(void) {{ if ({condition}) dep(); }}"
-        user = elf.library("x", code, "-Wl,-rpath,$ORIGIN", calls=["dep"])
-        wheel = elf.pack({"pkg/libx.so": user, "pkg/libdep.so": kernels}, "py3-none-linux_x86_64")
-        assert verdict(wheel).partition(" ")[0] == expected
+@pytest.mark.parametrize(
+    ("library", "function", "body", "expected"),
+    [
+        ("dep", "add_avx2", "if (HAS_AVX) add_avx2();", ""),
+        ("dep_haswell", "dep", "if (HAS_AVX) dep();", ""),
+        ("dep", "add_avx2", "add_avx2();", "warning"),
+        ("dep", "dep", "is_fast = HAS_AVX; dep();", "warning"),
+    ],
+)
+def test_a_library_is_excused_by_a_user_that_asks_the_cpu_and_a_name_for_one(elf, library, function, body, expected):
+    kernels = elf.library(library, LOOP.format(f"void {function}(void)"), *WITH_NOTE, "-mavx2")
+    code = (ASKS if "HAS_AVX" in body else "") + f"int is_fast; void {function}(void); void add(void) {{ {body} }}"
+    user = elf.library("x", code, "-Wl,-rpath,$ORIGIN", calls=[library])
+    assert dies(sys.executable, "-S", "-c", f"import ctypes; ctypes.CDLL('{user}').add()") == bool(expected)
+    wheel = elf.pack({"pkg/libx.so": user, f"pkg/{kernels.name}": kernels}, "py3-none-linux_x86_64")
+    assert verdict(wheel).partition(" ")[0] == expected
 
 
 @pytest.mark.parametrize(
