@@ -248,3 +248,32 @@ def test_a_program_opens_a_plugin_that_counts_on_its_package(win):
         ).stdout
 
     assert output(twin) == "42" != output(wheel)
+
+
+BESIDE_ITSELF = """#include <windows.h>
+    #include <string.h>
+    __declspec(dllexport) int core(void) {
+        char path[MAX_PATH];
+        GetModuleFileNameA(GetModuleHandleA("core.dll"), path, sizeof path - 16);
+        strcpy(strrchr(path, '\\\\') + 1, "plugin.dll");
+        HMODULE dll = LoadLibraryA(path);
+        return dll ? ((int (*)(void))GetProcAddress(dll, "plugin"))() : -1;
+    }
+    __declspec(dllexport) int service(void) { return 1; }"""
+ADDS_LIBS = "import os\nos.add_dll_directory(os.path.join(os.path.dirname(__file__), 'libs'))\n"
+
+
+@pytest.mark.parametrize("last_line", ["from pkg import _ext", "import pkgutil"], ids=["own package", "namespace"])
+def test_a_library_stays_beside_its_plugins_in_a_package_that_extends_its_path(win, last_line):
+    win.library(value=41)
+    core = win.link(win.output("core.dll"), BESIDE_ITSELF)
+    code = "int service(void), dep(void); __declspec(dllexport) int plugin(void) { return service() + dep(); }"
+    plugin = win.link(win.output("plugin.dll"), code, win.import_library("core.dll", "service"), calls=["dep"])
+    declarations = "int core(void); IMPORT void *LoadLibraryA(const char *);"
+    ext = win.extension(code=sources.extension('core() + !LoadLibraryA("kernel32")', declarations), calls=["core"])
+    init = f"__path__ = __import__('pkgutil').extend_path(__path__, __name__)\n{ADDS_LIBS}{last_line}\n"
+    files = {"pkg/__init__.py": init, "pkg/libs/core.dll": core, "pkg/libs/plugin.dll": plugin}
+    repaired = win.repair(win.wheel(ext, files))
+    assert win.value(repaired) == 42
+    is_hooked = b"truewheel" in (win.install(repaired) / "pkg/__init__.py").read_bytes()
+    assert is_hooked == ("_ext" in last_line)

@@ -74,7 +74,7 @@ class _Layout:
                 place = moved_place(self._wheel, node.place) if node in moved else node.place
                 self._queue.append((node, place, self._platform.bundle_folder(node, place)))
         for library, folder in self._spares:
-            if not (library.in_wheel and self._wheel.member_at(f"{folder}/{library.name}")):
+            if not (library.in_wheel and self._has_already(folder, library)):
                 self._copy(library, folder)
         for folder in dict.fromkeys([*self._folders_for_python(), *self._platform.preload_folders(self._graph)]):
             self._included[folder] = list(self._place_included(folder))
@@ -88,6 +88,23 @@ class _Layout:
             reachable = tuple(path for path in included if self._platform.can_reach(node, place, path))
             placements.append(Placement(node, place, links, reachable))
         return [*placements, *self._aliases]
+
+    def _has_already(self, folder: str, library: Node) -> bool:
+        """Return whether one of the wheel's libraries lies in `folder`, or is loaded with a binary that does.
+
+        A spare copy would be loaded in its stead, and would not find the files that lie beside the original.
+        """
+        return bool(self._wheel.member_at(f"{folder}/{library.name}")) or library in self._loaded_from[folder]
+
+    @cached_property
+    def _loaded_from(self) -> dict[str, set[Node]]:
+        """For each folder that is to get spare copies, all that its extensions and programs load."""
+        edges = reach.downward(self._graph)
+        starts = [root for root in self._graph.roots if root.is_extension or root.is_program]
+        folders = {folder for _, folder in self._spares}
+        return {
+            folder: set(reach.reached(edges, [one for one in starts if one.folder == folder])) for folder in folders
+        }
 
     def _plugins_of_namesake(self, node: Node) -> list[str]:
         """Return the places of the libraries that the wheel's own build of a bundled library would have found."""

@@ -9,7 +9,6 @@ from truewheel.platforms.windows.hook import without_hook
 from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
 
-# Several distributions ship such a file under one name, and the last one installed wins.
 _OLD_STYLE_NAMESPACE = re.compile(rb"extend_path\(|declare_namespace\(")
 _OPENS_A_LIBRARY = re.compile(rb"DLL\(|LoadLibrary|load_library\(|dlopen\(")
 _OPENS_PLAINLY = re.compile(rb"winmode|dlopen\(|LoadLibrary(Ex)?[AW]")
@@ -41,7 +40,7 @@ class PythonFiles:
         for folder in enclosing_folders(place):
             if folder not in self._hookable:
                 source = None if folder in self._unhookable else self.source(f"{folder}/__init__.py")
-                self._hookable[folder] = source is not None and not _OLD_STYLE_NAMESPACE.search(source)
+                self._hookable[folder] = source is not None and not _is_shared_init(folder, source)
             if self._hookable[folder]:
                 return f"{folder}/__init__.py"
         return None
@@ -125,6 +124,17 @@ def enclosing_folders(place: str) -> Iterator[str]:
     for step in places.in_site_path(place).split("/")[:-1]:
         folder = f"{folder}/{step}"
         yield folder
+
+
+def _is_shared_init(folder: str, source: bytes) -> bool:
+    """Return whether an __init__.py is one that several distributions ship, so that the last one installed wins.
+
+    That is an old-style namespace's, unless it imports modules of its own package, which the others would lack.
+    """
+    if not _OLD_STYLE_NAMESPACE.search(source):
+        return False
+    package = re.escape(places.in_site_path(folder).replace("/", ".").encode(errors="replace"))
+    return not re.search(rb"(?m)^[ \t]*(from +\.|(from|import) +%s\b)" % package, source)
 
 
 def _stem(dll: Node) -> bytes:
