@@ -40,7 +40,7 @@ def unlicensed(subject: WheelSubject) -> Iterator[Finding]:
     ]
     notice_text = b"\n".join(wheel.archive.read_small(name) for name in notices).lower()
     if unnamed := [node for node in uncredited if _stem(node.name).encode() not in notice_text]:
-        names = [node.name for node in unnamed]
+        names = list(dict.fromkeys(node.name for node in unnamed))
         # Of another tool's bundle this is only a guess, by name. truewheel's own has lost its record.
         severity: Severity = "warning" if any(node.location in wheel.manifest.bundled for node in unnamed) else "note"
         cause = "is bundled, but no licence file or SBOM covers it"
@@ -53,7 +53,7 @@ def gaps(subject: WheelSubject) -> Iterator[Finding]:
     wheel = subject.wheel
     unowned, without_text = recorded_gaps(wheel)
     if members := [member for member in unowned if member in wheel.archive.members]:
-        names = [posixpath.basename(member) for member in members]
+        names = list(dict.fromkeys(map(posixpath.basename, members)))
         cause = "is bundled, but no licence file or SBOM covers it"
         hint = declaring_hint(wheel.manifest.bundled.get(members[0], names[0]))
         yield new_finding("unlicensed", abbreviate(names, _MOST_NAMES_SHOWN), cause, hint)
