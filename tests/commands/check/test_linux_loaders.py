@@ -327,19 +327,30 @@ def test_a_plugin_may_need_the_library_that_opens_it(elf):
         assert findings(elf.pack({**files, **others}))["unreachable-library"].startswith("error")
 
 
-def test_a_library_that_only_a_plugin_lacks(elf):
-    def wheel(looked_up):
-        host = f'#include <dlfcn.h>\nint dep(void) {{ return 42 + !!dlsym(dlopen("libplugin.so", 2), "{looked_up}"); }}'
-        files = {"pkg/libdep.so": elf.library("dep", host)}
-        elf.library("gone")
-        files["pkg/plugins/libplugin.so"] = elf.library(
-            "plugin_start", None, "-Wl,-rpath,$ORIGIN/..", calls=["dep", "gone"]
-        )
-        return elf.wheel(elf.extension("-Wl,-rpath,$ORIGIN"), files)
+def host_and_plugin(elf, looked_up, folder):
+    """A library that looks a name up, and its plugin, which needs a library that is left out."""
+    host = f'#include <dlfcn.h>\nint dep(void) {{ return 42 + !!dlsym(dlopen("libplugin.so", 2), "{looked_up}"); }}'
+    files = {"pkg/libdep.so": elf.library("dep", host)}
+    elf.library("gone")
+    plugin = elf.library("dep_plugin_start", None, "-Wl,-rpath,$ORIGIN:$ORIGIN/..", calls=["dep", "gone"])
+    return {**files, f"{folder}/libplugin.so": plugin}
 
-    assert findings(wheel("plugin_start"))["missing-library"].startswith("warning libgone.so")
-    assert findings(wheel("another_name"))["missing-library"].startswith("error libgone.so")
-    assert not import_error(elf, wheel("plugin_start"), "import pkg._ext as e; assert e.value() == 42")
+
+@pytest.mark.parametrize("folder", ["pkg/plugins", "pkg"])
+@pytest.mark.parametrize(
+    ("looked_up", "severity"),
+    [("dep_plugin_start", "warning"), ("dep_plugin_", "warning"), ("dep_", "error"), ("another_name", "error")],
+)
+def test_a_library_that_only_a_plugin_lacks(elf, folder, looked_up, severity):
+    files = host_and_plugin(elf, looked_up, folder)
+    wheel = elf.wheel(elf.extension("-Wl,-rpath,$ORIGIN"), files)
+    assert findings(wheel)["missing-library"].startswith(f"{severity} libgone.so")
+    assert not import_error(elf, wheel, "import pkg._ext as e; assert e.value() == 42")
+
+
+def test_the_only_way_into_a_folder_of_libraries_is_no_plugin(elf):
+    wheel = elf.pack(host_and_plugin(elf, "dep_plugin_start", "pkg"), "py3-none-linux_x86_64")
+    assert findings(wheel)["missing-library"].startswith("error libgone.so")
 
 
 def test_the_order_in_which_a_package_loads_its_libraries(elf):

@@ -11,6 +11,7 @@ from truewheel.wheel.wheelfile import Wheel
 # A plugin has few entry points, and a name that is looked up is neither short nor mangled.
 _MOST_NAMES = 50
 _SHORTEST_NAME = 6
+_FEWEST_WORDS = 2  # In the start of a name. The first alone is most often the project's, and is on everything.
 
 
 class Plugins:
@@ -26,7 +27,8 @@ class Plugins:
     def roots(self) -> set[Node]:
         """The roots that link a library which opens libraries and has the name of one of their functions as a string.
 
-        Python code must not name them, and they must lie in another folder than that host.
+        Python code must not name them. One in that host's own folder may be what Python opens by a computed name, so
+        there Python must have another way into the host.
         """
         hosts = [node for node in self._graph.links if auditing.opens_libraries(node)]
         loaded = reach.gathered(self._edges, {host: 1 << index for index, host in enumerate(hosts)})
@@ -35,14 +37,14 @@ class Plugins:
             if not root.is_extension and not root.is_program:
                 names = _entry_points(root)
                 for host in reach.chosen(hosts, loaded[root]):
-                    if host.folder != root.folder:
+                    if host.folder != root.folder or host in self._loaded_by_python:
                         candidates.setdefault(host, {})[root] = names
         found: set[Node] = set()
         for host, plugins in candidates.items():
             # Among many names, one could be in the host by chance. So only small plugins tell what it looks up.
             few = (names for root, names in plugins.items() if root not in found and len(names) <= _MOST_NAMES)
-            looked_up = self._looked_up(host, Counter(name for names in few for name in names))
-            found |= {root for root, names in plugins.items() if not looked_up.isdisjoint(names)}
+            if looked_up := self._looked_up(host, Counter(text for names in few for text in _spellings(names))):
+                found |= {root for root, names in plugins.items() if not looked_up.isdisjoint(_spellings(names))}
         return {root for root in found if not self._code.names(root.name)}
 
     @cached_property
@@ -50,6 +52,12 @@ class Plugins:
         """The binaries that only plugins load."""
         needed = reach.reached(self._edges, (root for root in self._graph.roots if root not in self.roots))
         return self._graph.links.keys() - needed
+
+    @cached_property
+    def _loaded_by_python(self) -> set[Node]:
+        """The extensions, the libraries that Python code opens by name, and all that those link."""
+        entries = (node for node in self._graph.roots if node.is_extension or self._code.openings_of(node.name))
+        return set(reach.reached(self._edges, entries))
 
     def _looked_up(self, host: Node, names: Counter[str]) -> set[str]:
         """Return those of the commonest `names` that `host` has as strings, and not as symbols of its own."""
@@ -65,3 +73,9 @@ class Plugins:
 def _entry_points(node: Node) -> list[str]:
     """Return the exports by which a host could enter a library."""
     return [name for name in node.images[0].exports or () if name[:1].isalpha() and len(name) >= _SHORTEST_NAME]
+
+
+def _spellings(names: list[str]) -> set[str]:
+    """Return functions' names, and each start of one, such as `solver_register_`, to which a host may add the rest."""
+    split = (name.split("_") for name in names)
+    return {*names, *("_".join(words[:count]) + "_" for words in split for count in range(_FEWEST_WORDS, len(words)))}
