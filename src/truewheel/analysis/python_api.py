@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Set
+from dataclasses import replace
 from functools import cache
 
 from truewheel.errors import Finding, new_finding
@@ -21,9 +22,9 @@ def python_api_findings(name: WheelName, graph: Graph, platform: Platform) -> It
     used = {node: symbols for node in graph.links if (symbols := python_symbols(graph, node))}
     if not used:
         return
-    public = _public_api(name)
-    strangers = {symbol for symbols in used.values() for symbol in symbols if symbol.startswith("Py")}
-    strangers = set() if public is None else strangers - public
+    claimed = _claimed_api(name)
+    judged = {symbol for node, symbols in used.items() for symbol in symbols if _can_be_judged(node, symbol)}
+    strangers = set() if claimed is None else judged - claimed
     if strangers and set(name.abis) <= set(_ANY_VERSION):
         strangers -= _stable_since().keys()  # It has those of Windows, and of later versions.
     if strangers and not platform.lists_python_symbols:
@@ -43,9 +44,9 @@ def lost_with_libpython(name: WheelName, graph: Graph) -> Iterator[Finding]:
     """
     minors = [int(match[1]) for tag in name.pythons if (match := re.fullmatch(r"cp3(\d+)", tag))]
     for node, link in graph.all_links("interpreter"):
-        if minors and "libpython" in link.need.name and (oldest := _public_symbols().get(f"cp3{min(minors)}")):
-            public = set().union(*_public_symbols().values())
-            if lacking := (python_symbols(graph, node) & public) - oldest:
+        if minors and "libpython" in link.need.name and (oldest := _symbols_by_abi().get(f"cp3{min(minors)}")):
+            used = python_symbols(graph, node) & _of_any_version()
+            if lacking := used - oldest:
                 cause = f"takes {format_symbols(lacking)} from {link.need.name}, which Python 3.{min(minors)} lacks"
                 hint = "Build with the headers of the oldest Python that the tag names, and do not link its library."
                 yield new_finding("python-tag", node.location, cause, hint)
@@ -53,7 +54,7 @@ def lost_with_libpython(name: WheelName, graph: Graph) -> Iterator[Finding]:
 
 def has_api_list(name: WheelName) -> bool:
     """Return whether it is known which symbols the claimed Pythons export."""
-    return _public_api(name) is not None
+    return _claimed_api(name) is not None
 
 
 def python_symbols(graph: Graph, node: Node) -> set[str]:
@@ -67,19 +68,25 @@ def python_symbols(graph: Graph, node: Node) -> set[str]:
     return imported
 
 
-def _public_api(name: WheelName) -> Set[str] | None:
-    """Return the public symbols of a wheel's one CPython, or of all if it is for any; None if unlisted."""
-    by_abi = _public_symbols()
+def _can_be_judged(node: Node, symbol: str) -> bool:
+    """Return whether a Python lacks `symbol` if its list does.
+
+    Private symbols differ with the system and the build. So one counts only if another version's list has it, and
+    never on Windows.
+    """
+    return symbol.startswith("Py") or (symbol in _of_any_version() and node.images[0].system != "windows")
+
+
+def _claimed_api(name: WheelName) -> Set[str] | None:
+    """Return the symbols of a wheel's one CPython, or of all if it is for any; None if unlisted."""
+    by_abi = _symbols_by_abi()
     if set(name.abis) <= set(_ANY_VERSION) and all(python.startswith(("cp", "py")) for python in name.pythons):
-        return set().union(*by_abi.values())
+        return _of_any_version()
     return by_abi.get(name.abis[0]) if len(name.abis) == 1 else None
 
 
 def _undefined(name: WheelName, graph: Graph, used: Mapping[Node, set[str]], strangers: Set[str]) -> Iterator[Finding]:
-    """Report those of `strangers` that no library defines either.
-
-    Only public symbols count, since private ones come and go with patch releases.
-    """
+    """Report those of `strangers` that no library defines either."""
     links = graph.with_beside()
     undefined = set(strangers)
     for node in links:
@@ -97,14 +104,21 @@ def _undefined(name: WheelName, graph: Graph, used: Mapping[Node, set[str]], str
         lacking = symbols & undefined
         if lacking and node.images[0].system == "windows":
             # The lists are Linux's, so only a symbol of another version is known not to be in Python's DLL.
-            if name.abis[0] not in _ANY_VERSION and (others := lacking & set().union(*_public_symbols().values())):
-                yield undefined_finding(node, others, f"neither the wheel nor {python}")
+            if name.abis[0] not in _ANY_VERSION and (others := lacking & _of_any_version()):
+                yield _undefined_finding(node, others, python)
         elif node in settled or not lacking:
             continue
         elif node in unreadable:
             yield unknown_symbols(node, lacking, "a library that it links cannot be looked into here")
         else:
-            yield undefined_finding(node, lacking, f"neither the wheel nor {python}")
+            yield _undefined_finding(node, lacking, python)
+
+
+def _undefined_finding(node: Node, symbols: Set[str], python: str) -> Finding:
+    finding = undefined_finding(node, symbols, f"neither the wheel nor {python}")
+    if symbols <= _of_any_version():
+        return replace(finding, hint="Other versions of Python have that. Build it for the one that the tag names.")
+    return finding
 
 
 def _stable_abi(name: WheelName, node: Node, used: set[str]) -> Iterator[Finding]:
@@ -145,10 +159,16 @@ def _stable_since() -> Mapping[str, int]:
 
 
 @cache
-def _public_symbols() -> Mapping[str, set[str]]:
-    """Return CPython's public symbols by ABI tag, from the file that scripts/update-python-exports writes."""
+def _symbols_by_abi() -> Mapping[str, set[str]]:
+    """Return CPython's symbols by ABI tag, from the file that scripts/update-python-exports writes."""
     symbols: dict[str, set[str]] = {}
     for abis, names in read_name_groups(__file__, "python_exports.txt"):
         for abi in abis.split():
             symbols.setdefault(abi, set()).update(names)
     return symbols
+
+
+@cache
+def _of_any_version() -> Set[str]:
+    """Return the symbols that any listed CPython exports."""
+    return set().union(*_symbols_by_abi().values())
