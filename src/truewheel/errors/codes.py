@@ -103,7 +103,7 @@ _TAG = {
     ),
     "no-binaries": Code(
         "warning",
-        "A platform is claimed, and there is no native code",
+        "A platform is claimed, and there is no native code, or none that the wrapper seems to open",
         also={"error": "in `repair`, which has nothing to do"},
         works_locally=True,
     ),

@@ -77,6 +77,11 @@ class PythonCode:
         """Return whether any file names this library, as code that opens it or a table of its names would."""
         return bool(self.openings_of(file_name)) or stem_of(file_name) in self._library_names
 
+    def alludes_to(self, file_name: str) -> bool:
+        """Return whether any file has the first word of a library's name, as it would to put that name together."""
+        word = re.split(r"[^a-z]", stem_of(file_name).lstrip("_"))[0].encode()
+        return any(word in text.lower() for text in self.sources.values())
+
     def openers_by_name(self, file_name: str) -> list[str]:
         """Return the modules that may hand the loader this very file name, with no folder."""
         quoted = [f"{quote}{file_name}{quote}".encode(errors="replace") for quote in "'\""]

@@ -169,6 +169,21 @@ def test_purelib_and_a_platform_with_no_code(elf, plain, good):
     assert_trips(elf.wheel(plain.read_bytes()[:999]), "bad-binary", twin=good)
 
 
+@pytest.mark.parametrize("left", ["libdep.so", "libgomp.so.1"])
+def test_a_wrapper_whose_own_library_is_left_out(elf, left):
+    code = "import ctypes\n# It needs libgomp.\nname = 'sdk'\nctypes.CDLL(f'{__path__[0]}/lib{name}2.so')"
+    files = {"pkg/__init__.py": code, f"pkg/{left}": elf.library(file=left)}
+    whole = elf.pack({**files, "pkg/libsdk2.so": elf.library("sdk2")}, "py3-none-linux_x86_64")
+    assert_trips(elf.pack(files, "py3-none-linux_x86_64"), "no-binaries", left, severity="warning", twin=whole)
+
+
+def test_a_private_symbol_that_only_other_pythons_have(elf):
+    ext = calling(elf, "_PyUnicode_Ready")
+    wrong, right = (elf.wheel(ext, tag=f"{abi}-{abi}-linux_x86_64") for abi in ("cp312", "cp311"))
+    assert_trips(wrong, "undefined-symbol", "_PyUnicode_Ready", twin=right)
+    assert not findings(elf.wheel(calling(elf, "_PyOfThisBuildAlone"), tag="cp312-cp312-linux_x86_64"))
+
+
 @pytest.mark.parametrize(
     ("symbol", "cause", "twin_tag"),
     [("_PyLong_Sign", "outside the stable ABI", "cp310-cp310"), ("PyType_GetName", "only from 3.11", "cp311-abi3")],

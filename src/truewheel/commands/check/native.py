@@ -8,6 +8,7 @@ from truewheel.errors import Finding, TruewheelError, new_finding
 from truewheel.errors.codes import CODES
 from truewheel.errors.hints import DATA, Hint
 from truewheel.graph import EXTENSION_NAME
+from truewheel.util.text import abbreviate
 from truewheel.wheel.archive import is_executable
 
 
@@ -31,6 +32,23 @@ def executable_programs(native: SurveyedWheel) -> Iterator[Finding]:
         if node.is_program and not is_executable(members[node.location]):
             cause = "is a program, but is installed without permission to run"
             yield new_finding("not-executable", node.location, cause, "Run `truewheel repair` to make it executable.")
+
+
+def lost_main_library(native: SurveyedWheel) -> Iterator[Finding]:
+    """Report a wrapper whose own library seems to be left out, though what that library needs is there."""
+    graph, platform = native.survey.graph, native.survey.platform
+    code = platform.target.python_code
+    is_entered = any(node.is_extension or node.is_program or EXTENSION_NAME.search(node.name) for node in graph.links)
+    if is_entered or native.subject.scan.payload:
+        return
+    libraries = [node for node in graph.links if not platform.is_runtime(node.name)]
+    if not code.openers or (libraries and code.opener_of_listed_files):
+        return
+    if not any(code.alludes_to(node.name) for node in libraries):
+        names = abbreviate([node.name for node in graph.links])
+        cause = f"opens a library, but the wheel's only binaries are runtimes, or are named by no Python file: {names}"
+        hint = "If the library that it opens belongs in the wheel, check what the build packages."
+        yield new_finding("no-binaries", next(iter(code.openers)), cause, hint)
 
 
 def system_rules(native: SurveyedWheel) -> Iterator[Finding]:
@@ -79,5 +97,6 @@ SCAN_RULES = (
 RULES = (
     platform_tag,
     executable_programs,
+    lost_main_library,
     system_rules,
 )
