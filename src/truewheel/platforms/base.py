@@ -347,6 +347,11 @@ class Platform(ABC):
         """Return the places of the Python files that must load an included library, by an alias, for it to be found."""
         return ()
 
+    @cached_property
+    def search_widener(self) -> str | None:
+        """A Python file of the wheel that adds folders to the loader's search."""
+        return self.target.python_code.first_matching(self.search_path_code) if self.search_path_code else None
+
     def is_runtime(self, name: str) -> bool:
         """Return whether a file name is that of a compiler's runtime, which other packages load by that name too."""
         return False

@@ -5,6 +5,7 @@ import pytest
 from support import sources
 from support.checking import assert_trips, findings
 from support.pe import python, wine
+from support.workshop import cli
 
 OPENER = "import ctypes, os; core = ctypes.CDLL(os.path.join(os.path.dirname(__file__), {!r}), {})"
 MAIN = '\n#include <stdio.h>\nint main(int n, char **v) { printf("%d", run(v[1])); }'
@@ -277,3 +278,41 @@ def test_a_library_stays_beside_its_plugins_in_a_package_that_extends_its_path(w
     assert win.value(repaired) == 42
     is_hooked = b"truewheel" in (win.install(repaired) / "pkg/__init__.py").read_bytes()
     assert is_hooked == ("_ext" in last_line)
+
+
+@pytest.mark.parametrize("init", [{}, {"sdk/__init__.py": ""}], ids=["folder", "package that is not imported"])
+def test_a_library_that_python_code_may_lead_to_is_not_copied_away_from_its_plugins(win, init):
+    win.library(value=41)
+    core = win.link(win.output("core.dll"), f"{BESIDE_ITSELF} int dep(void); int (*used)(void) = dep;", calls=["dep"])
+    code = "int service(void), dep(void); __declspec(dllexport) int plugin(void) { return service() + dep(); }"
+    files = {
+        "sdk/libs/core.dll": core,
+        "sdk/libs/plugin.dll": win.link(
+            win.output("plugin.dll"), code, win.import_library("core.dll", "service"), calls=["dep"]
+        ),
+        "_ext.pyd": win.extension(calls=["core"]),
+        "api.py": ADDS_LIBS.replace("'libs'", "'sdk', 'libs'") + "from _ext import value",
+    }
+    repaired = win.repair(win.pack({**init, **files}))
+    assert "core.dll: is where the loader does not look, and is left there, since api.py may" in win.last.err
+    assert win.repair(repaired).read_bytes() == repaired.read_bytes()
+    assert win.value(repaired, "api") == 42
+
+
+def test_a_dll_is_not_copied_away_from_its_assembly(win):
+    assembly = '<assembly xmlns="urn:schemas-microsoft-com:asm.v1" manifestVersion="1.0">{}</assembly>'
+    identity = '<assemblyIdentity type="win32" name="Own" version="1.0.0.0"/>'
+    manifest = win.source(
+        assembly.format(f"<dependency><dependentAssembly>{identity}</dependentAssembly></dependency>"), ".manifest"
+    )
+    dll = win.link(
+        win.output("dep.dll"),
+        "__declspec(dllexport) int dep(void) { return 42; }",
+        win.resources(f'2 24 "{manifest}"\n'),
+    )
+    files = {"sdk/dep.dll": dll, "sdk/Own.manifest": assembly.format(identity), "_ext.pyd": win.extension()}
+    result = cli("repair", win.pack(files), "-w", win.root / "out")
+    assert (
+        result.status == 1
+        and "sdk/dep.dll: would have to be copied to dep.dll, away from its assembly Own" in result.err
+    )

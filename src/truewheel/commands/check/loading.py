@@ -65,7 +65,7 @@ class LoadOrder:
             return Excuse("note", f"{first.member} loads it beforehand")
         if link.entry in self._plugins.roots:
             return _AS_PLUGIN
-        file = mentions[0].member if mentions else self._widener
+        file = mentions[0].member if mentions else self._platform.search_widener
         if not file and answers_if_opened:
             file = self._code.opener_of_listed_files
         if file:
@@ -106,12 +106,6 @@ class LoadOrder:
         is_only_user = bool(entries) and all(other.member == mention.member for other in entries)
         is_early = is_only_user or self._code.runs_before(mention.member, entry.place)
         return is_early and self._code.always_runs(mention)
-
-    @cached_property
-    def _widener(self) -> str | None:
-        """A Python file that adds folders to the loader's search."""
-        pattern = self._platform.search_path_code
-        return self._code.first_matching(pattern) if pattern else None
 
     def _may_be_plugin(self, link: Link, answers_if_opened: bool) -> bool:
         """Return whether `link.entry` may be opened by a binary that has loaded the library, or searches for it."""

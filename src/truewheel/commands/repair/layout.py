@@ -30,6 +30,26 @@ def lay_out(
     return _Layout(wheel, graph, platform, read, no_rename).run(moved)
 
 
+def left_to_python(graph: Graph, platform: Platform) -> dict[tuple[Node, Link], Node]:
+    """Return the extensions' links that only a copy could mend, and that the package's own code may have mended.
+
+    A copy would be loaded in the library's stead, away from its plugins and data, so these are left as they are.
+    """
+    links = {
+        (user, link): library
+        for user, link, library in _out_of_reach(graph, platform)
+        if user.is_extension and not link.need.delayed  # A delay-load ignores the folders that Python adds.
+    }
+    return links if links and platform.search_widener else {}
+
+
+def _out_of_reach(graph: Graph, platform: Platform) -> Iterator[tuple[Node, Link, Node]]:
+    """Yield each user, link and library of the wheel that the loader does not find, and cannot be led to."""
+    for node, link in graph.all_links("wheel"):
+        if link.target and not link.reachable and not platform.can_reach(node, node.place, link.target.place):
+            yield node, link, link.target
+
+
 class _Layout:
     """The state of one walk over the graph, which places each binary and then what it needs."""
 
@@ -42,11 +62,12 @@ class _Layout:
         self._no_rename = no_rename
         self._own_names = {node.name for node in graph.links if node.in_wheel}
         self._linked = {link.target for _, link in graph.all_links("host")}
+        self._left = left_to_python(graph, platform)
+        # They are found together with what lies beside them, however the package does it.
+        self._keep_own_folder = set(reach.reached(reach.downward(graph), self._left.values()))
         # The wheel's libraries whose users get copies. The originals lose the search paths that they inherited.
         unreached = (
-            link.target
-            for node, link in graph.all_links("wheel")
-            if link.target and not link.reachable and not platform.can_reach(node, node.place, link.target.place)
+            library for user, link, library in _out_of_reach(graph, platform) if (user, link) not in self._left
         )
         self._displaced = set(reach.reached(reach.downward(graph), unreached))
         self._spares = [
@@ -72,7 +93,8 @@ class _Layout:
         for node in self._graph.links:
             if node.in_wheel:
                 place = moved_place(self._wheel, node.place) if node in moved else node.place
-                self._queue.append((node, place, self._platform.bundle_folder(node, place)))
+                folder = node.folder if node in self._keep_own_folder else self._platform.bundle_folder(node, place)
+                self._queue.append((node, place, folder))
         for library, folder in self._spares:
             if not (library.in_wheel and self._has_already(folder, library)):
                 self._copy(library, folder)
@@ -192,7 +214,7 @@ class _Layout:
                 cause = f"is linked by its path, and by its name would be mistaken for {namesake.location}"
                 raise problem("name-clash", link.target.location, cause, "Give each a name of its own.")
             stays_linked = link.reachable and place == node.place and node not in self._displaced
-            if stays_linked or self._platform.can_reach(node, place, link.target.place):
+            if stays_linked or (node, link) in self._left or self._platform.can_reach(node, place, link.target.place):
                 return link.target.place
             self._require_no_plugins(link.target, node)
         return self._copy(link.target, folder)

@@ -14,13 +14,14 @@ from truewheel.analysis.survey import Survey
 from truewheel.commands.repair import programs
 from truewheel.commands.repair.credits import Credits, plan_credits
 from truewheel.commands.repair.faults import stop_if_unloadable
-from truewheel.commands.repair.layout import lay_out
+from truewheel.commands.repair.layout import lay_out, left_to_python
 from truewheel.commands.repair.strip import Strip
 from truewheel.config import Settings
 from truewheel.config.component import Component
 from truewheel.errors import Finding, merged, new_finding, problem, usage_error
 from truewheel.errors.hints import LIB_PATH, Hint
 from truewheel.graph import Node
+from truewheel.platforms import reach
 from truewheel.platforms.base import Edit, Placement
 from truewheel.provenance.sbom import Sbom
 from truewheel.results import Backport
@@ -265,20 +266,35 @@ def _second_copies(placements: Sequence[Placement]) -> Iterator[Finding]:
         yield new_finding("unreachable-library", location, cause, hint, severity="warning")
 
 
+def _unreachable_libraries(survey: Survey) -> Iterator[Finding]:
+    """Report the wheel's libraries that the loader did not find: those that are left so, and those now linked."""
+    left = left_to_python(survey.graph, survey.platform)
+    if left:
+        cause = (
+            f"is where the loader does not look, and is left there, since {survey.platform.search_widener} may make up "
+            "for that at run time"
+        )
+        hint = "If it does not, put the extension and the library into one regular package."
+        locations = list(dict.fromkeys(node.location for node in left.values()))
+        yield new_finding("unreachable-library", abbreviate(locations), cause, hint, severity="warning")
+    with_left = set(reach.reached(reach.downward(survey.graph), left.values()))
+    unreached = (link.target for _, link in survey.graph.all_links("wheel") if link.target and not link.reachable)
+    if locations := list(dict.fromkeys(node.location for node in unreached if node not in with_left)):
+        cause = "was in the wheel, where the loader did not look; this copy is now linked"
+        yield new_finding("unreachable-library", abbreviate(locations), cause, severity="note")
+
+
 def _remarks(
     wheel: Wheel, survey: Survey, recorded: manifest.Manifest, unmatched: Sequence[str], provided_by: Sequence[str]
 ) -> Iterator[Finding]:
-    """Report dropped signatures, libraries that were linked anew, and options that matched nothing."""
+    """Report dropped signatures, libraries that were out of reach, and options that matched nothing."""
     for name in SIGNATURE_FILES:
         if (member := f"{wheel.dist_info}/{name}") in wheel.archive.members:
             yield new_finding("signature", member, "is left out: it signs the wheel as it was before the repair")
     for glob in unmatched:
         cause = "matches no library that is linked, so it is recorded for those that are opened at run time"
         yield new_finding("unused-external", glob, cause)
-    relinked = (link.target for _, link in survey.graph.all_links("wheel") if link.target and not link.reachable)
-    if locations := list(dict.fromkeys(node.location for node in relinked)):
-        cause = "was in the wheel, where the loader did not look; this copy is now linked"
-        yield new_finding("unreachable-library", abbreviate(locations), cause, severity="note")
+    yield from _unreachable_libraries(survey)
     providers = {provider.distribution for provider in recorded.provided.values()}
     for distribution in provided_by:
         if canonicalize_name(distribution) not in providers:

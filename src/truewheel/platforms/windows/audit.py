@@ -11,7 +11,7 @@ from truewheel.errors.codes import Severity
 from truewheel.errors.hints import DATA, Hint
 from truewheel.graph import Graph, Node
 from truewheel.platforms import auditing, reach
-from truewheel.platforms.windows.dlls import as_pe, is_only_forwarded_to
+from truewheel.platforms.windows.dlls import as_pe, is_only_forwarded_to, private_assemblies
 from truewheel.platforms.windows.packages import Packages
 from truewheel.platforms.windows.runtimes import so_do
 from truewheel.util.text import abbreviate
@@ -139,9 +139,9 @@ def _missing_assemblies(graph: Graph, wheel: Wheel) -> Iterator[Finding]:
     required = [
         (node, name)
         for node, links in graph.links.items()
-        for name in as_pe(node.images[0]).assemblies
+        for name in private_assemblies(as_pe(node.images[0]))
         # A missing or external DLL is most likely this assembly's, and is known to the user.
-        if not name.lower().startswith("microsoft.windows.") and not any(link.kind in _NOT_HERE for link in links)
+        if not any(link.kind in _NOT_HERE for link in links)
     ]
     members = {name.lower() for name in wheel.archive.members} if required else set()
     users: dict[str, list[str]] = {}

@@ -102,3 +102,8 @@ def _system_dlls(arch: str) -> frozenset[str]:
     """Return the DLLs that Windows has, from system_dlls.txt, which scripts/update-windows-dlls writes."""
     rows = read_name_groups(__file__, "system_dlls.txt")
     return frozenset(name for archs, names in rows if arch in archs.split(",") for name in names)
+
+
+def private_assemblies(image: PeImage) -> list[str]:
+    """Return the side-by-side assemblies that a file's manifest requires, and that are not part of Windows."""
+    return [name for name in image.assemblies if not name.lower().startswith("microsoft.windows.")]

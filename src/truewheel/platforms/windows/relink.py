@@ -9,7 +9,7 @@ from truewheel.binary.pe.editor import PeEdit
 from truewheel.errors import Finding, FormatError, new_finding, problem
 from truewheel.graph import Link
 from truewheel.platforms.base import Edit, Placement, Relinked
-from truewheel.platforms.windows.dlls import PLAIN_LOADS, as_pe, imports_any, is_only_forwarded_to
+from truewheel.platforms.windows.dlls import PLAIN_LOADS, as_pe, imports_any, is_only_forwarded_to, private_assemblies
 from truewheel.platforms.windows.hook import Hook, read_hook, with_hook
 from truewheel.platforms.windows.packages import Packages
 from truewheel.platforms.windows.plugins import Plugins, can_open_dlls
@@ -73,6 +73,8 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
             not places.in_site(target) and link.kind == "host" and (opener := packages.plugins.plain_opener(root.node))
         ):
             findings.append(_no_route_finding(root, opener))
+
+    findings += _parted_from_assemblies(placements)
 
     is_opened_natively = any(can_open_dlls(one.node) for one in placements)
     extensions = [root for root in unhooked if root.node.is_extension and is_opened_natively]
@@ -281,6 +283,18 @@ def _edit_findings(placement: Placement, edit: PeEdit) -> Iterator[Finding]:
     for name in sorted({*edit.load_eagerly, *edit.new_imports}):
         cause = f"now loads {name} at once instead of at first use, as no package's __init__.py can load it beforehand"
         yield new_finding("delay-load", file, cause)
+
+
+def _parted_from_assemblies(placements: Sequence[Placement]) -> Iterator[Finding]:
+    """Report the copies of the wheel's DLLs that require a side-by-side assembly, which lies beside the original."""
+    for placement in placements:
+        node, folder = placement.node, posixpath.dirname(placement.place)
+        if node.in_wheel and folder != node.folder and (names := private_assemblies(as_pe(node.images[0]))):
+            cause = (
+                f"would have to be copied to {places.in_site_path(placement.place)}, away from its assembly {names[0]}"
+            )
+            hint = "Put it into one regular package, or one folder, with what loads it."
+            yield new_finding("unreachable", node.location, cause, hint)
 
 
 def _no_hook_finding(root: Placement) -> Finding:
