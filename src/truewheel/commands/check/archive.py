@@ -24,6 +24,7 @@ _REBUILD = "Build the wheel again with a current build backend."
 _GAP = "has stray bytes before it"
 _DESCRIPTOR = "is stored with a data descriptor"
 _COMMENT = "has a comment"
+_STATIC_SUFFIXES = (".a", ".lib", ".o")  # Native code that is never loaded, and so is not read.
 _SMALLEST_DUPLICATE = MIB
 # PyPI refuses an archive that expands more than this, unless it stays small all the same.
 _PYPI_RATIO = 50
@@ -90,7 +91,8 @@ def no_binaries(subject: WheelSubject) -> Iterator[Finding]:
     """Report a wheel that claims a platform and holds no native code."""
     scan = subject.scan
     has_binaries = scan.nodes or scan.payload or any(finding.code == "bad-binary" for finding in scan.findings)
-    if not has_binaries and any(map(system_of_tag, subject.wheel.name.platforms)):
+    has_static_code = any(name.endswith(_STATIC_SUFFIXES) for name in subject.wheel.archive.members)
+    if not has_binaries and not has_static_code and any(map(system_of_tag, subject.wheel.name.platforms)):
         cause = "claims a platform, but holds no native code"
         hint = "If a library belongs in it, check what the build packages. If not, tag it `py3-none-any`."
         yield new_finding("no-binaries", subject.distribution.path.name, cause, hint)
