@@ -7,6 +7,7 @@ PEP 3149 (https://peps.python.org/pep-3149/).
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from truewheel.errors import Finding, merged, new_finding
@@ -45,16 +46,18 @@ def python_tag_findings(name: WheelName, graph: Graph, platform: Platform) -> It
         importable = [node for node in files if platform.extension_suffix.fullmatch(_suffix(node))]
         if not importable:
             if files[0] not in linked:
-                yield _unimportable(files[0], platform)
+                yield _unless_loaded_by_path(_unimportable(files[0], platform), files[0], platform)
             continue
         unused = dict.fromkeys(importable, "")
         for python, abi in itertools.product(name.pythons, name.abis):
             causes = [_version_mismatch(node, python, abi) or _platform_mismatch(node, platform) for node in importable]
             unused = {node: cause for node, cause in zip(importable, causes, strict=True) if cause and node in unused}
             if all(causes):
-                cause = f"{causes[0]}, but the wheel claims {python}-{abi}"
+                cause = f"{causes[0]}, but the wheel claims {python}-{abi}-{name.platforms[0]}"
                 hint = "Build with the interpreter that the tag names, and let the build backend set the tag."
-                yield new_finding("python-tag", importable[0].location, cause, hint)
+                finding = new_finding("python-tag", importable[0].location, cause, hint)
+                fitting = [node for node in importable if not _version_mismatch(node, python, abi)]
+                yield _unless_loaded_by_path(finding, fitting[0], platform) if fitting else finding
                 break
         else:
             for node, cause in unused.items():
@@ -136,6 +139,13 @@ def _unimportable(node: Node, platform: Platform) -> Finding:
     cause = f"is an extension, but this system's Python imports no file that ends in `{suffix}`"
     hint = "Let the build backend name the file."
     return new_finding("python-tag", node.location, cause, hint, severity="warning" if may_be_intended else "error")
+
+
+def _unless_loaded_by_path(finding: Finding, node: Node, platform: Platform) -> Finding:
+    """Make a warning of a finding about an extension's suffix, if Python code may load it whatever its name is."""
+    if loader := platform.target.python_code.loader_by_path(node.name.partition(".")[0]):
+        return replace(finding, message=f"{finding.message}; {loader} may load it by its path", severity="warning")
+    return finding
 
 
 def _version_mismatch(node: Node, python: str, abi: str) -> str | None:

@@ -81,8 +81,8 @@ _TAG = {
         "A claimed Python cannot import an extension, going by its suffix, the Python library that it links or, under "
         "`py3`, the C API that it uses",
         also={
-            "warning": "if a word precedes a good suffix, as in `MPI.mpich.abi3.so`, or for a spare file that no"
-            " claimed Python imports or links"
+            "warning": "if a word precedes a good suffix, as in `MPI.mpich.abi3.so`, if the package may load the file"
+            " by its path, or for a spare file that no claimed Python imports or links"
         },
         in_repair="warning",
     ),

@@ -10,6 +10,7 @@ from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
 
 _OPENS_A_LIBRARY = (b"DLL(", b"LoadLibrary", b"load_library(", b"dlopen(", b"cdll.", b"windll.")
+_LOADS_BY_PATH = re.compile(rb"spec_from_file_location\(|ExtensionFileLoader\(|load_dynamic\(")
 _LISTS_FILES = re.compile(rb"glob\(|listdir\(|scandir\(|iterdir\(|walk\(")
 _LOADS_GLOBALLY = re.compile(rb"RTLD_GLOBAL|setdlopenflags|DLL\([^\n]*,")
 _SETS_SEARCH_PATH = re.compile(rb"""['"](LD_LIBRARY_|DYLD_\w+_)?PATH['"]|LIBRARY_PATH=""")
@@ -117,6 +118,11 @@ class PythonCode:
         """Return where a module or package of this name is imported."""
         return self._imported.get(module, [])
 
+    def loader_by_path(self, module: str) -> str | None:
+        """Return a file that loads modules by their paths, and has this one's name in a string."""
+        in_string = re.compile(rb"""['"/\\]%s['".]""" % re.escape(module.encode(errors="replace")))
+        return next((name for name in self._loaders_by_path if in_string.search(self.sources[name])), None)
+
     def runs_before(self, member: str, place: str) -> bool:
         """Return whether the Python file `member` has run by the time that anything imports the file at `place`."""
         assert self._wheel
@@ -137,6 +143,10 @@ class PythonCode:
             for name, text in self.openers.items()
             for match in _WORD_IN_STRING.finditer(text)
         )
+
+    @cached_property
+    def _loaders_by_path(self) -> list[str]:
+        return [name for name, text in self.sources.items() if _LOADS_BY_PATH.search(text)]
 
     @cached_property
     def _opened_names(self) -> set[bytes]:

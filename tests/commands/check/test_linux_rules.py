@@ -1,11 +1,13 @@
 """The rules of `check` for binaries, on Linux wheels."""
 
+import sys
+
 import pytest
 
 from support import elf as tools
 from support import sources
 from support.checking import assert_trips, findings
-from support.rigs import rig
+from support.rigs import rig, run
 from support.workshop import cli
 
 MANYLINUX = "cp310-abi3-manylinux_2_17_x86_64"
@@ -223,6 +225,22 @@ def test_suffixes_that_no_python_of_the_system_imports(elf, mac, win):
         right, *wrong = (shop.pack({f"pkg/_ext{suffix}": ext}) for suffix in suffixes)
         for wheel in wrong:
             assert_trips(wheel, "python-tag", "imports no file that ends in", twin=right)
+
+
+def test_a_suffix_is_only_a_warning_if_the_package_loads_the_file_by_its_path(elf, plain, good):
+    loader = """if True:
+        from importlib.util import module_from_spec, spec_from_file_location
+        value = module_from_spec(spec_from_file_location("_ext", f"{__path__[0]}/_ext.cp311-x86_64.so")).value"""
+    files = {"pkg/_ext.cp311-x86_64.so": plain, "pkg/__init__.py": loader}
+    wheel = elf.pack(files)
+    assert_trips(wheel, "python-tag", "may load it by its path", severity="warning", twin=good)
+    assert_trips(elf.pack({**files, "pkg/__init__.py": loader.replace("_ext", "other")}), "python-tag", twin=good)
+    run(sys.executable, "-c", "import pkg; pkg.value()", cwd=elf.install(wheel))
+
+
+def test_a_static_library_is_native_code(elf):
+    run("ar", "rc", elf.output("libx.a"), elf.compile(elf.output("x.o"), "int x;", "-c"))
+    assert findings(elf.pack({"pkg/libx.a": elf.output("libx.a")})) == {}
 
 
 def test_names_that_only_an_importer_of_the_packages_own_would_take(elf, plain, good):
