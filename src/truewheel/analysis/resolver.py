@@ -131,7 +131,7 @@ class _Resolver:
         replaced = {
             node
             for node in never_needed
-            if node.name in self._copies_of and node.location not in self._manifest.bundled
+            if self._main_name(node) in self._copies_of and node.location not in self._manifest.bundled
         }
         certain_roots = {*entry_points, *set(never_needed) - replaced}
 
@@ -167,14 +167,22 @@ class _Resolver:
         image, bundled = node.images[0], self._manifest.bundled
         if node in self._visited or not node.in_wheel:
             return None
-        copies = (self._by_location.get(member) for member in self._copies_of.get(node.name, ()))
+        name = self._main_name(node)
+        copies = (self._by_location.get(member) for member in self._copies_of.get(name, ()))
         for other in (*self._by_name.get(self._name_key(Need(image.soname or node.name)), ()), *filter(None, copies)):
-            is_alike = (other.folder, other.size, other.images[0].needs) == (node.folder, node.size, image.needs)
-            is_its_copy = node.name in map(bundled.get, (node.location, other.location))
-            is_twin = is_its_copy or (is_alike and image.soname)
+            is_its_copy = name in map(bundled.get, (node.location, other.location))
+            is_twin = is_its_copy or (_is_alike(node, other) and image.soname)
             if is_twin and other in self._parents and not self._platform.target.python_code.names(node.name):
                 return other
         return None
+
+    def _main_name(self, node: Node) -> str:
+        """Return a file's name or, if it seems a packed symlink to one that a repair has copied, that one's."""
+        soname = node.images[0].soname
+        if node.name in self._copies_of or not soname or soname not in self._copies_of:
+            return node.name
+        main = self._by_place.get(self._platform.normalize_name(f"{node.folder}/{soname}"))
+        return soname if main and _is_alike(node, main) else node.name
 
     def _load(self, root: Node, root_image: Image, *, may_skip: bool) -> bool:
         """Link every need that loading `root` leads to.
@@ -360,3 +368,8 @@ def _outcome(link: Link) -> str:
 def _stem(name: str) -> str:
     """Return what a library's file name, soname and symlinks share: libfoo, for libfoo.so.1 or libfoo-2.dylib."""
     return re.split(r"[.-]", name.lower())[0]
+
+
+def _is_alike(one: Node, other: Node) -> bool:
+    """Return whether two files of one folder seem to be the same library under two names."""
+    return (one.folder, one.size, one.images[0].needs) == (other.folder, other.size, other.images[0].needs)
