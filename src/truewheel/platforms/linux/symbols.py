@@ -64,6 +64,7 @@ def undefined_symbols(graph: Graph, target: Target, libc: Libc) -> Iterator[Find
     defined = _defined_anywhere(graph, libc, results)
     can_share = cache(partial(_can_share_symbols, graph, target))
     hosts = cache(partial(_plugin_hosts, graph))
+    with_hosts = cache(partial(_loaded_with_hosts, graph))
     faults: dict[Node, _Fault] = {}
     roots = set(graph.roots)
     for result in results:
@@ -71,6 +72,8 @@ def undefined_symbols(graph: Graph, target: Target, libc: Libc) -> Iterator[Find
         if (not earlier or earlier.doubt) and (fault := _fault(result, libc, defined, can_share)):
             if result.root not in roots:
                 fault = fault._replace(doubt=f"Python code may open {result.root.name} before what links it")
+            elif result.node in with_hosts() and _may_be_plugin(result.root, target):
+                fault = fault._replace(doubt=f"{result.root.name} may be opened before the rest has been loaded")
             faults[result.node] = fault
         elif not earlier and not result.root.is_extension and (fault := _fault_in_a_program(result, hosts(), target)):
             faults[result.node] = fault
@@ -232,6 +235,18 @@ def _plugin_hosts(graph: Graph) -> dict[Node, set[str]]:
             links = (link for node in loaded for link in graph.links.get(node, ()) if link.kind == "system")
             hosts[program] = exports.with_dependencies(link.need.name for link in links)
     return hosts
+
+
+def _loaded_with_hosts(graph: Graph) -> set[Node]:
+    """Return all that is loaded with the extensions and programs that can open plugins, and so before any plugin."""
+    edges = reach.downward(graph)
+    hosts = (node for node in auditing.openers(edges) if node.is_extension or node.is_program)
+    return set(reach.reached(edges, hosts))
+
+
+def _may_be_plugin(root: Node, target: Target) -> bool:
+    """Return whether nothing shows that a load starts at `root`."""
+    return not (root.is_extension or root.is_program or target.python_code.names(root.name))
 
 
 def _fault_in_a_program(result: Unresolved, hosts: Mapping[Node, Set[str]], target: Target) -> _Fault | None:
