@@ -33,14 +33,16 @@ def refusals(graph: Graph, libc: Libc, code: PythonCode) -> Iterator[Finding]:
     """Report every fault of this module's kinds."""
     edges = reach.downward(graph)
     roots = [root for root in graph.roots if not root.is_program]
-    opened = [node for node in reach.reached(edges, roots) if node in graph.links]
     # A plugin that links its host finds it loaded, if a program has started with it.
     started = set(reach.reached(edges, (root for root in graph.roots if root.is_program)))
     started -= set(
         reach.reached(edges, (root for root in roots if started and (root.is_extension or code.names(root.name))))
     )
     in_doubt = {node.location for node in started}
-    for finding in (*_thread_local_storage(graph, opened, libc), *_not_for_dlopen(opened, libc)):
+    # What a program links, Python code may open too.
+    roots += [node for node in graph.links if node in started and not node.is_program and code.openings_of(node.name)]
+    opened = [node for node in reach.reached(edges, roots) if node in graph.links]
+    for finding in (*_thread_local_storage(graph, roots, opened, libc), *_not_for_dlopen(opened, libc)):
         yield replace(finding, severity="warning") if finding.file in in_doubt else finding
     yield from _programs_as_libraries(graph, libc)
     if libc == "glibc":
@@ -56,8 +58,8 @@ def refusals(graph: Graph, libc: Libc, code: PythonCode) -> Iterator[Finding]:
             yield from _relocations(node, image, libc)
 
 
-def _thread_local_storage(graph: Graph, opened: Sequence[Node], libc: Libc) -> Iterator[Finding]:
-    """Report initial-exec storage in the libraries that are `opened` at run time.
+def _thread_local_storage(graph: Graph, roots: Sequence[Node], opened: Sequence[Node], libc: Libc) -> Iterator[Finding]:
+    """Report initial-exec storage in the libraries that are `opened` at run time, along with one of `roots`.
 
     musl has no room for it, and glibc has little.
     """
@@ -78,7 +80,7 @@ def _thread_local_storage(graph: Graph, opened: Sequence[Node], libc: Libc) -> I
     if _tls_size(users) <= _SPARE_TLS - _TLS_ALIGNMENT:
         return
     loaded = reach.gathered(reach.downward(graph), {node: 1 << index for index, node in enumerate(users)})
-    sets = dict.fromkeys(loaded[root] for root in graph.roots if not root.is_program)
+    sets = dict.fromkeys(loaded[root] for root in roots)
     together = max((list(reach.chosen(users, bits)) for bits in sets), key=_tls_size)
     is_certain = _tls_size(together) > _SPARE_TLS + _TLS_ALIGNMENT
     largest, *others = sorted(together if is_certain else users, key=lambda node: -_tls_size([node]))
