@@ -153,7 +153,9 @@ _SELF_CONTAINED = {
     "unpinned-provider": Code(
         "warning", "A library has a name that another distribution's repair gave it, and any release of that will do"
     ),
-    "shared-name": Code("warning", "Different libraries in the wheel are linked or opened under one name"),
+    "shared-name": Code(
+        "warning", "Different libraries in the wheel are linked or opened under one name, or one hides another"
+    ),
     "unknown-library": Code(
         "warning", "A library is not in the wheel, and a run path leads into a dependency that was not looked into"
     ),

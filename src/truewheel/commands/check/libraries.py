@@ -100,11 +100,20 @@ def shared_names(native: SurveyedWheel) -> Iterator[Finding]:
     graph, platform, hashes = native.survey.graph, native.survey.platform, native.subject.scan.hashes
     in_python = set(reach.reached(reach.downward(graph), (root for root in graph.roots if not root.is_program)))
     by_name: dict[str, dict[str, Node]] = {}
+    bundled = native.subject.wheel.manifest.bundled
+    unused = {platform.normalize_name(node.place): node for node in graph.links if node.location not in bundled}
+    for _, link in graph.all_links("wheel"):
+        if link.target:
+            unused.pop(platform.normalize_name(link.target.place), None)
     for node, link in graph.all_links("wheel"):
         image = link.target.image(link.arch) if link.target and node in in_python else None
         if link.target and image and link.need.name in platform.loaded_names(link.need, image):
             copies = by_name.setdefault(platform.normalize_name(link.need.name), {})
             copies.setdefault(hashes[link.target.location], link.target)
+            # One that lies beside its user, and that the search passes over, is most likely the one that was linked.
+            beside = unused.get(platform.normalize_name(f"{node.folder}/{link.need.name}"))
+            if beside and link.target.location not in bundled:
+                copies.setdefault(hashes[beside.location], beside)
     # A library that Python opens by its path answers to its own name from then on.
     for node in graph.links:
         names = () if node.is_program else platform.preloaded_names(node, node.images[0])
