@@ -13,6 +13,7 @@ _PYTHON_SYMBOL = re.compile(r"_{0,2}(Py|HPy|GraalPy)[A-Z_]|PY_TIMEOUT_MAX")
 _OPENING_FUNCTIONS = frozenset(
     ["dlopen", "dlmopen", "g_module_open", "LoadLibraryA", "LoadLibraryW", "LoadLibraryExA", "LoadLibraryExW"]
 )
+_LOCATING_FUNCTIONS = frozenset(["dladdr", "dladdr1", "dlinfo", "GetModuleFileNameA", "GetModuleFileNameW"])
 _SYMBOLS_SHOWN = 5
 _VERIFY_HINT = "`truewheel verify` settles it by loading the file."
 
@@ -25,6 +26,11 @@ def is_python_symbol(symbol: str) -> bool:
 def opens_libraries(node: Node) -> bool:
     """Return whether a binary calls the system's function for opening a library at run time."""
     return not _OPENING_FUNCTIONS.isdisjoint(node.images[0].imported_symbols())
+
+
+def asks_its_location(node: Node) -> bool:
+    """Return whether a binary calls the system's function that tells which file it was loaded from."""
+    return not _LOCATING_FUNCTIONS.isdisjoint(node.images[0].imported_symbols())
 
 
 def openers(edges: Mapping[Node, Sequence[Node]]) -> list[Node]:

@@ -11,7 +11,7 @@ from truewheel.commands.repair.programs import moved_place
 from truewheel.errors import TruewheelError, problem
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import reach
-from truewheel.platforms.auditing import openers, opens_libraries
+from truewheel.platforms.auditing import asks_its_location, openers, opens_libraries
 from truewheel.platforms.base import Placement, Platform
 from truewheel.util.pieces import Buffer
 from truewheel.wheel import places
@@ -60,6 +60,7 @@ class _Layout:
         self._graph = graph
         self._platform = platform
         self._no_rename = no_rename
+        self._read = read
         self._own_names = {node.name for node in graph.links if node.in_wheel}
         self._linked = {link.target for _, link in graph.all_links("host")}
         self._left = left_to_python(graph, platform)
@@ -87,6 +88,7 @@ class _Layout:
         self._queue: deque[tuple[Node, str, str]] = deque()  # A binary, its place, and the folder for its copies.
         self._included: dict[str, list[str]] = {}  # The places of the included libraries, by the folder for copies.
         self._aliases: list[Placement] = []
+        self._named: dict[Node, list[Node]] = {}
 
     def run(self, moved: Set[Node]) -> list[Placement]:
         """Place the wheel's own binaries, and every copy that they lead to."""
@@ -220,15 +222,24 @@ class _Layout:
         return self._copy(link.target, folder)
 
     def _require_no_plugins(self, library: Node, user: Node) -> None:
-        """Raise if a copy of the wheel's `library` would lose the run path by which it may open the wheel's plugins."""
+        """Raise if a copy of the wheel's `library` would lose the way by which it may open the wheel's plugins."""
         if not opens_libraries(library):
             return
-        for root in self._on_run_path(library):
-            if root is not user and not (root.is_extension or root.is_program):
-                cause = (
-                    f"needs a copy of {library.location}, which could no longer open {root.location} by its run path"
-                )
-                raise problem("unreachable", user.location, cause, "Move it into the package that holds the two.")
+        for way, find in (("by its run path", self._on_run_path), ("from its own folder", self._named_from_its_folder)):
+            for root in find(library):
+                if root is not user and not (root.is_extension or root.is_program):
+                    cause = f"needs a copy of {library.location}, which could no longer open {root.location} {way}"
+                    raise problem("unreachable", user.location, cause, "Move it into the package that holds the two.")
+
+    def _named_from_its_folder(self, library: Node) -> list[Node]:
+        """Return the wheel's unlinked binaries whose names a library has, if it asks the loader where it lies."""
+        if not asks_its_location(library):
+            return []
+        if library not in self._named:
+            data = self._read(library)
+            roots = (root for root in self._graph.roots if root.in_wheel and root is not library)
+            self._named[library] = [root for root in roots if data.find(root.name.encode(errors="replace")) >= 0]
+        return self._named[library]
 
     def _copy(self, node: Node, folder: str) -> str:
         """Return the place of the copy of `node` in `folder`, planning the copy on first use."""
