@@ -74,6 +74,8 @@ def undefined_symbols(graph: Graph, target: Target, libc: Libc) -> Iterator[Find
                 fault = fault._replace(doubt=f"Python code may open {result.root.name} before what links it")
             elif result.node in with_hosts() and _may_be_plugin(result.root, target):
                 fault = fault._replace(doubt=f"{result.root.name} may be opened before the rest has been loaded")
+            elif (host := _host_with(fault.symbols, hosts())) and _may_be_plugin(result.root, target):
+                fault = fault._replace(doubt=f"it is defined only if {host.name} is what opens it")
             faults[result.node] = fault
         elif not earlier and not result.root.is_extension and (fault := _fault_in_a_program(result, hosts(), target)):
             faults[result.node] = fault
@@ -235,6 +237,12 @@ def _plugin_hosts(graph: Graph) -> dict[Node, set[str]]:
             links = (link for node in loaded for link in graph.links.get(node, ()) if link.kind == "system")
             hosts[program] = exports.with_dependencies(link.need.name for link in links)
     return hosts
+
+
+def _host_with(symbols: Set[str], hosts: Mapping[Node, Set[str]]) -> Node | None:
+    """Return a program among `hosts` whose system libraries define all of `symbols`."""
+    having = (host for host, loaded in hosts.items() if not _not_in_system(symbols, loaded, host.images[0].arch))
+    return next(having, None)
 
 
 def _loaded_with_hosts(graph: Graph) -> set[Node]:
