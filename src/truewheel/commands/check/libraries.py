@@ -118,6 +118,8 @@ def shared_names(native: SurveyedWheel) -> Iterator[Finding]:
     for node in graph.links:
         names = () if node.is_program else platform.preloaded_names(node, node.images[0])
         linked_names = by_name.keys() & map(platform.normalize_name, names)
+        # Most often it is the one that is linked, and then no Python code has to be read.
+        linked_names = {name for name in linked_names if hashes[node.location] not in by_name[name]}
         if linked_names and platform.target.python_code.openings_of(node.name):
             for name in linked_names:
                 by_name[name].setdefault(hashes[node.location], node)
