@@ -11,7 +11,8 @@ from truewheel.wheel.wheelfile import Wheel
 # A plugin has few entry points, and a name that is looked up is neither short nor mangled.
 _MOST_NAMES = 50
 _SHORTEST_NAME = 6
-_FEWEST_WORDS = 2  # In the start of a name. The first alone is most often the project's, and is on everything.
+# In the start of a name. The first word alone is most often the project's, and is on everything.
+_FEWEST_WORDS, _MOST_WORDS = 2, 5
 
 
 class Plugins:
@@ -77,5 +78,5 @@ def _entry_points(node: Node) -> list[str]:
 
 def _spellings(names: list[str]) -> set[str]:
     """Return functions' names, and each start of one, such as `solver_register_`, to which a host may add the rest."""
-    split = (name.split("_") for name in names)
+    split = (name.split("_", _MOST_WORDS) for name in names)
     return {*names, *("_".join(words[:count]) + "_" for words in split for count in range(_FEWEST_WORDS, len(words)))}
