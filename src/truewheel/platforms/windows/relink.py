@@ -183,7 +183,8 @@ def _plugins_dlls_beside(
     roots: Sequence[Placement], by_place: Mapping[str, Placement], plugins: Plugins
 ) -> dict[str, list[str]]:
     """Return the copies beside each early host of the DLLs that plugins link. Once loaded, any search finds them."""
-    hosts = {host.node for host in plugins.early_plain_hosts}
+    if not roots or not (hosts := {host.node for host in plugins.early_plain_hosts}):
+        return {}
     standalone = (one for one in by_place.values() if not one.is_copy and plugins.is_standalone(one.node))
     names = {posixpath.basename(target) for plugin in standalone for _, target in plugin.links if target}
     copies: dict[str, list[str]] = {}
