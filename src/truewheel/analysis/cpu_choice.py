@@ -72,9 +72,11 @@ class CpuChoice:
         user = self._graph.parents.get(node)
         if not user or not self.asks_cpu(user):
             return False
+        if _is_named_for_a_cpu(node):
+            return True
         exports = {name for image in _with_symbols(node, self._read(node)) for name in image.exports or ()}
         imports = (name for image in _with_symbols(user, self._read(user)) for name in image.imported_symbols())
-        return _is_named_for_a_cpu(node) or any(map(_VARIANT.search, exports.intersection(imports)))
+        return any(map(_VARIANT.search, exports.intersection(imports)))
 
     def links_one_that_asks(self, node: Node) -> bool:
         """Return whether a library that this binary links asks the CPU, and so may pass on the answer."""
