@@ -28,4 +28,4 @@ def license_texts(paths: Iterable[Path]) -> Texts:
 
 def wording(text: bytes) -> bytes:
     """Return what is left of a text without its layout, so that copies compare equal however they were saved."""
-    return b" ".join(text.removeprefix(codecs.BOM_UTF8).split())
+    return text.removeprefix(codecs.BOM_UTF8).translate(None, b" \t\n\r\v\f")
