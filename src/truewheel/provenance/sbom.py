@@ -9,7 +9,7 @@ import base64
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,8 +25,7 @@ _NO_TEXT = {"name": "truewheel:gap", "value": "no-license-text"}
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-@dataclass(frozen=True)
-class Sbom:
+class Sbom(NamedTuple):
     """The contents of an SBOM, except for the files' hashes, which exist only once the files are written."""
 
     distribution: str

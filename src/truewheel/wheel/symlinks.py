@@ -5,7 +5,7 @@ Installers write a symlink as a text file that holds the target's path, so a whe
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from truewheel.errors import problem
 from truewheel.util import limits
@@ -18,8 +18,7 @@ _LONGEST_TARGET = 4096
 _MOST_STEPS = 8 * limits.MEMBERS
 
 
-@dataclass(frozen=True)
-class Symlinks:
+class Symlinks(NamedTuple):
     """An archive's symlinks, and the copies that can stand in for them."""
 
     followed: tuple[str, ...]

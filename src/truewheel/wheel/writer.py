@@ -9,7 +9,6 @@ import stat
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from itertools import tee
 from typing import BinaryIO, NamedTuple
@@ -53,8 +52,7 @@ def content_from_bytes(content: bytes) -> NewContent:
     return NewContent(lambda: (content, [Span(0, len(content))]), len(content))
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """One member to write."""
 
     name: str

@@ -5,7 +5,6 @@ GNU symbol versions: https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-gen
 Other GNU extensions: https://gitlab.com/x86-psABIs/Linux-ABI
 """
 
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -198,8 +197,7 @@ class SymbolLayout(NamedTuple):
     section: int
 
 
-@dataclass(frozen=True)
-class Encoding:
+class Encoding(NamedTuple):
     """The structures of one word size and byte order."""
 
     word_size: int

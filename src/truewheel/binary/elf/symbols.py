@@ -7,7 +7,7 @@ GNU symbol versions: https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-gen
 import re
 import sys
 from array import array
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, compress
@@ -39,8 +39,7 @@ _TABLE_TAGS = (
 )
 
 
-@dataclass(frozen=True)
-class Symbols:
+class Symbols(NamedTuple):
     """The columns of the dynamic symbol table. Each has one item for every symbol."""
 
     names: "array[int]"
@@ -171,11 +170,10 @@ def copies(layout: Layout, symbols: Symbols, version_names: Mapping[int, str]) -
 def absolute_symbols(layout: Layout, symbols: Symbols, relocations: Relocations) -> dict[str, bool]:
     """Return the symbols that are plain numbers other than zero, and whether the file's own relocations use each."""
     found: dict[str, bool] = {}
-    if elf.SHN_ABS not in symbols.sections:
-        return found
-    shape, table = layout.encoding.symbol, layout.offset_of(elf.DT_SYMTAB)
-    for row in compress(range(len(symbols.sections)), map(elf.SHN_ABS.__eq__, symbols.sections)):
-        if any(read_bytes(layout.data, table + row * shape.size + shape.value, layout.encoding.word_size, "symbols")):
+    shape = layout.encoding.symbol
+    for row in _rows_in(symbols.sections, [elf.SHN_ABS]):
+        field = layout.offset_of(elf.DT_SYMTAB) + row * shape.size + shape.value
+        if any(read_bytes(layout.data, field, layout.encoding.word_size, "symbols")):
             found[layout.string_at(symbols.names[row])] = row in (relocations.used or ())
     return found
 
@@ -215,7 +213,7 @@ def shift_symbols(
     numbers = _column(layout, "H", rows, shape.section)
     concerned = {*shifts, elf.SHN_ABS} if absolute else shifts
     patches: Patches = {}
-    for row in compress(range(len(numbers)), map(concerned.__contains__, numbers)):
+    for row in _rows_in(numbers, concerned):
         field = row * shape.size + shape.value
         old = int.from_bytes(rows[field : field + word_size], byte_order)
         new = old + shifts[numbers[row]] if numbers[row] in shifts else absolute.get(old)
@@ -255,6 +253,18 @@ def _dynamic_table(layout: Layout) -> bytes:
     count = _symbol_count(layout)
     require_count(count, limits.SYMBOLS, "symbols")
     return read_bytes(layout.data, layout.offset_of(elf.DT_SYMTAB), count * layout.encoding.symbol.size, "symbols")
+
+
+def _rows_in(sections: "array[int]", wanted: Iterable[int]) -> Iterator[int]:
+    """Yield the rows that have one of a few section numbers. Searching the bytes spares a loop over all the others."""
+    cells = sections.tobytes()
+    for number in filter(lambda number: number <= elf.SHN_ABS, wanted):  # No symbol can name a later section.
+        cell = number.to_bytes(sections.itemsize, sys.byteorder)
+        found = cells.find(cell)
+        while found >= 0:
+            if found % sections.itemsize == 0:
+                yield found // sections.itemsize
+            found = cells.find(cell, found + 1)
 
 
 def _undefined_rows(symbols: Symbols) -> list[int]:

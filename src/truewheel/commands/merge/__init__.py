@@ -49,7 +49,7 @@ def merge(first: Path, second: Path, wheel_dir: Path, settings: Settings, *, sec
             joined.append(path)
             new_hashes |= dict.fromkeys(hashes, hashlib.sha256(fat).hexdigest())
             # Joined again as it is written, so that only a few files are in memory at a time.
-            entries[path] = replace(entries[path], content=NewContent(partial(_fat_member, wheels, path), len(fat)))
+            entries[path] = entries[path]._replace(content=NewContent(partial(_fat_member, wheels, path), len(fat)))
         generated, metadata_clashes = merged_dist_info(one, other, name, new_hashes)
         cause = "differs between the two wheels, and is not code for their two architectures"
         hint = "Build both from the same source, and have generated files choose by architecture when they are used."

@@ -7,8 +7,8 @@ manylinux is defined by PEP 600 (https://peps.python.org/pep-0600/), which keeps
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from itertools import compress
+from typing import NamedTuple
 
 from truewheel.binary.elf.features import Feature
 from truewheel.binary.elf.reader import ElfImage
@@ -47,8 +47,7 @@ _FORGIVES_WEAK_VERSIONS = (2, 30)
 _OBSOLETE_PYTHON_SYMBOLS = ("PyFPE_jbuf", "PyUnicodeUCS2_")
 
 
-@dataclass(frozen=True)
-class _Floor:
+class _Floor(NamedTuple):
     """The oldest version of one C library that the graph allows, and what makes it so."""
 
     libc: Libc
@@ -73,7 +72,7 @@ def judge(
     floor = _floor(graph, libc, arch)
     if floor.version < backported_to:
         reason = Requirement(backported_to, graph.roots[0], f"glibc {dotted(backported_to)}, to which it is backported")
-        floor = replace(floor, version=backported_to, requirements=[reason, *floor.requirements])
+        floor = floor._replace(version=backported_to, requirements=[reason, *floor.requirements])
     if not floor.policies.versions:
         cause = f"is for {arch} with {libc}, for which installers know no {_PREFIXES[libc]} tag"
         finding = new_finding("no-policy", graph.roots[0].location, cause, "Build for another architecture.")
