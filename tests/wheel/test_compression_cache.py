@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 import zlib
 
@@ -16,6 +17,7 @@ from support.workshop import cli
 from truewheel.commands.repair import write
 from truewheel.util.blobs import Blobs
 from truewheel.wheel import codec
+from truewheel.wheel.compressor import Compressor
 
 SIZE = 300_000
 
@@ -186,6 +188,38 @@ def test_wheels_of_one_call_share_work_and_get_the_bytes_that_they_get_alone(elf
     assert cli("repair", *batch, "-L", elf.libs, "-w", "out").status == 0
     assert {path.read_bytes() for path in (elf.root / "out").iterdir()} == expected
     assert reads.count(str(elf.libs / "libdep.so")) == 2
+
+
+@pytest.fixture
+def head_start(monkeypatch):
+    """Lets the head start take on this file's libraries, and finish them. Has the edits that it began with."""
+    monkeypatch.setattr("truewheel.commands.repair.head_start._SMALLEST", SIZE)
+    edits, start = [], Compressor.start
+
+    def start_and_wait(compressor, load, size, origin, edit):
+        loaded = threading.Event()
+        start(compressor, lambda: (loaded.set(), load())[1], size, origin, edit)
+        assert loaded.wait(30)
+        edits.append(edit)
+
+    monkeypatch.setattr(Compressor, "start", start_and_wait)
+    return edits
+
+
+@pytest.mark.parametrize(("options", "reads"), [([], 1), (["--no-rename", "libdep.so"], 2)], ids=["right", "wrong"])
+def test_a_guess_at_an_edit_changes_only_the_work_done(elf, wheel, head_start, monkeypatch, options, reads):
+    monkeypatch.setenv("TRUEWHEEL_COMPRESSION_CACHE", "0")
+    expected = elf.repair(wheel, "-j", "1", *options).read_bytes()
+    assert not head_start
+    paths, original = [], write.read_unchanged
+    monkeypatch.setattr(write, "read_unchanged", lambda path, *rest: paths.append(path) or original(path, *rest))
+    assert elf.repair(wheel, "-j", "2", *options).read_bytes() == expected
+    assert len(head_start) == 1 and paths.count(str(elf.libs / "libdep.so")) == reads
+
+
+def test_a_dry_run_compresses_nothing(elf, wheel, head_start, store):
+    assert cli("repair", wheel, "-L", elf.libs, "-j", "2", "--dry-run").status == 0
+    assert not head_start and not store.exists()
 
 
 def test_many_small_entries_do_not_pile_up(tmp_path):

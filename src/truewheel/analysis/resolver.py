@@ -226,6 +226,8 @@ class _Resolver:
                 if target not in queued:
                     queued.add(target)
                     queue.append(((target, target_image), *chain))
+            if self._search.on_linked and root.in_wheel and not node.in_wheel:
+                self._search.on_linked(self._platform, root, node, tuple(links.values()))
         unsettled = set(reach.reached(reach.reversed_edges(walk.edges), walk.unsettled))
         self._settled.update(key for node, key in walk.keys.items() if node not in unsettled)
         return True

@@ -8,7 +8,7 @@ import copy
 import posixpath
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -46,6 +46,8 @@ class HostSearch:
     include: tuple[str, ...] = ()
     provided_by: tuple[str, ...] = ()
     uses_system_folders: bool = True  # False for auditwheel's --ldpaths, which replaces them.
+    # Told of each library of this machine as soon as its links are known, after the platform and the wheel's root.
+    on_linked: "Callable[[Platform, Node, Node, Sequence[Link]], None] | None" = None
 
 
 class Bundling(NamedTuple):
@@ -166,6 +168,7 @@ class Platform(ABC):
     # Whether bundled libraries get a hash in their names. They need one where a process shares libraries by name.
     renames_libraries = True
     # Whether a library can have a second name without a second copy.
+    relinks_singly = False  # Whether `relink` may be given one library alone, to guess at its edit.
     has_aliases = False
     # If a repair cannot strip this system's binaries, what to do about it. Empty if it can.
     instead_of_stripping = ""

@@ -5,13 +5,13 @@ import mmap
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from truewheel.errors import TruewheelError, problem
 from truewheel.util.limits import MIB
 from truewheel.util.pieces import Buffer
+from truewheel.util.scratch import Scratch
 
 _HINTS = {
     errno.ENOSPC: "Free some space on that disk, or use another one.",
@@ -57,25 +57,23 @@ def changed_problem(file: object) -> TruewheelError:
     return problem("io", file, "changed while it was being read", "Try again once whatever writes it is done.")
 
 
-def read_unchanged(path: str | Path, stamp: Stamp, in_memory_bytes: int) -> Buffer:
-    """Return a private copy of a file, or raise if it no longer has `stamp`.
+def read_unchanged(path: str | Path, stamp: Stamp, in_memory_bytes: int, scratch: Scratch) -> Buffer:
+    """Return a private copy of a file in `scratch`, or raise if it no longer has `stamp`.
 
     A mapping would follow later writes, and kill the process with SIGBUS if the file were cut short. A file larger
     than `in_memory_bytes` is copied to the temporary folder, and mapped from there.
     """
+    data: Buffer
     try:
         with open(path, "rb") as file:
-            data = _read_writable(file, stamp.size) if stamp.size <= in_memory_bytes else _map_copy(file)
+            if stamp.size <= in_memory_bytes:
+                size = file.readinto(data := scratch.take(stamp.size))
+            else:
+                size = len(data := _map_copy(file))
     except OSError as error:
         raise os_problem(error, path, "read") from None
-    if len(data) != stamp.size or stamp_of(path) != stamp:
+    if size != stamp.size or stamp_of(path) != stamp:
         raise changed_problem(path)
-    return data
-
-
-def _read_writable(file: BufferedReader, size: int) -> bytearray:
-    data = bytearray(size)
-    del data[file.readinto(data) :]
     return data
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from truewheel.errors import FormatError
+from truewheel.util.scratch import Memory
 
 Buffer = bytes | bytearray | mmap.mmap
 
@@ -68,9 +69,9 @@ def assemble(data: Buffer, pieces: Iterable[Piece]) -> bytes:
         return b"".join([_part(view, piece, 0, size_of(piece)) for piece in pieces])
 
 
-def assemble_over(data: Buffer, pieces: Sequence[Piece]) -> bytes | bytearray:
+def assemble_over(data: Buffer, pieces: Sequence[Piece]) -> Buffer:
     """Join `pieces` as `assemble` does, but in `data` itself if that can be written to. Most edits move little."""
-    if not isinstance(data, bytearray):
+    if not isinstance(data, bytearray | Memory):
         return assemble(data, pieces)
     changes, position = [], 0
     with memoryview(data) as view:
@@ -78,9 +79,12 @@ def assemble_over(data: Buffer, pieces: Sequence[Piece]) -> bytes | bytearray:
             if not (isinstance(piece, Span) and piece.start == position):
                 changes.append((position, bytes(_part(view, piece, 0, size_of(piece)))))
             position += size_of(piece)
+    if isinstance(data, Memory):
+        data.resize(position)
+    else:
+        del data[position:]
     for start, content in changes:
         data[start : start + len(content)] = content
-    del data[position:]
     return data
 
 
@@ -105,7 +109,8 @@ def stream(data: Buffer, pieces: Iterable[Piece], chunk_size: int) -> Iterator[b
 
 def release_pages(data: Buffer) -> None:
     """Stop the pages of a mapped file that were read so far from counting as our memory."""
-    if isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+    # With no file to read them from again, they would come back as zeros.
+    if isinstance(data, mmap.mmap) and not isinstance(data, Memory) and hasattr(mmap, "MADV_DONTNEED"):
         data.madvise(mmap.MADV_DONTNEED)
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from truewheel.errors import FormatError
 from truewheel.util.limits import MIB
+from truewheel.util.pieces import Buffer
 
 try:
     import deflate
@@ -48,7 +49,7 @@ def compressor_name() -> str:
     return f"{whole} {zlib.__name__} {chunks} {_ZLIB_LEVEL}"
 
 
-def compress(data: bytes | bytearray | memoryview, level: int | None = None) -> bytes | bytearray:
+def compress(data: Buffer, level: int | None = None) -> bytes | bytearray:
     """Compress a whole file to a raw deflate stream."""
     if _HAVE_LIBDEFLATE:
         return deflate.deflate_compress(data, _LIBDEFLATE_LEVEL if level is None else level)

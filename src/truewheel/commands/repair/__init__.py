@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from truewheel.binary.image import Detail
 from truewheel.commands.repair.compression import caching_compressor
 from truewheel.commands.repair.debug_folder import debug_folder
 from truewheel.commands.repair.faults import remaining_faults
+from truewheel.commands.repair.head_start import start_library
 from truewheel.commands.repair.mending import input_findings
 from truewheel.commands.repair.options import DialectOptions
 from truewheel.commands.repair.plan import Plan, make_plan
@@ -25,6 +27,7 @@ from truewheel.results import Dependency, Progress
 from truewheel.results.repair import Bundled, RepairResult
 from truewheel.util.files import atomic_output
 from truewheel.util.text import human_size
+from truewheel.wheel.compressor import Compressor
 from truewheel.wheel.wheelfile import Wheel, open_for_repair
 from truewheel.wheel.writer import Entry, write_wheel
 
@@ -57,7 +60,10 @@ def repair(
     """
     settings = settings_for_file(path, settings)
     rewrites_record = bool(settings.rewrite_record)
-    with open_for_repair(path, rewrites_record=rewrites_record) as wheel:
+    compressing = (
+        nullcontext(Compressor()) if dry_run else caching_compressor(dialect.compression_level, settings.jobs - 1)
+    )
+    with open_for_repair(path, rewrites_record=rewrites_record) as wheel, compressing as compressor:
         unpacked = sum(member.file_size for member in wheel.archive.members.values())
         advance = _progress_counter(progress, "Reading", unpacked)
         scanned = scan(wheel, settings, verify=True, detail=Detail.SIGNATURES, advance=advance)
@@ -67,8 +73,11 @@ def repair(
             hint = "A pure Python wheel needs no repair. If it should hold a library, check what the build packages."
             raise NoBinariesError(new_finding("no-binaries", path, "holds no native code", hint, severity="error"))
         host = host_search(settings, uses_system_folders=dialect.uses_system_folders)
+        may_backport = settings.backport or "glibc" in settings.support
+        if not (may_backport or settings.strip or settings.debug_dir):  # Those make edits that cannot be guessed.
+            host = replace(host, on_linked=partial(start_library, wheel, compressor))
         surveyed = survey(str(path), scanned.nodes, wheel, settings, host, dialect.bundling)
-        if settings.backport or "glibc" in settings.support:
+        if may_backport:
             from truewheel.analysis.backporting import with_backport
 
             surveyed = with_backport(surveyed, settings, host)
@@ -96,7 +105,7 @@ def repair(
                     for pdb in pdb_files:
                         debug.add(pdb.store_path, pdb.chunks(wheel))
                 entries = entries_for(wheel, plan, scanned.hashes, stamps, debug)
-                size = _write(wheel, plan, entries, file, settings, dialect.compression_level, progress)
+                size = _write(wheel, plan, entries, file, settings, compressor, progress)
                 _require_small_enough(plan, output, size, settings.max_size)
         if debug and not debug.paths:
             findings.append(_no_debug_files(path, surveyed))
@@ -169,15 +178,15 @@ def _write(
     entries: Iterable[Entry],
     file: BinaryIO,
     settings: Settings,
-    level: int | None,
+    compressor: Compressor,
     progress: Progress | None,
 ) -> int:
     """Write the planned wheel to `file`, and return its size."""
     total = sum(member.node.size for member in plan.members if member.node and (member.edit or not member.original))
     advance = _progress_counter(progress, "Compressing", total)
     sboms = partial(sbom_entries, plan)
-    with caching_compressor(level) as compressor:
-        size = write_wheel(file, wheel.dist_info, entries, settings.jobs, advance, sboms, compressor)
+    compressor.stop_starting()
+    size = write_wheel(file, wheel.dist_info, entries, settings.jobs, advance, sboms, compressor)
     # Members that are copied still compressed were checked when they were scanned, and not since.
     wheel.archive.require_unchanged()
     return size

@@ -16,14 +16,14 @@ _USUAL_LIMIT = "1 GB"
 
 
 @contextmanager
-def caching_compressor(level: int | None) -> Iterator[Compressor]:
+def caching_compressor(level: int | None, spare_threads: int) -> Iterator[Compressor]:
     """Yield a compressor that uses the cache, unless its size is set to 0. The cache is trimmed when the block ends."""
     limit = size_value(os.environ.get(_VARIABLE) or _USUAL_LIMIT, _VARIABLE, Path())
-    if not limit:
-        yield Compressor(level)
-        return
-    store = Blobs(cache_folder() / "compressed" / "libraries", limit, codec.crc32)
+    store = Blobs(cache_folder() / "compressed" / "libraries", limit, codec.crc32) if limit else None
+    compressor = Compressor(level, store, spare_threads)
     try:
-        yield Compressor(level, store)
+        yield compressor
     finally:
-        store.trim()
+        compressor.stop_starting()
+        if store:
+            store.trim()

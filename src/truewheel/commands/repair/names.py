@@ -18,6 +18,13 @@ from truewheel.wheel.wheelfile import Wheel
 _HASH_LENGTH = 12
 
 
+def private_name(wheel: Wheel, platform: Platform, node: Node, digest: str = "") -> str:
+    """Return a name that only this release gives to a library. Namesakes differ by `digest`, or else by their size."""
+    identity = "\0".join([wheel.name.distribution, wheel.name.version, node.name, digest or str(node.size)])
+    name_hash = hashlib.sha256(identity.encode(errors="surrogateescape")).hexdigest()
+    return platform.hashed_name(node.name, name_hash[:_HASH_LENGTH])
+
+
 class Names:
     """The names for one wheel's bundled libraries."""
 
@@ -41,7 +48,7 @@ class Names:
         """Return a library's new name in `folder`."""
         # Two wheels must not install one file, which uninstalling either would take from the other.
         if node not in self._shared or not self._is_own(folder):
-            return self._private(node, str(node.size))
+            return private_name(self._wheel, self._platform, node)
         # The usual tool's hash leaves out what a library links, so it is safe only for one that links nothing bundled.
         if not self._edges[node] and (customary := self._platform.customary_name(node, self._hash(node))):
             return customary
@@ -49,7 +56,7 @@ class Names:
 
     def second_choice(self, node: Node) -> str:
         """Return the name for a library whose first choice a different file has."""
-        return self._private(node, self.digest(node))
+        return private_name(self._wheel, self._platform, node, self.digest(node))
 
     def digest(self, node: Node) -> str:
         """Hash the file and all that it loads: copies that differ in either are different libraries."""
@@ -73,11 +80,6 @@ class Names:
         steps = folder.split("/")
         packages = (f"{'/'.join(steps[:count])}/__init__.py" for count in range(1, len(steps) + 1))
         return steps[-1].startswith(self._wheel.name.distribution) or any(map(self._wheel.member_at, packages))
-
-    def _private(self, node: Node, salt: str) -> str:
-        identity = "\0".join([self._wheel.name.distribution, self._wheel.name.version, node.name, salt])
-        name_hash = hashlib.sha256(identity.encode(errors="surrogateescape")).hexdigest()
-        return self._platform.hashed_name(node.name, name_hash[:_HASH_LENGTH])
 
     def _hash(self, node: Node) -> str:
         if node not in self._hashes:

@@ -14,6 +14,7 @@ from truewheel.graph import Graph, Node
 from truewheel.platforms.base import Edit
 from truewheel.util.files import Stamp, changed_problem, read_unchanged, stamp_of
 from truewheel.util.pieces import Buffer, Piece, Span
+from truewheel.util.scratch import Scratch
 from truewheel.wheel import codec
 from truewheel.wheel.archive import is_executable, is_symlink
 from truewheel.wheel.wheelfile import Wheel
@@ -42,14 +43,14 @@ def entries_for(
     `hashes` has the input's hashes, for members that are copied as is, and `stamps` is from `library_stamps`.
     `debug` is given what stripping removes.
     """
-    epoch = _source_date_epoch()
+    epoch, scratch = _source_date_epoch(), Scratch()
     # With no date given, new files take one from the input: the clock would make each run differ.
     new_time = epoch or wheel.archive.members[f"{wheel.dist_info}/WHEEL"].date_time
     for planned in _all_members(plan):
         original = wheel.archive.members[planned.original] if planned.original else None
         timestamp = original.date_time if original and not epoch else new_time
         executable = planned.executable or bool(original and is_executable(original))
-        content = _content(wheel, planned, hashes, stamps, debug)
+        content = _content(wheel, planned, hashes, stamps, debug, scratch)
         # A link that could not be followed stays one, so that `check` still finds it.
         is_link = isinstance(content, Copied) and is_symlink(content.member)
         yield Entry(planned.name, content, timestamp, executable, is_link)
@@ -73,12 +74,13 @@ def _content(
     hashes: Mapping[str, str],
     stamps: Mapping[str, Stamp],
     debug: DebugFolder | None,
+    scratch: Scratch,
 ) -> Copied | NewContent:
     if planned.content is not None:
         return content_from_bytes(planned.content)
     if planned.file:
         stamp = stamp_of(planned.file)
-        return NewContent(partial(_whole_file, planned.file, stamp), stamp.size)
+        return NewContent(partial(_whole_file, planned.file, stamp, scratch), stamp.size)
     if planned.original and not planned.edit:
         return Copied(wheel.archive, wheel.archive.members[planned.original], hashes[planned.original])
     node = planned.node
@@ -88,23 +90,34 @@ def _content(
         if node.in_wheel:
             origin = hashes[node.location]
         elif node.location in stamps:
-            origin = f"{node.location} {stamps[node.location]}"
-    return NewContent(partial(_edited, wheel, node, planned.edit, stamps, debug), node.size, origin, planned.edit)
+            return host_content(wheel, node, planned.edit, stamps[node.location], scratch)
+    load = partial(_edited, wheel, node, planned.edit, stamps.get(node.location), debug, scratch)
+    return NewContent(load, node.size, origin, planned.edit)
 
 
-def _whole_file(path: str, stamp: Stamp) -> tuple[Buffer, Sequence[Piece]]:
-    return read_unchanged(path, stamp, codec.WHOLE_FILE_BYTES), [Span(0, stamp.size)]
+def host_content(wheel: Wheel, node: Node, edit: Edit | None, stamp: Stamp, scratch: Scratch) -> NewContent:
+    """Return the content of the edited copy of one of this machine's libraries, which must still have `stamp`."""
+    load = partial(_edited, wheel, node, edit, stamp, None, scratch)
+    return NewContent(load, node.size, f"{node.location} {stamp}", edit)
+
+
+def _whole_file(path: str, stamp: Stamp, scratch: Scratch) -> tuple[Buffer, Sequence[Piece]]:
+    return read_unchanged(path, stamp, codec.WHOLE_FILE_BYTES, scratch), [Span(0, stamp.size)]
 
 
 def _edited(
-    wheel: Wheel, node: Node, edit: Edit | Strip | None, stamps: Mapping[str, Stamp], debug: DebugFolder | None
+    wheel: Wheel,
+    node: Node,
+    edit: Edit | Strip | None,
+    stamp: Stamp | None,
+    debug: DebugFolder | None,
+    scratch: Scratch,
 ) -> tuple[Buffer, Sequence[Piece]]:
     """Read a binary and apply its edit. Return the pieces of the result, after the buffer that they refer to."""
     if node.in_wheel or node.content is not None:
         data = read_node(wheel, node)
     else:
-        stamp = stamps.get(node.location) or stamp_of(node.location)
-        data = read_unchanged(node.location, stamp, codec.WHOLE_FILE_BYTES)
+        data = read_unchanged(node.location, stamp or stamp_of(node.location), codec.WHOLE_FILE_BYTES, scratch)
     try:
         if isinstance(edit, Strip):
             return edit.apply_both(data, partial(debug.strip, node.name)) if debug else edit.apply_both(data)

@@ -48,6 +48,7 @@ class Linux(Platform):
     """The rules of glibc's or musl's loader, and of the manylinux or musllinux tags."""
 
     has_aliases = True
+    relinks_singly = True
     search_hint = Hint(Platform.search_hint, ", or the target's root with ", Option("--sysroot", placeholder="DIR"))
     markers = MappingProxyType({"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"})
 
