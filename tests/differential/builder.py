@@ -133,7 +133,7 @@ def _finish(built, binary):
     if binary.has("runs-a-sibling"):
         command = [*tools.gcc(built.project.target), "IN", "-o", "OUT"]
         shutil.copy(tools.cached(built.cache, command, sources.HELPER, ".c", ".out"), path.with_name("helper"))
-    if binary.has("reads-a-sibling"):
+    if binary.has("reads-a-sibling", "reads-its-data"):
         path.with_name(f"{binary.name}.txt").write_text("verbose = no\n")
     if binary.has("not-executable"):
         path.chmod(0o644)
@@ -251,7 +251,7 @@ def _run_path(built, binary):
 
 def _system_libraries(built, binary):
     libraries = _words(TRAITS[name].libraries for name in binary.traits)
-    if not built.project.is_windows and built.project.used_by(binary, "plugin"):
+    if not built.project.is_windows and (built.project.used_by(binary, "plugin") or binary.has("reads-its-data")):
         libraries.append("-ldl")
     if binary.has("static-libstdc++"):
         libraries = ["-l:libstdc++.a" if word == "-lstdc++" else word for word in libraries]

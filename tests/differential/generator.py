@@ -18,14 +18,32 @@ _PLACES = {
 }
 _ELSEWHERE = {"build": 10, "prefix": 5, "external": 1.5, "dependency": 1.5}
 
+# The traits that decide which file is found. The rarest disagreements need three or four of these, and of the places.
+_ABOUT_SEARCH = ("run path", "name", "opened")
+_ALSO_ABOUT_SEARCH = (
+    "found-from-beside",
+    "reads-its-data",
+    "lld",
+    "delay-loads",
+    "forwards",
+    "links-its-host",
+    "runpath",
+    "calls-back",
+    "underlinked",
+)
 
-def draw(seed, target=None):
-    """Return the project of a seed. Naming its own target gives the same project."""
+
+def draw(seed, target=None, tangled=False):
+    """Return the project of a seed. Naming its own target gives the same project.
+
+    A `tangled` one has more plugins and libraries, more evenly over the places, and few traits that leave the search alone.
+    """
     chance = random.Random(seed)
     drawn_target = _pick(chance, _TARGETS)
     kinds = [_pick(chance, _ENTRIES) for _ in range(_pick(chance, {1: 11, 2: 7, 3: 2}))]
     entry_count = len(kinds)
-    kinds += [_pick(chance, {"library": 6, "plugin": 1}) for _ in range(_pick(chance, {0: 2, 1: 6, 2: 6, 3: 4, 4: 2}))]
+    further = _pick(chance, {2: 1, 3: 1, 4: 1} if tangled else {0: 2, 1: 6, 2: 6, 3: 4, 4: 2})
+    kinds += [_pick(chance, {"library": 6, "plugin": 3 if tangled else 1}) for _ in range(further)]
     names = "abcdefg"[: len(kinds)]
 
     uses = {name: [] for name in names}
@@ -42,7 +60,10 @@ def draw(seed, target=None):
     binaries = []
     for name, kind in zip(names, kinds, strict=True):
         places = _ELSEWHERE if kind == "library" and chance.random() < outside else _PLACES[kind]
-        traits = tuple(trait.name for trait in TRAITS.values() if chance.random() < trait.chance * variety)
+        if tangled:
+            places = {place: weight**0.5 for place, weight in places.items()}
+        likely = {trait.name: trait.chance * (_emphasis(trait) if tangled else variety) for trait in TRAITS.values()}
+        traits = tuple(name for name in likely if chance.random() < likely[name])
         binaries.append(Binary(name, kind, _pick(chance, places), tuple(uses[name]), traits))
     options = tuple(name for name, (likelihood, _) in OPTIONS.items() if chance.random() < likelihood)
     project = settled(Project(target or drawn_target, tuple(binaries), options))
@@ -51,6 +72,10 @@ def draw(seed, target=None):
         binary, other = chance.choice(pairs)
         project = project.with_binary(replace(binary, namesake=other))
     return project
+
+
+def _emphasis(trait):
+    return 1 if trait.group in _ABOUT_SEARCH or trait.name in _ALSO_ABOUT_SEARCH else 0.1
 
 
 def _pick(chance, weights):

@@ -253,9 +253,11 @@ def _suits(project, binary, trait):
             return not any(TRAITS[name].cxx for name in binary.traits)
         case "symlinks-as-copies" | "symlinks-as-text" | "symlinks-dropped" | "opened-with-its-folder" | "debug-file":
             return binary.in_wheel
+        case "reads-its-data":
+            return binary.in_wheel
         case "opened-by-name" if project.target == "musl" and users[0].kind != "program":
             return False  # musl's dlopen searches the program's run path, and not its caller's.
-        case "opened-by-name" | "opened-from-beside":
+        case "opened-by-name" | "opened-from-beside" | "found-from-beside":
             # The opener's way to the plugin must not depend on Python's version.
             return binary.in_wheel and "site-packages" not in route(project, users[0].place, binary.place)
         case "named-like-zlib":

@@ -56,11 +56,26 @@ _LIBRARY_PATH = """
 int dladdr(void *, void *);
 static char *own_path(void) { char *found[4]; dladdr(own_path, found); return found[0]; }
 """
+_DLL_PATH = """
+int GetModuleHandleExA(int, void *, void **), GetModuleFileNameA(void *, char *, int);
+static char *own_path(void) {
+    static char path[999];
+    void *module;
+    GetModuleHandleExA(6, own_path, &module);
+    GetModuleFileNameA(module, path, 900);
+    return path;
+}
+"""
+_FROM_BESIDE = ("opened-from-beside", "found-from-beside")
 _BESIDE = """
 static char *beside(const char *name) {
     static char path[999];
     sprintf(path, "%s", own_path());
+#ifdef _WIN32
+    sprintf(strrchr(path, '\\\\') + 1, "%s", name);
+#else
     sprintf(strrchr(path, '/'), "/%s", name);
+#endif
     return path;
 }
 """
@@ -165,10 +180,12 @@ def _link_checks(project, binary):
 
 def _file_checks(project, binary):
     plugins = project.used_by(binary, "plugin")
-    looks_beside = binary.has("runs-a-sibling", "reads-a-sibling") or any(p.has("opened-from-beside") for p in plugins)
+    reads_beside = binary.has("reads-a-sibling", "reads-its-data")
+    looks_beside = reads_beside or binary.has("runs-a-sibling") or any(p.has(*_FROM_BESIDE) for p in plugins)
     if looks_beside or binary.has("payload"):
         program_path = _WINDOWS_PROGRAM_PATH if project.is_windows else _PROGRAM_PATH
-        yield program_path if binary.kind == "program" else _LIBRARY_PATH, ""
+        library_path = _DLL_PATH if project.is_windows else _LIBRARY_PATH
+        yield program_path if binary.kind == "program" else library_path, ""
     if looks_beside:
         yield _BESIDE, ""
     if plugins and project.is_windows:
@@ -180,7 +197,7 @@ def _file_checks(project, binary):
         yield _READS_PAYLOAD, "has_payload()"
     if binary.has("runs-a-sibling"):
         yield _RUNS_SIBLING, "sibling_runs()"
-    if binary.has("reads-a-sibling"):
+    if reads_beside:
         yield "int access(const char *, int);", f'!access(beside("{binary.name}.txt"), 0)'
 
 
@@ -190,7 +207,7 @@ def _call(project, binary, used):
     name = names(project, used).opened
     if not used.in_wheel or used.has("opened-by-name"):
         path = f'"{name}"'
-    elif used.has("opened-from-beside"):
+    elif used.has(*_FROM_BESIDE):
         path = f'beside("{route(project, binary.place, used.place)}/{name}")'
     else:
         path = f'getenv("PLUGIN_{used.name.upper()}")'

@@ -150,6 +150,7 @@ _OPENING = (
     Trait("opened-by-name", 0.3, LINUX, PLUGIN, group="opened"),
     Trait("opened-from-beside", 0.3, LINUX, PLUGIN, group="opened"),
     Trait("opened-with-its-folder", 0.5, WINDOWS, PLUGIN, group="opened"),
+    Trait("found-from-beside", 0.3, WINDOWS, PLUGIN),  # By a path from its opener's own file, with flags or without.
     Trait("opened-with-winmode", 0.1, WINDOWS, ("ctypes",)),
 )
 
@@ -214,6 +215,7 @@ _CODE = (
     Trait("payload", 0.12, TARGETS, PROGRAM),
     Trait("runs-a-sibling", 0.12, X86_LINUX, PROGRAM),
     Trait("reads-a-sibling", 0.08, LINUX, PROGRAM),
+    Trait("reads-its-data", 0.05, TARGETS, NAMED, excludes=("no-libc", "glibc-in-name-only")),  # From its own folder.
 )
 
 # A project with one of these is also run on an emulated CPU without AVX.
