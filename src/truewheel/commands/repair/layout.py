@@ -8,10 +8,11 @@ from functools import cached_property
 
 from truewheel.commands.repair.names import Names
 from truewheel.commands.repair.programs import moved_place
+from truewheel.commands.repair.ties import Ties
 from truewheel.errors import TruewheelError, problem
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import reach
-from truewheel.platforms.auditing import asks_its_location, openers, opens_libraries
+from truewheel.platforms.auditing import openers, opens_libraries
 from truewheel.platforms.base import Placement, Platform
 from truewheel.util.pieces import Buffer
 from truewheel.wheel import places
@@ -60,7 +61,7 @@ class _Layout:
         self._graph = graph
         self._platform = platform
         self._no_rename = no_rename
-        self._read = read
+        self._ties = Ties(wheel, graph, platform, read)
         self._own_names = {node.name for node in graph.links if node.in_wheel}
         self._linked = {link.target for _, link in graph.all_links("host")}
         self._left = left_to_python(graph, platform)
@@ -88,7 +89,6 @@ class _Layout:
         self._queue: deque[tuple[Node, str, str]] = deque()  # A binary, its place, and the folder for its copies.
         self._included: dict[str, list[str]] = {}  # The places of the included libraries, by the folder for copies.
         self._aliases: list[Placement] = []
-        self._named: dict[Node, list[Node]] = {}
 
     def run(self, moved: Set[Node]) -> list[Placement]:
         """Place the wheel's own binaries, and every copy that they lead to."""
@@ -98,7 +98,7 @@ class _Layout:
                 folder = node.folder if node in self._keep_own_folder else self._platform.bundle_folder(node, place)
                 self._queue.append((node, place, folder))
         for library, folder in self._spares:
-            if not (library.in_wheel and self._has_already(folder, library)):
+            if not (library.in_wheel and (self._has_already(folder, library) or self._ties.of(library))):
                 self._copy(library, folder)
         for folder in dict.fromkeys([*self._folders_for_python(), *self._platform.preload_folders(self._graph)]):
             self._included[folder] = list(self._place_included(folder))
@@ -135,12 +135,7 @@ class _Layout:
         namesake = None if node.in_wheel or node.name not in self._own_names else self._own_namesake(node)
         if not namesake or not opens_libraries(node):
             return []
-        return [root.place for root in self._on_run_path(namesake)]
-
-    def _on_run_path(self, library: Node) -> list[Node]:
-        """Return the wheel's unlinked binaries that lie where one of its libraries searches."""
-        folders = self._platform.intended_folders(library, library.images[0])
-        return [root for root in self._graph.roots if root.in_wheel and root.folder in folders]
+        return [root.place for root in self._ties.on_run_path(namesake)]
 
     def _may_open(self, node: Node) -> bool:
         """Return whether a binary gets the included libraries near it. Beside other code, a program must open some."""
@@ -218,28 +213,14 @@ class _Layout:
             stays_linked = link.reachable and place == node.place and node not in self._displaced
             if stays_linked or (node, link) in self._left or self._platform.can_reach(node, place, link.target.place):
                 return link.target.place
-            self._require_no_plugins(link.target, node)
+            self._require_untied(link.target, node)
         return self._copy(link.target, folder)
 
-    def _require_no_plugins(self, library: Node, user: Node) -> None:
-        """Raise if a copy of the wheel's `library` would lose the way by which it may open the wheel's plugins."""
-        if not opens_libraries(library):
-            return
-        for way, find in (("by its run path", self._on_run_path), ("from its own folder", self._named_from_its_folder)):
-            for root in find(library):
-                if root is not user and not (root.is_extension or root.is_program):
-                    cause = f"needs a copy of {library.location}, which could no longer open {root.location} {way}"
-                    raise problem("unreachable", user.location, cause, "Move it into the package that holds the two.")
-
-    def _named_from_its_folder(self, library: Node) -> list[Node]:
-        """Return the wheel's unlinked binaries whose names a library has, if it asks the loader where it lies."""
-        if not asks_its_location(library):
-            return []
-        if library not in self._named:
-            data = self._read(library)
-            roots = (root for root in self._graph.roots if root.in_wheel and root is not library)
-            self._named[library] = [root for root in roots if data.find(root.name.encode(errors="replace")) >= 0]
-        return self._named[library]
+    def _require_untied(self, library: Node, user: Node) -> None:
+        """Raise if a copy of the wheel's `library` would lose the way to a file that it may open."""
+        if tie := next((tie for tie in self._ties.of(library) if tie.plugin is not user), None):
+            cause = f"needs a copy of {library.location}, which could no longer open {tie.member} {tie.way}"
+            raise problem("unreachable", user.location, cause, "Move it into the package that holds the two.")
 
     def _copy(self, node: Node, folder: str) -> str:
         """Return the place of the copy of `node` in `folder`, planning the copy on first use."""
