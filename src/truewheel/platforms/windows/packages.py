@@ -22,6 +22,7 @@ class Packages:
     def __init__(self, wheel: Wheel | None, nodes: Sequence[Node], namespaces: Sequence[str]) -> None:
         self.python = PythonFiles(wheel, nodes, namespaces)
         self.plugins = Plugins(wheel, nodes, self.python)
+        self._wheel = wheel
         self._nodes = [node for node in nodes if node.in_wheel]
         self._names = {node.name.lower() for node in self._nodes}
         self._importers: dict[tuple[str, bool], Importer] = {}
@@ -30,6 +31,12 @@ class Packages:
         """Return the __init__.py to hook for the binary at `place`; None if its DLLs must lie beside it instead."""
         # A program runs no Python first, and may load any DLL of its folder.
         return None if posixpath.dirname(place) in self.plugins.program_folders else self.python.outermost_init(place)
+
+    def differ(self, one: Node, other: Node) -> bool:
+        """Return whether two of the wheel's binaries have different bytes, going by the archive's checksums."""
+        assert self._wheel
+        members = self._wheel.archive.members
+        return (one.size, members[one.location].CRC) != (other.size, members[other.location].CRC)
 
     def candidates(self, need: Need, root: Node) -> Iterator[str]:
         """Yield the places where Windows looks for `need` while it loads `root`, in order."""

@@ -12,6 +12,7 @@ import posixpath
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from types import MappingProxyType
 
 from truewheel.binary import read_images
@@ -42,6 +43,7 @@ class Windows(Platform):
     def __init__(self, target: Target, nodes: Sequence[Node]) -> None:
         super().__init__(target)
         self.packages = Packages(target.wheel, nodes, target.bundling.namespace_packages)
+        self._own_nodes = [node for node in nodes if node.in_wheel]
         self._own_images = [as_pe(node.images[0]) for node in nodes]
         self._host_images: dict[PeImage, None] = {}  # Those that the search has accepted so far.
         self._namesakes: dict[str, PeImage | None] = {}
@@ -166,7 +168,27 @@ class Windows(Platform):
         return f"{places.SITE}/{self.target.wheel.name.distribution}{self.target.bundling.folder_suffix or '.libs'}"
 
     def _plugin_folder(self, node: Node) -> str | None:
-        """Return where the DLLs of a plugin must lie, if it may be opened where no hook has run."""
+        """Return where the DLLs of a plugin must lie, if it may be opened where no hook has run.
+
+        The same goes for a DLL that is loaded with such a plugin, since Windows searches alike for all of one load.
+        """
+        return node.folder if node in self._loaded_with_plugins else self._own_plugin_folder(node)
+
+    @cached_property
+    def _loaded_with_plugins(self) -> set[Node]:
+        """The wheel's DLLs that a plugin finds in its `_own_plugin_folder`, directly or not."""
+        by_place = {node.place.lower(): node for node in self._own_nodes}
+        queue = [(node, folder) for node in self._own_nodes if (folder := self._own_plugin_folder(node))]
+        found: set[Node] = set()
+        for user, folder in queue:
+            for need in user.images[0].needs:
+                library = by_place.get(f"{folder}/{need.name}".lower())
+                if library and library not in found and not (library.is_program or library.is_extension):
+                    found.add(library)
+                    queue.append((library, folder))
+        return found
+
+    def _own_plugin_folder(self, node: Node) -> str | None:
         plugins = self.packages.plugins
         program = plugins.nearest_program(node)
         if program and program.is_plain:

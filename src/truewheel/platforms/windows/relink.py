@@ -56,6 +56,7 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
     named = _opened_by_name(placements, python_code, opened_natively)
     below = _for_python([by_place[place] for place in named if place in by_place], by_place)
     opened.preloaded.update(named, below.preloaded)
+    opened.folders.update(below.folders)
     if opened != _Wanted():
         for module in packages.python.entry_modules:
             hooks[module] = _merged(hooks.get(module, Hook()), opened.as_hook(module))
@@ -75,6 +76,7 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
             findings.append(_no_route_finding(root, opener))
 
     findings += _parted_from_assemblies(placements)
+    findings += _preloaded_namesakes(hooks, by_place, packages)
 
     is_opened_natively = any(can_open_dlls(one.node) for one in placements)
     extensions = [root for root in unhooked if root.node.is_extension and is_opened_natively]
@@ -296,6 +298,22 @@ def _parted_from_assemblies(placements: Sequence[Placement]) -> Iterator[Finding
             )
             hint = "Put it into one regular package, or one folder, with what loads it."
             yield new_finding("unreachable", node.location, cause, hint)
+
+
+def _preloaded_namesakes(
+    hooks: Mapping[str, Hook], by_place: Mapping[str, Placement], packages: Packages
+) -> Iterator[Finding]:
+    """Report the wheel's DLLs that a hook would load early, and that would then answer for a different one."""
+    preloaded = [places.follow(posixpath.dirname(module), path) for module in hooks for path in hooks[module].preloaded]
+    roots = [by_place[place] for place in preloaded if place in by_place]
+    early = {*preloaded, *(target for *_, target in _closure(roots, by_place))}
+    by_name = {posixpath.basename(place).lower(): by_place[place].node for place in sorted(early & by_place.keys())}
+    for user in by_place.values():
+        for link, target in user.links:
+            first, wanted = by_name.get(posixpath.basename(target or "").lower()), link.target
+            if first and wanted and first.in_wheel and wanted.in_wheel and packages.differ(first, wanted):
+                cause = f"would be loaded on import, and {user.node.location} would then get it for {wanted.location}"
+                yield new_finding("name-clash", first.location, cause, "Give each a name of its own.")
 
 
 def _no_hook_finding(root: Placement) -> Finding:
