@@ -171,7 +171,8 @@ class _Resolver:
         copies = (self._by_location.get(member) for member in self._copies_of.get(name, ()))
         for other in (*self._by_name.get(self._name_key(Need(image.soname or node.name)), ()), *filter(None, copies)):
             is_its_copy = name in map(bundled.get, (node.location, other.location))
-            is_twin = is_its_copy or (_is_alike(node, other) and image.soname)
+            is_second_copy = node.name == other.name and node.location in bundled and other.location in bundled
+            is_twin = is_its_copy or is_second_copy or (_is_alike(node, other) and image.soname)
             if is_twin and other in self._parents and not self._platform.target.python_code.names(node.name):
                 return other
         return None
