@@ -104,6 +104,20 @@ def test_a_program_that_must_move_takes_its_siblings_and_warns_of_the_rest(elf):
     assert run(installed_by_uv(elf, repaired) / "bin/tool").stdout == "found 42"
 
 
+@pytest.mark.parametrize("name", ['"%s/share/table.bin"', 'L"table.bin"', '"%stable.bin"'])
+def test_a_library_is_not_copied_away_from_the_data_that_it_names(elf, name):
+    def wheel(text, locates="dladdr"):
+        code = f"int {locates}(void *, void *); const void *name = {text};\n"
+        code += f"int dep(void) {{ void *found[4]; return {locates}(dep, found) ? 42 : 0; }}"
+        library = elf.library("dep", code, "-fshort-wchar", "-w")
+        files = {f"{DATA}/lib/libdep.so": library, f"{DATA}/lib/share/table.bin": "1"}
+        return elf.wheel(elf.extension(), files)
+
+    assert f"could no longer open {DATA}/lib/share/table.bin" in elf.refusal(wheel(name), search=False)
+    assert elf.value(elf.repair(wheel('"%s/share/timetable.bin"'), search=False)) == 42
+    assert elf.repair(wheel(name, locates="strcoll"), search=False)
+
+
 def test_a_run_path_through_one_pythons_folder_serves_only_that_python(elf):
     folder = f"python3.{sys.version_info.minor}"
     files = {
