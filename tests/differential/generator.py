@@ -36,7 +36,7 @@ _ALSO_ABOUT_SEARCH = (
 def draw(seed, target=None, tangled=False):
     """Return the project of a seed. Naming its own target gives the same project.
 
-    A `tangled` one has more plugins and libraries, more evenly over the places, and few traits that leave the search alone.
+    A `tangled` one has more plugins and libraries, in odder places, and few traits that leave the search alone.
     """
     chance = random.Random(seed)
     drawn_target = _pick(chance, _TARGETS)

@@ -20,6 +20,7 @@ from truewheel.binary.image import Detail, Image, Need
 from truewheel.binary.pe.reader import PeImage
 from truewheel.errors import Finding, FormatError, new_finding
 from truewheel.graph import Graph, Link, Node
+from truewheel.platforms import reach
 from truewheel.platforms.base import Chain, HostSearch, Placement, Platform, Relinked, Target, Verdict
 from truewheel.platforms.windows import TAGS, dlls, runtimes
 from truewheel.platforms.windows.dlls import as_pe
@@ -143,7 +144,8 @@ class Windows(Platform):
     def preload_folders(self, graph: Graph) -> tuple[str, ...]:
         plugins = self.packages.plugins
         outside = (node for node in graph.links if plugins.is_standalone(node) and not places.in_site(node.place))
-        is_needed = any(dlls.imports_any(node.images[0], dlls.PLAIN_LOADS) for node in outside)
+        loaded = reach.reached(reach.downward(graph), outside)
+        is_needed = any(dlls.imports_any(node.images[0], dlls.PLAIN_LOADS) for node in loaded)
         return (self._libs_folder(),) if is_needed and plugins.has_python_loaders else ()
 
     def can_reach(self, node: Node, place: str, target: str) -> bool:

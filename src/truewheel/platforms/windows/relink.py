@@ -51,8 +51,9 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
     if not hooks:
         opened.preloaded.update(place for root in unhooked for place in root.included)
     # A hook has no path to what lies outside site-packages, so it loads the copies inside.
-    outside = (root for root in unhooked if not places.in_site(root.place) and _loads_plainly(root))
-    opened_natively = {posixpath.basename(place) for root in outside for place in root.included}
+    outside = [root for root in unhooked if not places.in_site(root.place)]
+    outside += [by_place[target] for *_, target in _closure(outside, by_place) if target in by_place]
+    opened_natively = {posixpath.basename(place) for one in outside if _loads_plainly(one) for place in one.included}
     named = _opened_by_name(placements, python_code, opened_natively)
     below = _for_python([by_place[place] for place in named if place in by_place], by_place)
     opened.preloaded.update(named, below.preloaded)
