@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from truewheel.binary.image import Image
 from truewheel.errors import Finding, TruewheelError, new_finding, problem
 from truewheel.errors.hints import DATA, Hint
 from truewheel.graph import Node
 from truewheel.platforms.base import Bundling, Platform, Target
-from truewheel.platforms.machine import Machine
 from truewheel.platforms.registry import SYSTEMS, system_of_tag, system_titles
 from truewheel.platforms.system import System
 from truewheel.wheel.wheelfile import Wheel
+
+if TYPE_CHECKING:
+    from truewheel.platforms.machine import Machine
 
 _PAYLOAD_HINT = Hint("If it is payload that this platform never loads, say so with ", DATA, ".")
 
@@ -77,7 +79,7 @@ def choose_each_platform(nodes: Sequence[Node], wheel: Wheel) -> list[Choice]:
     return choices
 
 
-def platform_of(machine: Machine, wheel: Wheel) -> Platform:
+def platform_of(machine: "Machine", wheel: Wheel) -> Platform:
     """Return a machine's platform, for a wheel that has no binaries to tell."""
     # The machine's own tags stand in for the claims, from which Linux learns its C library.
     target = Target(machine.system, (machine.arch,), tuple(machine.pip_platforms()[-1:]), wheel, Bundling())

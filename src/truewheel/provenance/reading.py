@@ -10,7 +10,7 @@ Texts = tuple[tuple[str, bytes], ...]  # Each licence file's name and contents.
 def read_bytes(path: str | Path) -> bytes:
     """Return a file's contents, or nothing if it cannot be read."""
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             return file.read()
     except OSError:
         return b""

@@ -6,15 +6,17 @@ The first two keep their databases in plain files, so any host can read a sysroo
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from truewheel.config.component import Component, purl
 from truewheel.platforms.sysroot import real_path
-from truewheel.provenance.reading import license_texts, read_bytes, read_text
+from truewheel.provenance.reading import Texts, license_texts, read_bytes, read_text
 
 _COMMON_LICENSE = re.compile(rb"/usr/share/common-licenses/([\w.+-]*\w)")
-_ALL_FILES_LICENSE = re.compile(r"^Files:\s+\*\s*\n(?:.+\n)*?License: *(.+)", re.MULTILINE)
+_ALL_FILES_LICENSE = re.compile(r"\nFiles:\s+\*\s*\n(?:.+\n)*?License: *(.+)")
+_NAME_START = len("libfo")
 _DEBIAN_NAMES = {"expat": "MIT"}
 _RPM_FORMAT = (
     "%{NAME}\\t%{VERSION}-%{RELEASE}\\t%{ARCH}\\t%{EPOCHNUM}\\t%{LICENSE}\\n[%{FILEFLAGS:fflags}\\t%{FILENAMES}\\n]"
@@ -61,21 +63,27 @@ def _dpkg(root: Path, wanted: Mapping[str, str]) -> Iterator[tuple[str, Componen
     unowned = {os.fsencode(spelling): path for spelling, path in wanted.items()}
     status, vendor = "\n" + read_text(root / "var/lib/dpkg/status"), _vendor(root, "debian")
     stanzas = {stanza.partition("\n")[0]: stanza for stanza in status.split("\nPackage: ")}
+    common_license = cache(lambda short: license_texts([root / "usr/share/common-licenses" / short]))
     # Nearly every library is in a package named like libfoo1:amd64, so those come first.
+    starts = tuple({os.path.basename(path)[:_NAME_START].lower() for path in wanted})
     listings = [name for name in os.listdir(info) if name.endswith(".list")]
-    listings.sort(key=lambda name: (not name.startswith("lib"), "-dev" in name, ":" not in name, name))
+    listings.sort(
+        key=lambda name: (name[:3] != "lib", "-dev" in name, not name.startswith(starts), ":" not in name, name)
+    )
     for listing in listings:
         if not unowned:
             return
         if owned := unowned.keys() & read_bytes(f"{info}/{listing}").split(b"\n"):
             name, _, arch = listing.removesuffix(".list").partition(":")
-            component = _debian_component(root, vendor, name, arch, stanzas.get(name, ""))
+            component = _debian_component(root, vendor, name, arch, stanzas.get(name, ""), common_license)
             yield from ((os.fsdecode(spelling), component) for spelling in owned)
             done = {unowned[spelling] for spelling in owned}
             unowned = {spelling: path for spelling, path in unowned.items() if path not in done}
 
 
-def _debian_component(root: Path, vendor: str, name: str, arch: str, stanza: str) -> Component:
+def _debian_component(
+    root: Path, vendor: str, name: str, arch: str, stanza: str, common_license: Callable[[str], Texts]
+) -> Component:
     """Describe a Debian package, from its stanza in dpkg's status file and its copyright file.
 
     Format: https://www.debian.org/doc/packaging-manuals/copyright-format/1.0/
@@ -85,9 +93,9 @@ def _debian_component(root: Path, vendor: str, name: str, arch: str, stanza: str
     file = os.path.join(root, "usr/share/doc", name, "copyright")
     notice = read_bytes(real_path(root, file) if root.name else file)  # Only a sysroot's links need our help.
     # A copyright file only refers to the common licences, and the wheel has to carry them.
-    common = sorted({root / "usr/share/common-licenses" / short.decode() for short in _COMMON_LICENSE.findall(notice)})
-    stated = _ALL_FILES_LICENSE.search(notice.decode("utf-8", "replace"))
-    texts = license_texts(common)
+    common = sorted({short.decode() for short in _COMMON_LICENSE.findall(notice)})
+    stated = _ALL_FILES_LICENSE.search("\n" + notice.decode("utf-8", "replace"))
+    texts = tuple(text for short in common for text in common_license(short))
     if notice:
         texts = (("copyright", notice), *texts)
     url = purl(f"deb/{vendor}", name, version, arch=arch or fields.get("Architecture", ""))

@@ -26,6 +26,7 @@ class Scratch(threading.local):
         if size < _SMALLEST or sys.platform != "linux":
             return bytearray(size)
         if self._memory is None:
-            self._memory = Memory(-1, size, flags=mmap.MAP_PRIVATE)
+            # Asking for all its pages at once is cheaper than a fault for each.
+            self._memory = Memory(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
         self._memory.resize(size)
         return self._memory

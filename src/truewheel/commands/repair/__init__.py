@@ -26,6 +26,7 @@ from truewheel.errors import Finding, TruewheelError, new_finding, problem, rais
 from truewheel.results import Dependency, Progress
 from truewheel.results.repair import Bundled, RepairResult
 from truewheel.util.files import atomic_output
+from truewheel.util.scratch import Scratch
 from truewheel.util.text import human_size
 from truewheel.wheel.compressor import Compressor
 from truewheel.wheel.wheelfile import Wheel, open_for_repair
@@ -75,7 +76,7 @@ def repair(
         host = host_search(settings, uses_system_folders=dialect.uses_system_folders)
         may_backport = settings.backport or "glibc" in settings.support
         if not (may_backport or settings.strip or settings.debug_dir):  # Those make edits that cannot be guessed.
-            host = replace(host, on_linked=partial(start_library, wheel, compressor))
+            host = replace(host, on_linked=partial(start_library, wheel, compressor, Scratch()))
         surveyed = survey(str(path), scanned.nodes, wheel, settings, host, dialect.bundling)
         if may_backport:
             from truewheel.analysis.backporting import with_backport

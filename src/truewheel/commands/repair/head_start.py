@@ -24,7 +24,13 @@ _SMALLEST = 2 * MIB
 
 
 def start_library(
-    wheel: Wheel, compressor: Compressor, platform: Platform, root: Node, library: Node, links: Sequence[Link]
+    wheel: Wheel,
+    compressor: Compressor,
+    scratch: Scratch,
+    platform: Platform,
+    root: Node,
+    library: Node,
+    links: Sequence[Link],
 ) -> None:
     """Have `compressor` begin on one of this machine's libraries, which `root` loads and whose `links` are known."""
     if not (platform.relinks_singly and _SMALLEST <= library.size <= codec.WHOLE_FILE_BYTES and compressor.can_start()):
@@ -38,5 +44,5 @@ def start_library(
         place_of = {node: f"{folder}/{private_name(wheel, platform, node)}" for node in copied}
         targets = tuple((link, place_of.get(link.target, link.target.place) if link.target else None) for link in links)
         edits = platform.relink([Placement(library, place_of[library], targets, included=())]).edits
-        content = host_content(wheel, library, edits.get(place_of[library]), stamp_of(library.location), Scratch())
+        content = host_content(wheel, library, edits.get(place_of[library]), stamp_of(library.location), scratch)
         compressor.start(content.load, content.rough_size, content.origin, content.edit)

@@ -1,6 +1,5 @@
 """Stripping, as an edit that comes before the others: tools that strip an edited file can corrupt it."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -34,6 +33,8 @@ def _materialised(data: Buffer, pieces: list[Piece]) -> Buffer:
     """Join the pieces into one buffer, which is a mapped temporary file if they are large."""
     if total_size(pieces) <= codec.WHOLE_FILE_BYTES:
         return assemble(data, pieces)
+    import tempfile  # It is slow to import, and few repairs get here.
+
     with tempfile.TemporaryFile(prefix="truewheel-") as spool:
         spool.writelines(stream(data, pieces, codec.CHUNK_BYTES))
         spool.flush()
