@@ -64,7 +64,9 @@ def unresolved(
 
     loaded_by = reach.gathered(edges, own_bits)
     kinds: dict[tuple[int, bool], list[Node]] = {}
-    opened = filter(is_opened, graph.links) if definers and is_opened else ()
+    # Reading the Python code takes time, and matters only for what a library may get from those that load it.
+    may_borrow = definers or not left.keys() <= set(graph.roots)
+    opened = filter(is_opened, graph.links) if may_borrow and is_opened else ()
     for root in dict.fromkeys([*graph.roots, *opened]):
         kinds.setdefault((loaded_by[root], root.is_program), []).append(root)
     groups = list(kinds.values())
