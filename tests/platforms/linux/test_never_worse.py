@@ -111,11 +111,13 @@ def test_a_library_is_not_copied_away_from_the_data_that_it_names(elf, name):
         code += f"int dep(void) {{ void *found[4]; return {locates}(dep, found) ? 42 : 0; }}"
         library = elf.library("dep", code, "-fshort-wchar", "-w")
         files = {f"{DATA}/lib/libdep.so": library, f"{DATA}/lib/share/table.bin": "1"}
-        return elf.wheel(elf.extension(), files)
+        return elf.pack({**files, "pkg/tool": elf.program()}, ANY_PYTHON)
 
     assert f"could no longer open {DATA}/lib/share/table.bin" in elf.refusal(wheel(name), search=False)
-    assert elf.value(elf.repair(wheel('"%s/share/timetable.bin"'), search=False)) == 42
-    assert elf.repair(wheel(name, locates="strcoll"), search=False)
+    elf.repair(wheel('"%s/share/timetable.bin"'), search=False)
+    assert "libdep.so: asks where it lies, and is copied" in elf.last.err
+    elf.repair(wheel(name, locates="strcoll"), search=False)
+    assert "asks where it lies" not in elf.last.err
 
 
 def test_a_run_path_through_one_pythons_folder_serves_only_that_python(elf):

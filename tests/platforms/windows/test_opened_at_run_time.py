@@ -316,3 +316,50 @@ def test_a_dll_is_not_copied_away_from_its_assembly(win):
         result.status == 1
         and "sdk/dep.dll: would have to be copied to dep.dll, away from its assembly Own" in result.err
     )
+
+
+def asking_where_it_lies(win, name):
+    code = f'#include <windows.h>\nconst char *name = "{name}"; void *asks = GetModuleFileNameA, *opens = LoadLibraryA;'
+    return win.library(extra=f"\n{code}", calls=["inner"])
+
+
+@pytest.mark.parametrize(
+    ("name", "is_tied"), [("%s/Model.BIN", True), ("c:/build/dep.pdb", False), ("inner.dll", False)]
+)
+def test_only_a_name_that_a_dll_may_open_ties_it_to_its_folder(win, name, is_tied):
+    inner = win.library("inner")
+    files = {
+        "_ext.pyd": win.extension(),
+        "pkg/dep.dll": asking_where_it_lies(win, name),
+        **dict.fromkeys(["pkg/inner.dll", "pkg/spare/inner.dll"], inner),
+        **dict.fromkeys(["pkg/model.bin", "pkg/dep.pdb"], "data"),
+    }
+    if is_tied:
+        assert "could no longer open pkg/model.bin" in win.refusal(win.pack(files), search=False)
+    else:
+        assert win.value(win.repair(win.pack(files), search=False), "_ext") == 84
+
+
+def test_a_plugins_dll_that_cannot_be_copied_to_a_program_is_warned_of(win):
+    files = {
+        "pkg/__init__.py": "import ctypes; ctypes.CDLL('kernel32')",
+        "demo-1.0.data/scripts/tool.exe": win.link(win.output("tool.exe"), opening(LOADS["plain"]) + MAIN),
+        "pkg/plugins/inner.dll": win.library("inner"),
+        "pkg/plugins/dep.dll": asking_where_it_lies(win, "model.bin"),
+        "pkg/plugins/model.bin": "data",
+        "pkg/plugins/plugin.dll": win.library("plugin", value=0, calls=["dep"]),
+    }
+    win.repair(win.pack(files, "py3-none-win_amd64"), search=False)
+    assert "a copy there could not open pkg/plugins/model.bin" in win.last.err
+
+
+def test_a_preloaded_dll_clashes_with_a_namesake_in_pythons_process_alone(win):
+    other, program = win.library(value=1, folder=win.build / "other"), "int dep(void); int main(void) { dep(); }"
+    users = {"tool.exe": win.link(win.output("tool.exe"), program, calls=["dep"]), "_ext.pyd": win.extension()}
+    win.linker = "lld"
+    files = {"pkg/dep.dll": win.library(), "pkg/other/dep.dll": other}
+    with_program, with_extension = (
+        win.wheel(win.extension(delayed=["dep"]), {**files, f"pkg/other/{name}": user}) for name, user in users.items()
+    )
+    assert win.value(win.repair(with_program, search=False)) == 42
+    assert "pkg/other/_ext.pyd would then get it" in win.refusal(with_extension, search=False)

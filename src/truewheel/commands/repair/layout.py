@@ -5,11 +5,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence, Set
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import NamedTuple
 
 from truewheel.commands.repair.names import Names
 from truewheel.commands.repair.programs import moved_place
 from truewheel.commands.repair.ties import Ties
-from truewheel.errors import TruewheelError, problem
+from truewheel.errors import Finding, TruewheelError, new_finding, problem
 from truewheel.graph import Graph, Link, Node
 from truewheel.platforms import reach
 from truewheel.platforms.auditing import openers, opens_libraries
@@ -19,6 +20,14 @@ from truewheel.wheel import places
 from truewheel.wheel.wheelfile import Wheel
 
 
+class Layout(NamedTuple):
+    """Where the binaries go."""
+
+    placements: list[Placement]  # First the wheel's own, then the copies.
+    left_to_python: list[Node]  # The wheel's libraries that stay out of the loader's reach. See `_left_to_python`.
+    findings: list[Finding]
+
+
 def lay_out(
     wheel: Wheel,
     graph: Graph,
@@ -26,12 +35,12 @@ def lay_out(
     read: Callable[[Node], Buffer],
     no_rename: Sequence[str],
     moved: Set[Node],
-) -> list[Placement]:
-    """Return a placement for every binary: first the wheel's own, then the copies. `moved` leave the scripts folder."""
-    return _Layout(wheel, graph, platform, read, no_rename).run(moved)
+) -> Layout:
+    """Place every binary. Those in `moved` leave the scripts folder."""
+    return _Walk(wheel, graph, platform, read, no_rename).run(moved)
 
 
-def left_to_python(graph: Graph, platform: Platform) -> dict[tuple[Node, Link], Node]:
+def _left_to_python(graph: Graph, platform: Platform) -> dict[tuple[Node, Link], Node]:
     """Return the extensions' links that only a copy could mend, and that the package's own code may have mended.
 
     A copy would be loaded in the library's stead, away from its plugins and data, so these are left as they are.
@@ -51,7 +60,7 @@ def _out_of_reach(graph: Graph, platform: Platform) -> Iterator[tuple[Node, Link
             yield node, link, link.target
 
 
-class _Layout:
+class _Walk:
     """The state of one walk over the graph, which places each binary and then what it needs."""
 
     def __init__(
@@ -64,7 +73,7 @@ class _Layout:
         self._ties = Ties(wheel, graph, platform, read)
         self._own_names = {node.name for node in graph.links if node.in_wheel}
         self._linked = {link.target for _, link in graph.all_links("host")}
-        self._left = left_to_python(graph, platform)
+        self._left = _left_to_python(graph, platform)
         # They are found together with what lies beside them, however the package does it.
         self._keep_own_folder = set(reach.reached(reach.downward(graph), self._left.values()))
         # The wheel's libraries whose users get copies. The originals lose the search paths that they inherited.
@@ -90,16 +99,14 @@ class _Layout:
         self._included: dict[str, list[str]] = {}  # The places of the included libraries, by the folder for copies.
         self._aliases: list[Placement] = []
 
-    def run(self, moved: Set[Node]) -> list[Placement]:
+    def run(self, moved: Set[Node]) -> Layout:
         """Place the wheel's own binaries, and every copy that they lead to."""
         for node in self._graph.links:
             if node.in_wheel:
                 place = moved_place(self._wheel, node.place) if node in moved else node.place
                 folder = node.folder if node in self._keep_own_folder else self._platform.bundle_folder(node, place)
                 self._queue.append((node, place, folder))
-        for library, folder in self._spares:
-            if not (library.in_wheel and (self._has_already(folder, library) or self._ties.of(library))):
-                self._copy(library, folder)
+        findings = list(dict.fromkeys(self._place_spares()))
         for folder in dict.fromkeys([*self._folders_for_python(), *self._platform.preload_folders(self._graph)]):
             self._included[folder] = list(self._place_included(folder))
         placements = []
@@ -111,7 +118,22 @@ class _Layout:
             included = [*self._included.get(folder, ()), *self._plugins_of_namesake(node)]
             reachable = tuple(path for path in included if self._platform.can_reach(node, place, path))
             placements.append(Placement(node, place, links, reachable))
-        return [*placements, *self._aliases]
+        return Layout([*placements, *self._aliases], list(dict.fromkeys(self._left.values())), findings)
+
+    def _place_spares(self) -> Iterator[Finding]:
+        """Plan the spare copies, and report those that would not work."""
+        for library, folder in self._spares:
+            if library.in_wheel and self._has_already(folder, library):
+                continue
+            if library.in_wheel and (ties := self._ties.of(library)):
+                cause = (
+                    "will not be found for a plugin that is opened with a plain LoadLibrary from another folder, "
+                    f"and a copy there could not open {ties[0].member}"
+                )
+                hint = "Open the plugin with LoadLibraryEx and `LOAD_WITH_ALTERED_SEARCH_PATH`."
+                yield new_finding("unreachable-library", library.location, cause, hint, severity="warning")
+            else:
+                self._copy(library, folder)
 
     def _has_already(self, folder: str, library: Node) -> bool:
         """Return whether one of the wheel's libraries lies in `folder`, or is loaded with a binary that does.

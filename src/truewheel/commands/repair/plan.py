@@ -14,7 +14,7 @@ from truewheel.analysis.survey import Survey
 from truewheel.commands.repair import programs
 from truewheel.commands.repair.credits import Credits, plan_credits
 from truewheel.commands.repair.faults import stop_if_unloadable
-from truewheel.commands.repair.layout import lay_out, left_to_python
+from truewheel.commands.repair.layout import lay_out
 from truewheel.commands.repair.strip import Strip
 from truewheel.config import Settings
 from truewheel.config.component import Component
@@ -22,6 +22,7 @@ from truewheel.errors import Finding, merged, new_finding, problem, usage_error
 from truewheel.errors.hints import LIB_PATH, Hint
 from truewheel.graph import Node
 from truewheel.platforms import reach
+from truewheel.platforms.auditing import asks_its_location
 from truewheel.platforms.base import Edit, Placement
 from truewheel.provenance.sbom import Sbom
 from truewheel.results import Backport
@@ -84,7 +85,9 @@ def make_plan(
     """Decide what the repaired wheel holds: where each binary goes, how it is edited, and the new metadata."""
     read: Callable[[Node], Buffer] = partial(read_node, wheel)
     moved = programs.moving_programs(wheel, survey.graph, survey.platform)
-    placements = lay_out(wheel, survey.graph, survey.platform, read, settings.no_rename, moved)
+    placements, left_to_python, layout_findings = lay_out(
+        wheel, survey.graph, survey.platform, read, settings.no_rename, moved
+    )
     relinked = survey.platform.relink(placements)
     stop_if_unloadable(survey, relinked.newly_required)
     own_count = sum(node.in_wheel for node in survey.graph.links)
@@ -128,9 +131,11 @@ def make_plan(
         planned = tuple(_stripped(member, keep_symbols, strips_own_binaries) for member in planned)
     _require_distinct(wheel, planned)
     remarks = (
+        *layout_findings,
         *_second_copies(placements),
         *programs.moving_findings(wheel, survey.graph, moved),
         *_remarks(wheel, survey, recorded, unmatched, settings.provided_by),
+        *_unreachable_libraries(survey, left_to_python),
     )
     return Plan(name, planned, dist_info, recorded, (*merged(relinked.findings), *remarks), backport)
 
@@ -253,7 +258,10 @@ def _require_distinct(wheel: Wheel, members: Sequence[PlannedMember]) -> None:
 
 
 def _second_copies(placements: Sequence[Placement]) -> Iterator[Finding]:
-    """Warn of the wheel's own libraries that an extension gets a copy of, since a process could then load both."""
+    """Warn of the copies of the wheel's own libraries that may not do as the originals do.
+
+    If an extension gets one, a process could load both. One that asks where it lies may look for files from there.
+    """
     copies = {
         link.target.location: target
         for placement in placements
@@ -264,20 +272,25 @@ def _second_copies(placements: Sequence[Placement]) -> Iterator[Finding]:
         cause = f"is copied to {places.in_site_path(target or '')}; that copy shares neither its state nor its folder"
         hint = "Put the extension and the library into one regular package."
         yield new_finding("unreachable-library", location, cause, hint, severity="warning")
+    others = (one.node for one in placements if one.is_copy and one.node.in_wheel and not one.alias_of)
+    asking = (node.location for node in others if not node.is_program and asks_its_location(node))
+    if locations := [location for location in dict.fromkeys(asking) if location not in copies]:
+        cause = "asks where it lies, and is copied to another folder, from which it would not find files of its own"
+        hint = "If it reads any, move what links it into the package that holds it."
+        yield new_finding("unreachable-library", abbreviate(locations), cause, hint, severity="warning")
 
 
-def _unreachable_libraries(survey: Survey) -> Iterator[Finding]:
+def _unreachable_libraries(survey: Survey, left: Sequence[Node]) -> Iterator[Finding]:
     """Report the wheel's libraries that the loader did not find: those that are left so, and those now linked."""
-    left = left_to_python(survey.graph, survey.platform)
     if left:
         cause = (
             f"is where the loader does not look, and is left there, since {survey.platform.search_widener} may make up "
             "for that at run time"
         )
         hint = "If it does not, put the extension and the library into one regular package."
-        locations = list(dict.fromkeys(node.location for node in left.values()))
+        locations = [node.location for node in left]
         yield new_finding("unreachable-library", abbreviate(locations), cause, hint, severity="warning")
-    with_left = set(reach.reached(reach.downward(survey.graph), left.values()))
+    with_left = set(reach.reached(reach.downward(survey.graph), left))
     unreached = (link.target for _, link in survey.graph.all_links("wheel") if link.target and not link.reachable)
     if locations := list(dict.fromkeys(node.location for node in unreached if node not in with_left)):
         cause = "was in the wheel, where the loader did not look; this copy is now linked"
@@ -287,14 +300,13 @@ def _unreachable_libraries(survey: Survey) -> Iterator[Finding]:
 def _remarks(
     wheel: Wheel, survey: Survey, recorded: manifest.Manifest, unmatched: Sequence[str], provided_by: Sequence[str]
 ) -> Iterator[Finding]:
-    """Report dropped signatures, libraries that were out of reach, and options that matched nothing."""
+    """Report dropped signatures, and options that matched nothing."""
     for name in SIGNATURE_FILES:
         if (member := f"{wheel.dist_info}/{name}") in wheel.archive.members:
             yield new_finding("signature", member, "is left out: it signs the wheel as it was before the repair")
     for glob in unmatched:
         cause = "matches no library that is linked, so it is recorded for those that are opened at run time"
         yield new_finding("unused-external", glob, cause)
-    yield from _unreachable_libraries(survey)
     providers = {provider.distribution for provider in recorded.provided.values()}
     for distribution in provided_by:
         if canonicalize_name(distribution) not in providers:

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -13,10 +13,9 @@ from truewheel.platforms.base import Platform
 from truewheel.util.pieces import Buffer
 from truewheel.wheel.wheelfile import Wheel
 
-_NOT_DATA = (".py", ".pyi", ".pyc", ".h", ".hpp", ".c", ".cpp")
+# A name with no suffix is too often just a word. Sources and debug files are named by the compiler and the linker.
+_NOT_DATA = ("", ".py", ".pyi", ".pyc", ".h", ".hpp", ".hxx", ".c", ".cc", ".cpp", ".cxx", ".rs", ".pdb", ".debug")
 _LONGEST_NAME = 255
-# Each suffix costs one pass over the library.
-_MOST_SUFFIXES = 20
 
 
 class Tie(NamedTuple):
@@ -57,37 +56,38 @@ class Ties:
                 yield Tie(plugin.location, "by its run path", plugin)
         if asks_its_location(library):
             data = self._read(library)
+            key = self._platform.normalize_name
+            linked = {key(self._platform.file_name(link.need)) for link in self._graph.links[library]}
             for plugin in filter(plugins.__contains__, self._graph.roots):
-                if data.find(plugin.name.encode(errors="replace")) >= 0:
+                if key(plugin.name) not in linked and data.find(plugin.name.encode(errors="replace")) >= 0:
                     yield Tie(plugin.location, "from its own folder", plugin)
             yield from (Tie(member, "from its own folder") for member in self._named_data(library, data))
 
     def _named_data(self, library: Node, data: Buffer) -> Iterator[str]:
         """Yield the data files in and below a library's folder with whose names one of its strings ends."""
-        for suffix, members in list(self._data_below.get(library.folder, {}).items())[:_MOST_SUFFIXES]:
-            names = {*names_with_suffix(data, suffix, "utf-8"), *names_with_suffix(data, suffix, "utf-16-le")}
-            yield from (members[name] for name in sorted(names) if name in members)
+        if members := self._data_below[library.folder]:
+            suffixes = {posixpath.splitext(name)[1] for name in members}
+            names = {*_names_with(data, suffixes, "utf-8"), *_names_with(data, suffixes, "utf-16-le")}
+            yield from (members[name] for name in sorted(map(self._platform.normalize_name, names)) if name in members)
 
     @cached_property
-    def _data_below(self) -> dict[str, dict[str, dict[str, str]]]:
-        """For each folder with a binary, the data files in and below it, by suffix and then by name."""
+    def _data_below(self) -> dict[str, dict[str, str]]:
+        """For each folder with a binary, the data files in and below it, by name."""
         binaries = {node.location for node in self._graph.links}
-        below: dict[str, dict[str, dict[str, str]]] = {node.folder: {} for node in self._graph.links if node.in_wheel}
+        below: dict[str, dict[str, str]] = {node.folder: {} for node in self._graph.links if node.in_wheel}
         for member in self._wheel.archive.members:
             *steps, name = self._wheel.place_of(member).split("/")
-            suffix = posixpath.splitext(name)[1]
-            if suffix and suffix not in _NOT_DATA and member not in binaries:
+            if posixpath.splitext(name)[1].lower() not in _NOT_DATA and member not in binaries:
                 for folder in below.keys() & accumulate(steps, "{}/{}".format):
-                    below[folder].setdefault(suffix, {}).setdefault(name, member)
+                    below[folder].setdefault(self._platform.normalize_name(name), member)
         return below
 
 
-def names_with_suffix(data: Buffer, suffix: str, encoding: str) -> set[str]:
-    """Return the file names with `suffix` that end a binary's strings, whether alone, in a path or after a `%s`."""
-    end, width = f"{suffix}\0".encode(encoding, "replace"), len("\0".encode(encoding))
-    names = set()
-    for match in re.finditer(re.escape(end), data):
-        size = min(_LONGEST_NAME, match.start() // width) * width
-        before = bytes(data[match.start() - size : match.start()]).decode(encoding, "replace")
-        names.add(re.split(r"[\x00-\x1f/\\\ufffd]|%l?s", before)[-1] + suffix)
-    return names
+def _names_with(data: Buffer, suffixes: Set[str], encoding: str) -> Iterator[str]:
+    """Yield the file names with these suffixes that end a binary's strings: alone, in a path or after a `%s`."""
+    endings = b"|".join(re.escape(f"{suffix[1:]}\0".encode(encoding, "replace")) for suffix in sorted(suffixes))
+    width = len(".".encode(encoding))
+    for match in re.finditer(re.escape(".".encode(encoding)) + b"(?i:%s)" % endings, data):
+        start = match.start() - min(_LONGEST_NAME, match.start() // width) * width
+        text = bytes(data[start : match.end() - width]).decode(encoding, "replace")
+        yield re.split(r"[\x00-\x1f/\\\ufffd]|%l?s", text)[-1]

@@ -309,12 +309,14 @@ def _preloaded_namesakes(
     roots = [by_place[place] for place in preloaded if place in by_place]
     early = {*preloaded, *(target for *_, target in _closure(roots, by_place))}
     by_name = {posixpath.basename(place).lower(): by_place[place].node for place in sorted(early & by_place.keys())}
-    for user in by_place.values():
-        for link, target in user.links:
-            first, wanted = by_name.get(posixpath.basename(target or "").lower()), link.target
-            if first and wanted and first.in_wheel and wanted.in_wheel and packages.differ(first, wanted):
-                cause = f"would be loaded on import, and {user.node.location} would then get it for {wanted.location}"
-                yield new_finding("name-clash", first.location, cause, "Give each a name of its own.")
+    plugins = packages.plugins
+    own = (one for one in by_place.values() if by_name and not one.is_copy and not plugins.is_for_programs(one.node))
+    in_python = [one for one in own if one.node.is_extension or plugins.is_standalone(one.node)]
+    for _, user, link, target in _closure(in_python, by_place):
+        first, wanted = by_name.get(posixpath.basename(target).lower()), link.target
+        if first and wanted and first.in_wheel and wanted.in_wheel and packages.differ(first, wanted):
+            cause = f"would be loaded on import, and {user.node.location} would then get it for {wanted.location}"
+            yield new_finding("name-clash", first.location, cause, "Give each a name of its own.")
 
 
 def _no_hook_finding(root: Placement) -> Finding:
