@@ -65,6 +65,18 @@ def undefined_symbols(graph: Graph, target: Target, libc: Libc) -> Iterator[Find
     can_share = cache(partial(_can_share_symbols, graph, target))
     hosts = cache(partial(_plugin_hosts, graph))
     with_hosts = cache(partial(_loaded_with_hosts, graph))
+    unreadable_host = cache(partial(_host_with_unreadable_libraries, graph))
+
+    def as_plugin(result: Unresolved, fault: _Fault) -> str:
+        """Return why the symbols may be defined after all, if the root is a plugin."""
+        if result.node in with_hosts():
+            return f"{result.root.name} may be opened before the rest has been loaded"
+        if host := _host_with(fault.symbols, hosts()):
+            return f"it is defined only if {host.name} is what opens it"
+        if not fault.doubt and (host := unreadable_host()):
+            return f"{host.name} may open it, and loads libraries that cannot be looked into here"
+        return ""
+
     faults: dict[Node, _Fault] = {}
     roots = set(graph.roots)
     for result in results:
@@ -72,10 +84,8 @@ def undefined_symbols(graph: Graph, target: Target, libc: Libc) -> Iterator[Find
         if (not earlier or earlier.doubt) and (fault := _fault(result, libc, defined, can_share)):
             if result.root not in roots:
                 fault = fault._replace(doubt=f"Python code may open {result.root.name} before what links it")
-            elif result.node in with_hosts() and _may_be_plugin(result.root, target):
-                fault = fault._replace(doubt=f"{result.root.name} may be opened before the rest has been loaded")
-            elif (host := _host_with(fault.symbols, hosts())) and _may_be_plugin(result.root, target):
-                fault = fault._replace(doubt=f"it is defined only if {host.name} is what opens it")
+            elif (doubt := as_plugin(result, fault)) and _may_be_plugin(result.root, target):
+                fault = fault._replace(doubt=doubt)
             faults[result.node] = fault
         elif not earlier and not result.root.is_extension and (fault := _fault_in_a_program(result, hosts(), target)):
             faults[result.node] = fault
@@ -243,6 +253,13 @@ def _host_with(symbols: Set[str], hosts: Mapping[Node, Set[str]]) -> Node | None
     """Return a program among `hosts` whose system libraries define all of `symbols`."""
     having = (host for host, loaded in hosts.items() if not _not_in_system(symbols, loaded, host.images[0].arch))
     return next(having, None)
+
+
+def _host_with_unreadable_libraries(graph: Graph) -> Node | None:
+    """Return a program that can open plugins, and loads an external library or another distribution's."""
+    users = (node for node, link in graph.all_links("external", "provided") if not link.target)
+    loading = set(reach.reached(reach.reversed_edges(reach.downward(graph)), users))
+    return next((program for program in _plugin_hosts(graph) if program in loading), None)
 
 
 def _loaded_with_hosts(graph: Graph) -> set[Node]:
