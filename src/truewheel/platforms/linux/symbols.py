@@ -12,6 +12,7 @@ from truewheel.graph import Graph, Node
 from truewheel.platforms import auditing, reach
 from truewheel.platforms.base import Requirement, Target
 from truewheel.platforms.linux import exports
+from truewheel.platforms.linux.hosts import Hosts
 from truewheel.platforms.linux.libc import LIBPYTHON, Libc, as_elf, is_part_of_libc
 from truewheel.platforms.linux.lookup import Unresolved, Wanted, defined_by, unresolved
 from truewheel.platforms.linux.policy import NEVER, Policies
@@ -63,20 +64,7 @@ def undefined_symbols(graph: Graph, target: Target, libc: Libc) -> Iterator[Find
     results = [result for result in found if not result.lacks_a_library]
     defined = _defined_anywhere(graph, libc, results)
     can_share = cache(partial(_can_share_symbols, graph, target))
-    hosts = cache(partial(_plugin_hosts, graph))
-    with_hosts = cache(partial(_loaded_with_hosts, graph))
-    unreadable_host = cache(partial(_host_with_unreadable_libraries, graph))
-
-    def as_plugin(result: Unresolved, fault: _Fault) -> str:
-        """Return why the symbols may be defined after all, if the root is a plugin."""
-        if result.node in with_hosts():
-            return f"{result.root.name} may be opened before the rest has been loaded"
-        if host := _host_with(fault.symbols, hosts()):
-            return f"it is defined only if {host.name} is what opens it"
-        if not fault.doubt and (host := unreadable_host()):
-            return f"{host.name} may open it, and loads libraries that cannot be looked into here"
-        return ""
-
+    hosts = Hosts(graph)
     faults: dict[Node, _Fault] = {}
     roots = set(graph.roots)
     for result in results:
@@ -84,10 +72,14 @@ def undefined_symbols(graph: Graph, target: Target, libc: Libc) -> Iterator[Find
         if (not earlier or earlier.doubt) and (fault := _fault(result, libc, defined, can_share)):
             if result.root not in roots:
                 fault = fault._replace(doubt=f"Python code may open {result.root.name} before what links it")
-            elif (doubt := as_plugin(result, fault)) and _may_be_plugin(result.root, target):
+            elif (doubt := _doubt_as_plugin(result, fault, hosts)) and _may_be_plugin(result.root, target):
                 fault = fault._replace(doubt=doubt)
             faults[result.node] = fault
-        elif not earlier and not result.root.is_extension and (fault := _fault_in_a_program(result, hosts(), target)):
+        elif (
+            not earlier
+            and not result.root.is_extension
+            and (fault := _fault_in_a_program(result, hosts.programs, target))
+        ):
             faults[result.node] = fault
     doubtful: dict[str, list[Node]] = {}
     for node, fault in faults.items():
@@ -238,35 +230,16 @@ def _fault(result: Unresolved, libc: Libc, defined: Set[str], can_share: Callabl
     return _Fault(remaining)
 
 
-def _plugin_hosts(graph: Graph) -> dict[Node, set[str]]:
-    """Return the programs that can open plugins, each with the system libraries that it loads."""
-    edges, hosts = reach.downward(graph), {}
-    for program in (root for root in graph.roots if root.is_program):
-        loaded = list(reach.reached(edges, [program]))
-        if any(map(auditing.opens_libraries, loaded)):
-            links = (link for node in loaded for link in graph.links.get(node, ()) if link.kind == "system")
-            hosts[program] = exports.with_dependencies(link.need.name for link in links)
-    return hosts
-
-
-def _host_with(symbols: Set[str], hosts: Mapping[Node, Set[str]]) -> Node | None:
-    """Return a program among `hosts` whose system libraries define all of `symbols`."""
-    having = (host for host, loaded in hosts.items() if not _not_in_system(symbols, loaded, host.images[0].arch))
-    return next(having, None)
-
-
-def _host_with_unreadable_libraries(graph: Graph) -> Node | None:
-    """Return a program that can open plugins, and loads an external library or another distribution's."""
-    users = (node for node, link in graph.all_links("external", "provided") if not link.target)
-    loading = set(reach.reached(reach.reversed_edges(reach.downward(graph)), users))
-    return next((program for program in _plugin_hosts(graph) if program in loading), None)
-
-
-def _loaded_with_hosts(graph: Graph) -> set[Node]:
-    """Return all that is loaded with the extensions and programs that can open plugins, and so before any plugin."""
-    edges = reach.downward(graph)
-    hosts = (node for node in auditing.openers(edges) if node.is_extension or node.is_program)
-    return set(reach.reached(edges, hosts))
+def _doubt_as_plugin(result: Unresolved, fault: _Fault, hosts: Hosts) -> str:
+    """Return why the symbols may be defined after all if the root is a plugin, or nothing."""
+    if result.node in hosts.loaded:
+        return f"{result.root.name} may be opened before the rest has been loaded"
+    for program, system in hosts.programs.items():
+        if not _not_in_system(fault.symbols, system, program.images[0].arch):
+            return f"it is defined only if {program.name} is what opens it"
+    if not fault.doubt and (host := hosts.program_with_unreadable_libraries):
+        return f"{host.name} may open it, and loads libraries that cannot be looked into here"
+    return ""
 
 
 def _may_be_plugin(root: Node, target: Target) -> bool:
