@@ -4,6 +4,7 @@ import os
 import posixpath
 import sys
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -11,6 +12,8 @@ from packaging.utils import canonicalize_name
 from truewheel.errors import FormatError
 from truewheel.wheel.manifest import Provider
 from truewheel.wheel.record import parse_record
+
+_PYTHON_FOLDERS = ("python3", "pypy3")
 
 
 class InstalledDistributions:
@@ -20,14 +23,14 @@ class InstalledDistributions:
     """
 
     def __init__(self, lib_path: Sequence[Path]) -> None:
+        self._listing = cache(_listing)
         environments = [os.environ[name] for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
         self._sites = [
             *lib_path,
-            *(site for root in environments for site in _sites_below(Path(root, "lib"))),
+            *(site for root in environments for site in self._sites_below(Path(root, "lib"))),
         ]
         self._sites += [Path(root, "Lib", "site-packages") for root in environments]
         self._sites += [Path(entry) for entry in sys.path if entry]
-        self._dist_infos: dict[Path, list[Path]] = {}
         self._files: dict[Path, list[str]] = {}
         self._owners: dict[str, dict[str, Provider]] = {}
 
@@ -48,7 +51,7 @@ class InstalledDistributions:
 
     def _owned_in(self, folder: Path) -> Iterator[tuple[str, Provider]]:
         # Some distributions, such as mkl, install their libraries into the environment's own lib folder.
-        for site in [folder, *folder.parents, *_sites_below(folder)]:
+        for site in [folder, *folder.parents, *self._sites_below(folder)]:
             for dist_info in self._dist_infos_in(site):
                 relative_folder = Path(os.path.relpath(folder, site)).as_posix()
                 for path in self._recorded_files(dist_info):
@@ -56,9 +59,10 @@ class InstalledDistributions:
                         yield posixpath.basename(path), Provider(_distribution(dist_info), path)
 
     def _dist_infos_in(self, site: Path) -> list[Path]:
-        if site not in self._dist_infos:
-            self._dist_infos[site] = [site / name for name in _listing(site) if name.endswith(".dist-info")]
-        return self._dist_infos[site]
+        return [site / name for name in self._listing(site) if name.endswith(".dist-info")]
+
+    def _sites_below(self, lib: Path) -> list[Path]:
+        return [lib / name / "site-packages" for name in self._listing(lib) if name.startswith(_PYTHON_FOLDERS)]
 
     def _recorded_files(self, dist_info: Path) -> list[str]:
         if dist_info not in self._files:
@@ -73,12 +77,10 @@ def _distribution(dist_info: Path) -> str:
     return canonicalize_name(dist_info.name.partition("-")[0])
 
 
-def _sites_below(lib: Path) -> list[Path]:
-    return [lib / name / "site-packages" for name in _listing(lib) if name.startswith(("python3", "pypy3"))]
-
-
 def _listing(folder: Path) -> list[str]:
+    """Return the names in a folder that may be a distribution's or a Python's."""
     try:
-        return sorted(os.listdir(folder))
+        names = os.listdir(folder)
     except OSError:
         return []
+    return sorted(name for name in names if name.endswith(".dist-info") or name.startswith(_PYTHON_FOLDERS))

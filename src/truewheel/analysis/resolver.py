@@ -21,9 +21,9 @@ from collections import deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from truewheel.analysis.host import HostLibraries, log_step
-from truewheel.analysis.neighbours import Dependencies
 from truewheel.binary.image import Image, Need
 from truewheel.errors import problem
 from truewheel.graph import Graph, Link, Node
@@ -33,6 +33,9 @@ from truewheel.results import LinkKind
 from truewheel.util import limits
 from truewheel.wheel import places
 from truewheel.wheel.manifest import Manifest
+
+if TYPE_CHECKING:
+    from truewheel.analysis.neighbours import Dependencies
 
 _OUTCOMES = {
     "system": "provided by the system",
@@ -48,7 +51,7 @@ def resolve(
     platform: Platform,
     external: Sequence[str],
     host: HostSearch | None,
-    dependencies: Dependencies | None = None,
+    dependencies: "Dependencies | None" = None,
     known: Sequence[Node] = (),
 ) -> Graph:
     """Find what satisfies each need of each binary. With no `host`, nothing on this machine is looked at.
@@ -92,7 +95,7 @@ class _Resolver:
         platform: Platform,
         external: Sequence[str],
         host: HostSearch | None,
-        dependencies: Dependencies | None,
+        dependencies: "Dependencies | None",
         known: Sequence[Node],
     ) -> None:
         self._inputs = nodes

@@ -12,12 +12,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
 
 from truewheel.analysis.cpu import cpu_findings
 from truewheel.analysis.host import host_node
-from truewheel.analysis.neighbours import Dependencies
 from truewheel.analysis.python_api import lost_with_libpython
 from truewheel.analysis.python_tags import other_pythons
 from truewheel.analysis.resolver import resolve
@@ -32,6 +32,9 @@ from truewheel.util.text import abbreviate
 from truewheel.wheel.headers import metadata_values
 from truewheel.wheel.requirements import requirements
 from truewheel.wheel.wheelfile import Wheel
+
+if TYPE_CHECKING:
+    from truewheel.analysis.neighbours import Dependencies
 
 _HASHED_NAME = re.compile(r"-[0-9a-f]{8,}\.")
 _PIN = re.compile(r"([\w.-]+)\s*(?:\[[^\]]*\])?\s*\(?\s*===?\s*[\w.!+]+\s*(?:[,;)]|$)")
@@ -73,7 +76,7 @@ def survey(
 
 
 def survey_choice(
-    choice: Choice, settings: Settings, host: HostSearch | None, dependencies: Dependencies | None = None
+    choice: Choice, settings: Settings, host: HostSearch | None, dependencies: "Dependencies | None" = None
 ) -> Survey:
     """Resolve the graph of a platform's binaries and judge its tag."""
     platform, nodes, wheel = choice.platform, choice.nodes, choice.platform.target.wheel
