@@ -41,10 +41,8 @@ def repair_linux():
     wheel, (first, *others) = workloads.cvdemo(), workloads.cvdemo_release()
     with tempfile.TemporaryDirectory() as warm:
         repair(first, runs=1, cache=warm)
-        ours, uncached, released, five, later, backported = in_turns(
+        ours, five, later, backported = in_turns(
             lambda: repair(wheel, runs=1),
-            lambda: measure("truewheel", "repair", wheel, "-w", "{out}", runs=1, env=NO_CACHE),
-            lambda: measure(*workloads.first_release(), "repair", wheel, "-w", "{out}", runs=1),
             lambda: repair(first, *others, runs=1),
             lambda: repair(others[0], runs=1, cache=warm),
             lambda: repair(wheel, "--backport", "--support", "glibc=2.28", runs=1),
@@ -52,7 +50,14 @@ def repair_linux():
         )
     peer = measure("auditwheel", "repair", wheel, "-w", "{out}", runs=3)
     compare(ours, {"auditwheel": peer})
-    compare(ours, {"the first release": released})
+    # These differ by less than single runs do, so they take many turns.
+    cached, uncached, released = in_turns(
+        lambda: repair(wheel, runs=1),
+        lambda: measure("truewheel", "repair", wheel, "-w", "{out}", runs=1, env=NO_CACHE),
+        lambda: measure(*workloads.first_release(), "repair", wheel, "-w", "{out}", runs=1),
+        runs=61,
+    )
+    compare(cached, {"the first release": released})
     print("With the compression cache off, as the first release had none:")
     compare(uncached, {"the first release": released})
     print("Five wheels in one call, with an empty cache:")
