@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from truewheel.graph import Node
+from truewheel.platforms import reach
 from truewheel.platforms.windows.dlls import LOADS_WITH_FLAGS, PLAIN_LOADS, imports_any
 from truewheel.platforms.windows.python_files import PythonFiles
 from truewheel.wheel.wheelfile import Wheel
@@ -35,11 +36,14 @@ class Plugins:
 
     # What a DLL is.
 
+    def is_bundled(self, node: Node) -> bool:
+        """Return whether an earlier repair put a DLL into the wheel."""
+        return bool(self._wheel and node.location in self._wheel.manifest.bundled)
+
     def is_standalone(self, node: Node) -> bool:
         """Return whether nothing imports or links one of the wheel's DLLs, so that it must be opened by its path."""
-        is_bundled = bool(self._wheel and node.location in self._wheel.manifest.bundled)
         is_linked = node.name.lower() in self.linked_names
-        return node.in_wheel and not (node.is_extension or node.is_program or is_bundled or is_linked)
+        return node.in_wheel and not (node.is_extension or node.is_program or self.is_bundled(node) or is_linked)
 
     def is_for_native_code(self, node: Node) -> bool:
         """Return whether `node` is a DLL that no Python code opens. Python's own ways of loading ignore PATH."""
@@ -96,8 +100,16 @@ class Plugins:
 
     @cached_property
     def early_hosts(self) -> list[Host]:
-        """The extensions that can open a DLL, and that lie outside any package, so that no hook runs before them."""
-        return [host for host in self._extension_hosts if not self._python.outermost_init(host.node.place)]
+        """The extensions that lie outside any package, so that no hook runs before them, and that can open a DLL.
+
+        A plain LoadLibrary counts too if it is in one of the wheel's DLLs that they load.
+        """
+        early = [node for node in self._nodes if node.is_extension and not self._python.outermost_init(node.place)]
+        if not early:
+            return []
+        plainly = (node for node in self._nodes if imports_any(node.images[0], PLAIN_LOADS))
+        plain = set(reach.reached(reach.reversed_edges(self._linked), plainly))
+        return [Host(node, node in plain) for node in early if node in plain or can_open_dlls(node)]
 
     @cached_property
     def early_plain_hosts(self) -> list[Host]:
@@ -111,13 +123,17 @@ class Plugins:
         return any(node.is_extension for node in self._nodes) or self._python.opens_libraries
 
     @cached_property
-    def _extension_hosts(self) -> list[Host]:
-        extensions = (node for node in self._nodes if node.is_extension and can_open_dlls(node))
-        return [Host(node, imports_any(node.images[0], PLAIN_LOADS)) for node in extensions]
+    def _linked(self) -> dict[Node, list[Node]]:
+        """For each binary, the wheel's DLLs that have the names which it imports."""
+        by_name = {node.name.lower(): node for node in self._nodes}
+        return {
+            node: [by_name[name] for need in node.images[0].needs if (name := need.name.lower()) in by_name]
+            for node in self._nodes
+        }
 
     @cached_property
     def _extension_of_each_folder(self) -> list[Node]:
-        return list({host.node.folder: host.node for host in self._extension_hosts}.values())
+        return list({node.folder: node for node in self._nodes if node.is_extension and can_open_dlls(node)}.values())
 
     @cached_property
     def _program_hosts(self) -> list[Host]:

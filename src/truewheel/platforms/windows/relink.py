@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from truewheel.binary.pe.editor import PeEdit
 from truewheel.errors import Finding, FormatError, new_finding, problem
@@ -37,6 +37,7 @@ class _Wanted:
 
 def relink(placements: Sequence[Placement], packages: Packages, python_code: PythonCode) -> Relinked:
     """Return the edit for each binary that needs one, and the new source of each module that gets a hook."""
+    placements = _with_nearest_copies(placements, packages)
     by_place = {placement.place: placement for placement in placements}
     by_hook: dict[str | None, list[Placement]] = {}
     for root in placements:
@@ -50,8 +51,8 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
     opened = _for_opening(by_place, packages)
     if not hooks:
         opened.preloaded.update(place for root in unhooked for place in root.included)
-    # A hook has no path to what lies outside site-packages, so it loads the copies inside.
-    outside = [root for root in unhooked if not places.in_site(root.place)]
+    # These have no hook of their own. No other has a path out of site-packages, so they load the copies inside.
+    outside = [root for root in unhooked if not (root.node.is_extension and places.in_site(root.place))]
     outside += [by_place[target] for *_, target in _closure(outside, by_place) if target in by_place]
     opened_natively = {posixpath.basename(place) for one in outside if _loads_plainly(one) for place in one.included}
     named = _opened_by_name(placements, python_code, opened_natively)
@@ -88,6 +89,17 @@ def relink(placements: Sequence[Placement], packages: Packages, python_code: Pyt
     plugins = [root for root in placements if not root.is_copy and _is_opened_with_flags(root, packages)]
     edits, edit_findings = _edits(placements, _delay_loads([*unhooked, *plugins], by_place), new_imports)
     return Relinked(edits, dict(_hooked_sources(hooks, packages)), (*dict.fromkeys(findings), *edit_findings))
+
+
+def _with_nearest_copies(placements: Sequence[Placement], packages: Packages) -> list[Placement]:
+    """Lead each link to the copy beside its user, where an earlier repair made several, as that repair did."""
+    bundled = {one.place for one in placements if not one.is_copy and packages.plugins.is_bundled(one.node)}
+
+    def nearest(user: Placement, target: str | None) -> str | None:
+        beside = f"{posixpath.dirname(user.place)}/{posixpath.basename(target or '')}"
+        return beside if target in bundled and beside in bundled else target
+
+    return [replace(one, links=tuple((link, nearest(one, target)) for link, target in one.links)) for one in placements]
 
 
 def _closure(
