@@ -251,9 +251,9 @@ def _suits(project, binary, trait):
             return not any(TRAITS[name].libraries and "musl" not in TRAITS[name].targets for name in binary.traits)
         case "no-libc" | "glibc-in-name-only":
             return not any(TRAITS[name].cxx for name in binary.traits)
-        case "symlinks-as-copies" | "symlinks-as-text" | "symlinks-dropped" | "opened-with-its-folder" | "debug-file":
+        case "symlinks-as-copies" | "symlinks-as-text" | "symlinks-dropped":
             return binary.in_wheel
-        case "reads-its-data":
+        case "opened-with-its-folder" | "debug-file" | "reads-its-data":
             return binary.in_wheel
         case "opened-by-name" if project.target == "musl" and users[0].kind != "program":
             return False  # musl's dlopen searches the program's run path, and not its caller's.

@@ -168,8 +168,9 @@ class Platform(ABC):
     # Whether bundled libraries get a hash in their names. They need one where a process shares libraries by name.
     renames_libraries = True
     # Whether a library can have a second name without a second copy.
-    relinks_singly = False  # Whether `relink` may be given one library alone, to guess at its edit.
     has_aliases = False
+    # Whether `relink` may be given one library alone, to guess at its edit.
+    relinks_singly = False
     # If a repair cannot strip this system's binaries, what to do about it. Empty if it can.
     instead_of_stripping = ""
     # The same, if a wheel for this system can hold no library that another binary links.

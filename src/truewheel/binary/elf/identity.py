@@ -29,10 +29,11 @@ def is_same_build(one: Buffer, other: Buffer) -> bool:
     ours, theirs = read_layout(one), read_layout(other)
     if not ours or not theirs:
         return True
-    if _sections(ours) and _sections(theirs):
-        return _same_bytes(ours, _sections(ours), theirs, _sections(theirs))
+    our_sections, their_sections = _sections(ours), _sections(theirs)
+    if our_sections and their_sections:
+        return _same_bytes(ours, our_sections, theirs, their_sections)
     # Stripping moves nothing in memory, so one file's headers serve for both.
-    ranges = _sections(ours) or _sections(theirs) or _code_segments(ours)
+    ranges = our_sections or their_sections or _code_segments(ours)
     return _same_bytes(ours, ranges, theirs, ranges)
 
 

@@ -37,7 +37,7 @@ def lay_out(
     moved: Set[Node],
 ) -> Layout:
     """Place every binary. Those in `moved` leave the scripts folder."""
-    return _Walk(wheel, graph, platform, read, no_rename).run(moved)
+    return _Placer(wheel, graph, platform, read, no_rename).run(moved)
 
 
 def _left_to_python(graph: Graph, platform: Platform) -> dict[tuple[Node, Link], Node]:
@@ -60,7 +60,7 @@ def _out_of_reach(graph: Graph, platform: Platform) -> Iterator[tuple[Node, Link
             yield node, link, link.target
 
 
-class _Walk:
+class _Placer:
     """The state of one walk over the graph, which places each binary and then what it needs."""
 
     def __init__(

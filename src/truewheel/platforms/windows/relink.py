@@ -321,8 +321,10 @@ def _preloaded_namesakes(
     roots = [by_place[place] for place in preloaded if place in by_place]
     early = {*preloaded, *(target for *_, target in _closure(roots, by_place))}
     by_name = {posixpath.basename(place).lower(): by_place[place].node for place in sorted(early & by_place.keys())}
+    if not by_name:
+        return
     plugins = packages.plugins
-    own = (one for one in by_place.values() if by_name and not one.is_copy and not plugins.is_for_programs(one.node))
+    own = (one for one in by_place.values() if not one.is_copy and not plugins.is_for_programs(one.node))
     in_python = [one for one in own if one.node.is_extension or plugins.is_standalone(one.node)]
     for _, user, link, target in _closure(in_python, by_place):
         first, wanted = by_name.get(posixpath.basename(target).lower()), link.target
