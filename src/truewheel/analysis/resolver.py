@@ -150,6 +150,7 @@ class _Resolver:
                 for image in node.images:
                     if not self._load(node, image, may_skip=True):
                         self._load(node, image, may_skip=False)
+        self._link_to_overriding_libraries()
         links = {node: tuple(links.values()) for node, links in self._links.items()}
         beside = self._dependencies.links_below(links, self._platform) if self._dependencies else {}
         return Graph(
@@ -161,6 +162,19 @@ class _Resolver:
             aliases,
             self._host.provided if self._host else {},
         )
+
+    def _link_to_overriding_libraries(self) -> None:
+        """Link a binary to a bundled namesake of a system library, if it counts on another root having loaded that.
+
+        The repair renames the namesake, after which a plugin with no path to it would get the system's.
+        """
+        every_link = [(node, link) for node, links in self._links.items() for link in links.values()]
+        bundled = {self._name_key(link.need): link.target for _, link in every_link if link.kind == "host"}
+        for node, link in every_link:
+            library = bundled.get(self._name_key(link.need)) if link.kind == "system" else None
+            image = node.image(link.arch)
+            if library and image and self._platform.is_served_only_by(link.need, image, library):
+                self._links[node][link.arch, link.need] = Link(link.need, link.arch, "host", library)
 
     def _original_of(self, node: Node) -> Node | None:
         """Return the linked library of which `node` is an unused copy, if there is one.

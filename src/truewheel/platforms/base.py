@@ -245,6 +245,10 @@ class Platform(ABC):
         """Return whether the search would find a library of the maintainer's own under this system library's name."""
         return False
 
+    def is_served_only_by(self, need: Need, image: Image, library: Node) -> bool:
+        """Return whether `image` takes something from `library` that the system library of that name lacks."""
+        return False
+
     @abstractmethod
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         """Yield the places in the installed wheel that the loader would try for `need`, in its order.

@@ -120,11 +120,13 @@ class Linux(Platform):
         paths = self._search.on_host(need, chain, replace(host, uses_system_folders=False))
         if not (path := next(filter(os.path.isfile, paths), None)):
             return False
-        lacking = set(image.imported_symbols()) - exports_of(need.name).keys()
         with suppress(FormatError):
             found = read_tables(map_file(path), Detail.SYMBOLS)
-            return any(own.arch == image.arch and not lacking.isdisjoint(own.exports or ()) for own in found)
+            return any(own.arch == image.arch and _adds_to_system(need, image, own.exports) for own in found)
         return False
+
+    def is_served_only_by(self, need: Need, image: Image, library: Node) -> bool:
+        return need.name in _STANDALONE and _adds_to_system(need, image, library.exports(image.arch))
 
     def wheel_candidates(self, need: Need, chain: Chain) -> Iterator[str]:
         return self._search.in_wheel(need, chain)
@@ -228,3 +230,9 @@ class Linux(Platform):
         ]
         is_in_use = any(node.in_wheel or link.kind == "system" for node, link in links)
         return is_in_use and any(link.kind in ("host", "missing") for _, link in links)
+
+
+def _adds_to_system(need: Need, image: Image, exports: Set[str] | None) -> bool:
+    """Return whether `exports` has a symbol that `image` imports, and that the system's library for `need` lacks."""
+    lacking = set(image.imported_symbols()) - exports_of(need.name).keys()
+    return not lacking.isdisjoint(exports or ())
