@@ -10,6 +10,7 @@ from truewheel.binary.image import Detail, Image, Need
 from truewheel.errors import FormatError
 from truewheel.results import LinkKind
 from truewheel.util.files import map_file
+from truewheel.util.memo import remembered
 from truewheel.util.pieces import Buffer
 from truewheel.wheel.manifest import Provider
 
@@ -60,7 +61,7 @@ class Node:
     @cached_property
     def _with_symbols(self) -> tuple[Image, ...]:
         try:
-            return read_tables(self.read(), Detail.SYMBOLS)
+            return remembered(("symbols", self.images[0]), lambda: read_tables(self.read(), Detail.SYMBOLS))
         except FormatError:
             return ()
 

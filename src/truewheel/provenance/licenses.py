@@ -14,6 +14,7 @@ from truewheel.config.component import Component
 from truewheel.errors import Finding, new_finding
 from truewheel.graph import Node
 from truewheel.provenance.reading import wording
+from truewheel.util.memo import remembered
 from truewheel.util.text import abbreviate
 from truewheel.util.versions import version_numbers
 from truewheel.wheel.headers import metadata_values, with_metadata
@@ -117,7 +118,8 @@ def _texts(wheel: Wheel, components: Sequence[Component]) -> dict[str, bytes]:
     taken = {path.lower() for path in earlier}
     texts: dict[str, bytes] = {}
     shared: list[str] = []
-    as_utf8, wording_of = cache(_as_utf8), cache(wording)  # Many packages carry the same long texts.
+    # Many packages carry the same long texts, and so do the wheels of a release.
+    as_utf8, wording_of = remembered("licence texts", lambda: (cache(_as_utf8), cache(wording)))
     for component in components:
         folder = _folder_of(component)
         for name, raw in component.texts:

@@ -6,11 +6,12 @@ be read before it is compressed. A runtime gets a hash of its bytes, so that equ
 
 import hashlib
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 from truewheel.graph import Graph, Node
 from truewheel.platforms import reach
 from truewheel.platforms.base import Platform
+from truewheel.util.memo import remembered
 from truewheel.util.pieces import Buffer, Span, stream
 from truewheel.wheel import codec
 from truewheel.wheel.wheelfile import Wheel
@@ -83,8 +84,13 @@ class Names:
 
     def _hash(self, node: Node) -> str:
         if node not in self._hashes:
-            digest = hashlib.sha256(self._platform.rewriting_of(node).encode())
-            for chunk in stream(self._read(node), [Span(0, node.size)], codec.CHUNK_BYTES):
-                digest.update(chunk)
-            self._hashes[node] = digest.hexdigest()
+            rewriting = self._platform.rewriting_of(node)
+            work = partial(self._hash_file, node, rewriting)
+            self._hashes[node] = work() if node.in_wheel else remembered(("hash", node.images[0], rewriting), work)
         return self._hashes[node]
+
+    def _hash_file(self, node: Node, rewriting: str) -> str:
+        digest = hashlib.sha256(rewriting.encode())
+        for chunk in stream(self._read(node), [Span(0, node.size)], codec.CHUNK_BYTES):
+            digest.update(chunk)
+        return digest.hexdigest()

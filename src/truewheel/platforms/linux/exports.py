@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Set
 from functools import cache
+from itertools import compress
 
 from truewheel.util.files import read_name_groups
 
@@ -36,6 +37,13 @@ def exports_of(library: str) -> Mapping[str, str]:
     for version, names in _groups().get(library, ()):
         symbols |= dict.fromkeys(names, version)
     return symbols
+
+
+@cache
+def labelled_exports(library: str) -> Set[str]:
+    """Return those of a system library's symbols that have a symbol version."""
+    symbols = exports_of(library)
+    return frozenset(compress(symbols, symbols.values()))
 
 
 @cache

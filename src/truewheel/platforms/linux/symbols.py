@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
@@ -40,7 +40,8 @@ def unlabelled_requirements(graph: Graph, rules: Policies) -> Iterator[Requireme
     linked = (posixpath.basename(link.need.name) for _, link in graph.all_links("system"))
     libraries = exports.with_dependencies([exports.LIBC, *exports.LOADED_BY_PYTHON, *linked])
     first_with = partial(_first_with, rules)
-    wanted = {node: {"": names} for node in graph.links if (names := _maybe_late(node, libraries))}
+    labelled = [exports.labelled_exports(library) for library in libraries]
+    wanted = {node: {"": names} for node in graph.links if (names := _maybe_late(node, labelled))}
     results = list(unresolved(graph, "glibc", wanted))
     # A plugin's symbols may come from whatever opens it.
     defined = _defined_anywhere(graph, "glibc", results)
@@ -100,14 +101,11 @@ def _first_with(rules: Policies, library: str, symbol: str) -> Version:
     return rules.versions[0] if first is None or first == NEVER else max(first, rules.versions[0])
 
 
-def _maybe_late(node: Node, libraries: Set[str]) -> set[str]:
-    """Return the imports that carry no version, or too old a one, and that one of `libraries` has from some version."""
+def _maybe_late(node: Node, labelled: Sequence[Set[str]]) -> set[str]:
+    """Return the imports that carry no version, or too old a one, and that a system library has `labelled` with one."""
     image = as_elf(node.images[0])
     unversioned = {symbol for symbol, version in image.imports.items() if not version}
-    late: set[str] = set()
-    for library in libraries:
-        listed = exports.exports_of(library)
-        late.update(symbol for symbol in listed.keys() & unversioned if listed[symbol])
+    late = {symbol for symbols in labelled for symbol in unversioned & symbols}
     # `.symver` can give a function of libc the version that it had in the library that it has moved from.
     from_libc = image.version_needs.get(exports.LIBC, ())
     for symbol in image.imports.keys() & _moved_into_libc().keys():
@@ -124,6 +122,7 @@ def _moved_into_libc() -> Mapping[str, Version]:
     return {symbol: _number(in_libc[symbol]) for symbol in moved if symbol in in_libc}
 
 
+@cache
 def _number(symbol_version: str) -> Version:
     return tuple(int(part) for part in symbol_version.rpartition("_")[2].split(".")[:2] if part.isdecimal())
 
