@@ -125,17 +125,17 @@ def test_standard_streams_that_are_closed_or_full(command, redirect, status):
 MEDDLER = """
 import os, sys, truewheel.cli
 from truewheel.commands import repair
-from truewheel.commands.repair import write
+from truewheel.commands.repair import content
 from truewheel.wheel import codec
 path, change, when, codec.WHOLE_FILE_BYTES = *(sys.argv.pop(1) for _ in range(3)), int(sys.argv.pop(1))
 def meddle():
     with open(path, "r+b") as file:
         file.truncate(10) if change == "truncate" else (file.seek(200), file.write(b"changed"))
-write_wheel, read_unchanged = repair.write_wheel, write.read_unchanged
+write_wheel, read_unchanged = repair.write_wheel, content.read_unchanged
 if when == "before":
     repair.write_wheel = lambda *arguments: (meddle(), write_wheel(*arguments))[1]
 else:
-    write.read_unchanged = lambda *arguments: (read_unchanged(*arguments), meddle())[0]
+    content.read_unchanged = lambda *arguments: (read_unchanged(*arguments), meddle())[0]
 truewheel.cli.run()
 """
 

@@ -14,7 +14,7 @@ import pytest
 
 from support import sources
 from support.workshop import cli
-from truewheel.commands.repair import write
+from truewheel.commands.repair import content as repair_content
 from truewheel.util.blobs import Blobs
 from truewheel.wheel import codec
 from truewheel.wheel.compressor import Compressor
@@ -183,8 +183,10 @@ def test_wheels_of_one_call_share_work_and_get_the_bytes_that_they_get_alone(elf
     batch = [wheel, elf.wheel(elf.extension(), tag="cp312-abi3-linux_x86_64"), elf.wheel(elf.extension(), version="2")]
     expected = {uncached(elf, one, monkeypatch) for one in batch}
     reads = []
-    original = write.read_unchanged
-    monkeypatch.setattr(write, "read_unchanged", lambda path, *rest: reads.append(path) or original(path, *rest))
+    original = repair_content.read_unchanged
+    monkeypatch.setattr(
+        repair_content, "read_unchanged", lambda path, *rest: reads.append(path) or original(path, *rest)
+    )
     assert cli("repair", *batch, "-L", elf.libs, "-w", "out").status == 0
     assert {path.read_bytes() for path in (elf.root / "out").iterdir()} == expected
     assert reads.count(str(elf.libs / "libdep.so")) == 2
@@ -211,8 +213,10 @@ def test_a_guess_at_an_edit_changes_only_the_work_done(elf, wheel, head_start, m
     monkeypatch.setenv("TRUEWHEEL_COMPRESSION_CACHE", "0")
     expected = elf.repair(wheel, "-j", "1", *options).read_bytes()
     assert not head_start
-    paths, original = [], write.read_unchanged
-    monkeypatch.setattr(write, "read_unchanged", lambda path, *rest: paths.append(path) or original(path, *rest))
+    paths, original = [], repair_content.read_unchanged
+    monkeypatch.setattr(
+        repair_content, "read_unchanged", lambda path, *rest: paths.append(path) or original(path, *rest)
+    )
     assert elf.repair(wheel, "-j", "2", *options).read_bytes() == expected
     assert len(head_start) == 1 and paths.count(str(elf.libs / "libdep.so")) == reads
 

@@ -1,25 +1,25 @@
 """The `repair` command, which scans a wheel, surveys its binaries, plans the new wheel and writes it."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 from truewheel.analysis.scan import scan
 from truewheel.analysis.survey import Survey, host_search, survey, unresolved_libraries
 from truewheel.analysis.targeting import settings_for_file
 from truewheel.binary.image import Detail
 from truewheel.commands.repair.compression import caching_compressor
+from truewheel.commands.repair.content import library_stamps
 from truewheel.commands.repair.debug_folder import debug_folder
-from truewheel.commands.repair.faults import remaining_faults
 from truewheel.commands.repair.head_start import start_library
 from truewheel.commands.repair.mending import input_findings
 from truewheel.commands.repair.options import DialectOptions
-from truewheel.commands.repair.plan import Plan, make_plan
-from truewheel.commands.repair.write import entries_for, library_stamps, sbom_entries
 from truewheel.config import Settings
 from truewheel.config.component import Component
 from truewheel.errors import Finding, TruewheelError, new_finding, problem, raise_errors
@@ -30,10 +30,11 @@ from truewheel.util.scratch import Scratch
 from truewheel.util.text import human_size
 from truewheel.wheel.compressor import Compressor
 from truewheel.wheel.wheelfile import Wheel, open_for_repair
-from truewheel.wheel.writer import Entry, write_wheel
+from truewheel.wheel.writer import write_wheel
 
 if TYPE_CHECKING:
     from truewheel.commands.repair.pdb_files import Pdb
+    from truewheel.commands.repair.plan import Plan
 
 _LARGEST_NAMED = 3
 _NO_DIALECT = DialectOptions()
@@ -86,6 +87,11 @@ def repair(
         findings += [*unresolved_libraries(surveyed, settings.provided_by), *surveyed.findings]
         raise_errors(findings)
         surveyed = _with_required_tag(surveyed, path, settings, dialect)
+        # These come late so that they are imported while the head start keeps the other cores busy.
+        from truewheel.commands.repair.faults import remaining_faults
+        from truewheel.commands.repair.plan import make_plan
+        from truewheel.commands.repair.write import entries_for, sbom_entries
+
         plan = make_plan(wheel, scanned, surveyed, settings, linked, strips_own_binaries=dialect.strips_own_binaries)
         raise_errors(plan.findings)
         findings += remaining_faults(wheel, surveyed)
@@ -106,7 +112,12 @@ def repair(
                     for pdb in pdb_files:
                         debug.add(pdb.store_path, pdb.chunks(wheel))
                 entries = entries_for(wheel, plan, scanned.hashes, stamps, debug)
-                size = _write(wheel, plan, entries, file, settings, compressor, progress)
+                advance = _progress_counter(progress, "Compressing", _bytes_to_compress(plan))
+                compressor.stop_starting()
+                sboms = partial(sbom_entries, plan)
+                size = write_wheel(file, wheel.dist_info, entries, settings.jobs, advance, sboms, compressor)
+                # Members that are copied still compressed were checked when they were scanned, and not since.
+                wheel.archive.require_unchanged()
                 _require_small_enough(plan, output, size, settings.max_size)
         if debug and not debug.paths:
             findings.append(_no_debug_files(path, surveyed))
@@ -154,7 +165,7 @@ def _with_required_tag(surveyed: Survey, path: Path, settings: Settings, dialect
     return replace(surveyed, verdict=replace(surveyed.verdict, tags=tuple(sorted(tags))))
 
 
-def _with_pdb_files(wheel: Wheel, plan: Plan, settings: Settings, dialect: DialectOptions) -> tuple[Plan, list["Pdb"]]:
+def _with_pdb_files(wheel: Wheel, plan: Plan, settings: Settings, dialect: DialectOptions) -> tuple[Plan, list[Pdb]]:
     """Find the PDB files if they are wanted. Return the plan with or without them, and the files."""
     if not settings.debug_dir and not dialect.includes_pdb_files:
         return plan, []
@@ -173,24 +184,8 @@ def _no_debug_files(path: Path, surveyed: Survey) -> Finding:
     return new_finding("debug-files", path.name, "has no symbols or debug information to keep", hint)
 
 
-def _write(
-    wheel: Wheel,
-    plan: Plan,
-    entries: Iterable[Entry],
-    file: BinaryIO,
-    settings: Settings,
-    compressor: Compressor,
-    progress: Progress | None,
-) -> int:
-    """Write the planned wheel to `file`, and return its size."""
-    total = sum(member.node.size for member in plan.members if member.node and (member.edit or not member.original))
-    advance = _progress_counter(progress, "Compressing", total)
-    sboms = partial(sbom_entries, plan)
-    compressor.stop_starting()
-    size = write_wheel(file, wheel.dist_info, entries, settings.jobs, advance, sboms, compressor)
-    # Members that are copied still compressed were checked when they were scanned, and not since.
-    wheel.archive.require_unchanged()
-    return size
+def _bytes_to_compress(plan: Plan) -> int:
+    return sum(member.node.size for member in plan.members if member.node and (member.edit or not member.original))
 
 
 def _require_small_enough(plan: Plan, output: Path, size: int, limit: int | None) -> None:

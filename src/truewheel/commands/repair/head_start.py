@@ -7,8 +7,8 @@ guess costs time and changes nothing.
 from collections.abc import Sequence
 from contextlib import suppress
 
+from truewheel.commands.repair.content import host_content
 from truewheel.commands.repair.names import private_name
-from truewheel.commands.repair.write import host_content
 from truewheel.errors import TruewheelError
 from truewheel.graph import Link, Node
 from truewheel.platforms.base import Placement, Platform

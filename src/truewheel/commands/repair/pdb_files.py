@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from truewheel.binary.pe.codeview import CodeView, read_codeview
-from truewheel.commands.repair.plan import Plan, PlannedMember, read_node
+from truewheel.commands.repair.content import read_node
+from truewheel.commands.repair.plan import Plan, PlannedMember
 from truewheel.errors import Finding, new_finding
 from truewheel.graph import Node
 from truewheel.util.files import map_file, read_chunks

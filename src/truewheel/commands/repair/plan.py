@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from truewheel.analysis.scan import Scan
 from truewheel.analysis.survey import Survey
 from truewheel.commands.repair import programs
+from truewheel.commands.repair.content import read_node
 from truewheel.commands.repair.credits import Credits, plan_credits
 from truewheel.commands.repair.faults import stop_if_unloadable
 from truewheel.commands.repair.layout import lay_out
@@ -66,11 +67,6 @@ class Plan:
     manifest: manifest.Manifest
     findings: tuple[Finding, ...]
     backport: Backport | None
-
-
-def read_node(wheel: Wheel, node: Node) -> Buffer:
-    """Return a binary's bytes, from the wheel or from this machine."""
-    return wheel.archive.read(wheel.archive.members[node.location]) if node.in_wheel else node.read()
 
 
 def make_plan(
