@@ -69,7 +69,8 @@ class Sbom(NamedTuple):
             ],
             "dependencies": [{"ref": ref, "dependsOn": sorted(edges[ref] - {ref})} for ref in sorted(edges)],
         }
-        return json.dumps(document, indent=1).encode() + b"\n"
+        # With an indent, `json` falls back on its pure Python encoder, and the other cores are idle by now.
+        return json.dumps(document).encode() + b"\n"
 
 
 class Gaps(NamedTuple):
