@@ -7,25 +7,25 @@ from truewheel.binary.elf.reader import ElfImage
 from truewheel.errors import Finding, new_finding
 from truewheel.graph import Graph, Node
 from truewheel.platforms import auditing
-from truewheel.platforms.linux.libc import Libc, as_elf, is_loader
+from truewheel.platforms.linux.libc import as_elf, is_loader
 from truewheel.platforms.linux.relink import stray_entries
 from truewheel.platforms.linux.search import origin_folders
 
 _CXX_RUNTIME_SYMBOL = "_ZNSt6locale5_Impl16_M_install_facetEPKNS_2idEPKNS_5facetE"
 
 
-def audit(graph: Graph, libc: Libc) -> Iterator[Finding]:
+def audit(graph: Graph, *, may_meet_glibc: bool) -> Iterator[Finding]:
     """Report stray run paths, executable stacks, exported C++ runtimes, links by path, and links to libpython."""
     for node, links in graph.links.items():
         image = as_elf(node.images[0])
         if stray := stray_entries(image):
             yield auditing.stray_paths(node, stray)
             yield from _chance_namesakes(graph, node, image)
-        if image.executable_stack and not image.is_program and libc == "glibc":
+        if image.executable_stack and not image.is_program and may_meet_glibc:
             cause = "asks for an executable stack, so glibc 2.41 and later refuse to load it"
             hint = "Link it with `-Wl,-z,noexecstack`, or repair the wheel."
             yield new_finding("executable-stack", node.location, cause, hint)
-        if libc == "glibc":
+        if may_meet_glibc:
             yield from _exported_cxx_runtime(node, image)
         for link in links:
             if link.kind == "system" and "/" in link.need.name and not is_loader(posixpath.basename(link.need.name)):

@@ -166,14 +166,17 @@ class Linux(Platform):
     def audit(self, graph: Graph) -> Iterator[Finding]:
         from truewheel.platforms.linux.audit import audit
 
-        return audit(graph, self.libc)
+        return audit(graph, may_meet_glibc="glibc" in self._loaders())
 
     def refusals(self, graph: Graph) -> Iterator[Finding]:
+        code = self.target.python_code
+        return iter(dict.fromkeys(finding for libc in self._loaders() for finding in refusals(graph, libc, code)))
+
+    def _loaders(self) -> list[Libc]:
+        """Return the C libraries whose loaders the wheel meets: its binaries', and those that its tags name."""
         # A tag for the other C library is false, but whoever ignores that still installs the wheel there.
         claimed = (claim[0] for claim in map(parse_claim, self.target.claims) if claim)
-        loaders = dict.fromkeys([self.libc, *claimed])
-        code = self.target.python_code
-        return iter(dict.fromkeys(finding for libc in loaders for finding in refusals(graph, libc, code)))
+        return list(dict.fromkeys([self.libc, *claimed]))
 
     def audit_symbols(self, graph: Graph) -> Iterator[Finding]:
         return undefined_symbols(graph, self.target, self.libc)
