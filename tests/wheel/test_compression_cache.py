@@ -19,7 +19,7 @@ from truewheel.util.blobs import Blobs
 from truewheel.wheel import codec
 from truewheel.wheel.compressor import Compressor
 
-SIZE = 300_000
+SIZE = 1_100_000  # Large enough for its hash to be kept too.
 
 
 @pytest.fixture
@@ -134,7 +134,7 @@ def test_a_cache_that_cannot_be_written(elf, wheel, tmp_path, monkeypatch):
 
 
 def test_the_least_recently_used_goes_first(elf, store, compressions, monkeypatch):
-    monkeypatch.setenv("TRUEWHEEL_COMPRESSION_CACHE", "800 kB")
+    monkeypatch.setenv("TRUEWHEEL_COMPRESSION_CACHE", "2900 kB")
 
     builds = {seed: large_library(elf, seed).read_bytes() for seed in (1, 2, 3)}
     wheel = elf.wheel(elf.extension())
@@ -143,7 +143,7 @@ def test_the_least_recently_used_goes_first(elf, store, compressions, monkeypatc
         (elf.libs / "libdep.so").write_bytes(builds[seed])
         compressions.clear()
         elf.repair(wheel)
-        assert sum(path.stat().st_size for path in stored(store)) <= 800_000
+        assert sum(path.stat().st_size for path in stored(store)) <= 2_900_000
         return bool(compressions)
 
     assert [is_compressed(seed) for seed in (1, 2, 1, 3, 1, 2)] == [True, True, False, True, False, True]

@@ -17,7 +17,7 @@ from truewheel.wheel import codec
 # Anything smaller is compressed in less time than a file takes to find.
 _SMALLEST_KEPT = 64 << 10
 # Anything smaller is hashed in less time than its hash takes to store.
-_SMALLEST_HASH_KEPT = 256 << 10
+_SMALLEST_HASH_KEPT = 1 << 20
 
 # One thread needs about as long for this much as a long search for libraries takes.
 _AHEAD_BYTES_PER_THREAD = 12 << 20
