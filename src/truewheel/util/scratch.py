@@ -6,6 +6,7 @@ A new `bytearray` is filled with zeros while the interpreter's lock is held, and
 import mmap
 import sys
 import threading
+from contextlib import suppress
 
 # For less than this, the calls that resize a mapping cost more than they save.
 _SMALLEST = 256 << 10
@@ -26,7 +27,9 @@ class Scratch(threading.local):
         if size < _SMALLEST or sys.platform != "linux":
             return bytearray(size)
         if self._memory is None:
-            # Asking for all its pages at once is cheaper than a fault for each.
-            self._memory = Memory(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
+            self._memory = Memory(-1, size, flags=mmap.MAP_PRIVATE)
+            # Huge pages take far fewer faults to fill. A kernel that is built without them refuses the advice.
+            with suppress(OSError):
+                self._memory.madvise(mmap.MADV_HUGEPAGE)
         self._memory.resize(size)
         return self._memory
