@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import MappingProxyType
+from typing import NamedTuple
 
 from truewheel.binary import read_tables
 from truewheel.binary.image import Detail, Image, Need
@@ -78,8 +80,7 @@ class Node:
         return module in self.images[0].modules
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     """One need of one image, and what it resolved to.
 
     `kind` is one of these:
@@ -101,8 +102,7 @@ class Link:
     rejected: tuple[str, ...] = ()  # and the files of that name that would not do.
 
 
-@dataclass(frozen=True)
-class Graph:
+class Graph(NamedTuple):
     """The binaries that a wheel holds or needs, and the links between them."""
 
     links: Mapping[Node, tuple[Link, ...]]  # Every node is a key, the wheel's own first.
@@ -110,11 +110,11 @@ class Graph:
     included: tuple[Node, ...]  # Libraries that are opened by name at run time.
     parents: Mapping[Node, Node]  # For each node, the one that first loads it.
     # The other distributions' binaries that `links` leads to, with their own links.
-    beside: Mapping[Node, tuple[Link, ...]] = field(default_factory=dict)
+    beside: Mapping[Node, tuple[Link, ...]] = MappingProxyType({})
     # Further names under which included libraries are opened.
-    aliases: Mapping[str, Node] = field(default_factory=dict)
+    aliases: Mapping[str, Node] = MappingProxyType({})
     # The other distributions' libraries that were found on this machine. No link has them as its target.
-    provided: Mapping[Provider, Node] = field(default_factory=dict)
+    provided: Mapping[Provider, Node] = MappingProxyType({})
 
     def with_beside(self) -> Mapping[Node, tuple[Link, ...]]:
         """Return the links of every binary that could be read."""

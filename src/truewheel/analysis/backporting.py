@@ -102,7 +102,7 @@ def _backported(job: _Job, floor: Version, settings: Settings) -> Survey:
         return surveyed
     if done.blockers or done.lacking:
         rest = _without_floor_errors(surveyed)
-        return replace(rest, findings=(*rest.findings, *(_lacking(done) if done.lacking else _refusals(job, done))))
+        return rest._replace(findings=(*rest.findings, *(_lacking(done) if done.lacking else _refusals(job, done))))
 
     others = [finding for finding in surveyed.findings if finding not in surveyed.verdict.findings]
     platform = job.platform.backporting(done.private, backport.edits_of(done), floor)
@@ -134,7 +134,7 @@ def _lowest(job: _Job, needed: Version, above: Version = ()) -> tuple[Version | 
 
 def _without_floor_errors(surveyed: Survey) -> Survey:
     errors = [finding for finding in surveyed.verdict.findings if finding.code in _FLOOR_CODES]
-    return replace(surveyed, findings=tuple(finding for finding in surveyed.findings if finding not in errors))
+    return surveyed._replace(findings=tuple(finding for finding in surveyed.findings if finding not in errors))
 
 
 def _lacking(failed: backport.Attempt) -> Iterator[Finding]:
@@ -197,7 +197,7 @@ def _with_hint(surveyed: Survey, advice: Hint) -> Survey:
     if not errors:
         return surveyed
     advised = replace(errors[-1], hint=Hint(hint_with_options(errors[-1]), " ", advice))
-    return replace(surveyed, findings=tuple(advised if one is errors[-1] else one for one in surveyed.findings))
+    return surveyed._replace(findings=tuple(advised if one is errors[-1] else one for one in surveyed.findings))
 
 
 def _by_urgency(blockers: Sequence[Requirement]) -> list[Requirement]:

@@ -82,7 +82,7 @@ class HostLibraries:
         # A library that `--include` names, or that the package opens by hand, was chosen whatever `-L` has.
         is_chosen = not namesake.in_wheel or self._platform.target.python_code.openings_of(namesake.name)
         lib_path = () if is_chosen else self._search.lib_path
-        link = self._find(need, chain, [], replace(self._search, lib_path=lib_path, uses_system_folders=False))
+        link = self._find(need, chain, [], self._search._replace(lib_path=lib_path, uses_system_folders=False))
         return link if self._is_other_build(namesake, link.target) else None
 
     def find_shadowing(self, found: Node, need: Need, chain: Chain) -> Link | None:

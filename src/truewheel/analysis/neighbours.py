@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -118,14 +118,14 @@ class Dependencies:
             return link
         if link.kind == "external":
             matches = self._matches([*self._required, *self._unrequired], link.need, chain, platform)
-            return replace(link, target=next((node for _, node in matches), None))
+            return link._replace(target=next((node for _, node in matches), None))
         matches = self._matches(self._required, link.need, chain, platform)
         if link.provider:
             if not self.was_given(link.provider.distribution):
                 return link
             place = platform.normalize_name(places.follow(places.SITE, link.provider.path))
             if target := next((node for _, node in matches if platform.normalize_name(node.place) == place), None):
-                return replace(link, target=target)
+                return link._replace(target=target)
             return Link(
                 link.need, link.arch, "missing", rejected=(f"{link.provider.distribution} has no {link.provider.path}",)
             )
@@ -137,8 +137,7 @@ class Dependencies:
             entry = None if is_reachable else chain[-1][0]
             return Link(link.need, link.arch, "provided", node, is_reachable, entry, provider)
         others = self._matches(self._unrequired, link.need, chain, platform)
-        return replace(
-            link,
+        return link._replace(
             rejected=tuple(
                 f"{node.location} is not from a dependency that installs with this wheel" for _, node in others
             ),

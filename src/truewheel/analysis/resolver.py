@@ -19,7 +19,7 @@ import posixpath
 import re
 from collections import deque
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
@@ -278,7 +278,7 @@ class _Resolver:
         if walk.has_skipped:
             return None
         if earlier and earlier.kind == "wheel":
-            return replace(earlier, reachable=False, entry=root)
+            return earlier._replace(reachable=False, entry=root)
         link = self._find_elsewhere(need, chain)
         if self._depends_on_root(link):
             walk.unsettled.add(node)

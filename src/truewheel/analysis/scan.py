@@ -4,7 +4,7 @@ import hashlib
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -34,8 +34,7 @@ _LINKER_SCRIPT = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)")
 _LONGEST_LINK = 1024
 
 
-@dataclass(frozen=True)
-class Scan:
+class Scan(NamedTuple):
     """A wheel's binaries, and what is wrong with its files."""
 
     nodes: tuple[Node, ...]

@@ -10,9 +10,9 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -44,8 +44,7 @@ class NotABinaryError(TruewheelError):
     """The file is neither a wheel nor a binary."""
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(NamedTuple):
     """What is known of a set of binaries once their needs are resolved."""
 
     platform: Platform
@@ -96,7 +95,7 @@ def with_providers(graph: Graph, platform: Platform) -> Graph:
     if not graph.provided:
         return graph
     links = {
-        node: tuple(replace(link, target=graph.provided.get(link.provider)) if link.provider else link for link in own)
+        node: tuple(link._replace(target=graph.provided.get(link.provider)) if link.provider else link for link in own)
         for node, own in graph.links.items()
     }
     beside = {
@@ -107,7 +106,7 @@ def with_providers(graph: Graph, platform: Platform) -> Graph:
         )
         for node in graph.provided.values()
     }
-    return replace(graph, links=links, beside=beside)
+    return graph._replace(links=links, beside=beside)
 
 
 def survey_library(path: Path, settings: Settings, host: HostSearch, arch: str | None = None) -> Survey:

@@ -9,9 +9,10 @@ import posixpath
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 from truewheel.binary.image import Image, Need
@@ -37,8 +38,7 @@ class Edit(Protocol):
         """Return the pieces that make up the edited file, given the original's bytes."""
 
 
-@dataclass(frozen=True)
-class HostSearch:
+class HostSearch(NamedTuple):
     """Where on this machine to look for libraries, and what to look for beyond the linked ones."""
 
     lib_path: tuple[Path, ...] = ()
@@ -99,8 +99,7 @@ class FalseClaim(NamedTuple):
     hint: str
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     """The platform tags that are true of a graph, and why."""
 
     tags: tuple[str, ...]  # Empty when no tag is true.
@@ -110,8 +109,7 @@ class Verdict:
     narrow_claims: tuple[Finding, ...] = ()  # True tags that shut out a declared floor. A repair replaces them.
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """One binary at its final place, with the final places of what it needs."""
 
     node: Node
@@ -144,12 +142,11 @@ class Placement:
         return None
 
 
-@dataclass(frozen=True)
-class Relinked:
+class Relinked(NamedTuple):
     """The changes that make a wheel's binaries find their libraries."""
 
     edits: Mapping[str, Edit]  # By place.
-    files: Mapping[str, bytes] = field(default_factory=dict)  # New contents, by place.
+    files: Mapping[str, bytes] = MappingProxyType({})  # New contents, by place.
     findings: tuple[Finding, ...] = ()
     # Libraries that were only opened at run time, and without which some binary will now not load at all.
     newly_required: tuple[Node, ...] = ()

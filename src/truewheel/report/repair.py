@@ -1,5 +1,7 @@
 """The few lines that end a repair."""
 
+from __future__ import annotations
+
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from truewheel.report.terminal import Line, count
 from truewheel.results import Backport, Reason
-from truewheel.results.repair import RepairResult
 from truewheel.util.text import abbreviate, human_size
 
 if TYPE_CHECKING:
     from truewheel.results.merge import MergeResult
+    from truewheel.results.repair import RepairResult
 
 _LABEL_WIDTH = 10
 
@@ -100,7 +102,7 @@ def rows(label: str, texts: Sequence[str]) -> Iterator[Line]:
     return (row("" if index else label, text) for index, text in enumerate(texts))
 
 
-def merge_lines(result: "MergeResult", verbosity: int) -> Iterator[Line]:
+def merge_lines(result: MergeResult, verbosity: int) -> Iterator[Line]:
     """Yield the merged wheel's path and, except under `-q`, what was joined."""
     if verbosity < 0:
         yield [str(result.output)]

@@ -24,7 +24,6 @@ from truewheel.config import Settings
 from truewheel.config.component import Component
 from truewheel.errors import Finding, TruewheelError, new_finding, problem, raise_errors
 from truewheel.results import Dependency, Progress
-from truewheel.results.repair import Bundled, RepairResult
 from truewheel.util.files import atomic_output
 from truewheel.util.scratch import Scratch
 from truewheel.util.text import human_size
@@ -35,6 +34,7 @@ from truewheel.wheel.writer import write_wheel
 if TYPE_CHECKING:
     from truewheel.commands.repair.pdb_files import Pdb
     from truewheel.commands.repair.plan import Plan
+    from truewheel.results.repair import RepairResult
 
 _LARGEST_NAMED = 3
 _NO_DIALECT = DialectOptions()
@@ -77,7 +77,7 @@ def repair(
         host = host_search(settings, uses_system_folders=dialect.uses_system_folders)
         may_backport = settings.backport or "glibc" in settings.support
         if not (may_backport or settings.strip or settings.debug_dir):  # Those make edits that cannot be guessed.
-            host = replace(host, on_linked=partial(start_library, wheel, compressor, Scratch()))
+            host = host._replace(on_linked=partial(start_library, wheel, compressor, Scratch()))
         surveyed = survey(str(path), scanned.nodes, wheel, settings, host, dialect.bundling)
         if may_backport:
             from truewheel.analysis.backporting import with_backport
@@ -91,6 +91,7 @@ def repair(
         from truewheel.commands.repair.faults import remaining_faults
         from truewheel.commands.repair.plan import make_plan
         from truewheel.commands.repair.write import entries_for, sbom_entries
+        from truewheel.results.repair import Bundled, RepairResult
 
         plan = make_plan(wheel, scanned, surveyed, settings, linked, strips_own_binaries=dialect.strips_own_binaries)
         raise_errors(plan.findings)
@@ -162,7 +163,7 @@ def _with_required_tag(surveyed: Survey, path: Path, settings: Settings, dialect
     tags = set(required.tags)
     if not dialect.only_required_tag:
         tags.update(surveyed.verdict.tags)
-    return replace(surveyed, verdict=replace(surveyed.verdict, tags=tuple(sorted(tags))))
+    return surveyed._replace(verdict=surveyed.verdict._replace(tags=tuple(sorted(tags))))
 
 
 def _with_pdb_files(wheel: Wheel, plan: Plan, settings: Settings, dialect: DialectOptions) -> tuple[Plan, list[Pdb]]:
@@ -173,7 +174,7 @@ def _with_pdb_files(wheel: Wheel, plan: Plan, settings: Settings, dialect: Diale
 
     found, findings = pdb_files.find_pdb_files(wheel, plan)
     change = pdb_files.with_pdb_files if dialect.includes_pdb_files else pdb_files.without_pdb_files
-    return replace(change(plan, found), findings=(*plan.findings, *findings)), found
+    return change(plan, found)._replace(findings=(*plan.findings, *findings)), found
 
 
 def _no_debug_files(path: Path, surveyed: Survey) -> Finding:

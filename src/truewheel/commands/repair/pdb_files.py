@@ -4,7 +4,6 @@ import ntpath
 import os
 import posixpath
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from truewheel.binary.pe.codeview import CodeView, read_codeview
@@ -65,7 +64,7 @@ def find_pdb_files(wheel: Wheel, plan: Plan) -> tuple[list[Pdb], list[Finding]]:
 def without_pdb_files(plan: Plan, pdb_files: list[Pdb]) -> Plan:
     """Take the wheel's own PDB files out of the plan."""
     moved = {pdb.location for pdb in pdb_files if pdb.in_wheel}
-    return replace(plan, members=tuple(member for member in plan.members if member.original not in moved))
+    return plan._replace(members=tuple(member for member in plan.members if member.original not in moved))
 
 
 def with_pdb_files(plan: Plan, pdb_files: list[Pdb]) -> Plan:
@@ -77,7 +76,7 @@ def with_pdb_files(plan: Plan, pdb_files: list[Pdb]) -> Plan:
         if not pdb.binary.original and name.lower() not in taken:
             taken.add(name.lower())
             added.append(PlannedMember(name, file=pdb.location))
-    return replace(plan, members=(*plan.members, *added))
+    return plan._replace(members=(*plan.members, *added))
 
 
 def _candidates(wheel: Wheel, node: Node, codeview: CodeView) -> Iterator[tuple[str, bool]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from typing import NamedTuple
@@ -35,8 +35,7 @@ from truewheel.wheel.record import SIGNATURE_FILES
 from truewheel.wheel.wheelfile import Wheel, WheelName
 
 
-@dataclass(frozen=True)
-class PlannedMember:
+class PlannedMember(NamedTuple):
     """One member of the new wheel. It has new `content`, a `node` to edit or a `file` to copy, or is `original`."""
 
     name: str
@@ -56,8 +55,7 @@ class DistInfo(NamedTuple):
     findings: tuple[Finding, ...]
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """The name and contents of the repaired wheel, and the findings that came up in planning it."""
 
     name: WheelName
@@ -147,7 +145,7 @@ def _stripped(member: PlannedMember, keep_symbols: bool, strips_own_binaries: bo
         return member
     if member.original and not strips_own_binaries:
         return member
-    return replace(member, edit=Strip(keep_symbols, then=member.edit))
+    return member._replace(edit=Strip(keep_symbols, then=member.edit))
 
 
 def _input_members(

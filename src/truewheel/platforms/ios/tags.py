@@ -1,7 +1,6 @@
 """Works out which ios tag is true. Installers go by the minor version too, and count down to 12.0."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from truewheel.errors import Finding, merged, new_finding
 from truewheel.graph import Graph, Node
@@ -45,7 +44,7 @@ def judge(graph: Graph, target: Target, sdk: str, declared: Version | None) -> V
     if target.wheel and len({claim.sdk for claim in claims.values()}) > 1:
         cause = "claims devices and the simulator at once, which no binary can serve"
         findings = [new_finding("mixed-platforms", target.wheel.archive.path.name, cause, "Build one wheel for each.")]
-    return replace(verdict, findings=(*verdict.findings, *findings))
+    return verdict._replace(findings=(*verdict.findings, *findings))
 
 
 def _sdk(node: Node) -> str:

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import replace
 from types import MappingProxyType
 
 from truewheel.binary import read_tables
@@ -117,7 +116,7 @@ class Linux(Platform):
         if need.name not in _STANDALONE:
             return False
         image = chain[0][1]
-        paths = self._search.on_host(need, chain, replace(host, uses_system_folders=False))
+        paths = self._search.on_host(need, chain, host._replace(uses_system_folders=False))
         if not (path := next(filter(os.path.isfile, paths), None)):
             return False
         with suppress(FormatError):

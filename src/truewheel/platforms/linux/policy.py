@@ -7,9 +7,8 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from truewheel.util.versions import Version
 
@@ -18,8 +17,7 @@ NEVER: Version = (1 << 30,)  # Later than every real version: no policy allows i
 _GLIBC_VERSION = re.compile(r"GLIBC_(\d{1,4})\.(\d{1,4})(\.\d+)?")
 
 
-@dataclass(frozen=True)
-class Policies:
+class Policies(NamedTuple):
     """The policies for one C library and architecture. Each mapping gives the first policy that allows its key."""
 
     versions: tuple[Version, ...]  # Oldest first; empty if installers know no tag for the architecture.

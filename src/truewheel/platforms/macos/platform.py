@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
 
@@ -72,7 +71,7 @@ class MacOS(Platform):
     def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
         verdict = judge(graph, self.target, support.get("macos"))
         faults = (*python_links(graph), *lopsided_slices(graph), *unreachable_externals(graph, self.target))
-        return replace(verdict, findings=(*verdict.findings, *faults))
+        return verdict._replace(findings=(*verdict.findings, *faults))
 
     def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
         return platform_part == "darwin"

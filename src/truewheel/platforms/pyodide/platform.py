@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from types import MappingProxyType
 
 from truewheel.binary.image import Image, Need
@@ -69,7 +68,7 @@ class Pyodide(Platform):
 
     def judge(self, graph: Graph, support: Mapping[str, Version]) -> Verdict:
         verdict = judge(graph, self.target, self._abis, support.get("pyodide"))
-        return replace(verdict, findings=(*verdict.findings, *self._loaded_twice(graph)))
+        return verdict._replace(findings=(*verdict.findings, *self._loaded_twice(graph)))
 
     def fits_suffix(self, platform_part: str, python_minor: int) -> bool:
         return platform_part == "wasm32-emscripten"

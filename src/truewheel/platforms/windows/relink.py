@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from truewheel.binary.pe.editor import PeEdit
 from truewheel.errors import Finding, FormatError, new_finding, problem
@@ -99,7 +99,7 @@ def _with_nearest_copies(placements: Sequence[Placement], packages: Packages) ->
         beside = f"{posixpath.dirname(user.place)}/{posixpath.basename(target or '')}"
         return beside if target in bundled and beside in bundled else target
 
-    return [replace(one, links=tuple((link, nearest(one, target)) for link, target in one.links)) for one in placements]
+    return [one._replace(links=tuple((link, nearest(one, target)) for link, target in one.links)) for one in placements]
 
 
 def _closure(

@@ -147,8 +147,7 @@ def _changed_graph(graph: Graph, changes: Mapping[Node, Changes]) -> tuple[Graph
     if shim_users:
         image = (shim := shim_node(shim_users[0].images[0].arch)).images[0]
         links[shim], parents[shim] = tuple(_links_to([need.name for need in image.needs], image.arch)), shim_users[0]
-    changed = replace(
-        graph,
+    changed = graph._replace(
         links=links,
         roots=tuple(nodes[root] for root in graph.roots),
         included=tuple(nodes[node] for node in graph.included),
@@ -161,7 +160,7 @@ def _changed_graph(graph: Graph, changes: Mapping[Node, Changes]) -> tuple[Graph
 def _relinked(link: Link, nodes: Mapping[Node, Node]) -> Link:
     if not link.target:
         return link
-    return replace(link, target=nodes[link.target], entry=nodes[link.entry] if link.entry else None)
+    return link._replace(target=nodes[link.target], entry=nodes[link.entry] if link.entry else None)
 
 
 def _links_to(libraries: Iterable[str], arch: str) -> Iterator[Link]:
