@@ -150,7 +150,7 @@ class _Resolver:
                 for image in node.images:
                     if not self._load(node, image, may_skip=True):
                         self._load(node, image, may_skip=False)
-        self._link_to_overriding_libraries()
+        self._link_to_what_others_load()
         links = {node: tuple(links.values()) for node, links in self._links.items()}
         beside = self._dependencies.links_below(links, self._platform) if self._dependencies else {}
         return Graph(
@@ -163,18 +163,27 @@ class _Resolver:
             self._host.provided if self._host else {},
         )
 
-    def _link_to_overriding_libraries(self) -> None:
-        """Link a binary to a bundled namesake of a system library, if it counts on another root having loaded that.
+    def _link_to_what_others_load(self) -> None:
+        """Link a binary to a library that is bundled for another root, if it counts on that root having loaded it.
 
-        The repair renames the namesake, after which a plugin with no path to it would get the system's.
+        A plugin needs no path to its host's libraries. Without this it would lack them, or get the system's namesake.
         """
         every_link = [(node, link) for node, links in self._links.items() for link in links.values()]
-        bundled = {self._name_key(link.need): link.target for _, link in every_link if link.kind == "host"}
+        bundled: dict[str, dict[Node, None]] = {}
+        for _, link in every_link:
+            if link.kind == "host" and link.target:
+                bundled.setdefault(self._name_key(link.need), {})[link.target] = None
         for node, link in every_link:
-            library = bundled.get(self._name_key(link.need)) if link.kind == "system" else None
-            image = node.image(link.arch)
-            if library and image and self._platform.is_served_only_by(link.need, image, library):
-                self._links[node][link.arch, link.need] = Link(link.need, link.arch, "host", library)
+            if link.kind in ("system", "missing") and (image := node.image(link.arch)):
+                namesakes = bundled.get(self._name_key(link.need), ())
+                if len(fitting := [library for library in namesakes if self._counts_on(image, link, library)]) == 1:
+                    self._links[node][link.arch, link.need] = Link(link.need, link.arch, "host", fitting[0])
+
+    def _counts_on(self, image: Image, link: Link, library: Node) -> bool:
+        """Return whether a binary's symbols show that a link, which led to the system or nowhere, means `library`."""
+        if link.kind == "system":
+            return self._platform.is_served_only_by(link.need, image, library)
+        return not (library.exports(link.arch) or frozenset()).isdisjoint(image.imported_symbols())
 
     def _original_of(self, node: Node) -> Node | None:
         """Return the linked library of which `node` is an unused copy, if there is one.
