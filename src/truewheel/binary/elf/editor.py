@@ -131,7 +131,7 @@ def _edit_entries(layout: Layout, edit: ElfEdit, strings: AddedStrings) -> list[
         is_old_path = entry.tag in _PATH_TAGS and edit.rpath is not None
         if not is_old_soname and not is_old_path:
             entries.append(entry)
-    entries += [elf.Dynamic(elf.DT_NEEDED, strings.offset_of(edit.renames.get(name, name))) for name in edit.additions]
+    entries += [elf.Dynamic(elf.DT_NEEDED, strings.offset_of(name)) for name in edit.additions]
     if edit.soname is not None:
         entries.append(elf.Dynamic(elf.DT_SONAME, strings.offset_of(edit.soname)))
     if edit.rpath:

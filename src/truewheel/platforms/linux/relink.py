@@ -57,9 +57,8 @@ def relink(placements: Sequence[Placement], libc: Libc, wheel: Wheel, backport: 
         if edit != ElfEdit():
             findings += _edit_findings(placement, image, edit)
         if own := backport.get(placement.node):
-            edit = replace(
-                edit, additions=own.additions, rebinding=own.rebinding, removed_features=own.removed_features
-            )
+            additions = tuple(edit.renames.get(name, name) for name in own.additions)
+            edit = replace(edit, additions=additions, rebinding=own.rebinding, removed_features=own.removed_features)
         if edit != ElfEdit():
             edits[placement.place] = edit
     required = included_with_needs(placements) if linking_included else ()
