@@ -173,3 +173,29 @@ def test_show_and_check_say_how_much_is_debug_data(elf):
     assert "2.0 MB  of all that is debug data  99%" in cli("show", wheel).out
     assert "holds 2.0 MB of debug data" in findings(wheel)["debug-data"]
     assert findings(elf.repair(wheel, "--debug-dir", "symbols")) == {}
+
+
+def split_off(library):
+    debug_file = library.with_name(f"{library.name}.debug")
+    run("objcopy", "--only-keep-debug", library, debug_file)
+    run("objcopy", "--strip-debug", f"--add-gnu-debuglink={debug_file}", library)
+    return debug_file
+
+
+@pytest.mark.parametrize("is_in_wheel", [False, True])
+def test_a_debug_link_is_followed(elf, is_in_wheel):
+    library = elf.library("dep", CRASH, "-g", "-Wl,--build-id")
+    files = {f"pkg/{file.name}": file for file in (library, split_off(library))}
+    wheel = elf.wheel(elf.extension("-Wl,-rpath,$ORIGIN"), files if is_in_wheel else {})
+    repaired = elf.repair(wheel, "--debug-dir", "symbols")
+    assert "debug information" not in elf.last.err
+    assert re.search(r"in deep \(address=0x0\) at \S+\.c:2", backtrace(elf.install(repaired), "symbols"))
+
+
+@pytest.mark.parametrize(("build_id", "why"), [("sha1", "no file of that build"), ("none", "it has no build ID")])
+def test_a_debug_link_that_cannot_be_followed_is_a_warning(elf, build_id, why):
+    debug_file = split_off(elf.library("dep", CRASH, "-g", f"-Wl,--build-id={build_id}"))
+    if build_id == "sha1":
+        debug_file.write_bytes(debug_file.read_bytes() + b"changed")
+    elf.repair(elf.wheel(elf.extension()), "--debug-dir", "symbols")
+    assert f"in libdep.so.debug, which is not kept, since {why}" in elf.last.err

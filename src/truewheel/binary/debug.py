@@ -33,6 +33,30 @@ class Split(NamedTuple):
     path: str  # Where the debug file belongs, in a folder of them.
 
 
+class DebugLink(NamedTuple):
+    """The file into which a build has moved a binary's debug information."""
+
+    name: str
+    crc: int
+    path: str  # Where it belongs, in a folder of debug files; empty if the binary has no build ID.
+
+
+def read_debug_link(data: Buffer) -> DebugLink | None:
+    """Return the debug link of an ELF file that has no debug information of its own, unless `split_debug` made it."""
+    if not (layout := read_layout(data)) or elf_debug_size(data):
+        return None
+    sections = dict(zip(section_names(layout, layout.sections), layout.sections, strict=False))
+    if not (section := sections.get(_LINK_SECTION)):
+        return None
+    content = bytes(data[section.offset : section.offset + min(section.size, MIB)])
+    name = content.partition(b"\0")[0].decode(errors="replace").rpartition("/")[2]
+    build_id = _build_id(layout, layout.sections)
+    path = _path_for(build_id) if build_id else ""
+    if not name or path.endswith(f"/{name}"):
+        return None
+    return DebugLink(name, int.from_bytes(content[-4:], layout.encoding.byte_order), path)
+
+
 def split_debug(data: Buffer, name: str, keep_symbols: bool) -> Split | None:
     """Strip the ELF or PE file called `name`, and link it to its debug file. Return None if it is bare."""
     split = _split_pe(data, name, keep_symbols) if data[:2] == b"MZ" else _split_elf(data, keep_symbols)

@@ -110,6 +110,9 @@ def repair(
             # The wheel appears last, so that there is never one whose symbols are lost.
             with atomic_output(output) as file, debug_folder(settings.debug_dir) as debug:
                 if debug:
+                    from truewheel.commands.repair.debug_links import keep_linked_files
+
+                    findings += keep_linked_files(wheel, plan, debug)
                     for pdb in pdb_files:
                         debug.add(pdb.store_path, pdb.chunks(wheel))
                 entries = entries_for(wheel, plan, scanned.hashes, stamps, debug)
@@ -132,7 +135,7 @@ def repair(
         bundled=tuple(
             Bundled(name=member.node.name, source=member.node.location, member=member.name, size=member.node.size)
             for member in plan.members
-            if member.node and not member.original
+            if member.node and not member.original and not member.is_alias
         ),
         edited=tuple(
             member.name for member in plan.members if member.original and (member.edit or member.content is not None)

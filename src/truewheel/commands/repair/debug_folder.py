@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from truewheel.binary import debug_size
+from truewheel.binary import debug_size, read_tables
+from truewheel.binary.image import Detail
+from truewheel.errors import FormatError
 from truewheel.util.files import map_file, os_problem
 from truewheel.util.pieces import Buffer, Piece, Span, stream
 from truewheel.wheel import codec
@@ -45,7 +47,7 @@ class DebugFolder:
             for path, hidden in sorted(self._staged):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 # A build keeps its ID when it is stripped, so an earlier file may tell more.
-                if not path.is_file() or debug_size(map_file(path)) <= debug_size(map_file(hidden)):
+                if not path.is_file() or _fullness(path) <= _fullness(hidden):
                     os.replace(hidden, path)
         except OSError as error:
             raise os_problem(error, self._root, "written") from None
@@ -56,6 +58,15 @@ class DebugFolder:
         for _, hidden in self._staged:
             with suppress(OSError):
                 hidden.unlink()
+
+
+def _fullness(path: Path) -> tuple[bool, int]:
+    """Rank a debug file by how much it tells. One that is no binary any more holds nothing but debug information."""
+    data = map_file(path)
+    try:
+        return not read_tables(data, Detail.LINKS), debug_size(data)
+    except FormatError:
+        return False, 0
 
 
 @contextmanager

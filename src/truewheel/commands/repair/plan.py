@@ -45,6 +45,7 @@ class PlannedMember(NamedTuple):
     content: bytes | None = None
     executable: bool = False
     file: str | None = None  # A path on this machine.
+    is_alias: bool = False  # If so, it is a tiny library that only links the copy of `node`.
 
 
 class DistInfo(NamedTuple):
@@ -103,6 +104,7 @@ def make_plan(
             node=placement.node,
             edit=relinked.edits.get(placement.place),
             executable=True,
+            is_alias=bool(placement.alias_of),
         )
         for placement in sorted(placements[own_count:], key=lambda copy: (-copy.node.size, copy.place))
     ]
