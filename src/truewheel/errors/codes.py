@@ -126,7 +126,7 @@ _SELF_CONTAINED = {
         "error",
         "A needed library is in the wheel or in a dependency, where the loader does not look",
         also={
-            "warning": "if the package may load it by hand, if a plugin needs it, or if it is delay-loaded",
+            "warning": "if the package may load it by hand, if a plugin needs it, or if it is opened or loaded late",
             "note": "if the package loads it beforehand, or when `repair` has linked it",
         },
     ),
@@ -367,7 +367,7 @@ _REPAIR = {
     "no-such-release": Code("error", "The index does not have the release that `diff` was given"),
     "no-such-library": Code("error", "`show --why` matches no library"),
     "moved-program": Code("warning", "A program had to move into site-packages, away from files that it may look for"),
-    "debug-files": Code("warning", "`--debug-dir` has nothing to keep, or a PDB file is from another build"),
+    "debug-files": Code("warning", "`--debug-dir` has nothing to keep, or a separate debug file cannot be kept"),
     "unused-provider": Code("warning", "A `--provided-by` distribution provides nothing that the wheel needs"),
     "unknown-owner": Code("warning", "No package owns a bundled library, so the wheel carries no licence for it"),
     "no-license-text": Code("warning", "A bundled package's licence text was not found"),

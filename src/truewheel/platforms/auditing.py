@@ -13,6 +13,7 @@ _PYTHON_SYMBOL = re.compile(r"_{0,2}(Py|HPy|GraalPy)[A-Z_]|PY_TIMEOUT_MAX")
 _OPENING_FUNCTIONS = frozenset(
     ["dlopen", "dlmopen", "g_module_open", "LoadLibraryA", "LoadLibraryW", "LoadLibraryExA", "LoadLibraryExW"]
 )
+_FINDING_FUNCTIONS = frozenset(["GetModuleHandleA", "GetModuleHandleW", "GetModuleHandleExA", "GetModuleHandleExW"])
 _LOCATING_FUNCTIONS = frozenset(["dladdr", "dladdr1", "dlinfo", "GetModuleFileNameA", "GetModuleFileNameW"])
 _SYMBOLS_SHOWN = 5
 _VERIFY_HINT = "`truewheel verify` settles it by loading the file."
@@ -26,6 +27,11 @@ def is_python_symbol(symbol: str) -> bool:
 def opens_libraries(node: Node) -> bool:
     """Return whether a binary calls the system's function for opening a library at run time."""
     return not _OPENING_FUNCTIONS.isdisjoint(node.images[0].imported_symbols())
+
+
+def looks_libraries_up(node: Node) -> bool:
+    """Return whether a binary asks the system for a library by name, to open it or because it is loaded already."""
+    return opens_libraries(node) or not _FINDING_FUNCTIONS.isdisjoint(node.images[0].imported_symbols())
 
 
 def asks_its_location(node: Node) -> bool:

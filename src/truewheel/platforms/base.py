@@ -257,6 +257,10 @@ class Platform(ABC):
         """Return the places that a binary's search path is meant to lead to, if only on some machines, in order."""
         return ()
 
+    def host_folders(self, node: Node) -> Sequence[str]:
+        """Return the folders of this machine to which a binary's own search path leads what it opens at run time."""
+        return ()
+
     def shadowing_candidates(self, need: Need, chain: Chain, host: HostSearch, found: Node) -> Iterator[str]:
         """Yield the paths that the loader tries on this machine before it chances upon the wheel's `found`."""
         return iter(())

@@ -18,6 +18,10 @@ _SETS_SEARCH_PATH = re.compile(rb"""['"](LD_LIBRARY_|DYLD_\w+_)?PATH['"]|LIBRARY
 _WORD_IN_STRING = re.compile(rb"""['"/\\]([\w+-]{1,200})(?=['".])""")
 _LIBRARY_IN_STRING = re.compile(rb"""['"/\\]([\w+-]{1,200})[\w.]{0,40}?\.(?:so|dll|dylib)\b""", re.IGNORECASE)
 _OPENED_BY_NAME = re.compile(rb"""(?:DLL|LoadLibrary|dlopen)\(\s*['"]([\w.+-]{1,200})['"]""")
+_OPENED_BY_VARIABLE = re.compile(rb"""(?:DLL|LoadLibrary|dlopen)\(\s*[\w*]""")
+# A library's whole name or, where its version is filled in at run time, the name up to that: `libfoo.so.`.
+_LIBRARY_CONSTANT = re.compile(rb"""['"]([\w.+-]{1,200}\.(?:(?:so(?:\.\d+){0,4}|dll|DLL)(?=['"])|so\.(?=['"%{])))""")
+_SEARCHED_FOR = re.compile(rb"""find_library\(\s*['"]([\w.+-]{1,200})['"]""")
 _IMPORT = re.compile(rb"\b(?:from [\w. ]{1,200})?import(?: \([^)]{0,2000}|_module\([^)]{0,200}| [^\n]{1,500})")
 _EARLY_MODULES = ("__init__.py", "_distributor_init.py")
 
@@ -94,8 +98,13 @@ class PythonCode:
         return [name for name in openers if name.endswith(".py")]
 
     def spells_out(self, file_name: str) -> bool:
-        """Return whether a file that opens libraries hands over this very file name, with no folder."""
-        return file_name.encode(errors="replace") in self._opened_names
+        """Return whether the code may hand the loader this very file name, with no folder."""
+        name = file_name.encode(errors="replace")
+        return name in self._opened_names or name.rstrip(b".0123456789") + b"." in self._opened_names
+
+    def searcher_for(self, file_name: str) -> str | None:
+        """Return a file that has `find_library` look for this library, unless the code knows its name as well."""
+        return None if self.spells_out(file_name) else self._searchers.get(stem_of(file_name))
 
     def always_runs(self, mention: Mention) -> bool:
         """Return whether the code at `mention` runs whenever its file does, going by the blocks that it is in."""
@@ -150,7 +159,17 @@ class PythonCode:
 
     @cached_property
     def _opened_names(self) -> set[bytes]:
-        return {name for text in self.openers.values() for name in _OPENED_BY_NAME.findall(text)}
+        patterns = (_OPENED_BY_NAME, _LIBRARY_CONSTANT)
+        names = {name for text in self.openers.values() for pattern in patterns for name in pattern.findall(text)}
+        # What is not spelled out in the call may be a constant of any module.
+        if any(map(_OPENED_BY_VARIABLE.search, self.openers.values())):
+            names.update(name for _, text in self._read() for name in _LIBRARY_CONSTANT.findall(text))
+        return names
+
+    @cached_property
+    def _searchers(self) -> Mapping[str, str]:
+        found = ((name, member) for member, text in self.openers.items() for name in _SEARCHED_FOR.findall(text))
+        return {stem_of(name.decode()): member for name, member in found}
 
     @cached_property
     def _library_names(self) -> set[str]:

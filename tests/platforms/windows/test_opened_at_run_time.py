@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import sources
+from support import sources, wheels
 from support.checking import assert_trips, findings
 from support.pe import python, wine
 from support.workshop import cli
@@ -363,3 +363,20 @@ def test_a_preloaded_dll_clashes_with_a_namesake_in_pythons_process_alone(win):
     )
     assert win.value(win.repair(with_program, search=False)) == 42
     assert "pkg/other/_ext.pyd would then get it" in win.refusal(with_extension, search=False)
+
+
+@pytest.mark.parametrize(
+    "call", ['GetModuleHandleA("dep.dll")', 'GetModuleHandleW(L"Dep.DLL")', 'LoadLibraryA("dep.dll")']
+)
+def test_native_code_looks_up_a_dll_that_it_also_links(win, call):
+    win.library()
+    declarations = f"int dep(void); IMPORT void *{call.partition('(')[0]}(const void *);"
+    code = sources.extension(f"dep() + ({call} != 0)", declarations)
+    assert win.value(win.repair(win.wheel(win.extension(code=code)))) == 43
+
+
+def test_a_name_in_the_import_or_export_table_is_no_sign_of_a_lookup(win):
+    lookup = 'void *__stdcall GetModuleHandleA(const char *); void *other(void) { return GetModuleHandleA("x.dll"); }'
+    win.library(extra=lookup)
+    repaired = win.repair(win.wheel(win.extension(code=sources.extension("dep()", f"int dep(void); {lookup}"))))
+    assert "demo.libs/dep.dll" not in wheels.manifest(repaired)["bundled"] and win.value(repaired) == 42

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from truewheel.commands.repair.names import Names
+from truewheel.commands.repair.openings import Openings
 from truewheel.commands.repair.programs import moved_place
 from truewheel.commands.repair.ties import Ties
 from truewheel.errors import Finding, TruewheelError, new_finding, problem
@@ -71,6 +72,7 @@ class _Placer:
         self._platform = platform
         self._no_rename = no_rename
         self._ties = Ties(wheel, graph, platform, read)
+        self._openings = Openings(graph, platform, read)
         self._own_names = {node.name for node in graph.links if node.in_wheel}
         self._linked = {link.target for _, link in graph.all_links("host")}
         self._left = _left_to_python(graph, platform)
@@ -106,7 +108,7 @@ class _Placer:
                 place = moved_place(self._wheel, node.place) if node in moved else node.place
                 folder = node.folder if node in self._keep_own_folder else self._platform.bundle_folder(node, place)
                 self._queue.append((node, place, folder))
-        findings = list(dict.fromkeys(self._place_spares()))
+        findings = [*dict.fromkeys(self._place_spares()), *self._openings.findings()]
         for folder in dict.fromkeys([*self._folders_for_python(), *self._platform.preload_folders(self._graph)]):
             self._included[folder] = list(self._place_included(folder))
         placements = []
@@ -179,11 +181,10 @@ class _Placer:
 
     def _requests(self) -> list[tuple[str, Node]]:
         """Return each name by which a library is opened, with that library: what `--include` gave, or code shows."""
-        nodes = list(self._graph.included)
+        requests = [(node.name, node) for node in self._graph.included]
         if self._platform.has_aliases:
-            code = self._platform.target.python_code
-            nodes += [node for node in self._graph.links if node in self._linked and code.spells_out(node.name)]
-        return [*((node.name, node) for node in dict.fromkeys(nodes)), *self._graph.aliases.items()]
+            requests += self._openings.names_of_linked
+        return list(dict.fromkeys([*requests, *self._graph.aliases.items()]))
 
     def _place_included(self, folder: str) -> Iterator[str]:
         """Yield a place for each name by which an included library is opened."""
@@ -236,6 +237,8 @@ class _Placer:
             if stays_linked or (node, link) in self._left or self._platform.can_reach(node, place, link.target.place):
                 return link.target.place
             self._require_untied(link.target, node)
+        elif link.target.name in self._own_names:
+            self._require_no_lost_data(link.target, node)
         return self._copy(link.target, folder)
 
     def _require_untied(self, library: Node, user: Node) -> None:
@@ -243,6 +246,14 @@ class _Placer:
         if tie := next((tie for tie in self._ties.of(library) if tie.plugin is not user), None):
             cause = f"needs a copy of {library.location}, which could no longer open {tie.member} {tie.way}"
             raise problem("unreachable", user.location, cause, "Move it into the package that holds the two.")
+
+    def _require_no_lost_data(self, library: Node, user: Node) -> None:
+        """Raise if a library of this machine would miss the files that the wheel has beside its own build of it."""
+        if (namesake := self._own_namesake(library)) and (data := self._ties.data_of_namesake(library, namesake)):
+            cause = (
+                f"links {library.location}, another build of {namesake.location}, whose copy could not open {data[0]}"
+            )
+            raise problem("name-clash", user.location, cause, "Link every binary against the same copy.")
 
     def _copy(self, node: Node, folder: str) -> str:
         """Return the place of the copy of `node` in `folder`, planning the copy on first use."""
@@ -278,7 +289,7 @@ class _Placer:
             return False
         if node.in_wheel or any(fnmatchcase(key(node.name), key(glob)) for glob in self._no_rename):
             return True
-        is_opened = not self._platform.has_aliases and self._platform.target.python_code.spells_out(node.name)
+        is_opened = not self._platform.has_aliases and (node.name, node) in self._openings.names_of_linked
         if node not in self._graph.included and not is_opened:
             return False
         return not (node in self._linked and (self._is_system_name(node.name) or self._platform.is_runtime(node.name)))

@@ -2,11 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
+from truewheel.binary.literals import names_with
 from truewheel.graph import Graph, Node
 from truewheel.platforms.auditing import asks_its_location, opens_libraries
 from truewheel.platforms.base import Platform
@@ -15,7 +16,7 @@ from truewheel.wheel.wheelfile import Wheel
 
 # A name with no suffix is too often just a word. Sources and debug files are named by the compiler and the linker.
 _NOT_DATA = ("", ".py", ".pyi", ".pyc", ".h", ".hpp", ".hxx", ".c", ".cc", ".cpp", ".cxx", ".rs", ".pdb", ".debug")
-_LONGEST_NAME = 255
+_LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|dll|dylib)$", re.IGNORECASE)
 
 
 class Tie(NamedTuple):
@@ -42,6 +43,10 @@ class Ties:
             self._known[library] = list(self._find(library))
         return self._known[library]
 
+    def data_of_namesake(self, library: Node, namesake: Node) -> list[str]:
+        """Return the data files that a library of this machine would find if it lay where the wheel's namesake does."""
+        return list(self._named_data(namesake, self._read(library))) if asks_its_location(library) else []
+
     def on_run_path(self, library: Node) -> list[Node]:
         """Return the wheel's unlinked binaries that lie where `library` searches."""
         folders = self._platform.intended_folders(library, library.images[0])
@@ -67,7 +72,7 @@ class Ties:
         """Yield the data files in and below a library's folder with whose names one of its strings ends."""
         if members := self._data_below[library.folder]:
             suffixes = {posixpath.splitext(name)[1] for name in members}
-            names = {*_names_with(data, suffixes, "utf-8"), *_names_with(data, suffixes, "utf-16-le")}
+            names = {*names_with(data, suffixes, "utf-8"), *names_with(data, suffixes, "utf-16-le")}
             yield from (members[name] for name in sorted(map(self._platform.normalize_name, names)) if name in members)
 
     @cached_property
@@ -83,11 +88,6 @@ class Ties:
         return below
 
 
-def _names_with(data: Buffer, suffixes: Set[str], encoding: str) -> Iterator[str]:
-    """Yield the file names with these suffixes that end a binary's strings: alone, in a path or after a `%s`."""
-    endings = b"|".join(re.escape(f"{suffix[1:]}\0".encode(encoding, "replace")) for suffix in sorted(suffixes))
-    width = len(".".encode(encoding))
-    for match in re.finditer(re.escape(".".encode(encoding)) + b"(?i:%s)" % endings, data):
-        start = match.start() - min(_LONGEST_NAME, match.start() // width) * width
-        text = bytes(data[start : match.end() - width]).decode(encoding, "replace")
-        yield re.split(r"[\x00-\x1f/\\\ufffd]|%l?s", text)[-1]
+def is_data_name(name: str) -> bool:
+    """Return whether a file's name, if a binary has it in a string, is a sign that the binary reads the file."""
+    return posixpath.splitext(name)[1].lower() not in _NOT_DATA and not _LIBRARY_NAME.search(name)

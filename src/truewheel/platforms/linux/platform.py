@@ -22,7 +22,7 @@ from truewheel.platforms.linux.policy import policies
 from truewheel.platforms.linux.preload import preloaders
 from truewheel.platforms.linux.refusals import refusals
 from truewheel.platforms.linux.relink import is_cxx_runtime, relink, stray_entries
-from truewheel.platforms.linux.search import Search, origin_folders
+from truewheel.platforms.linux.search import Search, after_origin, origin_folders
 from truewheel.platforms.linux.symbols import undefined_symbols
 from truewheel.platforms.linux.system_libraries import DRIVERS, triplet_cpu
 from truewheel.platforms.linux.tags import judge, parse_claim
@@ -132,6 +132,12 @@ class Linux(Platform):
 
     def intended_folders(self, node: Node, image: Image) -> Sequence[str]:
         return origin_folders(node, as_elf(image))
+
+    def host_folders(self, node: Node) -> Sequence[str]:
+        image = as_elf(node.images[0])
+        routes = () if node.in_wheel else map(after_origin, image.runpath or image.rpath or ())
+        from_origin = (os.path.normpath(node.folder + route) for route in routes if route is not None)
+        return [*filter(os.path.isabs, stray_entries(image)), *from_origin]
 
     def shadowing_candidates(self, need: Need, chain: Chain, host: HostSearch, found: Node) -> Iterator[str]:
         node, image = chain[0]
