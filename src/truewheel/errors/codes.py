@@ -127,7 +127,7 @@ _SELF_CONTAINED = {
         "A needed library is in the wheel or in a dependency, where the loader does not look",
         also={
             "warning": "if the package may load it by hand, if a plugin needs it, or if it is opened or loaded late",
-            "note": "if the package loads it beforehand, or when `repair` has linked it",
+            "note": "if the package loads it beforehand, or when `repair` has linked it or kept its name",
         },
     ),
     "undefined-symbol": Code(

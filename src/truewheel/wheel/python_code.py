@@ -1,8 +1,8 @@
-"""Reads from a wheel's Python files how they load libraries. The code is searched as text, and never run."""
+"""Reads from a wheel's Python files how they load libraries. The code is never run."""
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,7 +18,6 @@ _SETS_SEARCH_PATH = re.compile(rb"""['"](LD_LIBRARY_|DYLD_\w+_)?PATH['"]|LIBRARY
 _WORD_IN_STRING = re.compile(rb"""['"/\\]([\w+-]{1,200})(?=['".])""")
 _LIBRARY_IN_STRING = re.compile(rb"""['"/\\]([\w+-]{1,200})[\w.]{0,40}?\.(?:so|dll|dylib)\b""", re.IGNORECASE)
 _OPENED_BY_NAME = re.compile(rb"""(?:DLL|LoadLibrary|dlopen)\(\s*['"]([\w.+-]{1,200})['"]""")
-_OPENED_BY_VARIABLE = re.compile(rb"""(?:DLL|LoadLibrary|dlopen)\(\s*[\w*]""")
 # A library's whole name or, where its version is filled in at run time, the name up to that: `libfoo.so.`.
 _LIBRARY_CONSTANT = re.compile(rb"""['"]([\w.+-]{1,200}\.(?:(?:so(?:\.\d+){0,4}|dll|DLL)(?=['"])|so\.(?=['"%{])))""")
 _SEARCHED_FOR = re.compile(rb"""find_library\(\s*['"]([\w.+-]{1,200})['"]""")
@@ -95,16 +94,20 @@ class PythonCode:
         openers = [name for name in naming if name in self.openers] or (list(self.openers) if naming else [])
         # Or the name is put together from its stem.
         openers = openers or [mention.member for mention in self.openings_of(file_name)]
-        return [name for name in openers if name.endswith(".py")]
+        return [name for name in dict.fromkeys([*openers, *self.callers_with(file_name)]) if name.endswith(".py")]
 
-    def spells_out(self, file_name: str) -> bool:
-        """Return whether the code may hand the loader this very file name, with no folder."""
-        name = file_name.encode(errors="replace")
-        return name in self._opened_names or name.rstrip(b".0123456789") + b"." in self._opened_names
+    def callers_with(self, file_name: str) -> list[str]:
+        """Return the files that hand the loader this very file name with no folder, as a literal or by a variable."""
+        if literals := self._opened_literals.get(file_name):
+            return [mention.member for mention in literals]
+        # The version may be filled in at run time. Parsing is slow, so it waits until a file has the name.
+        spellings = (file_name, file_name.rstrip(".0123456789") + ".")
+        present = (name for name in spellings if name in self._library_strings)
+        return [member for name in present for member in self._opened_strings.get(name, ())]
 
     def searcher_for(self, file_name: str) -> str | None:
         """Return a file that has `find_library` look for this library, unless the code knows its name as well."""
-        return None if self.spells_out(file_name) else self._searchers.get(stem_of(file_name))
+        return None if self.callers_with(file_name) else self._searchers.get(stem_of(file_name))
 
     def always_runs(self, mention: Mention) -> bool:
         """Return whether the code at `mention` runs whenever its file does, going by the blocks that it is in."""
@@ -158,13 +161,19 @@ class PythonCode:
         return [name for name, text in self.sources.items() if _LOADS_BY_PATH.search(text)]
 
     @cached_property
-    def _opened_names(self) -> set[bytes]:
-        patterns = (_OPENED_BY_NAME, _LIBRARY_CONSTANT)
-        names = {name for text in self.openers.values() for pattern in patterns for name in pattern.findall(text)}
-        # What is not spelled out in the call may be a constant of any module.
-        if any(map(_OPENED_BY_VARIABLE.search, self.openers.values())):
-            names.update(name for _, text in self._read() for name in _LIBRARY_CONSTANT.findall(text))
-        return names
+    def _opened_strings(self) -> Mapping[str, list[str]]:
+        from truewheel.wheel.loader_calls import strings_opened
+
+        holders = {mention.member for mentions in self._library_strings.values() for mention in mentions}
+        return strings_opened({name: text for name, text in self._read() if name in holders or name in self.openers})
+
+    @cached_property
+    def _opened_literals(self) -> Mapping[str, list[Mention]]:
+        return _first_mentions(_found(_OPENED_BY_NAME, self.openers.items()))
+
+    @cached_property
+    def _library_strings(self) -> Mapping[str, list[Mention]]:
+        return _first_mentions(_found(_LIBRARY_CONSTANT, self._read())) if self.openers else {}
 
     @cached_property
     def _searchers(self) -> Mapping[str, str]:
@@ -183,6 +192,12 @@ class PythonCode:
             for match in _IMPORT.finditer(text)
             for word in re.findall(rb"\w+", match[0])
         )
+
+
+def _found(pattern: re.Pattern[bytes], files: Iterable[tuple[str, bytes]]) -> Iterator[tuple[str, Mention]]:
+    """Yield the first group of each match in the files, with where it is."""
+    for name, text in files:
+        yield from ((match[1].decode(), Mention(name, match.start())) for match in pattern.finditer(text))
 
 
 def _first_mentions(mentions: Iterator[tuple[str, Mention]]) -> dict[str, list[Mention]]:

@@ -42,9 +42,12 @@ def aliases(wheel):
 def test_native_code_opens_a_library_that_it_also_links(elf, name):
     versioned(elf)
     code = sources.extension("(dep(), opened())", f"int dep(void);\n{opening(name)}")
-    repaired = elf.repair(elf.wheel(elf.extension(code=code)))
-    assert "bundled   1 library" in elf.last.out
-    assert elf.value(repaired) == 2
+    wheel = elf.wheel(elf.extension(code=code))
+    without = elf.repair(wheel)
+    assert f"may ask for {name} by that name" in elf.last.err and f"--include {elf.libs / name}" in elf.last.err
+    cured = elf.repair(wheel, "--include", elf.libs / name)
+    assert "may ask" not in elf.last.err and "bundled   1 library" in elf.last.out
+    assert (elf.value(without), elf.value(cured)) == (-1, 2)
 
 
 def test_the_same_on_musl(tmp_path):
@@ -52,7 +55,7 @@ def test_the_same_on_musl(tmp_path):
     versioned(musl)
     code = f"int dep(void);\n{opening('libdep.so.1')}int value(void) {{ dep(); return opened(); }}"
     library = musl.library("core", code, calls=["dep"], folder=musl.build / "own")
-    repaired = musl.repair(musl.pack({"libcore.so": library}, "py3-none-linux_x86_64"))
+    repaired = musl.repair(musl.pack({"libcore.so": library}, "py3-none-linux_x86_64"), "--include", "libdep.so.1")
     assert musl.probe(musl.install(repaired) / "libcore.so") == 2
 
 
@@ -60,7 +63,25 @@ def test_the_same_on_musl(tmp_path):
 def test_a_link_alone_is_no_sign_of_opening(elf, name):
     versioned(elf)
     code = sources.extension("dep() + opened()", f"int dep(void);\n{opening(name)}")
-    assert aliases(elf.repair(elf.wheel(elf.extension(code=code)))) == []
+    elf.repair(elf.wheel(elf.extension(code=code)))
+    assert "may ask" not in elf.last.err
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "# It links 'libdep.so.1'.",
+        "CREDITS = {'libdep.so.1': 'MIT'}",
+        "NAME = 'libdep.so.1'; ctypes.CDLL(os.path.join(HERE, NAME))",
+        "NAME = 'libdep.so.1'; ctypes.CDLL(HERE + '/' + NAME)",
+        "NAME = 'libdep.so.1'; ctypes.CDLL(f'{HERE}/{NAME}')",
+        "NAME = 'libdep.so.1'; print 'for Python 2'",
+    ],
+)
+def test_a_name_that_reaches_no_loader_gets_no_alias(elf, code):
+    versioned(elf)
+    opener = f"import ctypes, os\nctypes.CDLL(PATH)\n{code}"
+    assert aliases(elf.repair(elf.wheel(elf.extension(), {"pkg/api.py": opener}))) == []
 
 
 @pytest.mark.parametrize(
@@ -71,6 +92,9 @@ def test_a_link_alone_is_no_sign_of_opening(elf, name):
         ("NAMES = {'linux': 'libdep.so.1', 'win32': 'dep.dll'}", "NAMES[sys.platform]"),
         ("", "'libdep.so.%d' % 1"),
         ("VERSION = 1", "f'libdep.so.{VERSION}'"),
+        ("NAME = f'libdep.so.{1}'", "NAME"),
+        ("def pick(name, version=1):\n    return name", "pick('libdep.so.1')"),
+        ("for NAME in ['libdep.so.2', 'libdep.so.1']:\n    pass", "NAME"),
         ("", "'libdep.so'"),
     ],
 )
@@ -78,6 +102,7 @@ def test_python_code_opens_a_library_that_is_also_linked(elf, constants, argumen
     versioned(elf)
     opener = f"import ctypes, sys\nfrom .names import *\nfrom . import _ext\nlibrary = ctypes.CDLL({argument})"
     repaired = elf.repair(elf.wheel(elf.extension(), {"pkg/names.py": constants, "pkg/api.py": opener}))
+    assert "note: pkg/api.py: opens libdep.so" in elf.last.err
     code = "from pkg.api import _ext, library; print(_ext.value(), library.dep())"
     assert run(sys.executable, "-c", code, cwd=elf.install(repaired)).stdout == "1 2\n"
 

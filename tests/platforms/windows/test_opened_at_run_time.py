@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import sources, wheels
+from support import sources
 from support.checking import assert_trips, findings
 from support.pe import python, wine
 from support.workshop import cli
@@ -372,11 +372,16 @@ def test_native_code_looks_up_a_dll_that_it_also_links(win, call):
     win.library()
     declarations = f"int dep(void); IMPORT void *{call.partition('(')[0]}(const void *);"
     code = sources.extension(f"dep() + ({call} != 0)", declarations)
-    assert win.value(win.repair(win.wheel(win.extension(code=code)))) == 43
+    wheel = win.wheel(win.extension(code=code))
+    without = win.repair(wheel)
+    assert "may ask for dep.dll by that name" in win.last.err
+    cured = win.repair(wheel, "--include", win.libs / "dep.dll")
+    assert "may ask" not in win.last.err
+    assert (win.value(without), win.value(cured)) == (42, 43)
 
 
 def test_a_name_in_the_import_or_export_table_is_no_sign_of_a_lookup(win):
     lookup = 'void *__stdcall GetModuleHandleA(const char *); void *other(void) { return GetModuleHandleA("x.dll"); }'
     win.library(extra=lookup)
-    repaired = win.repair(win.wheel(win.extension(code=sources.extension("dep()", f"int dep(void); {lookup}"))))
-    assert "demo.libs/dep.dll" not in wheels.manifest(repaired)["bundled"] and win.value(repaired) == 42
+    win.repair(win.wheel(win.extension(code=sources.extension("dep()", f"int dep(void); {lookup}"))))
+    assert "may ask" not in win.last.err

@@ -30,6 +30,10 @@ class DebugFolder:
         self.add(split.path, stream(data, split.debug_file, codec.CHUNK_BYTES))
         return split.stripped
 
+    def has(self, path: str) -> bool:
+        """Return whether an earlier repair has left a file at `path` in the folder."""
+        return (self._root / path).is_file()
+
     def add(self, path: str, chunks: Iterable[bytes]) -> None:
         """Write a file that is to lie at `path` in the folder."""
         hidden = self._root / f".truewheel-{os.urandom(6).hex()}.partial"

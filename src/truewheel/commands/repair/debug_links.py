@@ -27,7 +27,7 @@ def keep_linked_files(wheel: Wheel, plan: Plan, debug: DebugFolder) -> Iterator[
         found = next((data for data in _files_named(wheel, node, link.name) if binascii.crc32(data) == link.crc), None)
         if found is not None and link.path:
             debug.add(link.path, stream(found, [Span(0, len(found))], codec.CHUNK_BYTES))
-        else:
+        elif not debug.has(link.path):
             why = "no file of that build lies beside it" if found is None else "it has no build ID"
             cause = f"has its debug information in {link.name}, which is not kept, since {why}"
             hint = "Archive that file yourself, or leave the debug information in the binary."

@@ -108,7 +108,7 @@ class _Placer:
                 place = moved_place(self._wheel, node.place) if node in moved else node.place
                 folder = node.folder if node in self._keep_own_folder else self._platform.bundle_folder(node, place)
                 self._queue.append((node, place, folder))
-        findings = [*dict.fromkeys(self._place_spares()), *self._openings.findings()]
+        findings = [*dict.fromkeys(self._place_spares()), *self._openings.findings(self._must_keep_name)]
         for folder in dict.fromkeys([*self._folders_for_python(), *self._platform.preload_folders(self._graph)]):
             self._included[folder] = list(self._place_included(folder))
         placements = []
@@ -183,7 +183,7 @@ class _Placer:
         """Return each name by which a library is opened, with that library: what `--include` gave, or code shows."""
         requests = [(node.name, node) for node in self._graph.included]
         if self._platform.has_aliases:
-            requests += self._openings.names_of_linked
+            requests += self._openings.opened_by_python
         return list(dict.fromkeys([*requests, *self._graph.aliases.items()]))
 
     def _place_included(self, folder: str) -> Iterator[str]:
@@ -289,7 +289,7 @@ class _Placer:
             return False
         if node.in_wheel or any(fnmatchcase(key(node.name), key(glob)) for glob in self._no_rename):
             return True
-        is_opened = not self._platform.has_aliases and (node.name, node) in self._openings.names_of_linked
+        is_opened = not self._platform.has_aliases and (node.name, node) in self._openings.opened_by_python
         if node not in self._graph.included and not is_opened:
             return False
         return not (node in self._linked and (self._is_system_name(node.name) or self._platform.is_runtime(node.name)))

@@ -27,39 +27,45 @@ class Openings:
         self._graph = graph
         self._platform = platform
         self._read = read
-        self._linked = list(dict.fromkeys(link.target for _, link in graph.all_links("host") if link.target))
         self._literals: dict[Node, set[str]] = {}
         self._listings: dict[str, dict[str, str]] = {}
 
     @cached_property
-    def names_of_linked(self) -> list[tuple[str, Node]]:
-        """Each name by which code asks the loader for a library that is also linked and bundled, with that library."""
-        if not self._linked or not self._platform.renames_libraries:
+    def opened_by_python(self) -> list[tuple[str, Node]]:
+        """Each name by which Python code opens a library that is also linked and bundled, with that library."""
+        code = self._platform.target.python_code
+        return [(name, node) for name, node in self._names_of_linked if code.callers_with(name) and _leads(name, node)]
+
+    def findings(self, keeps_name: Callable[[Node], bool]) -> Iterator[Finding]:
+        """Report what the code finds on this machine, and will not find once the wheel is installed."""
+        for node in self._graph.links:
+            if not node.is_from_distribution and node.content is None:
+                yield from self._lost_data(node)
+                if self._platform.renames_libraries:
+                    yield from self._lost_names(node, keeps_name)
+                    yield from self._lost_libraries(node)
+        code = self._platform.target.python_code
+        for name, library in self._names_of_linked:
+            if (name, library) in self.opened_by_python and name not in self._included_names:
+                cause = f"opens {name} by name, so its copy answers to that, for other packages in the process too"
+                yield new_finding("unreachable-library", code.callers_with(name)[0], cause, severity="note")
+            elif name == library.name and (member := code.searcher_for(name)):
+                cause = f"calls `find_library` for {name}, which gives the system's copy and never the wheel's"
+                hint = f'Call `ctypes.CDLL("{name}")` instead, which the repair makes lead to the wheel\'s.'
+                yield new_finding("unreachable-library", member, cause, hint, severity="warning")
+
+    @cached_property
+    def _names_of_linked(self) -> list[tuple[str, Node]]:
+        """Each name that code may know a linked library by, and that the repair takes from it, with that library."""
+        if not self._platform.renames_libraries:
             return []
-        in_binaries = {name for node in self._graph.links for name in self._literals_of(node)}
-        code, key = self._platform.target.python_code, self._platform.normalize_name
+        key = self._platform.normalize_name
+        linked = dict.fromkeys(link.target for _, link in self._graph.all_links("host") if link.target)
         # A name that one of the wheel's own files has means that file.
         own_names = {key(node.name) for node in self._graph.links if node.in_wheel}
         return [
-            (name, library)
-            for library in self._linked
-            for name in self._spellings(library)
-            if key(name) in in_binaries or code.spells_out(name)
-            if key(name) not in own_names and _is_name_of(name, library)
+            (name, library) for library in linked for name in self._spellings(library) if key(name) not in own_names
         ]
-
-    def findings(self) -> Iterator[Finding]:
-        """Warn of what the code finds on this machine, and will not find once the wheel is installed."""
-        code = self._platform.target.python_code
-        for node in self._graph.links:
-            if not node.is_from_distribution and node.content is None:
-                yield from self._lost_libraries(node)
-                yield from self._lost_data(node)
-        for library in self._linked:
-            if self._platform.renames_libraries and (member := code.searcher_for(library.name)):
-                cause = f"calls `find_library` for {library.name}, which gives the system's copy and never the wheel's"
-                hint = f'Call `ctypes.CDLL("{library.name}")` instead, which the repair makes lead to the wheel\'s.'
-                yield new_finding("unreachable-library", member, cause, hint, severity="warning")
 
     def _spellings(self, library: Node) -> list[str]:
         """Return a library's name and, where it can have two, its usual symlink's: libfoo.so for libfoo.so.1."""
@@ -68,20 +74,37 @@ class Openings:
 
     def _literals_of(self, node: Node) -> set[str]:
         if node not in self._literals:
-            is_examined = not node.is_from_distribution and node.content is None and looks_libraries_up(node)
-            self._literals[node] = library_literals(self._read(node), node.images[0]) if is_examined else set()
+            looks_up = looks_libraries_up(node)
+            self._literals[node] = library_literals(self._read(node), node.images[0]) if looks_up else set()
         return self._literals[node]
+
+    def _lost_names(self, node: Node, keeps_name: Callable[[Node], bool]) -> Iterator[Finding]:
+        """Warn of the renamed libraries that a binary names.
+
+        A string is only a sign, and under its old name a library would answer for other packages' too.
+        """
+        key = self._platform.normalize_name
+        for name, library in self._names_of_linked:
+            if key(name) not in self._literals_of(node) or name in self._included_names or not _leads(name, library):
+                continue
+            is_kept = (name, library) in self.opened_by_python or (name == library.name and keeps_name(library))
+            can_be_kept = self._platform.has_aliases or not self._platform.is_runtime(name)
+            if not is_kept and can_be_kept and not self._platform.loaded_kind(name, [name]):
+                cause = f"may ask for {name} by that name at run time, which the bundled copy no longer has"
+                option = Option("--include", os.path.join(library.folder, name))
+                hint = Hint("If it does, pass ", option, ". Other packages that ask for that name may then get it too.")
+                yield new_finding("unreachable-library", node.location, cause, hint, severity="warning")
 
     def _lost_libraries(self, node: Node) -> Iterator[Finding]:
         """Warn of the libraries that a binary names, and finds only by a path that holds on this machine."""
         folders = list(self._platform.host_folders(node))
         if not node.in_wheel and asks_its_location(node):
             folders.append(node.folder)
-        if not folders or not self._platform.renames_libraries:
+        if not folders:
             return
         own_folders = self._platform.intended_folders(node, node.images[0])
         beside = {other.name for other in self._graph.links if other.in_wheel and other.folder in own_folders}
-        for name in sorted(self._literals_of(node) - self._answered - beside):
+        for name in sorted(self._literals_of(node) - self._known_names - beside):
             paths = (os.path.join(folder, name) for folder in folders)
             if not self._platform.loaded_kind(name, [name]) and (path := next(filter(os.path.isfile, paths), None)):
                 cause = f"may open {name} at run time, which it finds in {os.path.dirname(path)} only on this machine"
@@ -89,11 +112,14 @@ class Openings:
                 yield new_finding("unreachable-library", node.location, cause, hint, severity="warning")
 
     @cached_property
-    def _answered(self) -> set[str]:
-        """The names that the repair keeps working, or that are linked."""
-        included = (node.name for node in self._graph.included)
+    def _included_names(self) -> set[str]:
+        return {*(node.name for node in self._graph.included), *self._graph.aliases}
+
+    @cached_property
+    def _known_names(self) -> set[str]:
+        """The names of the libraries that are linked or included."""
         needs = (self._platform.file_name(link.need) for links in self._graph.links.values() for link in links)
-        names = (*included, *self._graph.aliases, *(name for name, _ in self.names_of_linked), *needs)
+        names = (*self._included_names, *(name for name, _ in self._names_of_linked), *needs)
         return set(map(self._platform.normalize_name, names))
 
     def _lost_data(self, node: Node) -> Iterator[Finding]:
@@ -117,7 +143,7 @@ class Openings:
         return self._listings[folder]
 
 
-def _is_name_of(name: str, library: Node) -> bool:
+def _leads(name: str, library: Node) -> bool:
     """Return whether `name` leads to a library on this machine, as its own name or by a symlink beside it."""
     return name == library.name or os.path.realpath(os.path.join(library.folder, name)) == library.location
 
