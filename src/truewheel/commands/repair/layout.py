@@ -250,9 +250,8 @@ class _Placer:
     def _require_no_lost_data(self, library: Node, user: Node) -> None:
         """Raise if a library of this machine would miss the files that the wheel has beside its own build of it."""
         if (namesake := self._own_namesake(library)) and (data := self._ties.data_of_namesake(library, namesake)):
-            cause = (
-                f"links {library.location}, another build of {namesake.location}, whose copy could not open {data[0]}"
-            )
+            other_build = f"{library.location}, another build of {namesake.location}"
+            cause = f"links {other_build}, whose copy could not open {data[0]}"
             raise problem("name-clash", user.location, cause, "Link every binary against the same copy.")
 
     def _copy(self, node: Node, folder: str) -> str:

@@ -5,7 +5,7 @@ not read.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
 from functools import cached_property
 
@@ -27,7 +27,6 @@ class Openings:
         self._graph = graph
         self._platform = platform
         self._read = read
-        self._literals: dict[Node, set[str]] = {}
         self._listings: dict[str, dict[str, str]] = {}
 
     @cached_property
@@ -39,11 +38,13 @@ class Openings:
     def findings(self, keeps_name: Callable[[Node], bool]) -> Iterator[Finding]:
         """Report what the code finds on this machine, and will not find once the wheel is installed."""
         for node in self._graph.links:
-            if not node.is_from_distribution and node.content is None:
-                yield from self._lost_data(node)
-                if self._platform.renames_libraries:
-                    yield from self._lost_names(node, keeps_name)
-                    yield from self._lost_libraries(node)
+            if node.is_from_distribution or node.content is not None:
+                continue
+            yield from self._lost_data(node)
+            if self._platform.renames_libraries and looks_libraries_up(node):
+                literals = library_literals(self._read(node), node.images[0])
+                yield from self._lost_names(node, literals, keeps_name)
+                yield from self._lost_libraries(node, literals - self._known_names)
         code = self._platform.target.python_code
         for name, library in self._names_of_linked:
             if (name, library) in self.opened_by_python and name not in self._included_names:
@@ -72,20 +73,20 @@ class Openings:
         stem, _, version = library.name.partition(".so.")
         return [library.name, f"{stem}.so"] if version and self._platform.has_aliases else [library.name]
 
-    def _literals_of(self, node: Node) -> set[str]:
-        if node not in self._literals:
-            looks_up = looks_libraries_up(node)
-            self._literals[node] = library_literals(self._read(node), node.images[0]) if looks_up else set()
-        return self._literals[node]
+    @cached_property
+    def _linked_by_name(self) -> dict[str, list[tuple[str, Node]]]:
+        by_name: dict[str, list[tuple[str, Node]]] = {}
+        for name, library in self._names_of_linked:
+            by_name.setdefault(self._platform.normalize_name(name), []).append((name, library))
+        return by_name
 
-    def _lost_names(self, node: Node, keeps_name: Callable[[Node], bool]) -> Iterator[Finding]:
+    def _lost_names(self, node: Node, literals: Set[str], keeps_name: Callable[[Node], bool]) -> Iterator[Finding]:
         """Warn of the renamed libraries that a binary names.
 
         A string is only a sign, and under its old name a library would answer for other packages' too.
         """
-        key = self._platform.normalize_name
-        for name, library in self._names_of_linked:
-            if key(name) not in self._literals_of(node) or name in self._included_names or not _leads(name, library):
+        for name, library in (one for literal in sorted(literals) for one in self._linked_by_name.get(literal, ())):
+            if name in self._included_names or not _leads(name, library):
                 continue
             is_kept = (name, library) in self.opened_by_python or (name == library.name and keeps_name(library))
             can_be_kept = self._platform.has_aliases or not self._platform.is_runtime(name)
@@ -95,16 +96,16 @@ class Openings:
                 hint = Hint("If it does, pass ", option, ". Other packages that ask for that name may then get it too.")
                 yield new_finding("unreachable-library", node.location, cause, hint, severity="warning")
 
-    def _lost_libraries(self, node: Node) -> Iterator[Finding]:
+    def _lost_libraries(self, node: Node, unknown: Set[str]) -> Iterator[Finding]:
         """Warn of the libraries that a binary names, and finds only by a path that holds on this machine."""
         folders = list(self._platform.host_folders(node))
         if not node.in_wheel and asks_its_location(node):
             folders.append(node.folder)
-        if not folders:
+        if not folders or not unknown:
             return
         own_folders = self._platform.intended_folders(node, node.images[0])
         beside = {other.name for other in self._graph.links if other.in_wheel and other.folder in own_folders}
-        for name in sorted(self._literals_of(node) - self._known_names - beside):
+        for name in sorted(unknown - beside):
             paths = (os.path.join(folder, name) for folder in folders)
             if not self._platform.loaded_kind(name, [name]) and (path := next(filter(os.path.isfile, paths), None)):
                 cause = f"may open {name} at run time, which it finds in {os.path.dirname(path)} only on this machine"
