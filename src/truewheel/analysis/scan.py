@@ -4,8 +4,8 @@ import hashlib
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import field
 from functools import partial
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from truewheel.analysis.host import invalid_binary_error
@@ -43,9 +43,7 @@ class Scan(NamedTuple):
     findings: tuple[Finding, ...]
     webassembly: tuple[str, ...] = ()  # The modules with a library's name that are no side modules.
     unknown: tuple[str, ...] = ()  # The files with a library's name, in no known format.
-    debug_sizes: Mapping[str, int] = field(
-        default_factory=dict
-    )  # The bytes of debug data in the members that have any.
+    debug_sizes: Mapping[str, int] = MappingProxyType({})  # The bytes of debug data in the members that have any.
 
 
 class _MemberScan(NamedTuple):
